@@ -1,0 +1,1 @@
+"""Output adapters, intake and masking. No database and no retries."""

@@ -1,0 +1,172 @@
+"""What an adapter is: a payload schema, a destination, a send and an optional look-up."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from adapters import exact, intake
+from adapters.outcome import Finding, Outcome, Report
+from adapters.preview import Preview, Recipient
+
+MAX_RECIPIENTS = 100
+TEN_YEARS = 10 * 365 * 86400
+
+Seconds = Annotated[float, Field(gt=0, le=TEN_YEARS, allow_inf_nan=False)]
+Delay = Annotated[float, Field(ge=0, le=TEN_YEARS, allow_inf_nan=False)]
+
+
+class Section(BaseModel):
+    """A table of sendoff.toml. Credentials are `SecretStr`, which keeps them out of pages and logs."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Lookup(Section):
+    absent_after: Delay | None = None  # how long after an attempt ended "not found" means "never arrived"
+
+
+class Settings(Section):
+    """The keys of a channel that belong to its adapter."""
+
+    account: str = ""  # names whose credentials these are; changing it voids approvals
+
+
+class Payload(intake.Loose):
+    """Validating a payload's own frozen text must give that text again."""
+
+    def freeze(self) -> str:
+        empty = _empty_defaults(type(self))
+        fields = self.model_dump()
+        return exact.canonical({k: v for k, v in fields.items() if k not in empty or v != empty[k]})
+
+
+@cache
+def _empty_defaults(model: type[Payload]) -> dict[str, Any]:
+    optional = {f.alias or name: f for name, f in model.model_fields.items() if not f.is_required()}
+    defaults = {name: f.get_default(call_default_factory=True) for name, f in optional.items()}
+    return {name: default for name, default in defaults.items() if not default}
+
+
+S = TypeVar("S", bound=Settings)
+P = TypeVar("P", bound=Payload)
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a channel lives."""
+
+    channel: str
+    home: Path
+    public_url: str  # no final slash
+
+    def report_url(self, request_id: str) -> str:
+        """Where a provider posts its later reports on one send."""
+        return f"{self.public_url}/reports/{self.channel}/{request_id}"
+
+
+@dataclass(frozen=True)
+class Parcel(Generic[P]):
+    """One approved version on its way. Everything but `deadline` is the same on each attempt."""
+
+    payload: P
+    request_id: str
+    deadline: float  # on time.monotonic(); the whole call must end by then
+    written_at: datetime  # when this version was made: a stable date, and no send is older
+    basis: Mapping[str, Any] = field(default_factory=dict)  # what `Adapter.basis` saw before review
+
+    @property
+    def time_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+
+@dataclass(frozen=True)
+class Dedupe:
+    """The remote drops a repeat of a request id."""
+
+    retention: float
+    scope: str  # credentials and whatever else must be unchanged for that to hold; stored only as a keyed hash
+
+
+class Adapter(ABC, Generic[S, P]):
+    """One instance serves one channel, from many threads at once. Creating it touches no network."""
+
+    settings_model: ClassVar[type[Settings]]
+    payload_model: ClassVar[type[Payload]]
+    performed_by_agent: ClassVar[bool] = False
+
+    def __init__(self, settings: S, site: Site) -> None:
+        self.settings, self.site = settings, site
+
+    @abstractmethod
+    def destination(self) -> dict[str, str]:
+        """Where payloads go and as whom, without secrets. A change voids approvals."""
+
+    @abstractmethod
+    def headline(self, payload: P) -> str:
+        """One line for lists: a subject, "POST /refunds"."""
+
+    @abstractmethod
+    def preview(self, payload: P, basis: Mapping[str, Any]) -> Preview: ...
+
+    @abstractmethod
+    def send(self, parcel: Parcel[P]) -> Outcome:
+        """Try once. When unsure whether it took effect, say `UNKNOWN`; an exception means the same."""
+
+    def recipients(self, payload: P) -> list[Recipient]:
+        return []
+
+    def objections(self, payload: P) -> Iterable[tuple[intake.Path, str]]:
+        """What this channel's settings forbid in a well-formed payload, each with its path."""
+        return ()
+
+    def basis(self, payload: P) -> dict[str, Any]:
+        """The outside state that a reviewer's decision rests on, such as the file to be replaced."""
+        return {}
+
+    def schema(self) -> dict[str, Any]:
+        """The JSON Schema of this channel's payloads."""
+        return self.payload_model.model_json_schema()
+
+    def dedupe(self) -> Dedupe | None:
+        return None
+
+    def lookup(self) -> Lookup | None:
+        """The look-up settings, if `look_up` works on this channel."""
+        return None
+
+    def look_up(self, parcel: Parcel[P]) -> Finding:
+        raise NotImplementedError
+
+    def where_to_check(self, request_id: str) -> str:
+        """Tells an admin how to find out by hand whether a send arrived."""
+        return f"Search the receiving system for {request_id}."
+
+    def read_report(self, request_id: str, headers: Mapping[str, str], body: bytes) -> Report | None:
+        """Read a post to `Site.report_url`. None unless the provider signed it. Header names are lower case."""
+        return None
+
+    def probe(self, deadline: float) -> Outcome | None:
+        """Check the connection and credentials without sending. None if there is nothing to check."""
+        return None
+
+    def close(self) -> None:  # noqa: B027
+        """Release connections and child processes."""
+
+    def accept(self, value: Any, at: intake.Path = ("payload",)) -> P:
+        """Outside input as this channel's payload. Raises `intake.Invalid`."""
+        payload: Any = intake.parse(self.payload_model, value, at)
+        if faults := [intake.fault((*at, *path), message) for path, message in self.objections(payload)]:
+            raise intake.Invalid(faults)
+        return payload
+
+    def thaw(self, text: str) -> P:
+        """The payload that `Payload.freeze` wrote."""
+        payload: Any = self.payload_model.model_validate(exact.loads(text))
+        return payload

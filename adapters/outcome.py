@@ -1,0 +1,63 @@
+"""What one call to a remote came to."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Verdict(StrEnum):
+    DONE = "done"
+    # The next five promise that the call had no effect.
+    UNREACHABLE = "unreachable"  # passing trouble: retry within the limits
+    RATE_LIMITED = "rate_limited"  # the whole channel waits
+    DENIED = "denied"  # credentials, permissions or set-up: for the channel's owner
+    INVALID = "invalid"  # the payload is at fault: for the agent
+    BLOCKED = "blocked"  # the remote's own policy said no: never retried or routed around
+    UNKNOWN = "unknown"
+
+    @property
+    def retryable(self) -> bool:
+        return self in (Verdict.UNREACHABLE, Verdict.RATE_LIMITED)
+
+    @property
+    def blames_remote(self) -> bool:
+        """Whether a call that ends this way counts toward the breaker."""
+        return self not in (Verdict.DONE, Verdict.INVALID, Verdict.BLOCKED)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    verdict: Verdict
+    detail: str = ""  # one plain sentence for people and models
+    stage: str = ""  # how far the call got: "connecting", "waiting for the reply"
+    reply: str = ""  # the remote's last words
+    remote_id: str = ""
+    retry_after: float | None = None  # seconds, when the remote named a wait
+    value: Any = None  # what a read returned, or a tool's result
+
+
+class Presence(StrEnum):
+    FOUND = "found"
+    ABSENT = "absent"  # the remote answered and has no record; the request may still be on its way
+    UNSURE = "unsure"
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The result of looking a send up at the remote."""
+
+    presence: Presence
+    detail: str = ""
+    reply: str = ""
+    remote_id: str = ""
+    retry_after: float | None = None
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a provider later says of a send that it took. Any report proves that it was taken."""
+
+    status: str  # in the provider's words: "queued", "delivered", "undelivered"
+    failed: bool = False
+    detail: str = ""
+    remote_id: str = ""
