@@ -1,0 +1,192 @@
+"""Hides secrets at every exit: pages, prompts, Slack, notices, logs, stored errors and exports.
+
+A mask is a keyed hash of the exact text that it replaces, so it can be put back, and equal secrets look equal.
+"""
+
+import hmac
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+from adapters import exact, intake
+from adapters.credentials import Credentials
+from adapters.preview import Attachment, Body, Preview
+from adapters.secret_shapes import (
+    MASK,
+    MASK_START,
+    Span,
+    find_in_context,
+    find_pairs,
+    find_tokens,
+    named_secret,
+    names_secret,
+)
+
+_key = os.urandom(32)  # until `use_key`: safe, though not stable across processes
+_credentials = Credentials()
+
+Hide = Callable[[str], str]
+
+
+def use_key(key: str) -> None:
+    global _key
+    _key = hmac.digest(key.encode(), b"sendoff.masking", "sha256")
+
+
+def remember(secrets: Iterable[str]) -> None:
+    """Add configured credentials, to be masked wherever they appear."""
+    global _credentials
+    _credentials = Credentials({*_credentials.secrets, *secrets})
+
+
+def mask(text: str) -> str:
+    return _text(text, _mask_of)
+
+
+def mask_value(value: Any) -> Any:
+    """Mask decoded JSON, by field name too. Returns `value` itself if it holds no secret."""
+    return _value(value, "", _mask_of)
+
+
+def mask_preview(preview: Preview) -> Preview:
+    return _preview(preview, _mask_of)
+
+
+def secrets_in(value: Any) -> dict[str, str]:
+    """Each mask that decoded JSON or a `Preview` gets, with the secret behind it."""
+    found: dict[str, str] = {}
+
+    def hide(secret: str) -> str:
+        found[masked := _mask_of(secret)] = secret
+        return masked
+
+    _preview(value, hide) if isinstance(value, Preview) else _value(value, "", hide)
+    return found
+
+
+def unmask(edited: Any, original: Any, at: intake.Path = ("payload",)) -> Any:
+    """Put the secrets of `original` back where their masks stand in `edited`. Raises `intake.Invalid`."""
+    if MASK_START not in (spelled := _spelled(edited)):
+        return edited
+    if faults := list(intake.unfit(edited, at)):
+        raise intake.Invalid(faults)
+    # Text that only looks like a mask, and was there before the edit, is ordinary text.
+    secrets = {text: text for text in MASK.findall(_spelled(original)) if text in spelled} | secrets_in(original)
+    damaged_before = MASK_START in MASK.sub("", _spelled(original))
+
+    def restore(item: Any, was: Any, name: str, path: intake.Path) -> Any:
+        if isinstance(item, dict):
+            old = was if isinstance(was, dict) else {}
+            keys = {key: restore(key, None, "", path) for key in item}
+            return {key: restore(item[k], old.get(key), key, (*path, k)) for k, key in keys.items()}
+        if isinstance(item, list):
+            olds = dict(enumerate(was)) if isinstance(was, list) else {}
+            return [restore(each, olds.get(n), name, (*path, n)) for n, each in enumerate(item)]
+        if not isinstance(item, str) or MASK_START not in item:
+            return item
+        if item == _value(was, name, _mask_of):
+            return was  # untouched, so a number stays a number
+        unknown = any(found not in secrets for found in MASK.findall(item))
+        if unknown or (MASK_START in MASK.sub("", item) and not damaged_before):
+            faults.append(intake.fault(path, "holds a mask that stands for nothing here; type the real value"))
+            return item
+        return MASK.sub(lambda found: secrets[found[0]], item)
+
+    restored = restore(edited, original, "", at)
+    if faults:
+        raise intake.Invalid(faults)
+    return restored
+
+
+def _spelled(value: Any) -> str:
+    """All the text in a value, however deep."""
+    texts, stack = [], [value]
+    while stack:
+        item = stack.pop()
+        if isinstance(item, str):
+            texts.append(item)
+        elif isinstance(item, dict):
+            stack += [*item, *item.values()]
+        elif isinstance(item, list):
+            stack += item
+    return "\n".join(texts)
+
+
+def _mask_of(secret: str) -> str:
+    return f"{MASK_START}{hmac.digest(_key, secret.encode(errors='surrogatepass'), 'sha256')[:6].hex()}]"
+
+
+def _hidden(text: str, spans: Iterable[Span], hide: Hide) -> str:
+    pieces, done = [], 0
+    for start, end in spans:
+        pieces += [text[done:start], hide(text[start:end])]
+        done = end
+    return "".join([*pieces, text[done:]]) if pieces else text
+
+
+def _text(text: str, hide: Hide) -> str:
+    finders: list[Callable[[str], Iterator[Span]]] = [_credentials.find, find_in_context, find_pairs, find_tokens]
+    for _ in range(4):  # a mask ends a word, which can bring a secret that touched it to light
+        before = text
+        for find in finders:
+            text = _hidden(text, find(text), hide)
+        if text is before:
+            break
+    return text
+
+
+def _value(value: Any, name: str, hide: Hide) -> Any:
+    if isinstance(value, str):
+        span = named_secret(name, value) if names_secret(name) else None
+        return _hidden(value, [span], hide) if span else _text(value, hide)
+    if isinstance(value, dict):
+        # {"name": "Authorization", "value": …} and {"password": {"value": …}} name their value elsewhere.
+        label = str(value.get("name") or value.get("key") or name) if "value" in value else ""
+        pairs = [
+            (_text(key, hide), _value(item, label if key == "value" else key, hide))
+            if isinstance(key, str)
+            else (key, _value(item, "", hide))
+            for key, item in value.items()
+        ]
+        same = all(new[0] is old[0] and new[1] is old[1] for new, old in zip(pairs, value.items(), strict=True))
+        return value if same else dict(pairs)
+    if isinstance(value, list | tuple):
+        items = [_value(item, name, hide) for item in value]
+        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+    if isinstance(value, int | Decimal) and not isinstance(value, bool) and len(str(value)) > 2 and names_secret(name):
+        return hide(str(value))
+    return value
+
+
+def _preview(preview: Preview, hide: Hide) -> Preview:
+    # An address is shown whatever it resembles, unless it carries one of our own credentials away.
+    recipients = [
+        replace(to, name=_text(to.name, hide), address=_hidden(to.address, _credentials.find(to.address), hide))
+        for to in preview.recipients
+    ]
+    return replace(
+        preview,
+        consequence=_text(preview.consequence, hide),
+        recipients=recipients,
+        facts=[(_text(label, hide), _value(text, label, hide)) for label, text in preview.facts],
+        bodies=[_body(body, hide) for body in preview.bodies],
+        attachments=[_attachment(attachment, hide) for attachment in preview.attachments],
+    )
+
+
+def _body(body: Body, hide: Hide) -> Body:
+    if body.format == "json":
+        with suppress(ValueError, RecursionError):
+            masked = _value(value := exact.loads(body.text), "", hide)
+            return body if masked is value else replace(body, text=exact.pretty(masked))
+    return replace(body, text=_text(body.text, hide))
+
+
+def _attachment(attachment: Attachment, hide: Hide) -> Attachment:
+    content = attachment.content
+    with suppress(UnicodeDecodeError):
+        content = _text(content.decode(), hide).encode()
+    return replace(attachment, name=_text(attachment.name, hide), content=content)
