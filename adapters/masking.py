@@ -46,6 +46,12 @@ def mask(text: str) -> str:
     return _text(text, _mask_of)
 
 
+def excerpt(text: str, limit: int = 2000) -> str:
+    """A remote's words, fit to store. Masked before it is shortened, or the cut could leave half a secret."""
+    masked = intake.printable(mask(text[: limit + 8192])).strip()
+    return masked if len(masked) <= limit else masked[:limit] + "…"
+
+
 def mask_value(value: Any) -> Any:
     """Mask decoded JSON, by field name too. Returns `value` itself if it holds no secret."""
     return _value(value, "", _mask_of)

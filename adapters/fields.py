@@ -1,0 +1,116 @@
+"""Parts that several payloads and settings share."""
+
+import base64
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Annotated, Any, Self
+from urllib.parse import unquote
+
+from pydantic import AfterValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from adapters import intake
+
+CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
+
+
+def _one_line(text: str) -> str:
+    if CONTROL.search(text):
+        raise ValueError("must be one line, with no line break or control character")
+    return text
+
+
+def _filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text
+
+
+def _credential(secret: SecretStr) -> SecretStr:
+    return SecretStr(_one_line(secret.get_secret_value().strip()))  # a secret read from a file ends in a line break
+
+
+Line = Annotated[str, AfterValidator(_one_line)]
+FilledLine = Annotated[Line, AfterValidator(_filled)]
+Credential = Annotated[SecretStr, AfterValidator(_credential)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+
+
+def _without_default(schema: dict[str, Any]) -> None:
+    schema.pop("default", None)
+
+
+def optional(description: str, **options: Any) -> Any:
+    """A field for which being left out differs from being empty. Pair it with `| Absent`."""
+    return Field(
+        None,
+        description=description,
+        exclude_if=lambda value: value is None,
+        json_schema_extra=_without_default,
+        **options,
+    )
+
+
+Absent = SkipJsonSchema[None]
+
+
+def refuse(faults: Iterable[tuple[intake.Path, str]]) -> None:
+    """In a validator: fail with these faults, if there are any, each at its own path."""
+    errors: Any = [
+        {"type": "value_error", "loc": path, "input": None, "ctx": {"error": ValueError(message)}}
+        for path, message in faults
+    ]
+    if errors:
+        raise ValidationError.from_exception_data("payload", errors)
+
+
+def decoded(path: str) -> str:
+    """A path as the most eager server would read it."""
+    for _ in range(8):
+        if (plainer := unicodedata.normalize("NFKC", unquote(path))) == path:
+            return path.replace("\\", "/")
+        path = plainer
+    raise ValueError("is percent-encoded too many times")
+
+
+def climbs(path: str) -> bool:
+    """Whether a path has a `..` step in any spelling."""
+    return any(re.fullmatch(r"\s*\.\.[.\s]*", re.split("[;?#\0]", step)[0]) for step in decoded(path).split("/"))
+
+
+def _base64(text: str) -> str:
+    try:
+        return base64.b64encode(base64.b64decode("".join(text.split()), b"-_", validate=True)).decode()
+    except ValueError:
+        raise ValueError("is not complete, valid base64; for text, use content") from None
+
+
+class Content(intake.Loose):
+    """The bytes of a file, given as text or as base64."""
+
+    content: str | Absent = optional("The file's text, stored as UTF-8. Give this or content_base64.")
+    content_base64: Annotated[str, AfterValidator(_base64)] | Absent = optional("The file's bytes, in base64.")
+
+    @model_validator(mode="after")
+    def _one_content(self) -> Self:
+        if self.content and self.content_base64:
+            refuse([(("content_base64",), "cannot be given together with content")])
+        if self.content is None and self.content_base64 is None:
+            refuse([(("content",), "is required, unless content_base64 is given")])
+        # Models fill the field that they do not use with "".
+        used = {"content": None} if self.content_base64 else {"content": self.content or "", "content_base64": None}
+        return self.model_copy(update=used)
+
+    @property
+    def data(self) -> bytes:
+        return base64.b64decode(self.content_base64) if self.content_base64 else (self.content or "").encode()
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def present(**parts: object) -> dict[str, str]:
+    """A destination, without the parts that are not set."""
+    return {name: str(value) for name, value in parts.items() if value}

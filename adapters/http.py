@@ -1,0 +1,248 @@
+"""Makes an approved request to one API."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import quote
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from adapters import exact, intake, signing
+from adapters.base import Adapter, Dedupe, Lookup, Parcel, Seconds, Section, Settings, Site
+from adapters.fields import Credential, FilledLine, present, refuse
+from adapters.http_client import BaseUrl, NoReply, Remote, Reply
+from adapters.http_limits import FieldSchema, path_allowed, usable_schema
+from adapters.http_payload import HEADER_NAME, HttpRequest, Method, RequestPath, header_key, is_framing
+from adapters.masking import mask
+from adapters.outcome import Finding, Outcome, Presence, Verdict
+from adapters.preview import Body, Preview
+from adapters.summary import summarise, usable_template
+
+Faults = Iterator[tuple[intake.Path, str]]
+
+
+def _header_name(name: str) -> str:
+    if not HEADER_NAME.fullmatch(name):
+        raise ValueError("is not a valid header name")
+    return name
+
+
+def _lookup_path(path: str) -> str:
+    if "{id}" not in path:
+        raise ValueError("must contain {id}, which stands for the request id")
+    return path
+
+
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+JsonSchema = Annotated[dict[str, Any], BeforeValidator(intake.embedded), AfterValidator(usable_schema)]
+OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+
+
+class Idempotency(Section):
+    header: HeaderName = "Idempotency-Key"
+    retention: Seconds
+    quoted: bool = False  # the IETF draft wants the key in quotes; Stripe and most others do not
+
+
+class HttpLookup(Lookup):
+    path: Annotated[RequestPath, AfterValidator(_lookup_path)]
+
+
+class HttpSettings(Settings):
+    base_url: BaseUrl
+    headers: dict[HeaderName, Credential] = {}
+    ca_file: str = ""
+    not_applied: list[Annotated[int, Field(ge=400, le=599)]] = [429]
+    idempotency: Idempotency | None = None
+    lookup: HttpLookup | None = None
+    signing_secret: Annotated[list[signing.SigningSecret], OneOrMany] = []
+    methods: Annotated[list[Method], Field(min_length=1)] | None = None
+    paths: Annotated[list[Annotated[str, Field(pattern="^/")]], Field(min_length=1)] | None = None
+    body_format: Literal["json", "form"] | None = None
+    body_schema: JsonSchema | None = Field(None, alias="schema")
+    query_schema: JsonSchema | None = None
+    summary: Annotated[FilledLine, AfterValidator(usable_template)] | None = None
+
+    @property
+    def made_per_send(self) -> set[str]:
+        keyed = [self.idempotency.header] if self.idempotency else []
+        return {header_key(name) for name in (*keyed, *(signing.HEADERS if self.signing_secret else ()))}
+
+    @model_validator(mode="after")
+    def _no_clash(self) -> Self:
+        clashing = [n for n in self.headers if is_framing(n) or header_key(n) in self.made_per_send]
+        refuse((("headers", name), "is set by Sendoff on each request") for name in clashing)
+        key = header_key(self.idempotency.header) if self.idempotency else ""
+        if is_framing(key) and key != "x-request-id":
+            refuse([(("idempotency", "header"), "cannot carry a key")])
+        return self
+
+
+class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
+    settings_model = HttpSettings
+    payload_model = HttpRequest
+
+    def __init__(self, settings: HttpSettings, site: Site) -> None:
+        super().__init__(settings, site)
+        self._remote = Remote(settings.base_url, site.home / settings.ca_file if settings.ca_file else None)
+        self._headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
+        self._reserved = {*map(header_key, self._headers), *settings.made_per_send}
+        self._body_schema = FieldSchema(settings.body_schema) if settings.body_schema else None
+        self._query_schema = FieldSchema(settings.query_schema) if settings.query_schema else None
+
+    def destination(self) -> dict[str, str]:
+        return present(base_url=self.settings.base_url, account=self.settings.account)
+
+    def headline(self, payload: HttpRequest) -> str:
+        return self._summary(payload) or f"{payload.method} {payload.path or self._remote.host}"
+
+    def preview(self, payload: HttpRequest, basis: Mapping[str, Any]) -> Preview:
+        summary = self._summary(payload)
+        facts = present(Summary=summary, Method=payload.method, URL=self._url(payload.path))
+        parts = {"Query": payload.query, "Headers": payload.headers, "Form": payload.form}
+        bodies = [Body(label, exact.pretty(part), "json") for label, part in parts.items() if part]
+        if payload.json_body is not None:
+            bodies.append(Body("JSON", exact.pretty(payload.json_body), "json"))
+        if payload.body:
+            bodies.append(Body("Body", payload.body))
+        consequence = f"Send {payload.method} to {self._remote.host}"
+        return Preview("request", consequence, facts=list(facts.items()), bodies=bodies)
+
+    def objections(self, payload: HttpRequest) -> Faults:
+        methods = self.settings.methods
+        if methods and payload.method not in methods:
+            yield ("method",), f"is not allowed on this channel; use {' or '.join(methods)}"
+        for name, part in (("query", payload.query), ("form", payload.form), ("json", payload.json_body)):
+            if methods and isinstance(part, dict) and "_method" in part:
+                yield (name, "_method"), "would override the method, which this channel limits"
+        own_type = {header_key(name): value for name, value in self._headers.items()} if payload.headers else {}
+        for name, value in payload.headers.items():
+            repeats = (key := header_key(name)) in ("content-type", "accept") and own_type.get(key) == value
+            if key in self._reserved and not repeats:
+                yield ("headers", name), "is set by the channel; leave it out"
+        yield from self._path_faults(payload)
+        yield from self._field_faults(payload)
+
+    def schema(self) -> dict[str, Any]:
+        schema, settings = super().schema(), self.settings
+        fields = schema["properties"]
+        if settings.methods:
+            fields["method"] = {"type": "string", "enum": settings.methods}
+            schema["required"] = [] if "POST" in settings.methods else ["method"]
+        if settings.paths:
+            fields["path"]["description"] = f"One of: {', '.join(settings.paths)}. * is one step, ** any number."
+        for name in ("json", "form", "body"):
+            if name not in self._body_fields():
+                del fields[name]
+            elif settings.body_schema:
+                fields[name] |= {"$id": f"urn:sendoff:{name}"} if "$ref" in str(settings.body_schema) else {}
+                fields[name] |= settings.body_schema
+        if settings.query_schema:
+            fields["query"] |= settings.query_schema
+        elif settings.body_schema:
+            del fields["query"]
+        return schema
+
+    def send(self, parcel: Parcel[HttpRequest]) -> Outcome:
+        payload, settings = parcel.payload, self.settings
+        content_type, body = payload.content()
+        headers = {**content_type, **payload.headers, **self._headers, "X-Request-Id": parcel.request_id}
+        if key := settings.idempotency:
+            headers[key.header] = f'"{parcel.request_id}"' if key.quoted else parcel.request_id
+        if settings.signing_secret:
+            secrets = [secret.get_secret_value() for secret in settings.signing_secret]
+            headers |= signing.signature_headers(secrets, parcel.request_id, body)
+        return self._remote.write(payload.method, payload.target, headers, body, parcel.deadline, settings.not_applied)
+
+    def accept_read(self, path: Any, query: Any = None, at: intake.Path = ()) -> HttpRequest:
+        """A read as this channel's path rules allow it. Raises `intake.Invalid`."""
+        request = intake.parse(HttpRequest, {"method": "GET", "path": path, "query": query}, at)
+        faults = list(self._path_faults(request))
+        if "_method" in request.query:
+            faults.append((("query", "_method"), "would turn a read into a write"))
+        if faults:
+            raise intake.Invalid(intake.fault((*at, *where), message) for where, message in faults)
+        return request
+
+    def read(self, path: str, query: Mapping[str, Any] | None, deadline: float) -> Outcome:
+        """A GET under the base URL. `value` is the decoded JSON, or the text, of a reply of at most 5 MB."""
+        try:
+            request = self.accept_read(path, dict(query or {}))
+        except intake.Invalid as error:
+            return Outcome(Verdict.INVALID, str(error), "checking the request")
+        return self._remote.read(request.target, self._headers, deadline)
+
+    def dedupe(self) -> Dedupe | None:
+        if not (key := self.settings.idempotency):
+            return None
+        scope = [self.settings.base_url, key.header.lower(), key.quoted, self._headers]
+        return Dedupe(key.retention, exact.canonical(scope))
+
+    def lookup(self) -> Lookup | None:
+        return self.settings.lookup
+
+    def look_up(self, parcel: Parcel[HttpRequest]) -> Finding:
+        request = HttpRequest(path=self._lookup_path(parcel.request_id))
+        try:
+            reply = self._remote.exchange("GET", request.target, self._headers, b"", parcel.deadline)
+        except NoReply as failure:
+            return Finding(Presence.UNSURE, failure.outcome.detail)
+        presence = {200: Presence.FOUND, 404: Presence.ABSENT}.get(reply.status, Presence.UNSURE)
+        detail = f"The look-up was answered {reply.status_line}."
+        if presence is Presence.FOUND and _lists_nothing(reply, searched=quote(parcel.request_id) not in request.path):
+            presence, detail = Presence.UNSURE, "The look-up was answered with an empty list."
+        said = reply.outcome(Verdict.DONE if presence is Presence.FOUND else Verdict.UNKNOWN, detail)
+        return Finding(presence, detail, said.reply, said.remote_id, said.retry_after)
+
+    def where_to_check(self, request_id: str) -> str:
+        key = self.settings.idempotency
+        headers = f"X-Request-Id or {key.header}" if key else "X-Request-Id"
+        advice = f"Search the logs of {self._remote.host} for a request whose {headers} is {request_id}"
+        if self.settings.lookup:
+            return mask(f"{advice}, or GET {self._url(self._lookup_path(request_id))} with the channel's credentials.")
+        return f"{advice}."
+
+    def probe(self, deadline: float) -> Outcome:
+        return self._remote.probe(deadline)
+
+    def close(self) -> None:
+        self._remote.close()
+
+    def _url(self, path: str) -> str:
+        return self.settings.base_url.rstrip("/") + path if path else self.settings.base_url
+
+    def _lookup_path(self, request_id: str) -> str:
+        assert self.settings.lookup
+        return self.settings.lookup.path.replace("{id}", quote(request_id, safe=""))
+
+    def _summary(self, payload: HttpRequest) -> str | None:
+        return self.settings.summary and summarise(self.settings.summary, payload.fields)
+
+    def _body_fields(self) -> tuple[str, ...]:
+        if self.settings.body_format:
+            return (self.settings.body_format,)
+        return ("json", "form") if self._body_schema else ("json", "form", "body")
+
+    def _path_faults(self, payload: HttpRequest) -> Faults:
+        if self.settings.paths and not path_allowed(payload.path, self.settings.paths):
+            yield ("path",), f"is not allowed on this channel; the paths are: {', '.join(self.settings.paths)}"
+
+    def _field_faults(self, payload: HttpRequest) -> Faults:
+        allowed = self._body_fields()
+        used = "json" if payload.json_body is not None else "form" if payload.form else "body" if payload.body else None
+        if used and used not in allowed:
+            yield (used,), f"is not accepted on this channel; use {' or '.join(allowed)}"
+        elif self._body_schema and used == "json":
+            yield from self._body_schema.faults(payload.json_body, ("json",))
+        elif self._body_schema:
+            yield from self._body_schema.text_faults(payload.form, (used or allowed[0],))
+        if self._query_schema:
+            yield from self._query_schema.text_faults(payload.query, ("query",))
+        elif self._body_schema and payload.query:
+            # Many APIs merge the query into the body, which would bypass the schema.
+            yield ("query",), f"is not accepted on this channel; put the fields in {' or '.join(allowed)}"
+
+
+def _lists_nothing(reply: Reply, searched: bool) -> bool:
+    """A search answers 200 even when it finds nothing, and that must not count as delivered."""
+    lists = [value for value in reply.fields.values() if isinstance(value, list)] if searched else []
+    return b"".join(reply.body.split()) in (b"[]", b"null") or (bool(lists) and not any(lists))

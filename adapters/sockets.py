@@ -1,0 +1,141 @@
+"""Sockets whose whole conversation ends by one deadline, however slowly the other side talks."""
+
+import ipaddress
+import socket
+import ssl
+import struct
+import threading
+import time
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from adapters.outcome import Outcome, Verdict
+
+MAX_HEARD = 1024 * 1024  # through `makefile`, which is how smtplib and imaplib read
+
+
+def time_left(deadline: float) -> float:
+    if (left := deadline - time.monotonic()) <= 0:
+        raise TimeoutError("timed out")
+    return left
+
+
+class TimedSocket(socket.socket):
+    deadline = 0.0
+    heard = 0
+
+    def recv(self, *args: Any) -> bytes:
+        self.settimeout(time_left(self.deadline))
+        return super().recv(*args)
+
+    def recv_into(self, *args: Any) -> int:
+        if self.heard > MAX_HEARD:
+            raise ConnectionError("the reply is too long")
+        self.settimeout(time_left(self.deadline))
+        self.heard += (count := super().recv_into(*args))
+        return count
+
+    def sendall(self, data: Any, flags: int = 0, /) -> None:
+        rest = memoryview(data)
+        try:
+            while rest:
+                self.settimeout(time_left(self.deadline))
+                rest = rest[self.send(rest[:65536], flags) :]
+        except TimeoutError:
+            self.discard_on_close()
+            raise
+
+    def discard_on_close(self) -> None:
+        """After a plain close, the kernel would go on delivering what is in its buffer."""
+        with suppress(OSError):
+            self.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+class _TimedTlsSocket(TimedSocket, ssl.SSLSocket):
+    pass
+
+
+class _TimedContext(ssl.SSLContext):
+    sslsocket_class = _TimedTlsSocket
+
+    def wrap_socket(self, sock: Any, *args: Any, **options: Any) -> Any:
+        sock.settimeout(time_left(sock.deadline))
+        wrapped: Any = super().wrap_socket(sock, *args, **options)
+        wrapped.deadline = sock.deadline
+        return wrapped
+
+
+@cache
+def tls_context(protocol: str, ca_file: Path | None = None) -> ssl.SSLContext:
+    """Verifies certificates and host names. One is shared per protocol, since each sets its own ALPN."""
+    context = _TimedContext(ssl.PROTOCOL_TLS_CLIENT)
+    if ca_file:
+        try:
+            context.load_verify_locations(ca_file)
+        except OSError as error:
+            raise ssl.SSLCertVerificationError(0, f"ca_file {ca_file} cannot be used: {error}") from None
+    elif (system := ssl.get_default_verify_paths()).cafile or system.capath:
+        context.load_default_certs()
+    else:
+        import certifi
+
+        context.load_verify_locations(certifi.where())
+    return context
+
+
+@cache
+def _is_literal(host: str) -> bool:
+    with suppress(ValueError):
+        return bool(ipaddress.ip_address(host))
+    return False
+
+
+def _addresses(host: str, port: int, deadline: float) -> list[Any]:
+    if _is_literal(host):
+        return [(socket.AF_INET6 if ":" in host else socket.AF_INET, (host, port))]
+    found: Future[list[Any]] = Future()
+
+    def resolve() -> None:
+        try:
+            found.set_result([(row[0], row[4]) for row in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)])
+        except (OSError, UnicodeError) as error:
+            found.set_exception(OSError(f"{host} does not resolve: {error}"))
+
+    threading.Thread(target=resolve, daemon=True).start()  # the resolver takes no time-out
+    return found.result(time_left(deadline))
+
+
+def connect(host: str, port: int, deadline: float) -> TimedSocket:
+    addresses = _addresses(host, port, deadline)
+    failure = OSError(f"{host} has no address")
+    for tried, (family, address) in enumerate(addresses):
+        share = time_left(deadline) / min(2, len(addresses) - tried)  # a dead address leaves time for the next
+        sock = None
+        try:
+            sock = TimedSocket(family, socket.SOCK_STREAM)
+            sock.deadline = deadline
+            sock.settimeout(share)
+            sock.connect(address)
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return sock
+        except OSError as error:
+            failure = error
+            if sock:
+                sock.close()
+    raise failure
+
+
+def reason(error: BaseException) -> str:
+    if isinstance(error, TimeoutError):
+        return "timed out"
+    return (getattr(error, "strerror", None) or str(error) or type(error).__name__).rstrip(".")[:300]
+
+
+def not_reached(host: str, error: BaseException, stage: str = "connecting") -> Outcome:
+    """A network error from before anything effectful was sent."""
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return Outcome(Verdict.DENIED, f"The certificate of {host} was not accepted: {reason(error)}.", stage)
+    return Outcome(Verdict.UNREACHABLE, f"Could not reach {host}: {reason(error)}.", stage)
