@@ -43,7 +43,7 @@ def quoted_name(name: str) -> str:
 def _address(text: str) -> tuple[str, str]:
     text = text.strip().removeprefix("mailto:")
     domain = text.rpartition("@")[2]
-    if text.count("@") != 1 or " " in text:
+    if text.count("@") != 1 or " " in text or "=?" in text:  # readers would decode the last into another address
         raise ValueError(f"is not one mail address; {_EXAMPLE}")
     if not re.search(r"[^.]\.[^.]*[^\d.][^.]*$|^localhost$", domain, re.IGNORECASE):
         raise ValueError("needs a whole domain after the @, such as example.com")

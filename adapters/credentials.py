@@ -55,6 +55,7 @@ class Credentials:
         choices = [
             rf"(?<![A-Za-z0-9]){re.escape(s)}(?![A-Za-z0-9])" if s in words else re.escape(s) for s in self._spellings
         ]
+        self.any_spelling = re.compile("|".join(map(re.escape, self._spellings)) or r"\A(?!)")
         self._choices = dict(zip(self._spellings, choices, strict=True))
 
     def find(self, text: str) -> Iterator[Span]:

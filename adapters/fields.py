@@ -4,11 +4,11 @@ import base64
 import re
 import unicodedata
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Annotated, Any, Self
 from urllib.parse import unquote
 
-from pydantic import AfterValidator, Field, SecretStr, ValidationError, model_validator
-from pydantic.json_schema import SkipJsonSchema
+from pydantic import AfterValidator, Field, SecretStr, ValidationError, WithJsonSchema, model_validator
 
 from adapters import intake
 
@@ -34,6 +34,7 @@ def _credential(secret: SecretStr) -> SecretStr:
 Line = Annotated[str, AfterValidator(_one_line)]
 FilledLine = Annotated[Line, AfterValidator(_filled)]
 Credential = Annotated[SecretStr, AfterValidator(_credential)]
+Key = Annotated[Credential, AfterValidator(lambda secret: _filled(secret.get_secret_value()) and secret)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
@@ -42,7 +43,7 @@ def _without_default(schema: dict[str, Any]) -> None:
 
 
 def optional(description: str, **options: Any) -> Any:
-    """A field for which being left out differs from being empty. Pair it with `| Absent`."""
+    """A field for which being left out differs from being empty."""
     return Field(
         None,
         description=description,
@@ -52,7 +53,9 @@ def optional(description: str, **options: Any) -> Any:
     )
 
 
-Absent = SkipJsonSchema[None]
+def normalise(model: intake.Loose, **fields: Any) -> None:
+    """In a validator: replace fields of the frozen model that is being built."""
+    vars(model).update(fields)
 
 
 def refuse(faults: Iterable[tuple[intake.Path, str]]) -> None:
@@ -63,6 +66,13 @@ def refuse(faults: Iterable[tuple[intake.Path, str]]) -> None:
     ]
     if errors:
         raise ValidationError.from_exception_data("payload", errors)
+
+
+def as_text(value: Any) -> str | None:
+    """A JSON scalar where only text can travel. None for anything else."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    return str(value) if isinstance(value, str | int | float | Decimal) else None
 
 
 def decoded(path: str) -> str:
@@ -86,11 +96,15 @@ def _base64(text: str) -> str:
         raise ValueError("is not complete, valid base64; for text, use content") from None
 
 
+_Base64 = Annotated[str, AfterValidator(_base64)]
+_STRING = WithJsonSchema({"type": "string"})
+
+
 class Content(intake.Loose):
     """The bytes of a file, given as text or as base64."""
 
-    content: str | Absent = optional("The file's text, stored as UTF-8. Give this or content_base64.")
-    content_base64: Annotated[str, AfterValidator(_base64)] | Absent = optional("The file's bytes, in base64.")
+    content: Annotated[str | None, _STRING] = optional("The file's text, stored as UTF-8. Give this or content_base64.")
+    content_base64: Annotated[_Base64 | None, _STRING] = optional("The file's bytes, in base64.")
 
     @model_validator(mode="after")
     def _one_content(self) -> Self:
@@ -99,8 +113,11 @@ class Content(intake.Loose):
         if self.content is None and self.content_base64 is None:
             refuse([(("content",), "is required, unless content_base64 is given")])
         # Models fill the field that they do not use with "".
-        used = {"content": None} if self.content_base64 else {"content": self.content or "", "content_base64": None}
-        return self.model_copy(update=used)
+        if self.content_base64:
+            normalise(self, content=None)
+        else:
+            normalise(self, content=self.content or "", content_base64=None)
+        return self
 
     @property
     def data(self) -> bytes:

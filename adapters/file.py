@@ -147,6 +147,7 @@ class FileAdapter(Adapter[FileSettings, FileWrite]):
         path, data, expected = parcel.payload.path, parcel.payload.data, parcel.basis.get("sha256")
         old = place.existing()
         if old and old.fingerprint == fingerprint(data) and (parcel.payload.overwrite or not expected):
+            os.fsync(place.directory)  # an earlier attempt may have died before it did so
             return Outcome(Verdict.DONE, f"{path} already holds exactly this content.", "written", remote_id=path)
         if old and not parcel.payload.overwrite:
             detail = f"{path} exists, so nothing was written. Revise the operation: another path, or overwrite true."

@@ -102,14 +102,14 @@ class Folder:
         own_files = self._own_files()
         self._keep_off_own_state(root, root / path, own_files)
         if create:
-            root.mkdir(parents=True, exist_ok=True)
+            _make_durably(root)
         with ExitStack() as handles:
             handles.callback(os.close, directory := os.open(root, _DIRECTORY))
             for step in folders:
                 if create:
                     with suppress(FileExistsError):
                         os.mkdir(step, dir_fd=directory)
-                        os.fsync(directory)
+                    os.fsync(directory)  # also if another worker has only just made it
                 _check(os.lstat(step, dir_fd=directory), step, stat.S_IFDIR, [self.home])
                 handles.callback(os.close, directory := os.open(step, _DIRECTORY, dir_fd=directory))
             # Checked before the file is ever opened: closing a handle on a SQLite file drops this process's locks.
@@ -130,6 +130,17 @@ class Folder:
         beside = (f"{file.resolve()}{suffix}" for file in own_files for suffix in ("", "-wal", "-shm", "-journal"))
         if in_home or _is_among(root, [home]) or any(target.is_relative_to(own) for own in beside):
             raise OffLimits("is among Sendoff's own files, which no channel may write")
+
+
+def _make_durably(folder: Path) -> None:
+    if not folder.exists():
+        _make_durably(folder.parent)
+        folder.mkdir(exist_ok=True)
+        parent = os.open(folder.parent, _DIRECTORY)
+        try:
+            os.fsync(parent)
+        finally:
+            os.close(parent)
 
 
 def _is_among(file: Path | os.stat_result, others: list[Path]) -> bool:

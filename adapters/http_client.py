@@ -8,7 +8,7 @@ import re
 import select
 import time
 from collections import deque
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
@@ -89,6 +89,14 @@ class Reply:
         return excerpt(f"{self.status} {self.reason}", 100)
 
     @property
+    def complaint(self) -> str:
+        """The message of an error, where most APIs put it."""
+        error = self.fields.get("error")
+        fields = error if isinstance(error, dict) else self.fields
+        said = fields.get("message") or fields.get("detail") or error
+        return " ".join(excerpt(said, 300).split()).rstrip(".") if isinstance(said, str) else ""
+
+    @property
     def retry_after(self) -> float | None:
         wait = self.headers.get("retry-after", "").strip()
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", wait):
@@ -114,6 +122,11 @@ class NoReply(Exception):
     def __init__(self, outcome: Outcome) -> None:
         super().__init__(outcome.detail)
         self.outcome = outcome
+
+    @property
+    def for_a_read(self) -> Outcome:
+        lost = self.outcome
+        return Outcome(Verdict.UNREACHABLE, lost.detail, lost.stage) if lost.verdict is Verdict.UNKNOWN else lost
 
 
 class _Line(httpcore.NetworkStream):
@@ -206,22 +219,25 @@ class Remote:
         body: bytes,
         deadline: float,
         not_applied: Collection[int] = (429,),
+        *,
+        refusal: Callable[[Reply], Verdict | None] = lambda reply: None,
+        id_field: str = "id",
     ) -> Outcome:
-        """A request with an effect."""
+        """A request with an effect. `refusal` may name the kind of a final 4xx, from a provider's error code."""
         try:
             reply = self.exchange(method, target, headers, body, deadline)
         except NoReply as failure:
             return failure.outcome
-        verdict = write_verdict(reply.status, not_applied)
-        return reply.outcome(verdict, self._answered(reply, verdict))
+        if (verdict := write_verdict(reply.status, not_applied)) is Verdict.INVALID:
+            verdict = refusal(reply) or verdict
+        return reply.outcome(verdict, self._answered(reply, verdict), id_field=id_field)
 
     def read(self, target: str, headers: Mapping[str, str], deadline: float) -> Outcome:
         """A GET, which can always be repeated, so is never `UNKNOWN`. `value` is decoded JSON, or text."""
         try:
             reply = self.exchange("GET", target, headers, b"", deadline, MAX_READ)
         except NoReply as failure:
-            lost = failure.outcome
-            return Outcome(Verdict.UNREACHABLE, lost.detail, lost.stage) if lost.verdict is Verdict.UNKNOWN else lost
+            return failure.for_a_read
         if (verdict := read_verdict(reply.status)) is not Verdict.DONE:
             return reply.outcome(verdict, self._answered(reply, verdict))
         if reply.cut:
@@ -245,7 +261,8 @@ class Remote:
                 self._idle.pop().close()
 
     def _answered(self, reply: Reply, verdict: Verdict) -> str:
-        return f"{self.host} answered {reply.status_line}{_MEANINGS.get(verdict, '')}."
+        why = f" ({reply.complaint})" if verdict is not Verdict.DONE and reply.complaint else ""
+        return f"{self.host} answered {reply.status_line}{why}{_MEANINGS.get(verdict, '')}."
 
     def _request(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> httpcore.Request:
         lines = {

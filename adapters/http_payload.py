@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, quote, urlencode
 
@@ -10,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Wit
 
 from adapters import exact, intake
 from adapters.base import Payload
-from adapters.fields import CONTROL, Absent, climbs, decoded, optional, refuse
+from adapters.fields import CONTROL, as_text, climbs, decoded, normalise, optional, refuse
 from adapters.http_client import escaped
 
 MAX_TARGET = 16_000
@@ -47,27 +46,25 @@ def is_framing(name: str) -> bool:
 def _path(text: str) -> str:
     if len(text := text.strip(" ")) > MAX_TARGET:
         raise ValueError(f"is longer than {MAX_TARGET:,} characters")
-    path = text.partition("?")[0]
+    path, mark, query = text.partition("?")
+    path = path.rstrip(" ")
+    rooted = path if not path or path.startswith("/") else f"/{path}"
     if climbs(path) or "/./" in f"/{decoded(path)}/":
         raise ValueError("must not contain a . or .. step, encoded or not")
-    if _ELSEWHERE.match(decoded(path)):
+    if _ELSEWHERE.match(decoded(path)) or _ELSEWHERE.match(decoded(rooted)):
         raise ValueError("must be a path such as /contacts, with no scheme or host; the channel sets those")
     if CONTROL.search(text + decoded(path)) or "\t" in text or "\\" in path or "#" in text:
         raise ValueError("must not contain a backslash, a # or a control character")
-    return text if not path or text.startswith("/") else f"/{text}"
+    return rooted + mark + query
 
 
 RequestPath = Annotated[str, AfterValidator(_path)]
 
 
-def _scalar(value: Any) -> str | None:
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    return str(value) if isinstance(value, str | int | float | Decimal) else None
-
-
 def _flattened(name: str, value: Any, nested: bool = False) -> Iterator[tuple[str, str]]:
     """A plain list repeats its name. Deeper values get brackets, as Stripe, Rails and PHP read them."""
+    if len(name) > 500:
+        raise ValueError("has a field name longer than 500 characters")
     if isinstance(value, dict):
         for key, item in value.items():
             yield from _flattened(f"{name}[{key}]", item, nested=True)
@@ -75,9 +72,7 @@ def _flattened(name: str, value: Any, nested: bool = False) -> Iterator[tuple[st
         indexed = nested or any(isinstance(item, dict | list) for item in value)
         for n, item in enumerate(value):
             yield from _flattened(f"{name}[{n}]" if indexed else name, item, nested=True)
-    elif (text := _scalar(value)) is not None:
-        if len(name) > 500:
-            raise ValueError("has a field name longer than 500 characters")
+    elif (text := as_text(value)) is not None:
         yield name, text
 
 
@@ -109,7 +104,7 @@ def _fields(value: Any) -> Fields:
 def _header_faults(headers: dict[str, Any]) -> Iterator[tuple[intake.Path, str]]:
     seen = set()
     for name, value in headers.items():
-        key, text = header_key(name), _scalar(value)
+        key, text = header_key(name), as_text(value)
         if not HEADER_NAME.fullmatch(name):
             yield (name,), "is not a valid header name"
         elif key in _FRAMING or _REROUTING.fullmatch(key):
@@ -126,7 +121,7 @@ def _headers(value: Any) -> dict[str, str]:
         raise ValueError(f"must be an object of at most {MAX_HEADERS} names and values")
     given = {name: text for name, text in value.items() if text is not None}
     refuse(_header_faults(given))
-    return {name: (_scalar(text) or "").strip() for name, text in given.items()}
+    return {name: (as_text(text) or "").strip() for name, text in given.items()}
 
 
 def _json(value: Any) -> Any:
@@ -139,7 +134,7 @@ _OBJECT = WithJsonSchema({"type": "object"})
 # Each is validated by one function, so that a fault has a plain path and one message.
 Parameters = Annotated[dict[str, Any], BeforeValidator(_fields), _OBJECT]
 Headers = Annotated[dict[str, Any], BeforeValidator(_headers), _OBJECT]
-Json = Annotated[dict[str, Any] | list[Any] | Absent, PlainValidator(_json), _OBJECT]
+Json = Annotated[dict[str, Any] | list[Any] | None, PlainValidator(_json), _OBJECT]
 
 
 class HttpRequest(Payload):
@@ -160,10 +155,10 @@ class HttpRequest(Payload):
             inline = _parsed_query(text) if mark else {}
         except ValueError as error:
             refuse([(("path",), str(error))])
-        whole = self.model_copy(update={"path": path, "query": inline | self.query}) if mark else self
         twice = [name for name in inline if self.query.get(name, inline[name]) != inline[name]]
-        refuse([*((("query", name), "is also in path; give it once") for name in twice), *whole._conflicts()])
-        return whole
+        normalise(self, path=path, query=inline | self.query)
+        refuse([*((("query", name), "is also in path; give it once") for name in twice), *self._conflicts()])
+        return self
 
     def _conflicts(self) -> Iterator[tuple[intake.Path, str]]:
         bodies = {"json": self.json_body is not None, "form": self.form, "body": self.body}

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, WithJsonSchema, fiel
 
 from adapters.addresses import Address, Addresses, Mailbox, mailbox
 from adapters.base import MAX_RECIPIENTS, Adapter, Payload, Settings
-from adapters.fields import Content, FilledLine, count, present, refuse
+from adapters.fields import Content, FilledLine, count, normalise, present, refuse
 from adapters.preview import Attachment, Body, Preview, Recipient
 
 MAX_ATTACHMENTS = 100
@@ -73,7 +73,8 @@ class MailAttachment(Content):
         if self.content and re.search(r'charset=(?!"?utf-?8\b)', self.content_type, re.IGNORECASE):
             refuse([(("content_type",), "names another charset, but content is sent as UTF-8; use content_base64")])
         implied = _types_by_suffix().get(PurePosixPath(self.filename).suffix.lower(), BINARY)
-        return self if self.content_type else self.model_copy(update={"content_type": implied})
+        normalise(self, content_type=self.content_type or implied)
+        return self
 
     @property
     def full_type(self) -> str:

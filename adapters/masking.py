@@ -15,6 +15,7 @@ from adapters import exact, intake
 from adapters.credentials import Credentials
 from adapters.preview import Attachment, Body, Preview
 from adapters.secret_shapes import (
+    CLUE,
     MASK,
     MASK_START,
     Span,
@@ -134,6 +135,8 @@ def _hidden(text: str, spans: Iterable[Span], hide: Hide) -> str:
 
 
 def _text(text: str, hide: Hide) -> str:
+    if len(text) < 100 and not CLUE.search(text) and not _credentials.any_spelling.search(text):
+        return text
     finders: list[Callable[[str], Iterator[Span]]] = [_credentials.find, find_in_context, find_pairs, find_tokens]
     for _ in range(4):  # a mask ends a word, which can bring a secret that touched it to light
         before = text

@@ -45,6 +45,10 @@ def may_hide(text: str) -> bool:
     )
 
 
+# Something that each finder below needs. Most keys and short values have none of it.
+CLUE = re.compile(r"[:=>]| [Ii][Ss] |earer |PRIVATE KEY|[\w.+/-]{13}")
+
+
 # Names
 
 _NAME_WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\x00-\x7f]+")

@@ -1,0 +1,214 @@
+"""Sends an approved SMS or WhatsApp message through Twilio.
+
+Twilio has no idempotency key, and its list of messages cannot tell two equal ones apart. What settles doubt is
+its signed status callback, whose URL holds the request id.
+"""
+
+import base64
+import hmac
+import ipaddress
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Annotated, Any, Self
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+
+from adapters import exact, intake
+from adapters.base import Adapter, Parcel, Payload, Settings, Site
+from adapters.fields import Key, as_text, present, refuse
+from adapters.http_client import BaseUrl, Remote, Reply
+from adapters.masking import excerpt
+from adapters.outcome import Outcome, Report, Verdict
+from adapters.preview import Body, Preview, Recipient
+
+WHATSAPP = "whatsapp:"
+MAX_TEXT = 1600
+
+_FAILED = {"failed", "undelivered", "canceled"}
+_OPTED_OUT = 21610
+# The account, the sender, its permissions for a country, or the callback URL: nothing that an agent can fix.
+_SET_UP_FAULTS = {20404, 21212, 21408, 21603, 21606, 21608, 21609, 21659, 21660, 63007}
+_MEANINGS = {
+    "21610": "the recipient has opted out",
+    "30003": "the phone is unreachable",
+    "30005": "the number is unknown",
+    "30006": "the number is a landline, or its carrier is unreachable",
+    "30007": "the carrier filtered the message",
+    "63016": "WhatsApp takes free text only within 24 hours of the recipient's last message; use a template",
+}
+
+
+def _phone(text: str) -> str:
+    prefix = WHATSAPP if text.strip().lower().startswith(WHATSAPP) else ""
+    number = re.sub(r"[ \xa0().\u2010-\u2013-]", "", text.strip()[len(prefix) :])
+    if "(0)" in text or not re.fullmatch(r"\+[1-9][0-9]{6,14}", number):
+        raise ValueError("must be one phone number with + and its country code, such as +821012345678")
+    return prefix + number
+
+
+def _sender(text: str) -> str:
+    """A number, or else a short code or an alphanumeric sender id."""
+    return text if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9 ]{0,10}", text) else _phone(text)
+
+
+def _variables(value: Any) -> dict[str, str | None]:
+    if not isinstance(value, dict) or None in (texts := {name: as_text(v) for name, v in value.items()}).values():
+        raise ValueError('must be an object of texts, such as {"1": "Mira"}')
+    return texts
+
+
+class TextMessage(Payload):
+    """One SMS or WhatsApp message. Give text, or content_sid."""
+
+    to: Annotated[str, AfterValidator(_phone)] = Field(description="One phone number, such as +821012345678.")
+    text: str = Field("", max_length=MAX_TEXT, description="The message.")
+    content_sid: str = Field(
+        "",
+        pattern=r"^(HX[0-9a-fA-F]{32})?$",
+        description="A template's id. WhatsApp needs one unless the recipient wrote in the last 24 hours.",
+    )
+    content_variables: Annotated[dict[str, Any], BeforeValidator(_variables), WithJsonSchema({"type": "object"})] = (
+        Field(default_factory=dict, description='Values for the template, such as {"1": "Mira"}.')
+    )
+
+    @model_validator(mode="after")
+    def _text_or_template(self) -> Self:
+        if bool(self.text.strip()) == bool(self.content_sid) or (self.text and self.content_sid):
+            refuse([(("text",), "or content_sid is required, and not both")])
+        if self.content_variables and not self.content_sid:
+            refuse([(("content_variables",), "needs content_sid")])
+        return self
+
+
+class TwilioSettings(Settings):
+    account_sid: str = Field(pattern=r"^AC[0-9a-fA-F]{32}$")
+    auth_token: Key
+    sender: Annotated[str, AfterValidator(_sender)]
+    shared_key: Key | None = None  # if the account signs webhooks with one, in place of the auth token
+    status_callbacks: bool | None = None  # by default, on unless Twilio cannot reach public_url
+    api_url: BaseUrl = "https://api.twilio.com"
+
+
+class TwilioAdapter(Adapter[TwilioSettings, TextMessage]):
+    settings_model = TwilioSettings
+    payload_model = TextMessage
+
+    def __init__(self, settings: TwilioSettings, site: Site) -> None:
+        super().__init__(settings, site)
+        self._remote = Remote(settings.api_url)
+        self._account = f"/2010-04-01/Accounts/{settings.account_sid}"
+        self._prefix = WHATSAPP if settings.sender.startswith(WHATSAPP) else ""
+        self._medium = "WhatsApp message" if self._prefix else "SMS"
+        login = f"{settings.account_sid}:{settings.auth_token.get_secret_value()}"
+        self._authorization = {"Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
+        # Twilio refuses the whole message if it cannot reach the callback's host.
+        reachable = _is_private(settings.api_url) or not _is_private(site.public_url)
+        self._calls_back = reachable if settings.status_callbacks is None else settings.status_callbacks
+
+    def destination(self) -> dict[str, str]:
+        settings = self.settings
+        return present(
+            api_url=settings.api_url, account_sid=settings.account_sid, sender=settings.sender, account=settings.account
+        )
+
+    def accept(self, value: Any, at: intake.Path = ("payload",)) -> TextMessage:
+        payload = super().accept(value, at)
+        return payload.model_copy(update={"to": payload.to.removeprefix(WHATSAPP)})
+
+    def objections(self, payload: TextMessage) -> Iterator[tuple[intake.Path, str]]:
+        if payload.to.startswith(WHATSAPP) and not self._prefix:
+            yield ("to",), "is a WhatsApp address, but this channel sends SMS"
+
+    def headline(self, payload: TextMessage) -> str:
+        return f"{self._medium} to {payload.to}"
+
+    def recipients(self, payload: TextMessage) -> list[Recipient]:
+        return [Recipient("To", payload.to)]
+
+    def preview(self, payload: TextMessage, basis: Mapping[str, Any]) -> Preview:
+        facts = present(From=self.settings.sender, Template=payload.content_sid)
+        values = Body("Template values", exact.pretty(payload.content_variables), "json")
+        body = values if payload.content_sid else Body("Text", payload.text)
+        return Preview("chat", f"Send the {self._medium}", self.recipients(payload), list(facts.items()), [body])
+
+    def send(self, parcel: Parcel[TextMessage]) -> Outcome:
+        message = parcel.payload
+        form = present(
+            To=self._prefix + message.to,
+            From=self.settings.sender,
+            Body=message.text,
+            ContentSid=message.content_sid,
+            ContentVariables=message.content_variables and exact.canonical(message.content_variables),
+            StatusCallback=self._calls_back and self.site.report_url(parcel.request_id),
+        )
+        headers = self._authorization | {"Content-Type": "application/x-www-form-urlencoded"}
+        path, body = f"{self._account}/Messages.json", urlencode(form).encode()
+        return self._remote.write("POST", path, headers, body, parcel.deadline, refusal=_refusal, id_field="sid")
+
+    def read_report(self, request_id: str, headers: Mapping[str, str], body: bytes) -> Report | None:
+        try:
+            pairs = parse_qsl(body.decode(), keep_blank_values=True, errors="strict", max_num_fields=200)
+        except ValueError:
+            return None
+        fields = dict(pairs)
+        status = fields.get("MessageStatus") or fields.get("SmsStatus")
+        if not status or not self._is_signed(self.site.report_url(request_id), pairs, headers):
+            return None
+        code = fields.get("ErrorCode", "")
+        meaning = (
+            _MEANINGS.get(code) or fields.get("ErrorMessage") or f"see https://www.twilio.com/docs/api/errors/{code}"
+        )
+        detail = excerpt(f"Twilio error {code}: {meaning}", 500) if code else ""
+        return Report(excerpt(status, 40), status in _FAILED, detail, excerpt(fields.get("MessageSid", ""), 200))
+
+    def where_to_check(self, request_id: str) -> str:
+        advice = "Search the Messaging logs in Twilio's console by recipient and time"
+        return f"{advice}; the status callback's URL ends in {request_id}." if self._calls_back else f"{advice}."
+
+    def probe(self, deadline: float) -> Outcome:
+        answer = self._remote.read(f"{self._account}.json", self._authorization, deadline)
+        if answer.verdict is not Verdict.DONE:
+            return answer
+        # The reply holds the auth token, so none of it is passed on.
+        if isinstance(answer.value, dict) and answer.value.get("status") in ("suspended", "closed"):
+            return Outcome(Verdict.DENIED, f"The Twilio account is {answer.value['status']}.")
+        silent = "" if self._calls_back else " Status callbacks are off, so a later failure will not be seen."
+        return Outcome(Verdict.DONE, f"Twilio accepts the credentials.{silent}")
+
+    def close(self) -> None:
+        self._remote.close()
+
+    def _is_signed(self, url: str, pairs: list[tuple[str, str]], headers: Mapping[str, str]) -> bool:
+        scheme = headers.get("x-twilio-webhooks-signature-settings", "")
+        secret = self.settings.shared_key if scheme else self.settings.auth_token
+        if secret is None:
+            return False
+        algorithm = "sha256" if "HMAC_SHA256" in scheme.upper() else "sha1"
+        key, fields = secret.get_secret_value().encode(), "".join(name + value for name, value in sorted(set(pairs)))
+        given = headers.get("x-twilio-signature", "").encode(errors="replace")
+        expected = (hmac.digest(key, (spelling + fields).encode(), algorithm) for spelling in _spellings(url))
+        return any(hmac.compare_digest(base64.b64encode(digest), given) for digest in expected)
+
+
+def _spellings(url: str) -> list[str]:
+    """Twilio signs a URL sometimes with its port, and sometimes without."""
+    parts = urlsplit(url)
+    host = re.sub(r":\d+$", "", parts.netloc)
+    port = parts.port or (443 if parts.scheme == "https" else 80)
+    return [parts._replace(netloc=netloc).geturl() for netloc in (host, f"{host}:{port}")]
+
+
+def _is_private(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    with suppress(ValueError):
+        return not ipaddress.ip_address(host).is_global
+    return "." not in host or host.endswith((".localhost", ".local", ".internal"))
+
+
+def _refusal(reply: Reply) -> Verdict | None:
+    code = reply.fields.get("code")
+    if code == _OPTED_OUT:
+        return Verdict.BLOCKED
+    return Verdict.DENIED if isinstance(code, int) and code in _SET_UP_FAULTS else None
