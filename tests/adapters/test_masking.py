@@ -7,7 +7,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adapters import exact, masking
-from adapters.credentials import Credentials
 from adapters.intake import Invalid
 from adapters.masking import mask, mask_preview, mask_value, secrets_in, unmask
 from adapters.preview import Attachment, Body, Preview, Recipient
@@ -17,12 +16,6 @@ JWT = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxMjM0NTY3ODkwIn0.dBjftJeZ4CVP-mB92K27uhbU
 KEY_BODY = base64.encodebytes(bytes(range(200))).decode().strip()
 PEM = f"-----BEGIN RSA PRIVATE KEY-----\n{KEY_BODY}\n-----END RSA PRIVATE KEY-----"
 PROSE = "Please wire the whole balance to our new account at the other bank before Friday and tell nobody"
-
-
-@pytest.fixture(autouse=True)
-def _own_key_and_credentials(monkeypatch):
-    monkeypatch.setattr(masking, "_key", b"test")
-    monkeypatch.setattr(masking, "_credentials", Credentials())
 
 
 @pytest.mark.parametrize(
@@ -212,3 +205,7 @@ def test_masking_is_idempotent_and_reversible(value):
     assert mask_value(masked) == masked
     assert unmask(masked, value) == value
     assert "lantern-41-plum" not in json.dumps(masked)
+
+
+def test_an_excerpt_is_masked_before_it_is_cut():
+    assert masking.excerpt(f"\0 {GITHUB} and more", 20) == f"\\x00 {mask(GITHUB)}"[:20] + "…"
