@@ -193,7 +193,7 @@ _TOKENS = {
     "hvs.": rf"{_B64}{{24,}}",
     "lin_api_": rf"{_B62}{{30,}}",
     "ntn_": rf"{_B62}{{30,}}",
-    "sendoff_": rf"(?=[a-z_]{{0,64}}[A-Z0-9]){_B64}{{30,}}",
+    "sendoff_": rf"(?:agent|person)_{_B64}{{30,}}",
 }
 # Each branch opens with its literal, so that the engine skips ahead; the look-behind then checks the word's start.
 _TOKEN = re.compile(

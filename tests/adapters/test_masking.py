@@ -26,6 +26,7 @@ PROSE = "Please wire the whole balance to our new account at the other bank befo
         ('"line\\n{}"', GITHUB),
         ("next=%2F%3Ft%3D{}", GITHUB),
         ("use {}", JWT),
+        ("use {}", "sendoff_agent_" + "a-bC3dEf6hIj9kLm2nOp5qRs8tUv1wXy4zAb7cDe0fG"),
         ("use {}", "sk_live_" + "4eC39HqLyjWDarjtT1zdp7dc"),
         ("use {}", "sk-ant-api03-" + "Ab3dEf6hIj9kLm2nOp5qRs8t"),
         ("use {}.", "xoxb-" + "1234567890-abcdefABCDEF"),
