@@ -156,7 +156,7 @@ class Adapter(ABC, Generic[S, P]):
         """Check the connection and credentials without sending. None if there is nothing to check."""
         return None
 
-    def close(self) -> None:  # noqa: B027
+    def close(self) -> None:
         """Release connections and child processes."""
 
     def accept(self, value: Any, at: intake.Path = ("payload",)) -> P:

@@ -66,7 +66,7 @@ def _by_value(literal: str) -> msgspec.Raw:
     return msgspec.Raw(f"{'-' * sign}{significant}e{power}" if significant else "0")
 
 
-_value_decoder = json.JSONDecoder(parse_float=_by_value, parse_int=_by_value)  # type: ignore[arg-type]
+_value_decoder = json.JSONDecoder(parse_float=_by_value, parse_int=_by_value)
 
 
 def sameness(text: str) -> str:

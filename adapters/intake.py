@@ -4,6 +4,7 @@
 otherwise reports every fault at once, each with its path.
 """
 
+import copy
 import difflib
 import json
 import math
@@ -74,6 +75,13 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     marked = _RepeatedKeys(found)
     marked.repeated = next(key for key, _ in pairs if found.pop(key, marked) is marked)
     return marked
+
+
+def replaced(decoded: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """A copy with one field set. Unlike `|`, it does not forget that a key was given twice."""
+    changed = copy.copy(decoded)
+    changed[key] = value
+    return changed
 
 
 def read_json(text: str | bytes, at: Path = ()) -> Any:

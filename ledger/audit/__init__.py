@@ -1,0 +1,1 @@
+"""Checkpoints, verification and export of the audit trail."""

@@ -1,0 +1,49 @@
+"""One breaker per upstream, shared by all processes. It counts logical calls, not attempts."""
+
+from datetime import datetime
+
+from adapters.outcome import Verdict
+from ledger.config import Breaker
+from ledger.models import Upstream
+from ledger.transitions.change import SYSTEM, Change
+
+
+def admits(upstream: Upstream, call: str, now: datetime) -> bool:
+    state = upstream.breaker(now)
+    lapsed = upstream.trial_until is not None and upstream.trial_until <= now
+    return state == "closed" or (state == "half-open" and (upstream.trial in ("", call) or lapsed))
+
+
+def enter(upstream: Upstream, call: str, until: datetime | None = None) -> None:
+    """Start a call that `admits` allowed. While half-open, it becomes the single trial."""
+    if upstream.open_until is not None:
+        upstream.trial, upstream.trial_until = call, until
+
+
+def leave(
+    change: Change, upstream: Upstream, policy: Breaker, call: str, verdict: Verdict, *, counted: bool = False
+) -> None:
+    """End a logical call. `counted` says that this call's failure is already in the count."""
+    was_trial = upstream.trial == call
+    if was_trial:
+        upstream.trial, upstream.trial_until = "", None
+    if verdict == Verdict.DONE:
+        close(change, upstream, SYSTEM)
+    elif verdict.blames_remote and (was_trial or not counted):
+        upstream.failures += 1
+        opens = upstream.open_until is None and upstream.failures >= policy.threshold
+        if opens:
+            change.note_system("breaker.opened", SYSTEM, upstream=upstream.name, failures=upstream.failures)
+        if opens or was_trial:
+            upstream.open_until = change.later(policy.cooldown)
+
+
+def close(change: Change, upstream: Upstream, actor: str) -> None:
+    if upstream.open_until is not None:
+        change.note_system("breaker.closed", actor, upstream=upstream.name)
+    upstream.failures, upstream.open_until, upstream.trial, upstream.trial_until = 0, None, "", None
+
+
+def hold(change: Change, upstream: Upstream, seconds: float) -> None:
+    if seconds > 0:
+        upstream.hold_until = max(change.later(seconds), upstream.hold_until or change.now)

@@ -1,0 +1,63 @@
+"""The one retry policy. Every other layer's retries are off."""
+
+from collections.abc import Callable
+
+from tenacity import RetryCallState, Retrying, retry_if_result, wait_exponential, wait_random
+
+from adapters.outcome import Outcome, Verdict
+from ledger.config import Retry
+
+MAX_BACKOFF = 900
+MAX_HOLD = 86400
+
+
+def backoff(first: float, failures: int) -> float:
+    """The wait after so many failures: doubling from `first`, plus up to a quarter as jitter."""
+    state = RetryCallState(_NO_RETRIES, None, (), {})
+    state.attempt_number = max(failures, 1)
+    wait = wait_exponential(multiplier=first, max=max(first, MAX_BACKOFF))(state)
+    return wait + wait_random(0, wait / 4)(state)
+
+
+def wait_after(policy: Retry, attempts: int, outcome: Outcome) -> float:
+    """Never less than the remote asked for."""
+    return max(backoff(policy.backoff, attempts), outcome.retry_after or 0)
+
+
+def channel_hold(policy: Retry, attempts: int, outcome: Outcome) -> float:
+    """How long every call to this remote must wait."""
+    if outcome.verdict != Verdict.RATE_LIMITED:
+        return 0
+    return min(backoff(policy.backoff, attempts) if outcome.retry_after is None else outcome.retry_after, MAX_HOLD)
+
+
+def exhausted(policy: Retry, attempts: int, wait: float, time_left: float) -> str | None:
+    """Why no further attempt may follow, if none may."""
+    if attempts >= policy.attempts:
+        return f"The limit of {policy.attempts} attempt{'s' * (policy.attempts > 1)} was reached."
+    if wait >= time_left:
+        return f"Another attempt would pass the deadline of {policy.deadline:g} seconds."
+    return None
+
+
+def in_place(policy: Retry, attempt: Callable[[], Outcome], patience: float) -> Outcome:
+    """Repeat a call that is safe to repeat, sleeping between attempts, but never longer than `patience` at once."""
+
+    def last(state: RetryCallState) -> Outcome:
+        assert state.outcome
+        return state.outcome.result()
+
+    def stop(state: RetryCallState) -> bool:
+        time_left = policy.deadline - (state.seconds_since_start or 0)
+        wait = state.upcoming_sleep
+        return wait > patience or exhausted(policy, state.attempt_number, wait, time_left) is not None
+
+    return Retrying(
+        retry=retry_if_result(lambda outcome: outcome.verdict.retryable),
+        wait=lambda state: wait_after(policy, state.attempt_number, last(state)),
+        stop=stop,
+        retry_error_callback=last,
+    )(attempt)
+
+
+_NO_RETRIES = Retrying()

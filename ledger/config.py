@@ -1,0 +1,153 @@
+"""The ledger's part of sendoff.toml: channels and their limits."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from django.conf import settings as django_settings
+from pydantic import (
+    Field,
+    PrivateAttr,
+    SerializeAsAny,
+    StringConstraints,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from adapters import exact
+from adapters.base import Adapter, Delay, Seconds, Section, Settings, Site
+from adapters.intake import Whole
+from adapters.registry import adapter_class
+
+Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=64)]
+GroupName = Annotated[
+    str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[^,\x00-\x1f]+$", max_length=64)
+]
+Money = Annotated[Decimal, Field(ge=0, lt=10**9)]
+
+
+class Retry(Section):
+    attempts: Whole = Field(3, ge=1, le=1000)  # including the first
+    timeout: Seconds = 30  # for one whole attempt
+    backoff: Delay = 1  # the first wait; it doubles, with jitter
+    deadline: Seconds = 3600  # from the first attempt; no attempt starts later
+
+
+class Breaker(Section):
+    threshold: Whole = Field(5, ge=1)  # logical calls that failed in a row
+    cooldown: Seconds = 60
+
+
+class Limits(Section):
+    """How any upstream is called, be it a channel or a model."""
+
+    retry: Retry = Retry()
+    breaker: Breaker = Breaker()
+
+
+class ChannelConfig(Limits):
+    adapter: str
+    owner: GroupName | None = None  # the group told of trouble; admins if unset
+    concurrency: Whole = Field(16, ge=1, le=1000)
+    cost: Money = Decimal(0)  # of one attempt
+    fallback: Name | None = None
+    settings: SerializeAsAny[Settings]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _set_aside_adapter_keys(cls, table: Any) -> Any:
+        if not isinstance(table, dict):
+            return table
+        own = {key: value for key, value in table.items() if key in cls.model_fields and key != "settings"}
+        return own | {"settings": {key: value for key, value in table.items() if key not in own}}
+
+    @field_validator("adapter")
+    @classmethod
+    def _exists(cls, name: str) -> str:
+        adapter_class(name)
+        return name
+
+    @field_validator("settings", mode="before")
+    @classmethod
+    def _read_by_adapter(cls, keys: Any, info: ValidationInfo) -> Settings:
+        if "adapter" not in info.data:
+            return Settings()
+        return adapter_class(info.data["adapter"]).settings_model.model_validate(keys)
+
+
+class RunCaps(Section):
+    max_calls: Whole | None = Field(None, ge=1)
+    max_cost: Money | None = None
+    currency: str = "USD"
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    config: ChannelConfig
+    adapter: Adapter[Any, Any]
+    destination: str  # canonical JSON, fallback included
+
+
+class LedgerConfig(Section):
+    public_url: str = "http://127.0.0.1:8000"
+    lease: Seconds = Field(30, ge=1)
+    channels: dict[Name, ChannelConfig] = {}
+    runs: RunCaps = RunCaps()
+    purge_after: Seconds | None = None  # how long a final operation keeps its content
+
+    _home: Path = PrivateAttr()
+    _digest: str = PrivateAttr()
+
+    @model_validator(mode="after")
+    def _fallbacks_take_the_same_payload(self) -> Self:
+        for name, channel in self.channels.items():
+            if channel.fallback is None:
+                continue
+            if channel.fallback == name or channel.fallback not in self.channels:
+                raise ValueError(f"channels.{name}.fallback: {channel.fallback!r} is not another channel")
+            first, second = (adapter_class(c.adapter) for c in (channel, self.channels[channel.fallback]))
+            if first.payload_model is not second.payload_model:
+                raise ValueError(f"channels.{name}.fallback: {channel.fallback!r} takes a different kind of payload")
+            if first.performed_by_agent or second.performed_by_agent:
+                raise ValueError(f"channels.{name}.fallback: a channel that the agent performs has no fallback")
+        return self
+
+    @cached_property
+    def home(self) -> Path:
+        return self._home
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells this configuration from any other."""
+        return self._digest
+
+    @cached_property
+    def routes(self) -> dict[str, Channel]:
+        """Each channel with its adapter, ready to use."""
+        adapters = {
+            name: adapter_class(channel.adapter)(channel.settings, Site(name, self.home, self.public_url))
+            for name, channel in self.channels.items()
+        }
+
+        def place(name: str) -> dict[str, Any]:
+            channel = self.channels[name]
+            account = {"account": channel.settings.account} if channel.settings.account else {}
+            return {"adapter": channel.adapter} | account | adapters[name].destination()
+
+        def destination(name: str) -> str:
+            fallback = self.channels[name].fallback
+            return exact.canonical(
+                place(name) | ({"fallback": {"channel": fallback} | place(fallback)} if fallback else {})
+            )
+
+        return {
+            name: Channel(name, channel, adapters[name], destination(name)) for name, channel in self.channels.items()
+        }
+
+
+def config() -> LedgerConfig:
+    return django_settings.SENDOFF

@@ -1,0 +1,88 @@
+"""Settles unknown sends without a person: look it up; else repeat it if that is safe; else leave it to an admin."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from adapters.masking import excerpt
+from adapters.outcome import Finding, Presence
+from ledger import reading
+from ledger.calls import retry
+from ledger.config import Channel, config
+from ledger.delivery import repeats
+from ledger.models import Operation
+from ledger.states import State
+from ledger.transitions import Change, doubt, sending
+from ledger.transitions.change import SYSTEM
+
+AT_ONCE = 8  # per channel and worker
+MAX_LOOKUPS = 100  # with the growing waits, about a day
+FIRST_WAIT = 0.5
+
+
+@dataclass(frozen=True)
+class Search:
+    operation: Operation
+    channel: Channel
+    began_at: datetime
+
+
+def can_look_up(operation: Operation) -> bool:
+    """A changed destination is another place, where finding nothing would mean nothing."""
+    channel, first = (config().routes.get(name) for name in (operation.route, operation.channel))
+    return bool(channel and first and channel.adapter.lookup() and first.destination == operation.current.destination)
+
+
+def claim(change: Change, channel: Channel, room: int) -> list[Search]:
+    clause = "WHERE t.state = 'unknown' AND t.route = %s AND t.due_at <= %s ORDER BY t.due_at LIMIT %s"
+    searches = []
+    for operation in reading.with_versions(change.hold(Operation, clause, channel.name, change.now, room)):
+        if can_look_up(operation):
+            operation.due_at = change.later(min(channel.config.retry.timeout + sending.GRACE, config().lease))
+            searches.append(Search(operation, channel, change.now))
+        else:
+            operation.due_at = None
+            _repeat_if_safe(change, operation, channel, absent_at=None)
+    return searches
+
+
+def record(change: Change, search: Search, finding: Finding, actor: str) -> None:
+    asked = search.operation
+    operation = change.operations([asked.id])[asked.id]
+    if finding.presence == Presence.FOUND and operation.version == asked.version and operation.state != State.SENT:
+        receipt = {
+            "request_id": asked.request_id,
+            "remote_id": excerpt(finding.remote_id, 500),
+            "reply": excerpt(finding.reply),
+        }
+        doubt.confirm(change, operation, receipt, actor, route=asked.route, shown_by="lookup")
+    elif operation.state == State.UNKNOWN and operation.attempts == asked.attempts:
+        _still_unknown(change, operation, search, finding, actor)
+
+
+def _still_unknown(change: Change, operation: Operation, search: Search, finding: Finding, actor: str) -> None:
+    absent = finding.presence == Presence.ABSENT
+    words = "The remote has no record of it so far." if absent else f"The look-up gave no answer. {finding.detail}"
+    if not operation.finding or absent != operation.finding.startswith("The remote has no"):
+        change.note(operation, "lookup.made", actor, presence=finding.presence.value)
+    operation.finding, operation.lookups = excerpt(words.strip(), 1000), operation.lookups + 1
+    wait = max(retry.backoff(FIRST_WAIT, operation.lookups), min(finding.retry_after or 0, retry.MAX_HOLD))
+    operation.due_at = change.later(wait) if operation.lookups < MAX_LOOKUPS else None
+    _repeat_if_safe(change, operation, search.channel, absent_at=search.began_at if absent else None)
+
+
+def _repeat_if_safe(change: Change, operation: Operation, channel: Channel, absent_at: datetime | None) -> None:
+    used, time_left = operation.attempts_used, repeats.time_left(change, operation)
+    if (
+        operation.barred
+        or operation.expires_at <= change.now
+        or retry.exhausted(channel.config.retry, used, 0, time_left)
+    ):
+        return
+    doubtful = reading.doubtful_attempts(operation)
+    proven_from = repeats.absence_counts_from(doubtful, channel)
+    if absent_at and proven_from and absent_at >= proven_from:
+        doubt.repeat(change, operation, SYSTEM, leans_on_key=False)
+    elif repeats.key_protects(change, doubtful, channel):
+        doubt.repeat(change, operation, SYSTEM, leans_on_key=True)
+    elif absent_at and proven_from:
+        operation.due_at = min(operation.due_at or proven_from, proven_from)

@@ -1,0 +1,136 @@
+"""The delivery loop. The ledger is its queue; one transaction records what has finished and claims what fits."""
+
+import logging
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from uuid import UUID
+
+from django.db import Error, connection
+
+from adapters.outcome import Finding, Outcome
+from ledger import reading, wakeups
+from ledger.config import config
+from ledger.delivery import claims, lookups, performing, results, timers
+from ledger.delivery.survey import survey
+from ledger.gate import Gate
+from ledger.transitions import Change, sending, transact
+
+logger = logging.getLogger(__name__)
+
+POLL = 0.1
+TIMER_INTERVAL = 0.5
+# Threads start only when none is idle. The channels' `concurrency` is the real bound, so none can starve another.
+MAX_THREADS = 10_000
+
+
+class Worker:
+    def __init__(self, gate: Gate, name: str) -> None:
+        if gate is None:
+            raise TypeError("a worker sends nothing without a gate")
+        self.gate, self.name = gate, name
+        self._pool = ThreadPoolExecutor(MAX_THREADS, "send")
+        self._wake, self._stopping = threading.Event(), False
+        self._in_flight: dict[UUID, claims.Claim] = {}
+        self._searching: Counter[str] = Counter()
+        self._outcomes: deque[tuple[claims.Claim, Outcome]] = deque()
+        self._findings: deque[tuple[lookups.Search, Finding]] = deque()
+        self._renewed = self._timed = 0.0
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._in_flight or self._searching.total())
+
+    def stop(self) -> None:
+        """Start nothing new. `run` returns once the sends in flight are recorded. Safe in a signal handler."""
+        self._stopping = True
+
+    def run(self) -> None:
+        listener = wakeups.Listener(self._wake.set)
+        listener.wanted.set()
+        patience = max((c.retry.timeout for c in config().channels.values()), default=0) + 2 * sending.GRACE
+        while not self._stopping:
+            self._turn()
+        give_up = time.monotonic() + patience
+        while self._in_flight and time.monotonic() < give_up:
+            self._turn()
+        listener.close()
+        self._pool.shutdown(wait=False)
+
+    def _turn(self) -> None:
+        self._wake.clear()
+        try:
+            if not self.step():
+                self._wake.wait(POLL)
+        except Exception as error:
+            # Results stay queued until they are committed, so nothing is lost while the database is away.
+            logger.error("The worker could not record or claim work: %s", error, exc_info=not isinstance(error, Error))
+            connection.close()
+            time.sleep(0.5)
+
+    def step(self) -> bool:
+        """Do what is due now. True if there may be more at once."""
+        now = time.monotonic()
+        if self._in_flight and now - self._renewed >= config().lease / 4:
+            transact(lambda change: timers.renew(change, list(self._in_flight.values())))
+            self._renewed = now
+        more = self._exchange()
+        if now - self._timed >= TIMER_INTERVAL and not self._stopping:
+            overdue = timers.overdue()
+            if overdue and not reading.is_outdated(reading.control()):
+                transact(lambda change: timers.run_out(change, self.gate, overdue))
+                more = True
+            self._timed = now if len(overdue) < timers.AT_ONCE else 0
+        return more
+
+    def _exchange(self) -> bool:
+        sendable, doubtful = (set(), set()) if self._stopping else survey()
+        doubtful = {name for name in doubtful if self._searching[name] < lookups.AT_ONCE}
+        outcomes, findings = list(self._outcomes.copy()), list(self._findings.copy())
+        if not (outcomes or findings or sendable or doubtful):
+            return False
+        freed = {claim.channel.name for claim, _ in outcomes}
+        routes = config().routes
+
+        def work(change: Change) -> tuple[list[claims.Claim], list[lookups.Search], bool, float]:
+            began = time.monotonic()
+            change.upstreams(freed | sendable)
+            results.record(change, self.gate, [(claim.attempt, outcome) for claim, outcome in outcomes], self.name)
+            for search, finding in findings:
+                lookups.record(change, search, finding, self.name)
+            change.flush()
+            searches = [
+                s for n in doubtful for s in lookups.claim(change, routes[n], lookups.AT_ONCE - self._searching[n])
+            ]
+            started = []
+            for name in () if self._stopping else sorted(freed | sendable):
+                change.flush()
+                started += claims.claim(change, self.gate, routes[name], self.name, self.name)
+            return started, searches, change.moved or bool(doubtful), began
+
+        started, searches, more, claimed = transact(work)
+        for _ in outcomes:
+            del self._in_flight[self._outcomes.popleft()[0].attempt.id]
+        for _ in findings:
+            self._searching[self._findings.popleft()[0].channel.name] -= 1
+        self._launch(started, searches, claimed)
+        return more
+
+    def _launch(self, started: Iterable[claims.Claim], searches: Iterable[lookups.Search], claimed: float) -> None:
+        lease = config().lease
+        if not self._in_flight:
+            self._renewed = claimed
+        for claim in started:
+            self._in_flight[claim.attempt.id] = claim
+            self._pool.submit(self._report, self._outcomes, claim, performing.send, claimed, lease)
+        for search in searches:
+            self._searching[search.channel.name] += 1
+            self._pool.submit(self._report, self._findings, search, performing.look_up)
+
+    def _report(
+        self, queue: deque, task: claims.Claim | lookups.Search, call: Callable[..., object], *args: float
+    ) -> None:
+        queue.append((task, call(task.operation, task.channel, *args)))
+        self._wake.set()

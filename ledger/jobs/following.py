@@ -1,0 +1,63 @@
+"""Jobs that react to the ledger's events, a set at a time."""
+
+import time
+from collections.abc import Callable, Collection
+from typing import TypeVar
+
+from ledger import rows
+from ledger.jobs.registry import Definition, Lane, always, define
+from ledger.models import Cursor, Event
+
+EventHandler = Callable[[list[Event]], None]
+H = TypeVar("H", bound=EventHandler)
+
+BATCH = 2000
+# PostgreSQL commits out of id order, so a missing id may still appear. No transaction lives this long.
+GAP_PATIENCE = 3600
+
+
+def follower(
+    name: str,
+    *,
+    kinds: Collection[str] | None = None,
+    pause: float = 0,
+    lane: Lane = Lane.QUICK,
+    when: Callable[[], bool] = always,
+) -> Callable[[H], H]:
+    """Declare a job that gets every event of these `kinds` at least once, roughly in order, from the very first.
+
+    It rests for `pause` seconds between sets, and does not run while `when()` is false.
+    """
+
+    def declare(handler: H) -> H:
+        define(
+            Definition(name, lambda _: _advance(name, handler, kinds, pause), lane, when, False, follows_events=True)
+        )
+        return handler
+
+    return declare
+
+
+def newest_event() -> int:
+    return rows.query("SELECT max(id) FROM ledger_event")[0][0] or 0
+
+
+def _advance(name: str, handler: EventHandler, kinds: Collection[str] | None, pause: float) -> float | None:
+    cursor, _ = Cursor.objects.get_or_create(name=name)
+    found = rows.query("SELECT id, kind FROM ledger_event WHERE id > %s ORDER BY id LIMIT %s", cursor.position, BATCH)
+    ahead = len(found)
+    if cursor.gaps:
+        found = rows.query("SELECT id, kind FROM ledger_event WHERE id IN %s", [int(id) for id in cursor.gaps]) + found
+    if wanted := [id for id, kind in found if kinds is None or kind in kinds]:
+        handler(rows.select(Event, "WHERE t.id IN %s ORDER BY t.id", wanted))
+    seen, now = {id for id, _ in found}, time.time()
+    position = max(cursor.position, *seen, 0)
+    skipped = {
+        str(id): now for id in range(max(cursor.position + 1, position - 10 * BATCH), position) if id not in seen
+    }
+    gaps = {id: at for id, at in (cursor.gaps | skipped).items() if int(id) not in seen and now - at < GAP_PATIENCE}
+    if found or gaps != cursor.gaps:
+        Cursor.objects.filter(name=name).update(position=position, gaps=gaps)
+    if ahead == BATCH:
+        return 0
+    return pause if found and pause else max(pause, 1) if gaps else None

@@ -1,0 +1,129 @@
+"""Hands due jobs to django-q2, and runs them there under a lease."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from uuid import uuid4
+
+from django.db import Error, connection
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from ledger import reading, rows
+from ledger.calls import retry
+from ledger.config import config
+from ledger.jobs.following import newest_event
+from ledger.jobs.registry import Lane, definitions
+from ledger.jobs.wishes import schedule
+from ledger.models import Job
+
+logger = logging.getLogger(__name__)
+
+QUEUED = "queued"
+MAX_QUEUED = 8  # per lane; the rest wait as rows, where wishes merge
+TICK = 0.25
+
+
+def queue_name(lane: Lane) -> str:
+    """Private to one configuration, so that an outdated cluster takes no work."""
+    return f"{lane}-{config().digest[:16]}"
+
+
+def _in(seconds: float) -> datetime:
+    return timezone.now() + timedelta(seconds=seconds)
+
+
+def schedule_starters() -> None:
+    for definition in definitions().values():
+        if definition.at_start and definition.when():
+            schedule(definition.name)
+
+
+def wake_followers() -> None:
+    newest = newest_event()
+    positions = dict(rows.query("SELECT name, position FROM ledger_cursor"))
+    behind = [d for d in definitions().values() if d.follows_events and positions.get(d.name, 0) < newest and d.when()]
+    if behind:
+        wished = {
+            name for (name,) in rows.query("SELECT name FROM ledger_job WHERE name IN %s", [d.name for d in behind])
+        }
+        for definition in behind:
+            if definition.name not in wished:
+                schedule(definition.name)
+
+
+def take_due(lane: Lane) -> list[Job]:
+    """Mark due jobs as queued. If the task is lost or its runner dies, the job falls due again after a lease."""
+    names, now = [d.name for d in definitions().values() if d.lane == lane], timezone.now()
+    due = rows.select(Job, f"WHERE t.due_at <= %s AND t.name IN %s ORDER BY t.due_at LIMIT {MAX_QUEUED}", now, names)
+    if not due:
+        return []
+    room = MAX_QUEUED - Job.objects.filter(name__in=names, runner=QUEUED, due_at__gt=now).count()
+    mark = {"runner": QUEUED, "due_at": _in(config().lease)}
+    return [job for job in due[: max(room, 0)] if Job.objects.filter(pk=job.pk, due_at=job.due_at).update(**mark)]
+
+
+def dispatch(stopped: threading.Event) -> None:
+    """The loop of the worker's dispatcher thread."""
+    from django_q.brokers import get_broker
+    from django_q.tasks import async_task
+
+    brokers = {lane: get_broker(queue_name(lane)) for lane in Lane}
+    started = False
+    while not stopped.wait(TICK):
+        try:
+            if reading.is_outdated(reading.control()):
+                continue
+            if not started:
+                schedule_starters()
+                started = True
+            wake_followers()
+            for lane, broker in brokers.items():
+                for job in take_due(lane):
+                    async_task(f"{__name__}.run", job.name, job.key, broker=broker, save=False)
+        except Exception as error:
+            logger.warning("No jobs were dispatched: %s", error, exc_info=not isinstance(error, Error))
+            connection.close()
+            stopped.wait(1)
+
+
+def run(name: str, key: str) -> None:
+    """The django-q2 task. A second copy of it finds the job taken, and does nothing."""
+    ticket, row = uuid4().hex, Job.objects.filter(name=name, key=key)
+    if not row.filter(runner=QUEUED).update(runner=ticket, due_at=_in(config().lease)):
+        return
+    mine = row.filter(runner=ticket)
+    job, failures = mine.get(), 0
+    try:
+        with _renewing(mine):
+            delay = definitions()[name].handler(key)
+    except Exception:
+        logger.exception("The job %s failed, and will run again", job)
+        failures = job.failures + 1
+        delay = min(retry.backoff(1, failures), 300)
+    unwished = mine if failures else mine.filter(wishes=job.wishes)
+    if not (
+        unwished.delete()[0] if delay is None else unwished.update(runner="", due_at=_in(delay), failures=failures)
+    ):
+        mine.update(runner="", due_at=_in(0), failures=0)
+
+
+@contextmanager
+def _renewing(mine: QuerySet[Job]) -> Iterator[None]:
+    ended, lease = threading.Event(), config().lease
+
+    def renew() -> None:
+        while not ended.wait(lease / 3):
+            try:
+                mine.update(due_at=_in(lease))
+            except Error as error:
+                logger.warning("A job's lease was not renewed: %s", error)
+            connection.close()
+
+    threading.Thread(target=renew, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()

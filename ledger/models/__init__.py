@@ -1,0 +1,26 @@
+from ledger.models.agents import Agent, AgentToken, Token
+from ledger.models.attempts import Attempt
+from ledger.models.events import Event
+from ledger.models.jobs import Cursor, Job
+from ledger.models.operations import Operation
+from ledger.models.processes import Control, Process
+from ledger.models.runs import Run, Step
+from ledger.models.upstreams import Upstream
+from ledger.models.versions import Version
+
+__all__ = [
+    "Agent",
+    "AgentToken",
+    "Attempt",
+    "Control",
+    "Cursor",
+    "Event",
+    "Job",
+    "Operation",
+    "Process",
+    "Run",
+    "Step",
+    "Token",
+    "Upstream",
+    "Version",
+]

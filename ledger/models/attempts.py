@@ -1,0 +1,42 @@
+from uuid import UUID
+
+from django.db import models
+
+from adapters.outcome import Verdict
+from ledger.models.operations import Operation, new_id
+from ledger.models.records import Record
+
+
+class Attempt(Record):
+    """Committed before the network call. Its result is written once, by whoever made the call."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    operation = models.ForeignKey(Operation, models.PROTECT, db_index=False)
+    number = models.IntegerField()
+    version = models.IntegerField()
+    route = models.TextField()
+    request_id = models.TextField()
+    holder = models.TextField()  # the worker, or the agent with a hash of its nonce
+    started_at = models.DateTimeField()
+    key_scope = models.TextField(default="")  # a keyed hash of `Dedupe.scope`; "" if it carried no key
+    key_retention = models.FloatField(default=0)
+
+    ended_at = models.DateTimeField(null=True)  # None if nobody saw it end
+    verdict = models.TextField(default="")
+    stage = models.TextField(default="")
+    detail = models.TextField(default="")
+    remote_id = models.TextField(default="")
+    reply = models.TextField(default="")
+
+    operation_id: UUID
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["operation", "number"], name="one_attempt_per_number")]
+        indexes = [models.Index(fields=["request_id"], name="attempt_request_id")]
+
+    def __str__(self) -> str:
+        return f"attempt {self.number}"
+
+    @property
+    def doubtful(self) -> bool:
+        return self.verdict in ("", Verdict.UNKNOWN)

@@ -1,0 +1,130 @@
+from functools import cached_property
+from typing import TYPE_CHECKING
+from uuid import UUID
+
+from django.db import models
+from django.db.models import F, Q
+from uuid_utils.compat import uuid7
+
+from ledger.models.agents import Agent
+from ledger.models.records import Record
+from ledger.states import FINAL, State
+
+if TYPE_CHECKING:
+    from ledger.models.attempts import Attempt
+    from ledger.models.events import Event
+    from ledger.models.versions import Version
+
+
+def new_id() -> UUID:
+    """Ordered by time, so ids sort like arrivals and indexes grow at one end."""
+    return uuid7()
+
+
+class Operation(Record):
+    """Where one proposed action stands now. Its history is in its versions, decisions, attempts and events."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+
+    # What the agent asked for
+    agent = models.ForeignKey(Agent, models.PROTECT, db_index=False, related_name="operations")
+    key = models.TextField(null=True)
+    run = models.TextField(null=True)
+    channel = models.TextField()
+    title = models.TextField(default="")
+    reason = models.TextField(default="")
+    requested_by = models.TextField(default="")
+    warnings = models.JSONField(default=list)
+    repeat_of = models.ForeignKey("self", models.PROTECT, null=True, db_index=False, related_name="repeats")
+    after = models.ForeignKey("self", models.PROTECT, null=True, db_index=False, related_name="+")
+    expires_in = models.IntegerField(null=True)
+    created_at = models.DateTimeField()
+
+    # The current version and its review
+    state = models.TextField(choices=State.choices)
+    version = models.IntegerField(default=0)
+    approved_version = models.IntegerField(null=True)
+    digest = models.TextField()
+    summary = models.TextField()  # masked, for lists
+    recipients = models.TextField()  # shortened, for lists
+    audience = models.TextField()  # the groups that may review, joined by commas; "" for any reviewer
+    edited = models.BooleanField(default=False)
+    ballot = models.IntegerField(default=0)  # only votes cast on this ballot count
+    approvals = models.JSONField(default=list)  # the voters, for display; the gate counts the decisions
+    decided_by = models.TextField(default="")
+    comment = models.TextField(default="")
+    expires_at = models.DateTimeField()
+    updated_at = models.DateTimeField()
+
+    # Delivery
+    route = models.TextField()  # the channel, or its fallback
+    request_id = models.TextField()
+    due_at = models.DateTimeField(null=True)  # by state: expiry, next attempt, end of the lease, next look-up
+    attempts = models.IntegerField(default=0)
+    attempts_before = models.IntegerField(default=0)  # those made under earlier limits
+    deadline_at = models.DateTimeField(null=True)
+    holds_slot = models.BooleanField(default=False)
+    verdict = models.TextField(default="")  # of the last attempt
+    detail = models.TextField(default="")  # the latest trouble, in plain words
+    receipt = models.JSONField(null=True)
+    trouble_since = models.DateTimeField(null=True)  # set while the channel's owner has something to settle
+
+    # Doubt
+    doubt_at = models.IntegerField(null=True)  # the count of attempts when it last became unknown; None without doubt
+    barred = models.TextField(default="")  # why no further automatic attempt may start
+    leans_on_key = models.BooleanField(default=False)  # the next attempt is safe only while the remote keeps the key
+    resend_asked = models.BooleanField(default=False)  # a resend waits for its quorum
+    lookups = models.IntegerField(default=0)
+    finding = models.TextField(default="")  # of the last look-up
+
+    # The end of its event chain
+    seq = models.IntegerField(default=0)
+    head = models.TextField(default="")
+    purged_at = models.DateTimeField(null=True)
+
+    agent_id: int
+    repeat_of_id: UUID | None
+    after_id: UUID | None
+    versions: "models.Manager[Version]"
+    attempt_set: "models.Manager[Attempt]"
+    events: "models.Manager[Event]"
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["agent", "key"], name="one_operation_per_key"),
+            models.CheckConstraint(
+                name="only_the_approved_version_leaves",
+                condition=~Q(state__in=["approved", "sending"])
+                | Q(approved_version__isnull=False, approved_version=F("version")),
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["state", "audience", "id"], name="operation_inbox"),
+            models.Index(fields=["agent", "state", "id"], name="operation_by_agent"),
+            models.Index(fields=["run", "id"], name="operation_by_run", condition=Q(run__isnull=False)),
+            models.Index(fields=["state", "route", "due_at"], name="operation_due", condition=Q(due_at__isnull=False)),
+            models.Index(fields=["route"], name="operation_slots", condition=Q(holds_slot=True)),
+            models.Index(fields=["repeat_of"], name="operation_repeats", condition=Q(repeat_of__isnull=False)),
+            models.Index(fields=["trouble_since"], name="operation_trouble", condition=Q(trouble_since__isnull=False)),
+        ]
+
+    def __str__(self) -> str:
+        return self.summary
+
+    @property
+    def final(self) -> bool:
+        return self.state in FINAL
+
+    @property
+    def in_doubt(self) -> bool:
+        return self.doubt_at is not None
+
+    @property
+    def attempts_used(self) -> int:
+        """Attempts made under the present limits."""
+        return self.attempts - self.attempts_before
+
+    @cached_property
+    def current(self) -> "Version":
+        """`ledger.reading.with_versions` loads this for many operations at once."""
+        return self.versions.get(number=self.version)

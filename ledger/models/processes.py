@@ -1,0 +1,37 @@
+from django.db import models
+
+
+class Control(models.Model):
+    """The single row of facts about the whole installation."""
+
+    id = models.IntegerField(primary_key=True, default=1)
+    config_digest = models.TextField(default="")  # of the newest process started; only that configuration acts
+    key_check = models.TextField(default="")  # shows whether a process has the key that signed the trail
+    paused = models.BooleanField(default=False)
+    restored_at = models.DateTimeField(null=True)  # set from a restore until an admin clears it
+    seq = models.IntegerField(default=0)  # the end of the system's event chain
+    head = models.TextField(default="")
+
+    def __str__(self) -> str:
+        return "control"
+
+
+class Process(models.Model):
+    class Role(models.TextChoices):
+        WEB = "web"
+        WORKER = "worker"
+
+    id = models.UUIDField(primary_key=True)
+    role = models.TextField(choices=Role.choices)
+    host = models.TextField()
+    pid = models.IntegerField()
+    version = models.TextField()
+    config_digest = models.TextField()
+    started_at = models.DateTimeField()
+    heartbeat_at = models.DateTimeField()
+
+    class Meta:
+        verbose_name_plural = "processes"
+
+    def __str__(self) -> str:
+        return f"{self.role}:{self.host}/{self.pid}"

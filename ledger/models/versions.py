@@ -1,0 +1,38 @@
+from uuid import UUID
+
+from django.db import models
+
+from adapters import exact
+from ledger.models.operations import Operation
+from ledger.models.records import Record
+
+
+class Version(Record):
+    """One frozen payload, with the destination and the terms of review that it was offered under."""
+
+    operation = models.ForeignKey(Operation, models.PROTECT, db_index=False, related_name="versions")
+    number = models.IntegerField()
+    digest = models.TextField()
+    sameness = models.TextField()  # of the payload alone
+    author = models.TextField()
+    by_agent = models.BooleanField()
+    created_at = models.DateTimeField()
+    destination = models.TextField()
+    terms = models.TextField()  # written and read by the gate
+    basis = models.TextField()
+    # The large columns come last, so that SQLite reads the others without paging through them.
+    sources = models.TextField(default="")  # a JSON list, or ""
+    payload = models.TextField()  # "" once purged
+
+    operation_id: UUID
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["operation", "number"], name="one_version_per_number")]
+        indexes = [models.Index(fields=["sameness"], name="version_sameness")]
+
+    def __str__(self) -> str:
+        return f"version {self.number}"
+
+    def stored_digest(self) -> str:
+        """The digest of the bytes as they are stored now."""
+        return exact.sha256(self.destination, self.basis, self.payload)

@@ -1,0 +1,135 @@
+"""One transaction over a set of operations. One operation is a set of one."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import Any, TypeVar
+from uuid import UUID
+
+from django.db import OperationalError, models, transaction
+
+from adapters import exact
+from ledger import reading, rows, wakeups
+from ledger.models import Control, Event, Operation, Upstream
+from ledger.states import State, may_move
+
+M = TypeVar("M", bound=models.Model)
+T = TypeVar("T")
+
+SYSTEM = "system"
+_DEADLOCK = "40P01"
+_WAITS_TO_EXPIRE = {State.PENDING, State.CHANGES_REQUESTED, State.FAILED}
+
+
+class IllegalMove(Exception):
+    pass
+
+
+class Change:
+    """Holds locked rows and buffers writes, so that a whole set costs a handful of statements.
+
+    Take locks in the order agents, upstreams, operations, runs. No network call belongs inside.
+    """
+
+    def __init__(self) -> None:
+        self.now = datetime.now(UTC)
+        self.moved = False
+        self._held: dict[type[models.Model], dict[Any, Any]] = defaultdict(dict)
+        self._new: dict[type[models.Model], list[Any]] = {Operation: []}  # parents are written first
+        self._system_events: list[Event] = []
+
+    def later(self, seconds: float) -> datetime:
+        return self.now + timedelta(seconds=seconds)
+
+    @cached_property
+    def control(self) -> Control:
+        return reading.control()
+
+    def hold(self, model: type[M], clause: str, *params: Any) -> list[M]:
+        """Lock the rows that `clause` picks. Whatever is assigned to them is written by `flush`."""
+        held = self._held[model]
+        return [held.setdefault(row.pk, row) for row in rows.select(model, clause, *params, lock=True)]
+
+    def operations(self, ids: Iterable[UUID]) -> dict[UUID, Operation]:
+        return self._by_key(Operation, "id", ids)
+
+    def upstreams(self, names: Iterable[str]) -> dict[str, Upstream]:
+        wanted = set(names)
+        if missing := wanted - self._by_key(Upstream, "name", wanted).keys():
+            Upstream.objects.bulk_create([Upstream(name=name) for name in sorted(missing)], ignore_conflicts=True)
+        return self._by_key(Upstream, "name", wanted)
+
+    def _by_key(self, model: type[M], column: str, keys: Iterable[Any]) -> dict[Any, M]:
+        wanted, held = set(keys), self._held[model]
+        if missing := wanted - held.keys():
+            self.hold(model, f"WHERE t.{column} IN %s ORDER BY t.{column}", list(missing))
+        return {key: held[key] for key in wanted if key in held}
+
+    def add(self, row: models.Model) -> None:
+        self._new.setdefault(type(row), []).append(row)
+        if isinstance(row, Operation):
+            self._held[Operation][row.id] = row
+
+    def move(self, operation: Operation, target: State, kind: str, actor: str, **facts: Any) -> None:
+        """Change the state and record why. The caller sets `due_at` afterwards if the new state has a timer."""
+        if not may_move(operation.state, target):
+            raise IllegalMove(f"{operation.state} cannot become {target}")
+        operation.state, operation.updated_at = target.value, self.now
+        operation.due_at = operation.expires_at if target in _WAITS_TO_EXPIRE else None
+        operation.trouble_since = self.now if target in (State.FAILED, State.UNKNOWN) else None
+        operation.holds_slot = operation.resend_asked = False
+        self.moved = True
+        self.note(operation, kind, actor, **facts)
+
+    def note(self, operation: Operation, kind: str, actor: str, **facts: Any) -> None:
+        """Add an event to the operation's chain. `facts` must not hold content, which a purge could not remove."""
+        self._link(operation, self._event(operation.id, operation.state, operation.version, kind, actor, facts))
+
+    def note_system(self, kind: str, actor: str, **facts: Any) -> None:
+        """Add an event that concerns no single operation: a pause, a new token, a refused click."""
+        self._system_events.append(self._event(None, "", 0, kind, actor, facts))
+
+    def _event(
+        self, subject: UUID | None, state: str, version: int, kind: str, actor: str, facts: dict[str, Any]
+    ) -> Event:
+        data = exact.canonical(facts)
+        return Event(operation_id=subject, kind=kind, state=state, version=version, actor=actor, at=self.now, data=data)
+
+    def _link(self, chain: Operation | Control, event: Event) -> None:
+        chain.seq = event.seq = chain.seq + 1
+        chain.head = event.hash = event.chained_to(chain.head)
+        self.add(event)
+
+    def flush(self) -> None:
+        """Write what is buffered, so that later queries of this transaction see it."""
+        for new in self._new.values():
+            if new:
+                rows.insert(new)
+                new.clear()
+        for held in self._held.values():
+            if held:
+                rows.update(list(held.values()), guard="seq")
+
+    def finish(self) -> None:
+        if self._system_events:
+            [control] = self.hold(Control, "")  # taken last and held briefly, since all processes share it
+            for event in self._system_events:
+                self._link(control, event)
+        self.flush()
+        if self.moved:
+            wakeups.announce()
+
+
+def transact(work: Callable[[Change], T], *, tries: int = 3) -> T:
+    """Run `work` in one transaction. It runs again if PostgreSQL chose it as the victim of a deadlock."""
+    try:
+        with transaction.atomic():
+            change = Change()
+            result = work(change)
+            change.finish()
+            return result
+    except OperationalError as error:
+        if tries == 1 or getattr(error.__cause__, "sqlstate", None) != _DEADLOCK:
+            raise
+    return transact(work, tries=tries - 1)

@@ -1,0 +1,125 @@
+"""From submission to a decision."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from adapters import exact
+from ledger.models import Operation, Version
+from ledger.models.operations import new_id
+from ledger.states import CHANGEABLE, State
+from ledger.transitions import doubt
+from ledger.transitions.change import SYSTEM, Change, IllegalMove
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A validated payload and how it is to be reviewed, ready to become a version."""
+
+    payload: str
+    sameness: str
+    basis: str
+    destination: str
+    summary: str
+    recipients: str
+    terms: str
+    audience: str
+    lifetime: float
+
+
+def submit(change: Change, operation: Operation, draft: Draft, actor: str, sources: str = "") -> None:
+    operation.state, operation.created_at, operation.updated_at = State.PENDING.value, change.now, change.now
+    change.add(operation)
+    _add_version(change, operation, draft, actor, by_agent=True, sources=sources)
+    operation.due_at = operation.expires_at
+    change.note(operation, "operation.submitted", actor, channel=operation.channel, **_seal(operation))
+
+
+def reopen(
+    change: Change,
+    operation: Operation,
+    draft: Draft,
+    kind: str,
+    actor: str,
+    *,
+    by_agent: bool = False,
+    sources: str | None = None,
+) -> None:
+    """Start a new version with no votes. `kind` says why: revised, edited, revoked, reopened."""
+    if operation.in_doubt:
+        raise IllegalMove("an operation in doubt gets no new version")
+    kept = operation.current.sources if sources is None else sources
+    _add_version(change, operation, draft, actor, by_agent=by_agent, sources=kept)
+    change.move(operation, State.PENDING, f"operation.{kind}", actor, **_seal(operation))
+
+
+def _add_version(
+    change: Change, operation: Operation, draft: Draft, actor: str, *, by_agent: bool, sources: str
+) -> None:
+    version = Version(
+        operation_id=operation.id,
+        number=operation.version + 1,
+        sameness=draft.sameness,
+        author=actor,
+        by_agent=by_agent,
+        created_at=change.now,
+        destination=draft.destination,
+        terms=draft.terms,
+        basis=draft.basis,
+        sources=sources,
+        payload=draft.payload,
+    )
+    operation.digest = version.digest = version.stored_digest()
+    change.add(version)
+    operation.current, operation.version, operation.approved_version = version, version.number, None
+    operation.summary, operation.recipients, operation.audience = draft.summary, draft.recipients, draft.audience
+    lifetime = min(draft.lifetime, operation.expires_in or draft.lifetime)
+    operation.expires_at = operation.created_at + timedelta(seconds=lifetime)
+    operation.route, operation.request_id = operation.channel, str(new_id())
+    operation.decided_by = operation.comment = operation.verdict = operation.detail = ""
+    new_ballot(operation)
+    doubt.grant_fresh_limits(operation)
+
+
+def _seal(operation: Operation) -> dict[str, str]:
+    version = operation.current
+    return {"digest": version.digest, "terms": exact.sha256(version.terms)}
+
+
+def new_ballot(operation: Operation) -> None:
+    """Void the votes cast so far."""
+    operation.ballot, operation.approvals = operation.ballot + 1, []
+
+
+def approve(change: Change, operation: Operation, actor: str, **facts: object) -> None:
+    operation.approved_version = operation.version
+    change.move(operation, State.APPROVED, "operation.approved", actor, **facts)
+    operation.due_at = change.now
+
+
+def turn_down(change: Change, operation: Operation, target: State, actor: str, comment: str, **facts: object) -> None:
+    """Reject it, or send it back for changes."""
+    operation.decided_by, operation.comment = actor, comment
+    change.move(operation, target, f"operation.{target}", actor, **facts)
+
+
+def withdraw(change: Change, operation: Operation, actor: str) -> bool:
+    """Cancel it. If that comes too late, say so and still keep it from being tried again."""
+    if operation.state in CHANGEABLE and not operation.in_doubt:
+        operation.decided_by = actor
+        change.move(operation, State.CANCELLED, "operation.cancelled", actor)
+        return True
+    doubt.bar(change, operation, "It was cancelled after an attempt had started.", actor)
+    return False
+
+
+def expire(change: Change, operation: Operation) -> None:
+    if operation.in_doubt:
+        doubt.bar(change, operation, "Its time ran out.", SYSTEM)
+    else:
+        change.move(operation, State.EXPIRED, "operation.expired", SYSTEM)
+
+
+def expire_if_overdue(change: Change, operation: Operation) -> bool:
+    if overdue := operation.state in CHANGEABLE and operation.expires_at <= change.now:
+        expire(change, operation)
+    return overdue
