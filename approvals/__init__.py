@@ -1,0 +1,1 @@
+"""People, policies and decisions. Every interface goes through `approvals.actions`."""

@@ -1,0 +1,29 @@
+"""Everything that an agent or a person can do. No interface calls the ledger's transitions itself.
+
+An action takes a `Caller` and fields as they came from outside. It returns the operation or raises a
+`Refusal`. Its `_many` form takes a list and returns one answer for each item.
+"""
+
+from approvals.actions.answers import Answer, Done, Refusal
+from approvals.actions.decide import decide, decide_many
+from approvals.actions.find import find
+from approvals.actions.resolve import dismiss, look_up_again, resolve, resolve_many
+from approvals.actions.revise import cancel, revise
+from approvals.actions.submit import submit, submit_many
+
+__all__ = [
+    "Answer",
+    "Done",
+    "Refusal",
+    "cancel",
+    "decide",
+    "decide_many",
+    "dismiss",
+    "find",
+    "look_up_again",
+    "resolve",
+    "resolve_many",
+    "revise",
+    "submit",
+    "submit_many",
+]

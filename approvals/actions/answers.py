@@ -1,0 +1,117 @@
+"""How an action answers, and the path that a set of them takes into one transaction."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from adapters import intake
+from approvals.messages import name_of
+from ledger import reading
+from ledger.models import Operation
+from ledger.states import State
+from ledger.transitions import Change
+
+Item = TypeVar("Item")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Done:
+    operation: Operation
+    created: bool = False
+
+
+class Refusal(Exception):
+    """`status` is the HTTP status that it amounts to; `message` is for a person or a model."""
+
+    def __init__(
+        self,
+        status: int,
+        code: str,
+        message: str,
+        operation: Operation | None = None,
+        *,
+        faults: Sequence[intake.Fault] = (),
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.status, self.code, self.message = status, code, message
+        self.operation, self.faults, self.retry_after = operation, faults, retry_after
+
+
+Answer = Done | Refusal
+
+
+def invalid(faults: Sequence[intake.Fault]) -> Refusal:
+    listed = "; ".join(map(str, faults[:10])) + ("; and more" if len(faults) > 10 else "")
+    return Refusal(422, "invalid", f"Nothing was stored. {listed}", faults=faults)
+
+
+def forbidden(message: str) -> Refusal:
+    return Refusal(403, "forbidden", message)
+
+
+def not_found() -> Refusal:
+    return Refusal(404, "not_found", "There is no such operation, or it is not yours to see.")
+
+
+def outdated() -> Refusal:
+    message = "This server runs an outdated sendoff.toml, so it decides nothing. It has to be restarted."
+    return Refusal(503, "outdated", message, retry_after=5)
+
+
+def stale(operation: Operation, seen: int) -> Refusal:
+    message = (
+        f"Nothing changed: you saw version {seen}, but it is now at version {operation.version}. Look at that one."
+    )
+    return Refusal(409, "stale", message, operation)
+
+
+def too_late(operation: Operation) -> Refusal:
+    approvers, decider = ", ".join(operation.approvals), name_of(operation.decided_by)
+    reasons: dict[str, str] = {
+        State.PENDING: "it has not been approved",
+        State.CHANGES_REQUESTED: f"{decider} has asked for changes",
+        State.APPROVED: f"it has already been approved by {approvers}",
+        State.SENDING: f"it was approved by {approvers} and is being sent",
+        State.SENT: f"it was approved by {approvers} and has been sent" if approvers else "it has been sent",
+        State.FAILED: "it was approved, and its delivery failed",
+        State.UNKNOWN: "it may already have been delivered, and waits for an admin",
+        State.REJECTED: f"it was rejected by {decider}",
+        State.CANCELLED: f"it was cancelled by {decider}",
+        State.EXPIRED: "it has expired",
+        State.ABANDONED: "an admin has closed it",
+    }
+    doubt = (
+        ", and an earlier attempt may have arrived" if operation.in_doubt and operation.state == State.APPROVED else ""
+    )
+    barred = " It will not be tried again automatically." if operation.barred and not operation.final else ""
+    return Refusal(409, "too_late", f"That cannot be done now: {reasons[operation.state]}{doubt}.{barred}", operation)
+
+
+def require_current_config(change: Change) -> None:
+    if reading.is_outdated(change.control):
+        raise outdated()
+
+
+def answer_of(action: Callable[..., T], *arguments: Any) -> T | Refusal:
+    """A refusal is an answer, not a reason to roll back: what was recorded on the way to it stays."""
+    try:
+        return action(*arguments)
+    except intake.Invalid as error:
+        return invalid(error.faults)
+    except Refusal as refusal:
+        return refusal.with_traceback(None)
+
+
+def in_order(prepared: Iterable[Item | Refusal], commit: Callable[[list[Item]], list[Answer]]) -> list[Answer]:
+    """Commit the items that passed their checks, and answer for all in the order given."""
+    items = list(prepared)
+    answers = iter(commit([item for item in items if not isinstance(item, Refusal)]))
+    return [item if isinstance(item, Refusal) else next(answers) for item in items]
+
+
+def done(answer: T | Refusal) -> T:
+    if isinstance(answer, Refusal):
+        raise answer
+    return answer

@@ -1,0 +1,116 @@
+"""The fields that each action takes. They are the schemas of the REST API and of the MCP tools."""
+
+from email.utils import parseaddr
+from typing import Annotated, Any, Literal, TypeVar
+from uuid import UUID
+
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, WithJsonSchema
+
+from adapters import intake
+from adapters.base import TEN_YEARS, Adapter, Payload
+from adapters.intake import Loose, Whole
+
+B = TypeVar("B", bound=Loose)
+T = TypeVar("T")
+
+# Models often fill an optional field with "" instead of leaving it out.
+Blankable = Annotated[T | None, BeforeValidator(lambda value: None if value == "" else value)]
+Label = Annotated[str, StringConstraints(min_length=1, max_length=255)]
+Comment = Annotated[str, StringConstraints(strip_whitespace=True, max_length=10_000)]
+Count = Annotated[Whole, Field(ge=0, le=2**31 - 1)]
+VersionNumber = Annotated[Whole, Field(ge=1, le=2**31 - 1, description="The version that you saw")]
+# Checked against the channel's own schema, once the channel is known.
+RawPayload = Annotated[Any, WithJsonSchema({"type": "object"})]
+
+
+def _address(text: str) -> str:
+    return (parseaddr(text)[1] if "<" in text else text).strip().lower()
+
+
+class Source(Loose):
+    name: str = Field(max_length=500, description="Where it came from: a URL, a file, a query")
+    text: str
+
+
+class Submission(Loose):
+    channel: str = Field(max_length=255, description="Which channel delivers it")
+    payload: RawPayload = Field(description="What to deliver, in the channel's schema")
+    key: Blankable[Label] = Field(None, description="Your own id for this action. Repeating it is safe")
+    run: Blankable[Label] = Field(None, description="Groups the operations of one piece of work")
+    title: str = Field("", max_length=500, description="One line for the reviewer")
+    reason: str = Field("", max_length=10_000, description="Why you propose this")
+    warnings: list[Annotated[str, Field(max_length=2000)]] = Field(
+        [], max_length=50, description="What may be wrong with it"
+    )
+    sources: list[Source] = Field([], max_length=100, description="The material that it rests on")
+    requested_by: Annotated[str, Field(max_length=320), AfterValidator(_address)] = Field(
+        "", description="The mail address of the person who asked you for this"
+    )
+    expires_in: Blankable[Annotated[Whole, Field(ge=1, le=TEN_YEARS)]] = Field(
+        None, description="Seconds after which it must not be sent any more"
+    )
+    repeat_of: Blankable[UUID] = Field(None, description="The identical operation that this deliberately repeats")
+    after: Blankable[UUID] = Field(None, description="An operation of yours that must be sent first")
+
+
+class Revision(Loose):
+    version: VersionNumber
+    payload: RawPayload = Field(description="The whole new payload")
+    sources: list[Source] | None = Field(None, max_length=100, description="Replaces the earlier sources")
+
+
+class Ruling(Loose):
+    version: VersionNumber
+    decision: Literal["approve", "reject", "request_changes", "revoke", "edit"]
+    comment: Comment = ""
+    payload: RawPayload = Field(
+        None, description="With `approve`, your edit, approved at once. With `edit`, only saved"
+    )
+
+
+class Resolution(Loose):
+    resolution: Literal["delivered", "not_delivered", "resend", "abandon"]
+    note: Comment = Field(min_length=1, description="What you checked")
+    attempts: Count = Field(description="The count of attempts that you saw")
+
+
+class RulingItem(Ruling):
+    id: UUID
+
+
+class ResolutionItem(Resolution):
+    id: UUID
+
+
+class Reading:
+    """Reads a body and the payload inside it, so that the faults of both are reported at once."""
+
+    def __init__(self, body: Any) -> None:
+        self.faults: list[intake.Fault] = []
+        try:
+            self.raw = intake.embedded(body)
+        except ValueError as error:
+            raise intake.Invalid([intake.fault((), f"The body {error}")]) from None
+        if not isinstance(self.raw, dict):
+            raise intake.Invalid([intake.fault((), "The body must be a JSON object")])
+
+    def envelope(self, model: type[B]) -> B | None:
+        hollow = self.raw
+        if isinstance(self.raw.get("payload"), dict):
+            hollow = intake.replaced(self.raw, "payload", {})  # it is read once, by `payload`
+        return self._collect(lambda: intake.parse(model, hollow))
+
+    def payload(self, adapter: Adapter[Any, Any], value: Any) -> Payload | None:
+        return self._collect(lambda: adapter.accept(value))
+
+    def _collect(self, read: Any) -> Any:
+        try:
+            return read()
+        except intake.Invalid as error:
+            self.faults += [found for found in error.faults if found not in self.faults]
+            return None
+
+    def sound(self, value: T | None) -> T:
+        if self.faults or value is None:
+            raise intake.Invalid(self.faults)
+        return value

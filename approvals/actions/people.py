@@ -1,0 +1,127 @@
+"""Accounts. `actor` has been authorised by the interface: an admin's page, or the command line."""
+
+from typing import Annotated, Any, Literal
+
+from django.contrib.auth.password_validation import validate_password
+from django.contrib.sessions.models import Session
+from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
+from django.db import transaction
+from django.utils import timezone
+from pydantic import AfterValidator, Field, StringConstraints
+
+from adapters import intake
+from approvals.actions.access import revoke_token
+from approvals.actions.answers import Refusal, answer_of, done, invalid
+from approvals.actions.controls import note
+from approvals.actions.sitting import record
+from approvals.config import config
+from approvals.gate import VOTES_GONE, gate
+from approvals.models import Decision, Person, PersonalToken
+from approvals.policies import quorum
+from ledger import reading
+from ledger.config import GroupName
+from ledger.states import OPEN, State
+from ledger.transitions import Change, transact
+
+
+def _email(text: str) -> str:
+    try:
+        validate_email(text)
+    except ValidationError:
+        raise ValueError("is not a mail address") from None
+    return text
+
+
+class _Profile(intake.Loose):
+    name: Annotated[str, StringConstraints(strip_whitespace=True, max_length=150)] = ""
+    role: Literal["reviewer", "admin"] = "reviewer"
+    groups: Annotated[list[GroupName], AfterValidator(lambda names: sorted(set(names)))] = Field([], max_length=100)
+    slack_id: Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^\s*[A-Z0-9]{0,32}\s*$")] = ""
+    is_active: bool = True
+
+
+class _NewPerson(_Profile):
+    email: Annotated[
+        str, StringConstraints(strip_whitespace=True, to_lower=True, max_length=254), AfterValidator(_email)
+    ]
+
+
+@transaction.atomic
+def add_person(actor: str, email: str, password: str | None = None, **profile: Any) -> Person:
+    """`profile` may give `name`, `role`, `groups` and `slack_id`. Without a password, they need an invitation."""
+    fields = done(answer_of(intake.parse, _NewPerson, {"email": email} | profile))
+    if Person.objects.filter(email=fields.email).exists():
+        raise Refusal(409, "exists", f"{fields.email} already has an account.")
+    person = Person(**fields.model_dump())
+    _link_slack(person)
+    set_password(person, password)
+    person.save()
+    note(actor, "person.added", person=person.email, **fields.model_dump(include={"role", "groups", "slack_id"}))
+    return person
+
+
+def set_password(person: Person, password: str | None) -> None:
+    try:
+        if password is not None:
+            validate_password(password, person)
+    except ValidationError as error:
+        raise invalid([intake.fault(("password",), message) for message in error.messages]) from None
+    person.set_password(password)
+
+
+def change_person(actor: str, person: Person, **profile: Any) -> Person:
+    """Change `name`, `role`, `groups`, `slack_id` or `is_active`. Votes that they may no longer cast are withdrawn."""
+    wanted = done(answer_of(intake.parse, _Profile, profile)).model_dump(exclude_unset=True)
+    with transaction.atomic():
+        admins = list(Person.objects.select_for_update(no_key=True).filter(role="admin", is_active=True).order_by("id"))
+        person = Person.objects.select_for_update(no_key=True).get(pk=person.pk)
+        changes = {name: value for name, value in wanted.items() if getattr(person, name) != value}
+        if not changes:
+            return person
+        for name, value in changes.items():
+            setattr(person, name, value)
+        if admins == [person] and not person.is_admin:
+            raise Refusal(409, "last_admin", f"{person} is the only admin. Make someone else an admin first.")
+        if "slack_id" in changes:
+            _link_slack(person)
+        person.save()
+        if not person.is_active:
+            _sign_out(actor, person)
+        transact(lambda change: _withdraw_votes(change, actor, person, changes), tries=1)
+    return person
+
+
+def _link_slack(person: Person) -> None:
+    slack = config().slack
+    person.slack_team = slack.team_id if slack and person.slack_id else ""
+    others = Person.objects.filter(slack_id=person.slack_id, slack_team__in=["", person.slack_team]).exclude(
+        pk=person.pk
+    )
+    if person.slack_id and (other := others.first()):
+        raise Refusal(409, "exists", f"The Slack user {person.slack_id} is already linked to {other}.")
+
+
+def _sign_out(actor: str, person: Person) -> None:
+    """For good: reactivating the account brings back neither sessions nor tokens."""
+    for token in PersonalToken.objects.filter(person=person, revoked_at=None):
+        revoke_token(actor, token)
+    for session in Session.objects.filter(expire_date__gt=timezone.now()).iterator():
+        if session.get_decoded().get("_auth_user_id") == str(person.pk):
+            session.delete()
+
+
+def _withdraw_votes(change: Change, actor: str, person: Person, changes: dict[str, Any]) -> None:
+    change.note_system("person.changed", actor, person=person.email, **changes)
+    voted = Decision.objects.filter(operation__state__in=OPEN, person=person, kind=Decision.Kind.APPROVE)
+    unsent = [op for op in change.operations(voted.values_list("operation_id", flat=True)).values() if not op.final]
+    cast = quorum.votes(reading.with_versions(unsent))
+    for operation in unsent:
+        theirs = [vote for vote in cast[operation.id] if vote.person.pk == person.pk]
+        if not theirs or quorum.is_eligible(person, operation.current, theirs[0].at):
+            continue
+        facts = record(change, person, "system", operation, Decision.Kind.WITHDRAW)
+        change.note(operation, "vote.withdrawn", actor, voter=person.email, **facts)
+        operation.approvals = [email for email in operation.approvals if email != person.email]
+        if operation.state == State.APPROVED and not quorum.is_met(operation.current, cast[operation.id]):
+            gate.reopen(change, operation, VOTES_GONE)

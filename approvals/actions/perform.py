@@ -1,0 +1,112 @@
+"""On an `agent` channel the agent is the worker: it claims the approved version, performs it, and reports."""
+
+from typing import Any, Literal
+from uuid import UUID
+
+from pydantic import Field
+
+from adapters import exact, intake
+from adapters.outcome import Outcome, Report, Verdict
+from approvals.actions.answers import Refusal, answer_of, done, require_current_config, stale, too_late
+from approvals.actions.bodies import VersionNumber
+from approvals.actions.find import agent_of, find
+from approvals.actions.revise import channel_of
+from approvals.callers import Caller
+from approvals.gate import gate
+from ledger.config import Channel
+from ledger.delivery import claims, results
+from ledger.models import Attempt, Operation
+from ledger.states import State
+from ledger.transitions import Change, sending, transact
+
+_VERDICTS = {"done": Verdict.DONE, "retry": Verdict.UNREACHABLE, "failed": Verdict.INVALID, "unknown": Verdict.UNKNOWN}
+
+
+class Heartbeat(intake.Loose):
+    nonce: str = Field(
+        min_length=8, max_length=255, description="Random, new for each attempt, and kept for its retries"
+    )
+
+
+class ClaimRequest(Heartbeat):
+    version: VersionNumber
+
+
+class OutcomeReport(Heartbeat):
+    outcome: Literal["done", "retry", "failed", "unknown"] = Field(
+        description="`retry` and `failed` promise that nothing took effect"
+    )
+    result: Any = Field(None, description="With `done`: any JSON, returned in `receipt.result` from then on")
+    detail: str = Field("", max_length=10_000)
+
+
+def _read(caller: Caller, id: UUID | str, model: type[Heartbeat], body: Any) -> tuple[Operation, Channel, Any, str]:
+    agent_of(caller)
+    operation = find(caller, id)
+    if not (channel := channel_of(operation)).adapter.performed_by_agent:
+        raise Refusal(409, "not_yours_to_perform", "Sendoff delivers on this channel itself.", operation)
+    fields = done(answer_of(intake.parse, model, body))
+    return operation, channel, fields, f"{caller.actor}#{exact.sha256(fields.nonce)}"
+
+
+def _attempt_of(operation: Operation, holder: str) -> Attempt | None:
+    return Attempt.objects.filter(operation=operation, holder=holder).first()
+
+
+def _renew(change: Change, operation: Operation, attempt: Attempt | None, channel: Channel) -> Operation:
+    if attempt is None or not sending.is_in_flight(operation, attempt):
+        raise Refusal(409, "claim_lost", f"This nonce holds no claim: the operation is {operation.state}.", operation)
+    operation.due_at = sending.lease_end(change, attempt, channel)
+    return operation
+
+
+def claim(caller: Caller, id: UUID | str, body: Any) -> Operation:
+    """Exactly one nonce wins. Asking again with it is safe, so a lost reply loses nothing."""
+    seen, channel, fields, holder = _read(caller, id, ClaimRequest, body)
+
+    def apply(change: Change) -> Operation:
+        change.upstreams([channel.name])
+        operation = change.operations([seen.id])[seen.id]
+        if attempt := _attempt_of(operation, holder):
+            return _renew(change, operation, attempt, channel)
+        require_current_config(change)
+        if operation.version != fields.version:
+            raise stale(operation, fields.version)
+        if operation.state == State.APPROVED and claims.claim(
+            change, gate, channel, holder, caller.actor, operation.id
+        ):
+            return operation
+        if operation.state == State.APPROVED:
+            raise Refusal(409, "not_yet", "It is approved, but may not start yet. Ask again.", operation, retry_after=1)
+        raise too_late(operation)
+
+    return done(transact(lambda change: answer_of(apply, change)))
+
+
+def keep_claim(caller: Caller, id: UUID | str, body: Any) -> Operation:
+    seen, channel, _, holder = _read(caller, id, Heartbeat, body)
+
+    def apply(change: Change) -> Operation:
+        operation = change.operations([seen.id])[seen.id]
+        return _renew(change, operation, _attempt_of(operation, holder), channel)
+
+    return done(transact(lambda change: answer_of(apply, change)))
+
+
+def report_outcome(caller: Caller, id: UUID | str, body: Any) -> Operation:
+    """Safe to repeat, and accepted late: only the first report of an attempt counts."""
+    seen, _, fields, holder = _read(caller, id, OutcomeReport, body)
+    if (attempt := _attempt_of(seen, holder)) is None:
+        raise Refusal(409, "claim_lost", "This nonce never held a claim.", seen)
+    outcome = Outcome(_VERDICTS[fields.outcome], fields.detail, "performed by the agent", value=fields.result)
+
+    def apply(change: Change) -> Operation:
+        results.record(change, gate, [(attempt, outcome)], caller.actor)
+        return change.operations([seen.id])[seen.id]
+
+    return transact(apply)
+
+
+def take_report(channel: str, request_id: str, report: Report) -> bool:
+    """Record a provider's signed word on a send. False if there was no such send."""
+    return transact(lambda change: results.record_report(change, gate, channel, request_id, report))

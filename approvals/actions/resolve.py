@@ -1,0 +1,195 @@
+"""An admin settles a send that is unknown or has failed."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from approvals import permissions
+from approvals.actions.answers import (
+    Answer,
+    Done,
+    Refusal,
+    answer_of,
+    done,
+    forbidden,
+    in_order,
+    require_current_config,
+    too_late,
+)
+from approvals.actions.bodies import Reading, Resolution, ResolutionItem, Ruling
+from approvals.actions.find import operation_id
+from approvals.actions.sitting import Sitting, record
+from approvals.callers import Caller
+from approvals.gate import VOTES_GONE, gate
+from approvals.models import Decision, Person
+from approvals.policies.terms import terms_of
+from ledger import reading
+from ledger.delivery.lookups import can_look_up
+from ledger.models import Operation
+from ledger.states import State
+from ledger.transitions import Change, doubt, review, transact
+
+ADMINS_ONLY = "Only an admin settles a send."
+RESEND_NEEDS_QUORUM = "A resend was asked for and waits for approval."
+
+
+@dataclass(frozen=True)
+class _Order:
+    caller: Caller
+    id: UUID
+    fields: Resolution
+
+
+def resolve(caller: Caller, id: UUID | str, body: Any) -> Operation:
+    """`body` has the fields of `bodies.Resolution`. After `resend`, `resend_asked` says that it waits for a quorum."""
+    return done(in_order([answer_of(_prepare, caller, body, operation_id(id))], _commit)[0]).operation
+
+
+def resolve_many(caller: Caller, bodies: Sequence[Any]) -> list[Answer]:
+    """Each body also has the operation's `id`."""
+    return in_order((answer_of(_prepare, caller, body) for body in bodies), _commit)
+
+
+def _prepare(caller: Caller, raw: Any, id: UUID | None = None) -> _Order:
+    body = Reading(raw)
+    fields = body.sound(body.envelope(Resolution if id else ResolutionItem))
+    return _Order(caller, id or fields.id, fields)  # type: ignore[attr-defined]
+
+
+def _commit(orders: list[_Order]) -> list[Answer]:
+    def apply_all(change: Change) -> list[Answer]:
+        sitting = Sitting(change, ((order.caller, order.id) for order in orders))
+        return [answer_of(_apply, sitting, order) for order in orders]
+
+    return transact(apply_all) if orders else []
+
+
+def _seat_admin(sitting: Sitting, asking: Caller, id: UUID, attempted: str) -> tuple[Caller, Person, Operation]:
+    caller, person, operation = sitting.seat(asking, id, attempted)
+    if not permissions.may_resolve(caller, operation):
+        raise sitting.refuse(caller, operation, attempted, ADMINS_ONLY)
+    require_current_config(sitting.change)
+    return caller, person, operation
+
+
+def _apply(sitting: Sitting, order: _Order) -> Done:
+    change, said, note = sitting.change, order.fields.resolution, order.fields.note
+    caller, person, operation = _seat_admin(sitting, order.caller, order.id, said)
+    review.expire_if_overdue(change, operation)
+    if operation.state != State.UNKNOWN and (operation.state, said) != (State.FAILED, "resend"):
+        raise too_late(operation)
+    if operation.attempts != order.fields.attempts:
+        message = f"Nothing changed: you saw {order.fields.attempts} attempts, but there are now {operation.attempts}."
+        raise Refusal(409, "stale", message, operation)
+    if said == "resend":
+        _resend(sitting, caller, person, operation, note)
+        return Done(operation)
+    facts = record(change, person, caller.via, operation, said, note)
+    operation.decided_by = caller.actor
+    if said == "delivered":
+        doubt.confirm(change, operation, {}, caller.actor, shown_by="admin", **facts)
+    elif said == "not_delivered":
+        doubt.rule_out(change, operation, caller.actor, **facts)
+    else:
+        doubt.abandon(change, operation, caller.actor, **facts)
+    return Done(operation)
+
+
+def _resend(sitting: Sitting, caller: Caller, person: Person, operation: Operation, note: str) -> None:
+    change = sitting.change
+    _require_resendable(change, operation)
+    if not operation.in_doubt and (
+        why := gate.what_changed(operation) or (not sitting.is_met(operation) and VOTES_GONE)
+    ):
+        gate.reopen(change, operation, why)
+        raise Refusal(409, "stale", f"It was not resent. {why}", operation)
+    facts = record(change, person, caller.via, operation, Decision.Kind.RESEND, note)
+    if operation.in_doubt and not operation.resend_asked and terms_of(operation.current).quorum > 1:
+        review.new_ballot(operation)  # it may duplicate, so it takes the quorum again
+    if not sitting.is_met(operation):
+        operation.resend_asked, operation.barred = True, operation.barred or RESEND_NEEDS_QUORUM
+        change.note(operation, "resend.requested", caller.actor, **facts)
+        if not permissions.may_approve(caller, operation, change.now) or sitting.has_voted(person, operation):
+            return
+        _second_resend(sitting, caller, person, operation, "")
+    else:
+        doubt.resend(change, operation, caller.actor, **facts)
+
+
+def _require_resendable(change: Change, operation: Operation) -> None:
+    reason = ""
+    if operation.expires_at <= change.now:
+        reason = "Its approval has expired. Settle it another way; the agent can then submit it anew."
+    elif operation.in_doubt and gate.what_changed(operation):
+        reason = "Its channel or policy has changed since the approval. Say `not_delivered` first, if that is so."
+    elif operation.state == State.FAILED and (repeat := _repeat_of(operation)):
+        reason = f"The later operation {repeat.id} repeats it."
+    if reason:
+        raise Refusal(409, "not_resendable", f"It was not resent. {reason}", operation)
+
+
+def _repeat_of(operation: Operation) -> Operation | None:
+    """A later operation that names it, or that has its content and may still be sent or has been."""
+    same = Operation.objects.filter(versions__sameness=operation.current.sameness).defer("reason")
+    alive = (other for other in same if other.state not in (State.CANCELLED, State.EXPIRED, State.REJECTED))
+    later = (
+        o for o in alive if o.id > operation.id and (o.agent_id, o.channel) == (operation.agent_id, operation.channel)
+    )
+    return Operation.objects.filter(repeat_of=operation).first() or next(later, None)
+
+
+def vote_on_resend(sitting: Sitting, caller: Caller, person: Person, operation: Operation, ruling: Ruling) -> None:
+    """An ordinary decision on an unknown send whose resend waits for its quorum."""
+    change = sitting.change
+    if ruling.decision != "approve":
+        facts = record(change, person, caller.via, operation, ruling.decision, ruling.comment)
+        change.note(operation, "resend.declined", caller.actor, **facts)
+        operation.resend_asked, operation.barred = False, f"{person.email} declined to resend it."
+        review.new_ballot(operation)
+    elif not sitting.has_voted(person, operation):
+        _require_resendable(change, operation)
+        _second_resend(sitting, caller, person, operation, ruling.comment)
+
+
+def _second_resend(sitting: Sitting, caller: Caller, person: Person, operation: Operation, comment: str) -> None:
+    facts = sitting.vote(person, caller.via, operation, comment)
+    if sitting.is_met(operation):
+        doubt.resend(sitting.change, operation, caller.actor, **facts)
+    else:
+        sitting.change.note(operation, "operation.voted", caller.actor, **facts)
+
+
+def dismiss(caller: Caller, id: UUID | str, note: str = "") -> Operation:
+    """Stop the reminders about a failure: cancel a failed operation, or acknowledge trouble with a final one."""
+    wanted = operation_id(id)
+
+    def apply(change: Change) -> Operation:
+        admin, person, operation = _seat_admin(Sitting(change, [(caller, wanted)]), caller, wanted, "dismiss")
+        if operation.trouble_since is None or operation.state == State.UNKNOWN:
+            raise too_late(operation)
+        facts = record(change, person, admin.via, operation, Decision.Kind.DISMISS, note)
+        change.note(operation, "trouble.dismissed", admin.actor, **facts)
+        operation.trouble_since = None
+        if operation.state == State.FAILED:
+            review.withdraw(change, operation, admin.actor)
+        return operation
+
+    return done(transact(lambda change: answer_of(apply, change)))
+
+
+def look_up_again(caller: Caller, ids: Iterable[UUID | str]) -> int:
+    """Have the worker ask the remote again now. Returns how many of them it can look up."""
+    if not caller.is_admin:
+        raise forbidden(ADMINS_ONLY)
+    wanted = [operation_id(id) for id in ids]
+
+    def apply(change: Change) -> int:
+        unknown = [op for op in change.operations(wanted).values() if op.state == State.UNKNOWN]
+        asked = [op for op in reading.with_versions(unknown) if permissions.may_resolve(caller, op) and can_look_up(op)]
+        for operation in asked:
+            operation.due_at, operation.lookups = change.now, 0
+            change.note(operation, "lookup.requested", caller.actor)
+        return len(asked)
+
+    return transact(apply)

@@ -1,0 +1,83 @@
+"""An agent changes or withdraws what it proposed."""
+
+from typing import Any
+from uuid import UUID
+
+from approvals import drafts
+from approvals.actions.answers import Refusal, answer_of, done, outdated, stale, too_late
+from approvals.actions.bodies import Reading, Revision
+from approvals.actions.find import agent_of, find
+from approvals.actions.submit import freeze_sources, lock_agents, read_payload
+from approvals.actions.twins import Twins
+from approvals.callers import Caller
+from approvals.config import config
+from approvals.gate import NO_CHANNEL
+from approvals.policies.terms import thaw
+from ledger import reading
+from ledger.config import Channel
+from ledger.models import Operation
+from ledger.states import CHANGEABLE, State
+from ledger.transitions import Change, review, transact
+from ledger.transitions.review import Draft
+
+
+def channel_of(operation: Operation) -> Channel:
+    if channel := config().routes.get(operation.channel):
+        return channel
+    raise Refusal(409, "no_channel", NO_CHANNEL, operation)
+
+
+def require_changeable(change: Change, operation: Operation, seen: int) -> None:
+    review.expire_if_overdue(change, operation)
+    if operation.version != seen:
+        raise stale(operation, seen)
+    if operation.state not in CHANGEABLE or operation.in_doubt:
+        raise too_late(operation)
+
+
+def revise(caller: Caller, id: UUID | str, raw: Any) -> Operation:
+    agent, seen = agent_of(caller), find(caller, id)
+    fields, draft = done(answer_of(_prepare, seen, agent.name, raw))
+
+    def apply(change: Change) -> Operation:
+        lock_agents(change, [agent.pk])
+        operation = change.operations([seen.id])[seen.id]
+        require_changeable(change, operation, fields.version)
+        sources = None if fields.sources is None else freeze_sources(fields.sources)
+        if not _changes_anything(operation, draft, sources):
+            return operation
+        if draft.sameness != operation.current.sameness:
+            Twins(change, [draft.sameness], [operation.run]).check(draft.sameness, operation)
+        if thaw(draft.terms).denial and reading.is_outdated(change.control):
+            raise outdated()
+        operation.edited = False
+        drafts.start_version(change, operation, draft, "revised", caller.actor, by_agent=True, sources=sources)
+        return operation
+
+    return done(transact(lambda change: answer_of(apply, change)))
+
+
+def _prepare(operation: Operation, agent: str, raw: Any) -> tuple[Revision, Draft]:
+    body, channel = Reading(raw), channel_of(operation)
+    fields = body.envelope(Revision)
+    payload = read_payload(body, channel, body.raw["payload"]) if "payload" in body.raw else None
+    return body.sound(fields), drafts.draft(channel, body.sound(payload), agent, operation.requested_by)
+
+
+def _changes_anything(operation: Operation, draft: Draft, sources: str | None) -> bool:
+    """After a failure or a request for changes, even the same content asks for a new review."""
+    version = operation.current
+    same = (draft.sameness, draft.basis) == (version.sameness, version.basis) and sources in (None, version.sources)
+    return not same or operation.state in (State.FAILED, State.CHANGES_REQUESTED)
+
+
+def cancel(caller: Caller, id: UUID | str) -> Operation:
+    agent_of(caller)
+    seen = find(caller, id)
+
+    def apply(change: Change) -> Operation | Refusal:
+        operation = change.operations([seen.id])[seen.id]
+        withdrawn = operation.state == State.CANCELLED or review.withdraw(change, operation, caller.actor)
+        return operation if withdrawn else too_late(operation)
+
+    return done(transact(apply))

@@ -1,0 +1,31 @@
+"""The warnings that travel with an operation to every reviewer and to its agent."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from uuid import UUID
+
+from ledger import reading, rows
+from ledger.models import Operation
+
+POSSIBLY_SENT = (
+    "Possibly already sent: Sendoff was restored from a backup, and has no record of what it did after that."
+)
+
+_RUN_WARNINGS = """SELECT r.agent_id, r.name, s.warning FROM ledger_run r JOIN ledger_step s ON s.run_id = r.id
+    WHERE r.agent_id IN %s AND r.name IN %s AND s.warning <> '' ORDER BY s.id"""
+
+
+def warnings_for(operations: Sequence[Operation]) -> dict[UUID, list[str]]:
+    """The agent's own, those of its run's steps, and the mark that a restore leaves."""
+    of_runs = defaultdict(list)
+    if in_runs := [operation for operation in operations if operation.run]:
+        agents, names = list({op.agent_id for op in in_runs}), list({op.run for op in in_runs})
+        for agent, run, warning in rows.query(_RUN_WARNINGS, agents, names):
+            of_runs[agent, run].append(warning)
+    restored = reading.control().restored_at is not None
+    return {
+        op.id: list(
+            dict.fromkeys([POSSIBLY_SENT] * (restored and not op.final) + op.warnings + of_runs[op.agent_id, op.run])
+        )
+        for op in operations
+    }

@@ -1,0 +1,50 @@
+"""The part of sendoff.toml that concerns people: policies, and the ways they are asked."""
+
+from functools import cached_property
+from typing import Self
+
+from django.conf import settings
+from pydantic import Field, model_validator
+
+from adapters import exact
+from adapters.base import Section
+from adapters.intake import Whole
+from approvals.judge.config import AdviceConfig
+from approvals.notices.config import NoticesConfig
+from approvals.policies.rules import Rule
+from approvals.signin.config import SigninConfig
+from approvals.slack.config import SlackConfig
+from ledger.config import LedgerConfig
+
+
+class AgentLimits(Section):
+    pending: Whole = Field(100_000, ge=1)  # operations of one agent that wait for review
+    requests_per_second: Whole = Field(5_000, ge=1)  # for one agent, in each web process
+
+
+class ApprovalsConfig(LedgerConfig, AdviceConfig):
+    policies: list[Rule] = []
+    limits: AgentLimits = AgentLimits()
+    slack: SlackConfig | None = None
+    notices: NoticesConfig | None = None
+    signin: SigninConfig = SigninConfig()
+
+    @model_validator(mode="after")
+    def _policies_name_real_channels(self) -> Self:
+        # A misspelt channel would silently leave the real one under a laxer rule.
+        for index, rule in enumerate(self.policies):
+            if unknown := set(rule.channel or ()) - self.channels.keys():
+                raise ValueError(f"policies[{index}].channel: there is no channel {min(unknown)!r}")
+        return self
+
+    @cached_property
+    def named_rules(self) -> list[tuple[str, Rule]]:
+        return [(rule.name or f"policy {number}", rule) for number, rule in enumerate(self.policies, 1)]
+
+    @cached_property
+    def rules_digest(self) -> str:
+        return exact.sha256(*(rule.model_dump_json(exclude_defaults=True) for rule in self.policies))[:16]
+
+
+def config() -> ApprovalsConfig:
+    return settings.SENDOFF

@@ -1,0 +1,63 @@
+"""Turns a validated payload into the ledger's next version, under today's policies and destination."""
+
+from dataclasses import replace
+
+from adapters import exact, masking
+from adapters.base import Payload
+from approvals.config import config
+from approvals.policies.terms import evaluate, terms_of
+from ledger.config import Channel
+from ledger.models import Operation
+from ledger.states import State
+from ledger.transitions import Change, review
+from ledger.transitions.review import Draft
+
+POLICY = "policy"
+
+
+def draft(channel: Channel, payload: Payload, agent: str, requested_by: str, basis: str | None = None) -> Draft:
+    """Without `basis` the adapter looks at the outside world, so call it that way only outside a transaction."""
+    text, terms, adapter = payload.freeze(), evaluate(channel, agent, requested_by, payload), channel.adapter
+    return Draft(
+        payload=text,
+        sameness=exact.sameness(text),
+        basis=exact.canonical(adapter.basis(payload)) if basis is None else basis,
+        destination=channel.destination,
+        summary=" ".join(masking.mask(adapter.headline(payload)[:10_000]).split())[:300],
+        recipients=", ".join(recipient.address for recipient in adapter.recipients(payload))[:1000],
+        terms=terms.freeze(),
+        audience=terms.audience,
+        lifetime=terms.lifetime,
+    )
+
+
+def redraft(operation: Operation) -> Draft | None:
+    """The same bytes as today's configuration would offer them. None if its channel is gone or takes other payloads."""
+    version, channel = operation.current, config().routes.get(operation.channel)
+    try:
+        payload = channel.adapter.thaw(version.payload) if channel else None
+    except ValueError:
+        payload = None
+    if channel is None or payload is None:
+        return None
+    fresh = draft(channel, payload, operation.agent.name, operation.requested_by, version.basis)
+    return replace(fresh, payload=version.payload, sameness=version.sameness)
+
+
+def start_version(
+    change: Change,
+    operation: Operation,
+    new: Draft,
+    kind: str,
+    actor: str,
+    *,
+    by_agent: bool = False,
+    sources: str | None = None,
+) -> None:
+    review.reopen(change, operation, new, kind, actor, by_agent=by_agent, sources=sources)
+    apply_denial(change, operation)
+
+
+def apply_denial(change: Change, operation: Operation) -> None:
+    if denial := terms_of(operation.current).denial:
+        review.turn_down(change, operation, State.REJECTED, POLICY, denial)

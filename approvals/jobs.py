@@ -1,0 +1,42 @@
+from itertools import islice
+from uuid import UUID
+
+from django.db.models import F
+
+from approvals.config import config
+from approvals.gate import gate
+from ledger import jobs, reading
+from ledger.models import Operation
+from ledger.states import State
+from ledger.transitions import Change, transact
+
+AT_ONCE = 50
+_REVIEWED = (State.PENDING, State.APPROVED)
+
+
+@jobs.job("approvals.refresh", at_start=True)
+def refresh(key: str = "") -> None:
+    """Show reviewers at once what a new configuration has changed. The gate would catch it later in any case."""
+    for state in _REVIEWED:
+        ids = iter(_possibly_changed(state))
+        while batch := list(islice(ids, AT_ONCE)):
+            transact(lambda change, batch=batch: _reopen_changed(change, batch))  # type: ignore[misc]
+
+
+def _possibly_changed(state: State) -> list[UUID]:
+    current = Operation.objects.filter(state=state, versions__number=F("version"))
+    found = current.values_list("id", "channel", "versions__destination", "versions__terms")
+    routes, rules = config().routes, config().rules_digest
+    return [
+        id
+        for id, name, place, terms in found
+        if name not in routes or routes[name].destination != place or rules not in terms
+    ]
+
+
+def _reopen_changed(change: Change, ids: list[UUID]) -> None:
+    if reading.is_outdated(change.control):
+        return
+    for operation in reading.with_versions(list(change.operations(ids).values())):
+        if operation.state in _REVIEWED and (why := gate.what_changed(operation)):
+            gate.reopen(change, operation, why)

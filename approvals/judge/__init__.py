@@ -1,0 +1,1 @@
+"""Models, and the judge that advises reviewers."""

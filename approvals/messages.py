@@ -1,0 +1,71 @@
+"""Says what happened to an operation, in words that keep a model from sending it twice."""
+
+from adapters.outcome import Verdict
+from approvals.config import config
+from ledger.models import Operation
+from ledger.states import State
+
+_WAIT = "Do not submit it again; check it later by its id."
+
+
+def name_of(actor: str) -> str:
+    """An actor as people say it: "person:mira@example.test" is "mira@example.test"."""
+    return actor.partition(":")[2] or f"the {actor}"
+
+
+def is_agents_turn(operation: Operation) -> bool:
+    channel = config().routes.get(operation.route)
+    return operation.state == State.APPROVED and channel is not None and channel.adapter.performed_by_agent
+
+
+def message_for(operation: Operation) -> str:
+    return " ".join(part for part in _parts(operation) if part)
+
+
+def _parts(operation: Operation) -> list[str]:
+    comment = f"The reviewer's comment: {operation.comment}" if operation.comment else ""
+    edited = (
+        "A reviewer edited it: `payload` is their version, not yours. Do not send yours." if operation.edited else ""
+    )
+    decider, detail = name_of(operation.decided_by), operation.detail
+    match operation.state:
+        case State.PENDING:
+            return ["Pending, not sent: it waits for a person's approval.", detail, edited, _WAIT, comment]
+        case State.CHANGES_REQUESTED:
+            revise = f"Revise this operation (version {operation.version}) or cancel it; do not submit a new one."
+            return [f"Not sent: {decider} asked for changes.", revise, comment]
+        case State.APPROVED if is_agents_turn(operation):
+            return ["Approved. Claim it, perform the approved payload, then report the outcome.", edited, comment]
+        case State.APPROVED:
+            after = f"It goes once operation {operation.after_id} is sent." if operation.after_id else ""
+            retry = f"It will be tried again. {detail}" if operation.attempts_used else after
+            return ["Approved. Sendoff will deliver it.", retry, edited, _WAIT, comment]
+        case State.SENDING:
+            return ["Approved, and being sent now.", edited, _WAIT]
+        case State.SENT:
+            through = f" through the fallback channel {operation.route}" if operation.route != operation.channel else ""
+            trouble = f"The provider took it, but later reported a failure: {detail}" if detail else ""
+            return [f"Sent{through}.", trouble, edited, "Do not send it again.", comment]
+        case State.FAILED:
+            return ["Not sent.", detail, _after_failure(operation)]
+        case State.UNKNOWN:
+            settle = "Do not send it again by any route: Sendoff looks it up, or an admin settles it."
+            return ["It may or may not have been delivered. This is not a failure.", detail, settle]
+        case State.REJECTED if decider == "the policy":
+            return ["Not sent.", operation.comment, "This is final: do not submit it again or try another route."]
+        case State.REJECTED:
+            final = "This is a decision, not an error, and it is final: do not submit it again or try another route."
+            return [f"Rejected by {decider} and not sent.", final, comment]
+        case State.CANCELLED:
+            return [f"Cancelled by {decider} and not sent.", detail if operation.trouble_since else ""]
+        case State.EXPIRED:
+            return ["Expired and not sent. Submit it again with a new key only if it is still wanted."]
+    return ["Closed by an admin without knowing whether it was delivered. Do not send it again."]
+
+
+def _after_failure(operation: Operation) -> str:
+    if operation.verdict == Verdict.INVALID:
+        return f"Fix the payload and revise this operation (version {operation.version}); the fix needs a new approval."
+    if operation.verdict == Verdict.BLOCKED:
+        return "The remote refuses it by policy: do not retry it or try another route."
+    return "The channel's owner has been told, and an admin can resend it. Do not submit it again."

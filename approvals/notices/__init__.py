@@ -1,0 +1,1 @@
+"""Mail to people: what waits for them, and what has gone wrong."""

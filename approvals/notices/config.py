@@ -1,0 +1,5 @@
+from adapters.base import Section
+
+
+class NoticesConfig(Section):
+    """The `[notices]` table."""

@@ -1,0 +1,155 @@
+"""A `[[policies]]` table, and whether it matches a payload.
+
+A test answers True, False, or None when the payload does not let it tell.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
+from typing import Annotated, Any, Self, TypeVar
+
+import idna
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictStr, model_validator
+
+from adapters.base import Seconds, Section
+from adapters.intake import Whole
+from ledger.config import GroupName
+
+T = TypeVar("T")
+OneOrMore = Annotated[list[T], BeforeValidator(lambda v: v if isinstance(v, list) else [v]), Field(min_length=1)]
+Scalar = StrictBool | StrictStr | Decimal
+
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
+_MISSING = object()
+
+
+def ascii_domain(domain: str) -> str:
+    return domain.lower() if domain.isascii() else idna.encode(domain, uts46=True).decode()
+
+
+def _configured_domain(text: str) -> str:
+    return idna.encode(text.strip().lstrip("@*.").rstrip("."), uts46=True).decode()
+
+
+Domain = Annotated[str, AfterValidator(_configured_domain)]
+
+
+def is_within(domain: str, domains: Sequence[str]) -> bool:
+    domain = ascii_domain(domain)
+    return any(domain == known or domain.endswith(f".{known}") for known in domains)
+
+
+def _number(value: Any) -> Decimal | None:
+    """Forms carry numbers as text, so plain digits count. "1,250" or "1e3" could be read in several ways."""
+    if isinstance(value, str):
+        return Decimal(value) if _PLAIN_NUMBER.fullmatch(value) else None
+    return Decimal(value) if isinstance(value, int | Decimal) and not isinstance(value, bool) else None
+
+
+def _equal(value: Any, expected: bool | str | Decimal) -> bool | None:
+    if isinstance(expected, Decimal):
+        return None if (number := _number(value)) is None else number == expected
+    if type(value) is not type(expected):
+        return None
+    if value != expected and str(value).strip().casefold() == str(expected).strip().casefold():
+        return None  # the receiver may or may not mind the case
+    return value == expected
+
+
+def _any(answers: Sequence[bool | None]) -> bool | None:
+    return True if True in answers else None if None in answers else False
+
+
+def _all(answers: Sequence[bool | None]) -> bool | None:
+    return False if False in answers else None if None in answers else True
+
+
+def _values_at(value: Any, steps: Sequence[str]) -> Iterator[Any]:
+    if not steps:
+        yield value
+    elif steps[0] == "*" and isinstance(value, list) and value:
+        for item in value:
+            yield from _values_at(item, steps[1:])
+    elif isinstance(value, dict) and steps[0] in value:
+        # Many receivers ignore the case of keys, so "Amount" beside "amount" is tested too.
+        for key in (key for key in value if key.casefold() == steps[0].casefold()):
+            yield from _values_at(value[key], steps[1:])
+    elif isinstance(value, list) and steps[0].isdecimal() and int(steps[0]) < len(value):
+        yield from _values_at(value[int(steps[0])], steps[1:])
+    else:
+        yield _MISSING
+
+
+class FieldTest(Section):
+    field: str = Field(min_length=1)  # "json.amount", "json.lines.*.price"
+    over: Decimal | None = None
+    at_least: Decimal | None = None
+    under: Decimal | None = None
+    at_most: Decimal | None = None
+    equals: OneOrMore[Scalar] | None = None  # any one of them
+    starts_with: str | None = None
+
+    @model_validator(mode="after")
+    def _tests_something(self) -> Self:
+        if self.model_fields_set == {"field"}:
+            raise ValueError("give over, at_least, under, at_most, equals or starts_with")
+        return self
+
+    def holds(self, payload: dict[str, Any]) -> bool | None:
+        answers = {self._holds_for(value) for value in _values_at(payload, self.field.split("."))}
+        return answers.pop() if len(answers) == 1 else None
+
+    def _holds_for(self, value: Any) -> bool | None:
+        number = _number(value)
+        bounds = [(self.over, {1}), (self.at_least, {0, 1}), (self.under, {-1}), (self.at_most, {-1, 0})]
+        answers = [
+            None if number is None else number.compare(bound) in signs for bound, signs in bounds if bound is not None
+        ]
+        if self.equals is not None:
+            answers.append(_any([_equal(value, expected) for expected in self.equals]))
+        if self.starts_with is not None:
+            start = value[: len(self.starts_with)] if isinstance(value, str) else value
+            answers.append(_equal(start, self.starts_with))
+        return _all(answers)
+
+
+class Escalation(Section):
+    after: Seconds
+    to: GroupName
+
+
+class Rule(Section):
+    name: str = ""
+    # What it matches. Every key that is given must hold.
+    channel: OneOrMore[str] | None = None
+    agent: OneOrMore[str] | None = None
+    any_domain: OneOrMore[Domain] | None = None  # some recipient is in one of these
+    only_domains: OneOrMore[Domain] | None = None  # all are
+    outside_domains: OneOrMore[Domain] | None = None  # some recipient is in none of them
+    when: OneOrMore[FieldTest] | None = None
+    # What it demands.
+    deny: StrictBool | Annotated[str, Field(min_length=1)] = False  # a string is the reason
+    reviewers: GroupName | None = None
+    quorum: Whole = Field(1, ge=1, le=100)
+    exclude_requester: bool = False
+    expires_in: Seconds | None = None
+    remind_after: Seconds | None = None
+    escalate: Escalation | None = None
+    slack_channel: str | None = None
+
+    def concerns(self, channel: str, agent: str) -> bool:
+        return (self.channel is None or channel in self.channel) and (self.agent is None or agent in self.agent)
+
+    def matches_domains(self, domains: Sequence[str]) -> bool:
+        return (
+            (self.any_domain is None or any(is_within(d, self.any_domain) for d in domains))
+            and (self.only_domains is None or (bool(domains) and all(is_within(d, self.only_domains) for d in domains)))
+            and (self.outside_domains is None or any(not is_within(d, self.outside_domains) for d in domains))
+        )
+
+    def unreadable_fields(self, payload: dict[str, Any]) -> list[str] | None:
+        """None if a field test fails. Otherwise the fields that could not be tested."""
+        answers = [(test.field, test.holds(payload)) for test in self.when or ()]
+        return (
+            None if _all([held for _, held in answers]) is False else [name for name, held in answers if held is None]
+        )

@@ -1,0 +1,1 @@
+"""Signing in: passwords, invitations, single sign-on and second factors."""

@@ -1,0 +1,5 @@
+from adapters.base import Section
+
+
+class SigninConfig(Section):
+    """The `[signin]` table."""

@@ -1,0 +1,1 @@
+"""Approving and settling from Slack."""
