@@ -1,0 +1,3 @@
+from sendoff.cli import main
+
+main()

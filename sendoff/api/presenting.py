@@ -1,0 +1,97 @@
+"""An operation as the REST API, MCP and callbacks show it."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel, Field
+
+from adapters import exact, masking
+from approvals.cautions import warnings_for
+from approvals.links import operation_url
+from approvals.messages import message_for
+from ledger import reading
+from ledger.models import Operation
+from ledger.states import State
+
+
+class Receipt(BaseModel):
+    request_id: str
+    channel: str = Field(description="The channel that delivered it, which may be the fallback")
+    remote_id: str
+    reply: str
+    result: Any = Field(None, description="What a tool returned")
+    status: str | None = Field(None, description="The provider's latest report")
+    failed: bool = Field(False, description="The provider took it, but later reported a failure")
+
+
+class OperationView(BaseModel):
+    """Describes what `present` builds, for the OpenAPI document."""
+
+    id: UUID
+    key: str | None
+    run: str | None
+    channel: str
+    state: State
+    final: bool
+    version: int
+    digest: str
+    payload: dict[str, Any] | None = Field(description="Null once purged. For a person's token, secrets are masked")
+    edited: bool = Field(description="A reviewer changed the payload")
+    approvals: list[str] = Field(description="Who has approved this version")
+    attempts: int
+    receipt: Receipt | None
+    warnings: list[str]
+    title: str
+    reason: str
+    comment: str = Field(description="The latest reviewer's comment")
+    repeat_of: UUID | None
+    after: UUID | None
+    created_at: datetime
+    expires_at: datetime
+    url: str
+    message: str = Field(description="What happened and what to do next, in words for a model")
+
+
+def present(operations: Sequence[Operation], *, masked: bool) -> list[dict[str, Any]]:
+    """Encode the result with `adapters.exact`, which keeps the payload's numbers as they are."""
+    warnings = warnings_for(reading.with_versions(operations))
+    views = [_view(operation, warnings[operation.id]) for operation in operations]
+    return [_masked(view) for view in views] if masked else views
+
+
+def _view(operation: Operation, warnings: list[str]) -> dict[str, Any]:
+    receipt, payload = operation.receipt, operation.current.payload
+    if receipt and receipt.get("result"):
+        receipt = receipt | {"result": exact.loads(receipt["result"])}
+    return {
+        "id": operation.id,
+        "key": operation.key,
+        "run": operation.run,
+        "channel": operation.channel,
+        "state": operation.state,
+        "final": operation.final,
+        "version": operation.version,
+        "digest": operation.digest,
+        "payload": exact.loads(payload) if payload else None,
+        "edited": operation.edited,
+        "approvals": operation.approvals,
+        "attempts": operation.attempts,
+        "receipt": receipt,
+        "warnings": warnings,
+        "title": operation.title,
+        "reason": operation.reason,
+        "comment": operation.comment,
+        "repeat_of": operation.repeat_of_id,
+        "after": operation.after_id,
+        "created_at": operation.created_at,
+        "expires_at": operation.expires_at,
+        "url": operation_url(operation),
+        "message": message_for(operation),
+    }
+
+
+def _masked(view: dict[str, Any]) -> dict[str, Any]:
+    written = ("payload", "receipt", "warnings", "title", "reason", "comment", "message")
+    return view | {name: masking.mask_value(view[name]) for name in written if view[name]}

@@ -1,0 +1,1 @@
+"""Signed webhooks that tell an agent when its operations change state."""

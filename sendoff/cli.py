@@ -1,0 +1,79 @@
+"""The `sendoff` command. Each subcommand is a Django management command."""
+
+import argparse
+import difflib
+import os
+import sys
+from importlib.metadata import version
+
+COMMANDS = {
+    "demo": "Try Sendoff, with a test mailbox and sample operations",
+    "serve": "Run the web server and the worker together",
+    "web": "Run the web server alone; it never sends",
+    "worker": "Run the delivery worker and the background jobs alone",
+    "agent": "Add and list agents, and issue or revoke their tokens",
+    "user": "Add, change and list people, and issue or revoke their tokens",
+    "pause": "Stop sending, on one channel or on all",
+    "resume": "Send again after a pause",
+    "doctor": "Check the configuration and connections, without sending",
+}
+# These prepare the database themselves, or must work without it.
+_UNPREPARED = {"makemigrations", "migrate", "showmigrations", "restore"}
+
+
+def main() -> None:
+    name, *arguments = sys.argv[1:] or ["help"]
+    if name == "help" and arguments:
+        name, arguments = arguments[0], ["--help"]
+    if name in ("help", "--help", "-h"):
+        print(_usage())
+    elif name in ("version", "--version"):
+        print(version("sendoff"))
+    else:
+        run(name, arguments)
+
+
+def _usage() -> str:
+    listed = "\n".join(f"  {name:10} {summary}" for name, summary in COMMANDS.items())
+    return (
+        f"usage: sendoff COMMAND [--help]\n\n{listed}\n\nState lives in $SENDOFF_HOME. DATABASE_URL selects PostgreSQL."
+    )
+
+
+def run(name: str, arguments: list[str]) -> None:
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line, get_commands
+    from django.db import OperationalError
+
+    from sendoff import database
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "sendoff.settings"
+    if name in ("serve", "web"):
+        _note_port(arguments)
+    try:
+        django.setup()
+        if name not in get_commands():
+            close = difflib.get_close_matches(name, COMMANDS, n=1)
+            sys.exit(
+                f"sendoff: there is no command {name!r}. " + (f"Did you mean {close[0]!r}?" if close else _usage())
+            )
+        if name not in _UNPREPARED and not {"-h", "--help"} & set(arguments):
+            database.prepare()
+        execute_from_command_line(["sendoff", name, *arguments])
+    except ImproperlyConfigured as error:
+        sys.exit(f"sendoff: {error}")
+    except OperationalError as error:
+        sys.exit(f"sendoff: the database cannot be used: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _note_port(arguments: list[str]) -> None:
+    """Without a `public_url`, links follow the port, and the settings need it before the command is loaded."""
+    from sendoff.config import PORT_VARIABLE
+
+    parser = argparse.ArgumentParser("sendoff", add_help=False)
+    parser.add_argument("--port", type=int)
+    if port := parser.parse_known_args(arguments)[0].port:
+        os.environ[PORT_VARIABLE] = str(port)

@@ -1,0 +1,97 @@
+"""Reads sendoff.toml. Each layer defines its own part of it."""
+
+import hmac
+import os
+import tomllib
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import SplitResult, urlsplit
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from pydantic import BaseModel, HttpUrl, SecretStr, ValidationError, field_validator
+
+from adapters import exact, intake, masking
+from approvals.config import ApprovalsConfig
+from sendoff.home import CONFIG_FILE
+
+PORT_VARIABLE = "SENDOFF_PORT"
+DEFAULT_PORT = 8000
+
+
+class Config(ApprovalsConfig):
+    @field_validator("public_url")
+    @classmethod
+    def _plain_address(cls, text: str) -> str:
+        try:
+            url = HttpUrl(text.strip())
+        except ValidationError:
+            raise ValueError("must be an address such as https://sendoff.example.com") from None
+        if url.query or url.fragment or url.username:
+            raise ValueError("must have no query, fragment or user")
+        return str(url).rstrip("/")
+
+    @cached_property
+    def address(self) -> SplitResult:
+        return urlsplit(self.public_url)
+
+
+def config() -> Config:
+    return settings.SENDOFF
+
+
+def load(home: Path, secret_key: str) -> Config:
+    path = home / CONFIG_FILE
+    try:
+        return parse(path.read_text("utf-8-sig"), home, secret_key)
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise ImproperlyConfigured(f"{path}: {error}") from None
+    except UnicodeDecodeError:
+        raise ImproperlyConfigured(f"{path} must be saved as UTF-8.") from None
+    except intake.Invalid as error:
+        raise ImproperlyConfigured("\n  ".join([f"{path} has errors:", *map(str, error.faults)])) from None
+
+
+def parse(text: str, home: Path, secret_key: str) -> Config:
+    """Raises `intake.Invalid` with every fault, or `tomllib.TOMLDecodeError`."""
+    written, faults = tomllib.loads(text), list[intake.Fault]()
+    local = {"public_url": f"http://127.0.0.1:{os.environ.get(PORT_VARIABLE, DEFAULT_PORT)}"}
+    try:
+        parsed = Config.model_validate(local | _with_environment(written, (), faults))
+    except ValidationError as error:
+        named = {fault.path for fault in faults}
+        found = (intake.Fault(f.path.replace(".settings", "", 1), f.message) for f in intake.faults_of(error))
+        faults += [fault for fault in found if fault.path not in named]
+    if faults:
+        raise intake.Invalid(faults)
+    # Secrets from the environment are left out, so that rotating one does not outdate the other processes.
+    content = exact.canonical([written, parsed.model_dump(mode="json", exclude={"public_url"}, exclude_unset=True)])
+    parsed._home, parsed._digest = home, hmac.digest(secret_key.encode(), content.encode(), "sha256").hex()
+    masking.use_key(secret_key)
+    masking.remember([secret_key, *_secrets(parsed)])
+    return parsed
+
+
+def _with_environment(value: Any, at: intake.Path, faults: list[intake.Fault]) -> Any:
+    if isinstance(value, list):
+        return [_with_environment(item, (*at, n), faults) for n, item in enumerate(value)]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() != {"env"} or not isinstance(name := value["env"], str):
+        return {key: _with_environment(item, (*at, key), faults) for key, item in value.items()}
+    if not os.environ.get(name):
+        faults.append(intake.fault(at, f"the environment variable {name} is not set"))
+    return os.environ.get(name, "").rstrip("\r\n")
+
+
+def _secrets(value: Any) -> Iterator[str]:
+    if isinstance(value, SecretStr):
+        yield value.get_secret_value()
+    elif isinstance(value, BaseModel | dict):
+        for item in dict(value).values():
+            yield from _secrets(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _secrets(item)

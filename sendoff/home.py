@@ -1,0 +1,69 @@
+"""The folder that holds an installation's state, and what the environment says about it."""
+
+import os
+import secrets
+from importlib.resources import files
+from pathlib import Path
+from typing import Literal
+
+from django.core.exceptions import ImproperlyConfigured
+from filelock import FileLock
+from platformdirs import user_data_path
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+CONFIG_FILE = "sendoff.toml"
+KEY_FILE = "secret.key"
+DATABASE_FILE = "sendoff.sqlite3"
+
+
+class Environment(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SENDOFF_", env_ignore_empty=True)
+
+    home: Path = Field(default_factory=lambda: user_data_path("sendoff"))
+    database_url: SecretStr | None = Field(None, validation_alias="DATABASE_URL")
+    secret_key: SecretStr | None = Field(None, min_length=32)  # for machines that share no files
+    log_format: Literal["text", "json"] = "text"
+
+
+def read_environment() -> Environment:
+    try:
+        return Environment()
+    except ValidationError as error:
+        found = (f"SENDOFF_{str(entry['loc'][0]).upper()}: {entry['msg']}" for entry in error.errors())
+        raise ImproperlyConfigured("; ".join(found)) from None
+
+
+def lock(home: Path) -> FileLock:
+    """Held while a home is set up or migrated, since several commands may start at once."""
+    return FileLock(home / ".lock", mode=0o600)
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace a file at once, durably, and readable by its owner alone."""
+    draft = path.with_name(f".{path.name}.new")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+def set_up(environment: Environment) -> tuple[Path, str]:
+    """Create whatever the home lacks. Returns its path and the secret key."""
+    home = environment.home.expanduser().absolute()
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not any(home.iterdir()) and home.stat().st_uid == os.getuid():
+            home.chmod(0o700)
+        with lock(home):
+            if not (home / CONFIG_FILE).exists():
+                write_private(home / CONFIG_FILE, files("sendoff").joinpath("starter.toml").read_text("utf-8"))
+            if not environment.secret_key and not (home / KEY_FILE).exists():
+                write_private(home / KEY_FILE, secrets.token_urlsafe(48) + "\n")
+            if not environment.database_url and not (home / DATABASE_FILE).exists():
+                (home / DATABASE_FILE).touch(0o600)  # SQLite gives its journal files the same mode
+        key = environment.secret_key.get_secret_value() if environment.secret_key else (home / KEY_FILE).read_text()
+    except OSError as error:
+        raise ImproperlyConfigured(f"Cannot use {home} as Sendoff's home: {error}. Set SENDOFF_HOME.") from None
+    return home, key.strip()

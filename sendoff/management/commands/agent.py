@@ -1,0 +1,44 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from approvals import commands
+from approvals.actions import access
+from ledger.models import Agent, AgentToken
+from sendoff.management.commands import _tokens
+
+
+class Command(commands.Command):
+    help = "Add and list agents, and issue or revoke their tokens."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        add = actions.add_parser("add", help="add an agent and print its token")
+        token = actions.add_parser("token", help="print another token for an agent")
+        revoke = actions.add_parser("revoke", help="revoke an agent's tokens")
+        actions.add_parser("list", help="list the agents and their tokens")
+        for action in (add, token, revoke):
+            action.add_argument("name")
+        _tokens.add_channel_option(add)
+        _tokens.add_channel_option(token)
+        _tokens.add_revoke_option(revoke)
+
+    def handle(self, *args: Any, action: str, name: str = "", **options: Any) -> str:
+        if action == "list":
+            return "\n".join(map(_describe, Agent.objects.order_by("name"))) or "There are no agents yet."
+        if action == "add":
+            _, secret = access.add_agent(commands.OPERATOR, name, options["channel"])
+            return f"Added the agent {name}. {_tokens.SHOWN_ONCE}\n{secret}"
+        if (agent := Agent.objects.filter(name=name).first()) is None:
+            raise CommandError(f"There is no agent named {name}.")
+        if action == "revoke":
+            return _tokens.revoke(AgentToken.objects.filter(agent=agent), options["token"])
+        return f"{_tokens.SHOWN_ONCE}\n{access.issue_token(commands.OPERATOR, agent, options['channel'])}"
+
+
+def _describe(agent: Agent) -> str:
+    tokens = [
+        f"…{t.hint} ({t.channels or 'all channels'})" for t in AgentToken.objects.filter(agent=agent, revoked_at=None)
+    ]
+    return f"{agent.name}\t{', '.join(tokens) or 'no token'}" + ("" if agent.is_active else "\tdeactivated")

@@ -1,0 +1,6 @@
+from sendoff.management.commands import pause
+
+
+class Command(pause.Command):
+    help = "Send again after a pause."
+    paused = False

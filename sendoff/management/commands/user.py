@@ -1,0 +1,72 @@
+import sys
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from approvals import commands
+from approvals.actions import access, people
+from approvals.models import Person, PersonalToken
+from sendoff.management.commands import _tokens
+
+
+class Command(commands.Command):
+    help = "Add, change and list people, and issue or revoke their tokens."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        summaries = {
+            "add": "add a person",
+            "change": "change a person's role, groups, name or Slack user",
+            "deactivate": "end a person's sessions and tokens, and withdraw their votes",
+            "activate": "let a deactivated person sign in again",
+            "token": "print a personal API token",
+            "revoke": "revoke a person's API tokens",
+        }
+        named = {name: actions.add_parser(name, help=summary) for name, summary in summaries.items()}
+        actions.add_parser("list", help="list the people")
+        for action in named.values():
+            action.add_argument("email")
+        for action in (named["add"], named["change"]):
+            action.add_argument("--role", choices=Person.Role.values, help="admins also review; default: reviewer")
+            action.add_argument("--group", dest="groups", action="append", help="may be repeated; '' for none")
+            action.add_argument("--name")
+            action.add_argument("--slack-id", help="their member id, such as U012AB3CD")
+        named["add"].add_argument(
+            "--password-stdin", action="store_true", help="read their password from standard input"
+        )
+        _tokens.add_channel_option(named["token"])
+        _tokens.add_revoke_option(named["revoke"])
+
+    def handle(self, *args: Any, action: str, email: str = "", **options: Any) -> str:
+        if action == "list":
+            return "\n".join(map(_describe, Person.objects.order_by("email"))) or "There are no people yet."
+        if action == "add":
+            password = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else None
+            return f"Added {_describe(people.add_person(commands.OPERATOR, email, password, **_profile(options)))}"
+        if (person := Person.objects.filter(email=email.strip().lower()).first()) is None:
+            raise CommandError(f"{email} has no account.")
+        if action == "token":
+            return f"{_tokens.SHOWN_ONCE}\n{access.issue_token(commands.OPERATOR, person, options['channel'])}"
+        if action == "revoke":
+            return _tokens.revoke(PersonalToken.objects.filter(person=person), options["token"])
+        changes = _profile(options) if action == "change" else {"is_active": action == "activate"}
+        return _describe(people.change_person(commands.OPERATOR, person, **changes))
+
+
+def _profile(options: dict[str, Any]) -> dict[str, Any]:
+    given = {name: options[name] for name in ("role", "groups", "name", "slack_id") if options[name] is not None}
+    if "groups" in given:
+        given["groups"] = [name for names in given["groups"] for name in names.split(",") if name.strip()]
+    return given
+
+
+def _describe(person: Person) -> str:
+    parts = [
+        person.email,
+        person.role,
+        ",".join(person.groups),
+        person.slack_id,
+        "" if person.is_active else "deactivated",
+    ]
+    return "\t".join(filter(None, parts))

@@ -1,0 +1,11 @@
+from typing import Any
+
+from approvals import commands
+from sendoff.server import roles
+
+
+class Command(commands.Command):
+    help = "Run the delivery worker and the background jobs alone."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        roles.run(listen=None, work=True)

@@ -1,0 +1,1 @@
+"""The processes that Sendoff runs, and the HTTP front of the web process."""

@@ -1,0 +1,18 @@
+from django.urls import include, path
+
+from approvals.admin import site
+from sendoff import health, reports
+from sendoff.api.root import api
+
+urlpatterns = [
+    path("api/v1/", api.urls),
+    *health.urlpatterns,
+    path("reports/<str:channel>/<slug:request_id>", reports.receive),
+    path("admin/", site.urls),
+    path("", include("approvals.web.urls")),
+    path("", include("approvals.signin.urls")),
+    path("", include("approvals.console.urls")),
+    path("", include("sendoff.callbacks.urls")),
+    path("workflows/", include("sendoff.workflows.urls")),
+    path("slack/", include("approvals.slack.urls")),
+]
