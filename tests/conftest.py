@@ -1,0 +1,94 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests import postgres
+from tests.fakes.http import Receiver
+from tests.fakes.smtp import MailServer
+from tests.helpers import missing
+from tests.installation import Installation
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def needs_postgres():
+    if not postgres.programs():
+        missing("PostgreSQL")
+
+
+@pytest.fixture
+def mailbox():
+    with MailServer() as server:
+        yield server
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as server:
+        yield server
+
+
+@pytest.fixture
+def world(db, tmp_path):
+    """Rolled back after the test. If other threads use the database, also ask for `transactional_db`."""
+    from tests.world import World
+
+    world = World(tmp_path)
+    yield world
+    world.close()
+
+
+@pytest.fixture(scope="session")
+def install(tmp_path_factory):
+    """Makes an installation with the agent `reporter` and the admin Mira. The caller closes it."""
+    server_url, template = os.environ.get("DATABASE_URL"), []
+
+    def make():
+        if not template:  # migrating takes seconds, so it is done once and copied
+            first = Installation(tmp_path_factory.mktemp("home"), server_url and postgres.create_database(server_url))
+            first.populate()
+            first.close()
+            template.append(first)
+        [first] = template
+        home = Path(shutil.copytree(first.home, tmp_path_factory.mktemp("home"), dirs_exist_ok=True))
+        copy = Installation(home, server_url and postgres.create_database(server_url, like=first.env["DATABASE_URL"]))
+        copy.agent, copy.admin = first.agent, first.admin
+        copy.configure()
+        return copy
+
+    return make
+
+
+@pytest.fixture
+def installation(install):
+    made = install()
+    yield made
+    made.close()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """One per module: while Playwright runs, its event loop keeps other tests from starting their own."""
+    from playwright.sync_api import sync_playwright
+
+    program = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    if not program:
+        missing("Chromium")
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
+        yield chromium
+        chromium.close()
+
+
+@pytest.fixture
+def page(browser):
+    context = browser.new_context()
+    yield context.new_page()
+    context.close()

@@ -1,0 +1,36 @@
+"""Points Django at a scratch home and, with --postgres, at a server that the tests start."""
+
+import os
+import shutil
+import tempfile
+
+import pytest
+
+from tests import postgres
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="run the tests marked `database` on PostgreSQL")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config, args):
+    home = tempfile.mkdtemp(prefix="sendoff-tests-")
+    early_config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
+    for name in [name for name in os.environ if name.startswith("SENDOFF_") or name == "DATABASE_URL"]:
+        del os.environ[name]
+    os.environ |= {"SENDOFF_HOME": home, "DJANGO_SETTINGS_MODULE": "tests.settings"}
+    os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"  # Playwright keeps an event loop in the test's thread
+    if "--postgres" in args and postgres.programs():
+        server = postgres.Server()
+        early_config.add_cleanup(server.close)
+        os.environ["DATABASE_URL"] = server.url("postgres")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--postgres"):
+        return
+    config.hook.pytest_deselected(items=[item for item in items if not item.get_closest_marker("database")])
+    items[:] = [item for item in items if item.get_closest_marker("database")]
+    for item in items if not postgres.programs() else ():
+        item.fixturenames.insert(0, "needs_postgres")

@@ -1,0 +1,133 @@
+"""Sendoff inside the test's own process: the real actions, worker, jobs and database, stepped by hand."""
+
+import time
+from datetime import timedelta
+
+from django.conf import settings
+from django.db import connection
+from django.utils import timezone
+
+from approvals import actions
+from approvals.actions import access, people
+from approvals.callers import Caller
+from approvals.gate import gate
+from ledger import processes, rows
+from ledger.delivery.worker import Worker
+from ledger.jobs import Lane, running
+from ledger.models import Control, Job, Operation
+from sendoff import config
+from tests.helpers import PASSWORD, until
+
+SET_UP = "operator:tests"
+
+
+class World:
+    def __init__(self, home):
+        self.home, self._original = home, settings.SENDOFF
+        Control.objects.get_or_create(id=1)
+        self.configure("")
+        self.agent, self.admin = self.add_agent("reporter"), self.add_person("mira", "admin")
+        self.worker = Worker(gate, "worker:test")
+
+    def close(self):
+        self._close_adapters()
+        settings.SENDOFF = self._original
+
+    def _close_adapters(self):
+        for channel in settings.SENDOFF.__dict__.get("routes", {}).values():
+            channel.adapter.close()
+
+    def configure(self, *tables, take_over=True):
+        """Use this sendoff.toml, as after a restart."""
+        self._close_adapters()
+        settings.SENDOFF = config.parse("\n".join(tables), self.home, settings.SECRET_KEY)
+        if take_over:
+            processes.take_over()
+
+    # Callers. `caller.who` is the Agent or Person; `token(caller)` gives a bearer token.
+
+    def add_agent(self, name):
+        return Caller(access.add_agent(SET_UP, name)[0], "api")
+
+    def add_person(self, name, role="reviewer", **profile):
+        return Caller(people.add_person(SET_UP, f"{name}@example.test", PASSWORD, role=role, **profile), "api")
+
+    def token(self, caller, *channels):
+        return access.issue_token(SET_UP, caller.who, channels)
+
+    # Actions
+
+    def submit(self, channel, payload, by=None, **fields):
+        return actions.submit(by or self.agent, {"channel": channel, "payload": payload} | fields).operation
+
+    def decide(self, operation, decision="approve", by=None, **fields):
+        body = {"version": operation.version, "decision": decision} | fields
+        return actions.decide(by or self.admin, operation.id, body)
+
+    def approved(self, channel, payload, **fields):
+        return self.decide(self.submit(channel, payload, **fields))
+
+    def revise(self, operation, payload):
+        return actions.revise(self.agent, operation.id, {"version": operation.version, "payload": payload})
+
+    def resolve(self, operation, resolution, by=None):
+        body = {"resolution": resolution, "note": "Checked.", "attempts": self.get(operation).attempts}
+        return actions.resolve(by or self.admin, operation.id, body)
+
+    def get(self, operation):
+        return Operation.objects.get(id=operation.id)
+
+    def kinds(self, operation):
+        return list(operation.events.order_by("seq").values_list("kind", flat=True))
+
+    # The worker
+
+    def work_until(self, probe, what="the worker", seconds=30):
+        def step():
+            self.worker._timed = 0
+            self.worker.step()
+            return probe()
+
+        return until(step, what, seconds)
+
+    def reaches(self, operation, state):
+        try:
+            return self.work_until(lambda: (now := self.get(operation)).state == state and now)
+        except AssertionError:
+            now = self.get(operation)
+            raise AssertionError(f"it is {now.state}, not {state}: {now.detail}") from None
+
+    def settle(self, seconds=0):
+        """Work until nothing is in flight or due, for at least so long."""
+        end = time.monotonic() + seconds
+        self.work_until(lambda: not self.worker.step() and not self.worker.busy and time.monotonic() >= end)
+
+    def run_jobs(self, *, starters=False, early=False):
+        """Run due jobs here until none is left. `early` first makes every waiting job due."""
+        if starters:
+            running.schedule_starters()
+        if early:
+            Job.objects.update(due_at=timezone.now())
+        for _ in range(1000):
+            running.wake_followers()
+            if not (due := [job for lane in Lane for job in running.take_due(lane)]):
+                return
+            for job in due:
+                running.run(job.name, job.key)
+        raise AssertionError(f"jobs keep falling due: {list(Job.objects.all())}")
+
+    # Behind Sendoff's back
+
+    def tamper(self, row, **fields):
+        """Write straight to the database, as time passing or an intruder would."""
+        [stored] = rows.select(type(row), "WHERE t.id = %s", row.pk)
+        for name, value in fields.items():
+            setattr(stored, name, value)
+        rows.update([stored])
+
+    def overdue(self, operation, *fields):
+        self.tamper(operation, **dict.fromkeys(fields, timezone.now() - timedelta(seconds=1)))
+
+    def sql(self, statement, *params):
+        with connection.cursor() as cursor:
+            cursor.execute(statement, params)
