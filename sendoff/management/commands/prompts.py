@@ -1,0 +1,48 @@
+from argparse import ArgumentParser
+from collections import Counter
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from adapters.fields import count
+from approvals import commands
+from approvals.judge import regression
+
+
+class Command(commands.Command):
+    help = "Compare prompts, and a model's replies to them, with their golden files."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        check = parser.add_subparsers(required=True).add_parser("check", help="show what changed, and fail if any did")
+        check.add_argument("--accept", action="store_true", help="make the present state the golden one")
+        check.add_argument("--no-model", action="store_true", help="compare the prompts alone, and ask no model")
+
+    def handle(self, *args: Any, accept: bool, no_model: bool, **options: Any) -> None:
+        cases, self.tally = regression.all_cases(), Counter[str]()
+        for comparison in regression.compare_prompts(cases):
+            self.report(comparison, accept)
+        for case in () if no_model else cases:
+            try:
+                if reply := regression.compare_reply(case):
+                    self.report(reply, accept)
+            except regression.Unanswered as why:
+                self.tally["not compared"] += 1
+                self.stdout.write(f"not compared: the reply to {case.name}, because {why}")
+        self.stdout.write(f"{count(len(cases), 'case')}: " + ", ".join(f"{n} {what}" for what, n in self.tally.items()))
+        if self.tally.keys() - {"unchanged", "accepted", "not compared"}:
+            raise CommandError("If these changes are intended, run `sendoff prompts check --accept`.")
+        if self.tally["not compared"]:
+            raise CommandError("A model could not be asked. --no-model compares the prompts alone.")
+
+    def report(self, comparison: regression.Comparison, accept: bool) -> None:
+        if not (diff := comparison.diff()):
+            self.tally["unchanged"] += 1
+            return
+        what = "gone" if comparison.now is None else "changed" if comparison.golden.exists() else "new"
+        self.stdout.write(f"{what}: {comparison.subject}\n{diff}")
+        if accept:
+            try:
+                comparison.accept()
+            except OSError as error:
+                raise CommandError(f"{comparison.golden} cannot be written: {error.strerror}") from None
+        self.tally["accepted" if accept else what] += 1
