@@ -1,0 +1,70 @@
+"""The channels that a caller may use, for the REST API and for MCP."""
+
+from datetime import datetime
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from ninja import Router
+from pydantic import BaseModel, Field
+
+from approvals.callers import Caller
+from ledger import processes, reading
+from ledger.config import Channel
+from ledger.models import Upstream
+from sendoff.api.endpoints import caller_of, described, reply
+from sendoff.config import config
+
+router = Router(tags=["Channels"])
+
+_STILL_OPEN = "You may still submit: what is approved waits, and goes when the channel recovers."
+
+
+class ChannelView(BaseModel):
+    name: str
+    adapter: str
+    payload_schema: dict[str, Any] = Field(alias="schema", description="The JSON Schema of its payloads")
+    performed_by_agent: bool = Field(description="The agent claims and performs the approved call itself")
+    fallback: str | None
+    degraded: bool
+    message: str = Field(description="Why it is degraded, in words for a model")
+
+
+class ChannelList(BaseModel):
+    items: list[ChannelView]
+
+
+def channels_for(caller: Caller) -> list[dict[str, Any]]:
+    now, paused, working = timezone.now(), reading.control().paused, processes.a_worker_is_acting()
+    upstreams = Upstream.objects.in_bulk(list(config().routes))
+
+    def view(channel: Channel) -> dict[str, Any]:
+        served = working or channel.adapter.performed_by_agent
+        trouble = _trouble(upstreams.get(channel.name, Upstream()), now, paused=paused, served=served)
+        return {
+            "name": channel.name,
+            "adapter": channel.config.adapter,
+            "schema": channel.adapter.schema(),
+            "performed_by_agent": channel.adapter.performed_by_agent,
+            "fallback": channel.config.fallback,
+            "degraded": bool(trouble),
+            "message": f"{trouble} {_STILL_OPEN}" if trouble else "",
+        }
+
+    return [view(channel) for channel in config().routes.values() if caller.may_use(channel.name)]
+
+
+def _trouble(upstream: Upstream, now: datetime, *, paused: bool, served: bool) -> str:
+    if paused or upstream.paused:
+        return "An admin has paused it."
+    if upstream.breaker(now) != "closed":
+        return f"Its last {upstream.failures} calls failed, so it is held back."
+    if upstream.on_hold(now):
+        return "The remote has asked it to slow down."
+    return "" if served else "No worker is running."
+
+
+@router.get("/channels", **described(ChannelList))
+def list_channels(request: HttpRequest) -> HttpResponse:
+    """The channels that this token may use, each with its payload schema and whether it is degraded."""
+    return reply({"items": channels_for(caller_of(request))})

@@ -1,0 +1,133 @@
+"""/mcp: the SDK speaks the protocol, while the caller and a tool's arguments go around it."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from mcp import types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.datastructures import Headers
+from starlette.types import Message, Receive, Scope, Send
+
+from adapters import exact, intake
+from approvals.actions import Refusal
+from approvals.actions.find import agent_of
+from approvals.callers import Caller
+from sendoff.api import problems
+from sendoff.api.endpoints import caller_for, unauthenticated
+from sendoff.api.root import refusal_for
+from sendoff.config import config
+from sendoff.mcp import operations, registry, results  # noqa: F401 - importing `operations` registers its tools
+from sendoff.server import bridge, threads
+
+INSTRUCTIONS = (
+    "Sendoff puts a person's approval between you and actions that have an effect. You propose an action once; a "
+    "person approves, edits or rejects it; Sendoff delivers the approved version. Follow each answer's `message`. "
+    "Never repeat an action that is pending, edited, rejected or unknown, and never perform it by another route."
+)
+
+
+@dataclass(frozen=True)
+class _Visit:
+    caller: Caller
+    arguments: Any  # of a tool call, with exact numbers and any repeated key
+    envelope: bytes  # the request without them
+
+
+async def handle(scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+    try:
+        visit = await threads.api.run(_admit, Headers(scope=scope), body)
+    except Exception as error:
+        answer = problems.response(refusal_for(error))
+        return await bridge.Reply(answer.status_code, list(answer.items()), answer.content).send_to(send)
+    unread = [{"type": "http.request", "body": visit.envelope}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    manager, _ = _running()
+    return await (await asyncio.shield(manager)).handle_request({**scope, "visit": visit}, replay, send)
+
+
+def _admit(headers: Headers, body: bytes) -> _Visit:
+    scheme, _, token = headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer":
+        raise unauthenticated()
+    agent_of(caller := caller_for(token, "mcp"))
+    address = config().address
+    if headers.get("origin", own := f"{address.scheme}://{address.netloc}").lower() != own:
+        raise Refusal(403, "wrong_origin", "A page on another site may not call /mcp.")
+    return _Visit(caller, *_set_arguments_aside(body))
+
+
+def _set_arguments_aside(body: bytes) -> tuple[Any, bytes]:
+    """The SDK would round their numbers, keep the last of two equal keys, and refuse arguments given as a string."""
+    try:
+        message = intake.read_json(body)
+    except intake.Invalid as error:
+        return error, body
+    if not isinstance(message, dict) or not isinstance(params := message.get("params"), dict):
+        return {}, body
+    arguments = params.pop("arguments", None)
+    if getattr(params, "repeated", None) == "arguments":
+        arguments = intake.Invalid([intake.fault(("arguments",), "appears twice; give it once")])
+    with suppress(UnicodeError, RecursionError):  # then the SDK refuses the original, too
+        body = exact.dumps(message)
+    return {} if arguments in (None, "") else arguments, body
+
+
+async def _list_tools(context: ServerRequestContext[Any], params: Any) -> types.ListToolsResult:
+    return types.ListToolsResult.model_validate({"tools": [tool.listing for tool in _TOOLS.values()]})
+
+
+async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolRequestParams) -> types.CallToolResult:
+    assert context.request
+    visit: _Visit = context.request.scope["visit"]
+    try:
+        if isinstance(visit.arguments, intake.Invalid):
+            raise visit.arguments
+        if params.name not in _TOOLS:
+            raise Refusal(404, "no_such_tool", f"There is no tool {params.name[:100]!r}. Nothing was done.")
+        result = await threads.api.run(results.answered, await _TOOLS[params.name].call(visit.caller, visit.arguments))
+    except Exception as error:
+        result = await threads.api.run(results.refused, refusal_for(error))
+    return types.CallToolResult.model_validate(result)
+
+
+@cache
+def _running() -> tuple[asyncio.Future[StreamableHTTPSessionManager], asyncio.Task[None]]:
+    """The server has no ASGI lifespan, so the manager lives in a task of its own from the first request on."""
+    server = Server(
+        "sendoff",
+        version=version("sendoff"),
+        instructions=INSTRUCTIONS,
+        get_tool_input_schema=lambda name: None,  # no tool takes an argument in a header
+        on_list_tools=_list_tools,
+        on_call_tool=_call_tool,
+    )
+    manager = StreamableHTTPSessionManager(
+        server,
+        stateless=True,
+        json_response=True,
+        json_cancel_on_disconnect=True,
+        max_request_body_size=2 * intake.MAX_BYTES,
+        # The front has checked the host, and `_admit` the origin.
+        security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),
+    )
+    started: asyncio.Future[StreamableHTTPSessionManager] = asyncio.Future()
+
+    async def live() -> None:
+        async with manager.run():
+            started.set_result(manager)
+            await asyncio.Future()
+
+    return started, asyncio.create_task(live())
+
+
+_TOOLS = registry.tools()
