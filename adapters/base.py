@@ -130,6 +130,10 @@ class Adapter(ABC, Generic[S, P]):
         """The outside state that a reviewer's decision rests on, such as the file to be replaced."""
         return {}
 
+    def is_news(self, basis: Mapping[str, Any], seen: Mapping[str, Any]) -> bool:
+        """Whether an edit's basis holds something that its editor, who saw `seen`, must look at before approving."""
+        return basis != seen
+
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of this channel's payloads."""
         return self.payload_model.model_json_schema()

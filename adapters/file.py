@@ -84,6 +84,9 @@ class FileAdapter(Adapter[FileSettings, FileWrite]):
                 return {"sha256": old.fingerprint, "size": old.size, "diff": diff}
         return {"sha256": None}
 
+    def is_news(self, basis: Mapping[str, Any], seen: Mapping[str, Any]) -> bool:
+        return basis["sha256"] not in (None, seen["sha256"])
+
     def preview(self, payload: FileWrite, basis: Mapping[str, Any]) -> Preview:
         data, replaces = payload.data, bool(basis.get("sha256")) and payload.overwrite
         facts = present(Folder=self.settings.root, Path=payload.path, Size=count(len(data), "byte"))

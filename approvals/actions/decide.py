@@ -129,7 +129,7 @@ def _edit_and_vote(sitting: Sitting, caller: Caller, person: Person, operation: 
         seen = operation.current
         operation.edited = True
         drafts.start_version(change, operation, edit, "edited", caller.actor)
-        unseen = edit.basis != seen.basis  # such as another file that would now be replaced
+        unseen = channel_of(operation).adapter.is_news(exact.loads(edit.basis), exact.loads(seen.basis))
         if unseen or operation.final or not permissions.may_approve(caller, operation, change.now):
             return
     if ruling.decision == "edit":

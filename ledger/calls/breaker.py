@@ -4,7 +4,7 @@ from datetime import datetime
 
 from adapters.outcome import Verdict
 from ledger.config import Breaker
-from ledger.models import Upstream
+from ledger.models import Operation, Upstream
 from ledger.transitions.change import SYSTEM, Change
 
 
@@ -41,6 +41,9 @@ def leave(
 def close(change: Change, upstream: Upstream, actor: str) -> None:
     if upstream.open_until is not None:
         change.note_system("breaker.closed", actor, upstream=upstream.name)
+        put_off = "WHERE t.state = 'approved' AND t.route = %s AND t.due_at = %s"  # as a fallback was no option
+        for operation in change.hold(Operation, put_off, upstream.name, upstream.open_until):
+            operation.due_at = change.now
     upstream.failures, upstream.open_until, upstream.trial, upstream.trial_until = 0, None, "", None
 
 

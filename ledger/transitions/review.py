@@ -96,7 +96,9 @@ def approve(change: Change, operation: Operation, actor: str, **facts: object) -
     operation.due_at = change.now
 
 
-def turn_down(change: Change, operation: Operation, target: State, actor: str, comment: str, **facts: object) -> None:
+def turn_down(
+    change: Change, operation: Operation, target: State, actor: str, comment: str, /, **facts: object
+) -> None:
     """Reject it, or send it back for changes."""
     operation.decided_by, operation.comment = actor, comment
     change.move(operation, target, f"operation.{target}", actor, **facts)
