@@ -3,6 +3,7 @@
 import time
 from datetime import timedelta
 
+import pytest
 from django.conf import settings
 from django.db import connection
 from django.utils import timezone
@@ -19,6 +20,13 @@ from sendoff import config
 from tests.helpers import PASSWORD, until
 
 SET_UP = "operator:tests"
+
+
+def refused(action, *arguments, **fields):
+    """The refusal that an action must raise."""
+    with pytest.raises(actions.Refusal) as caught:
+        action(*arguments, **fields)
+    return caught.value
 
 
 class World:
