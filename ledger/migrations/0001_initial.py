@@ -211,6 +211,7 @@ class Migration(migrations.Migration):
                 ('warning', models.TextField(default='')),
                 ('cost', models.DecimalField(decimal_places=6, default=Decimal('0'), max_digits=15)),
                 ('recorded_at', models.DateTimeField(default=django.utils.timezone.now)),
+                ('nonce', models.TextField(default='')),
                 ('output', models.TextField(default='null')),
                 ('run', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='steps', to='ledger.run')),
             ],

@@ -38,7 +38,8 @@ class Step(models.Model):
     warning = models.TextField(default="")  # shown to the reviewers of the run's operations
     cost = models.DecimalField(max_digits=15, decimal_places=6, default=Decimal(0))
     recorded_at = models.DateTimeField(default=timezone.now)
-    output = models.TextField(default="null")  # canonical JSON
+    nonce = models.TextField(default="")  # of the last record, so that one sent again is not paid for twice
+    output = models.TextField(default="null")  # exact JSON
 
     run_id: int
 

@@ -93,13 +93,13 @@ def resolve(request: HttpRequest, id: str) -> HttpResponse:
 @router.post("/operations/{id}/claim", **described(OperationView, perform.ClaimRequest))
 def claim(request: HttpRequest, id: str) -> HttpResponse:
     """On an `agent` channel: win the right to perform it. Send heartbeats within `Sendoff-Lease` seconds."""
-    return _with_lease(reply_with(request, perform.claim(caller_of(request), id, body_of(request))))
+    return _reply_with_lease(request, perform.claim(caller_of(request), id, body_of(request)))
 
 
 @router.post("/operations/{id}/heartbeat", **described(OperationView, perform.Heartbeat))
 def heartbeat(request: HttpRequest, id: str) -> HttpResponse:
     """Keep a claim. Without it the operation becomes unknown when the lease ends."""
-    return _with_lease(reply_with(request, perform.keep_claim(caller_of(request), id, body_of(request))))
+    return _reply_with_lease(request, perform.keep_claim(caller_of(request), id, body_of(request)))
 
 
 @router.post("/operations/{id}/outcome", **described(OperationView, perform.OutcomeReport))
@@ -108,6 +108,8 @@ def outcome(request: HttpRequest, id: str) -> HttpResponse:
     return reply_with(request, perform.report_outcome(caller_of(request), id, body_of(request)))
 
 
-def _with_lease(response: HttpResponse) -> HttpResponse:
+def _reply_with_lease(request: HttpRequest, operation: Operation) -> HttpResponse:
+    response = reply_with(request, operation)
+    response["Sendoff-Request-Id"] = operation.request_id
     response["Sendoff-Lease"] = f"{config().lease:g}"
     return response

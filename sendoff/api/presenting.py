@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from adapters import exact, masking
 from approvals.cautions import warnings_for
 from approvals.links import operation_url
-from approvals.messages import message_for
+from approvals.messages import is_agents_turn, message_for
 from ledger import reading
 from ledger.models import Operation
 from ledger.states import State
@@ -35,6 +35,7 @@ class OperationView(BaseModel):
     channel: str
     state: State
     final: bool
+    claimable: bool = Field(description="Approved on an `agent` channel: the agent is to claim and perform it")
     version: int
     digest: str
     payload: dict[str, Any] | None = Field(description="Null once purged. For a person's token, secrets are masked")
@@ -72,6 +73,7 @@ def _view(operation: Operation, warnings: list[str]) -> dict[str, Any]:
         "channel": operation.channel,
         "state": operation.state,
         "final": operation.final,
+        "claimable": is_agents_turn(operation),
         "version": operation.version,
         "digest": operation.digest,
         "payload": exact.loads(payload) if payload else None,
