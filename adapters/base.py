@@ -94,6 +94,10 @@ class Dedupe:
     scope: str  # credentials and whatever else must be unchanged for that to hold; stored only as a keyed hash
 
 
+class Unavailable(Exception):
+    """Raised by `Adapter.accept` when checking a payload takes the remote, and the remote does not answer."""
+
+
 class Adapter(ABC, Generic[S, P]):
     """One instance serves one channel, from many threads at once. Creating it touches no network."""
 

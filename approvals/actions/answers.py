@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from adapters import intake
+from adapters.base import Unavailable
 from approvals.messages import name_of
 from ledger import reading
 from ledger.models import Operation
@@ -89,6 +90,10 @@ def too_late(operation: Operation) -> Refusal:
     return Refusal(409, "too_late", f"That cannot be done now: {reasons[operation.state]}{doubt}.{barred}", operation)
 
 
+def unavailable(error: Unavailable) -> Refusal:
+    return Refusal(503, "channel_unavailable", f"Nothing was stored; try again later. {error}", retry_after=5)
+
+
 def require_current_config(change: Change) -> None:
     if reading.is_outdated(change.control):
         raise outdated()
@@ -100,6 +105,8 @@ def answer_of(action: Callable[..., T], *arguments: Any) -> T | Refusal:
         return action(*arguments)
     except intake.Invalid as error:
         return invalid(error.faults)
+    except Unavailable as error:
+        return unavailable(error)
     except Refusal as refusal:
         return refusal.with_traceback(None)
 
