@@ -16,6 +16,12 @@ COMMANDS = {
     "pause": "Stop sending, on one channel or on all",
     "resume": "Send again after a pause",
     "doctor": "Check the configuration and connections, without sending",
+    "verify": "Check the audit trail for altered or removed records",
+    "export": "Write the audit trail as JSONL or CSV",
+    "purge": "Remove the content of old final operations",
+    "backup": "Write a consistent copy of the database to a file, even while running",
+    "restore": "Put a backup into a stopped home, paused",
+    "restored": "After a restore: reconfirm tokens, and clear the warning",
 }
 # These prepare the database themselves, or must work without it.
 _UNPREPARED = {"makemigrations", "migrate", "showmigrations", "restore"}

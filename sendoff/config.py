@@ -11,7 +11,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from pydantic import BaseModel, HttpUrl, SecretStr, ValidationError, field_validator
+from pydantic import BaseModel, Field, HttpUrl, SecretStr, ValidationError, field_validator
 
 from adapters import exact, intake, masking
 from approvals.config import ApprovalsConfig
@@ -22,6 +22,8 @@ DEFAULT_PORT = 8000
 
 
 class Config(ApprovalsConfig):
+    metrics_token: SecretStr | None = Field(None, min_length=16)  # opens /metrics and nothing else
+
     @field_validator("public_url")
     @classmethod
     def _plain_address(cls, text: str) -> str:

@@ -18,7 +18,8 @@ _MIGRATION_LOCK = 0x53454E44
 def settings_for(environment: home.Environment, folder: Path, lease: float) -> dict[str, Any]:
     if environment.database_url is None:
         # With anything less than FULL, a power cut can undo a committed attempt, and the send would be repeated.
-        pragmas = "PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864"
+        # Without secure_delete, every update leaves a copy of the old row that no purge could reach.
+        pragmas = "PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864; PRAGMA secure_delete=ON"
         options = {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": pragmas}
         name = folder / home.DATABASE_FILE
         return {"ENGINE": "django.db.backends.sqlite3", "NAME": name, "OPTIONS": options, "CONN_MAX_AGE": None}
@@ -51,7 +52,7 @@ def prepare() -> None:
     from ledger.models import Control
 
     if _is_behind():
-        with _alone():
+        with alone():
             if connection.vendor == "sqlite":
                 rows.query("PRAGMA journal_mode=WAL")  # lasts in the file
             if _is_behind():
@@ -72,7 +73,8 @@ def _is_behind() -> bool:
 
 
 @contextmanager
-def _alone() -> Iterator[None]:
+def alone() -> Iterator[None]:
+    """No other command sets up this home or migrates this database meanwhile."""
     from django.conf import settings
     from django.db import connection
 

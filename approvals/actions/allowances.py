@@ -9,6 +9,7 @@ from ledger import rows
 from ledger.models import Agent
 
 RECOUNT_AFTER = 5.0
+COUNTED_PER_SECOND = 400_000  # rows; an agent that hammers at its cap costs no more counting than this
 BURST_SECONDS = 2
 
 _lock = threading.Lock()
@@ -20,7 +21,7 @@ def count_pending(agent: Agent) -> None:
     """Count one more pending operation, or refuse it. Call it while holding the agent's lock."""
     cap, now = config().limits.pending, time.monotonic()
     count, counted_at = _pending.get(agent.pk, (cap, 0.0))
-    if now - counted_at > RECOUNT_AFTER or (count >= cap and now - counted_at > 0.25):
+    if now - counted_at > RECOUNT_AFTER or (count >= cap and now - counted_at > cap / COUNTED_PER_SECOND):
         sql = "SELECT count(*) FROM ledger_operation WHERE agent_id = %s AND state = 'pending'"
         count, counted_at = rows.query(sql, agent.pk)[0][0], now
     _pending[agent.pk] = min(count + 1, cap), counted_at

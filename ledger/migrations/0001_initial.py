@@ -149,6 +149,7 @@ class Migration(migrations.Migration):
                 ('finding', models.TextField(default='')),
                 ('seq', models.IntegerField(default=0)),
                 ('head', models.TextField(default='')),
+                ('seal', models.TextField(default='')),
                 ('purged_at', models.DateTimeField(null=True)),
                 ('after', models.ForeignKey(db_index=False, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='ledger.operation')),
                 ('agent', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='operations', to='ledger.agent')),
@@ -301,5 +302,13 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='version',
             constraint=models.UniqueConstraint(fields=('operation', 'number'), name='one_version_per_number'),
+        ),
+        migrations.AddIndex(
+            model_name='operation',
+            index=models.Index(condition=models.Q(('purged_at__isnull', True), ('state__in', ['abandoned', 'cancelled', 'expired', 'rejected', 'sent'])), fields=['updated_at'], name='operation_unpurged'),
+        ),
+        migrations.AddIndex(
+            model_name='step',
+            index=models.Index(condition=models.Q(('output', ''), _negated=True), fields=['recorded_at'], name='step_unpurged'),
         ),
     ]

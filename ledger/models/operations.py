@@ -80,6 +80,7 @@ class Operation(Record):
     # The end of its event chain
     seq = models.IntegerField(default=0)
     head = models.TextField(default="")
+    seal = models.TextField(default="")  # a keyed hash of this row
     purged_at = models.DateTimeField(null=True)
 
     agent_id: int
@@ -106,6 +107,11 @@ class Operation(Record):
             models.Index(fields=["route"], name="operation_slots", condition=Q(holds_slot=True)),
             models.Index(fields=["repeat_of"], name="operation_repeats", condition=Q(repeat_of__isnull=False)),
             models.Index(fields=["trouble_since"], name="operation_trouble", condition=Q(trouble_since__isnull=False)),
+            models.Index(
+                fields=["updated_at"],
+                name="operation_unpurged",
+                condition=Q(purged_at__isnull=True, state__in=sorted(state.value for state in FINAL)),
+            ),
         ]
 
     def __str__(self) -> str:

@@ -11,6 +11,7 @@ from django.db import OperationalError, models, transaction
 
 from adapters import exact
 from ledger import reading, rows, wakeups
+from ledger.audit import seals
 from ledger.models import Control, Event, Operation, Upstream
 from ledger.states import State, may_move
 
@@ -38,6 +39,7 @@ class Change:
         self._held: dict[type[models.Model], dict[Any, Any]] = defaultdict(dict)
         self._new: dict[type[models.Model], list[Any]] = {Operation: []}  # parents are written first
         self._system_events: list[Event] = []
+        self._sealed: dict[UUID, tuple[Any, ...]] = {}  # what each held operation's seal should stand for
 
     def later(self, seconds: float) -> datetime:
         return self.now + timedelta(seconds=seconds)
@@ -49,7 +51,12 @@ class Change:
     def hold(self, model: type[M], clause: str, *params: Any) -> list[M]:
         """Lock the rows that `clause` picks. Whatever is assigned to them is written by `flush`."""
         held = self._held[model]
-        return [held.setdefault(row.pk, row) for row in rows.select(model, clause, *params, lock=True)]
+        found = [held.setdefault(row.pk, row) for row in rows.select(model, clause, *params, lock=True)]
+        if model is Operation:
+            for row in found:
+                if row.pk not in self._sealed:
+                    self._sealed[row.pk] = seals.standing(row)
+        return found
 
     def operations(self, ids: Iterable[UUID]) -> dict[UUID, Operation]:
         return self._by_key(Operation, "id", ids)
@@ -103,6 +110,7 @@ class Change:
 
     def flush(self) -> None:
         """Write what is buffered, so that later queries of this transaction see it."""
+        self._reseal()
         for new in self._new.values():
             if new:
                 rows.insert(new)
@@ -110,6 +118,13 @@ class Change:
         for held in self._held.values():
             if held:
                 rows.update(list(held.values()), guard="seq")
+
+    def _reseal(self) -> None:
+        """A seal that was found broken stays broken, or the next transition would hide the tampering."""
+        for id, operation in self._held[Operation].items():
+            before, now = self._sealed.get(id), seals.standing(operation)
+            if now != before and (before is None or operation.seal == seals.seal(before)):
+                operation.seal, self._sealed[id] = seals.seal(now), now
 
     def finish(self) -> None:
         if self._system_events:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from adapters import exact
+from ledger.audit import seals
 from ledger.models import Operation, Version
 from ledger.models.operations import new_id
 from ledger.states import CHANGEABLE, State
@@ -81,8 +81,7 @@ def _add_version(
 
 
 def _seal(operation: Operation) -> dict[str, str]:
-    version = operation.current
-    return {"digest": version.digest, "terms": exact.sha256(version.terms)}
+    return seals.of_version(operation.current)
 
 
 def new_ballot(operation: Operation) -> None:

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from adapters import exact
 from adapters.masking import excerpt
 from adapters.outcome import Outcome
+from ledger.audit import seals
 from ledger.config import Channel, config
 from ledger.keys import keyed_hash
 from ledger.models import Attempt, Operation
@@ -44,8 +45,7 @@ def begin(change: Change, operation: Operation, channel: Channel, holder: str, a
         key_retention=retention,
     )
     change.add(attempt)
-    facts = {"attempt": attempt.number, "route": attempt.route, "request_id": attempt.request_id}
-    change.move(operation, State.SENDING, "attempt.started", actor, **facts)
+    change.move(operation, State.SENDING, "attempt.started", actor, **seals.of_attempt(attempt))
     operation.holds_slot, operation.due_at = True, lease_end(change, attempt, channel)
     return attempt
 
