@@ -39,12 +39,13 @@ class Step(models.Model):
     cost = models.DecimalField(max_digits=15, decimal_places=6, default=Decimal(0))
     recorded_at = models.DateTimeField(default=timezone.now)
     nonce = models.TextField(default="")  # of the last record, so that one sent again is not paid for twice
-    output = models.TextField(default="null")  # exact JSON
+    output = models.TextField(default="null")  # exact JSON; "" once purged
 
     run_id: int
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "name"], name="one_step_per_name")]
+        indexes = [models.Index(fields=["recorded_at"], name="step_unpurged", condition=~models.Q(output=""))]
 
     def __str__(self) -> str:
         return self.name
