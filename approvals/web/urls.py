@@ -1,3 +1,8 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from approvals.web import views
+
+urlpatterns = [
+    path("", views.inbox, name="inbox"),
+    path("operations/<uuid:id>/", views.operation, name="operation"),
+]

@@ -1,0 +1,56 @@
+"""What a page says about the installation itself."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.conf import settings
+from django.http import HttpRequest
+
+from approvals.config import config
+from ledger import processes, reading
+from ledger.models import Upstream
+
+
+@dataclass(frozen=True)
+class Notice:
+    tone: str
+    headline: str
+    text: str
+
+
+def about_the_system() -> Iterator[Notice]:
+    control = reading.control()
+    if reading.is_outdated(control):
+        text = "Another process has started with a newer sendoff.toml. Nothing can be approved here until a restart."
+        yield Notice("error", "This server is outdated.", text)
+    if control.restored_at:
+        text = "Anything that is still open may already have been sent. An admin has to check before delivery resumes."
+        yield Notice("warning", "Restored from a backup.", text)
+    if control.paused:
+        yield Notice("warning", "Delivery is paused.", "You can still review. What you approve waits until it resumes.")
+    elif paused := sorted(Upstream.objects.filter(paused=True, name__in=config().channels).values_list("name")):
+        names = ", ".join(name for (name,) in paused)
+        yield Notice("warning", f"Paused: {names}.", "What you approve there waits until an admin resumes it.")
+    if not processes.a_worker_is_acting():
+        text = "What you approve is kept, but nothing is sent until one starts with the current configuration."
+        yield Notice("error", "No worker is running.", text)
+
+
+def about_a_refused_form(request: HttpRequest) -> Notice:
+    """The likeliest reason why a form failed the cross-site check."""
+    origin, public = request.headers.get("Origin"), config().public_url
+    if origin == "null":
+        text = (
+            "A proxy that sets Referrer-Policy: no-referrer causes this. Remove that header, or set it to same-origin."
+        )
+        return Notice("error", "Your browser sent a null Origin.", text)
+    if origin and origin not in settings.CSRF_TRUSTED_ORIGINS:
+        text = f"Sendoff expects {public}. If you did use this form, open that address, or correct public_url."
+        return Notice("error", f"The form came from {origin[:200]}.", text)
+    if not origin and request.is_secure() and not request.headers.get("Referer"):
+        text = "A proxy or a browser extension is probably removing them."
+        return Notice("error", "The request had neither an Origin nor a Referer header.", text)
+    if settings.CSRF_COOKIE_NAME not in request.COOKIES:
+        text = f"Allow cookies, and check that you opened {public}, which is the public_url in sendoff.toml."
+        return Notice("error", "Your browser sent no cookie with the form.", text)
+    return Notice("error", "The form is out of date.", "You probably signed in again in another tab. Reload it.")

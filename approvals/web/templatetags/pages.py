@@ -1,0 +1,104 @@
+"""Tags for any page. templates/base.html lists them."""
+
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from django import template
+from django.http import HttpRequest
+from django.template import Context
+from django.utils import timezone
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
+
+from approvals import wording
+from approvals.inspection import characters
+from approvals.messages import name_of
+from approvals.web import notices
+from ledger.models import Operation
+from ledger.states import State
+
+register = template.Library()
+
+_TONES: dict[str, str] = {
+    State.PENDING: "info",
+    State.APPROVED: "success",
+    State.SENDING: "success",
+    State.SENT: "success",
+    State.FAILED: "error",
+    State.UNKNOWN: "warning",
+}
+
+
+def _zone(context: Context) -> tzinfo | None:
+    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+        return ZoneInfo(name) if (name := getattr(context.get("user"), "time_zone", "")) else None
+    return None
+
+
+def _spelled(moment: datetime, zone: tzinfo | None) -> str:
+    local = moment.astimezone(zone or UTC)
+    return f"{local.day} {local:%b %Y, %H:%M %Z}"
+
+
+@register.simple_tag(takes_context=True)
+def when(context: Context, moment: datetime | None) -> str:
+    """A date and time in the reader's zone: their own if they set one, else the browser's, else UTC."""
+    if not moment:
+        return ""
+    zone = _zone(context)
+    local = mark_safe("" if zone else ' data-local="textContent"')
+    return format_html('<time datetime="{}"{}>{}</time>', moment.isoformat(), local, _spelled(moment, zone))
+
+
+@register.simple_tag(takes_context=True)
+def ago(context: Context, moment: datetime | None) -> str:
+    """Such as "5 minutes ago" or "in 2 days", with the exact time as its tooltip."""
+    if not moment:
+        return ""
+    zone, seconds = _zone(context), (timezone.now() - moment).total_seconds()
+    words = "just now" if -1 < seconds < 60 else ("{} ago" if seconds > 0 else "in {}").format(duration(abs(seconds)))
+    local = mark_safe("" if zone else ' data-local="title"')
+    return format_html(
+        '<time datetime="{}" title="{}"{}>{}</time>', moment.isoformat(), _spelled(moment, zone), local, words
+    )
+
+
+@register.filter
+def duration(seconds: float) -> str:
+    return wording.duration(seconds)
+
+
+@register.filter
+def actor(text: str) -> str:
+    return "Sendoff" if text == "system" or text.startswith("worker:") else name_of(text)
+
+
+def _mark(run: str) -> str:
+    return f'<mark class="unseen" title="{characters.name(run[0])}">{characters.label(run)}</mark>'
+
+
+@register.filter
+def marked(text: object) -> SafeString:
+    """Escaped, with invisible and direction-changing characters made visible."""
+    return mark_safe(characters.mark(escape(text), _mark))
+
+
+@register.simple_tag
+def state_badge(operation: Operation) -> str:
+    tone, label = _TONES.get(operation.state, ""), State(operation.state).label.capitalize()
+    if operation.resend_asked:
+        label = "Resend requested"
+    elif operation.state == State.SENT and operation.trouble_since:
+        tone, label = "error", "Sent, then failed"
+    return format_html('<span class="badge {}">{}</span>', tone, label)
+
+
+@register.simple_tag
+def system_notices() -> list[notices.Notice]:
+    return list(notices.about_the_system())
+
+
+@register.simple_tag
+def forgery_cause(request: HttpRequest) -> notices.Notice:
+    return notices.about_a_refused_form(request)
