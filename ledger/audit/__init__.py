@@ -1,1 +1,1 @@
-"""Checkpoints, verification and export of the audit trail."""
+"""The audit trail's checkpoints, its verification and its export."""

@@ -3,6 +3,7 @@
 What goes into each is fixed: a change would make every earlier record look altered.
 """
 
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
@@ -35,3 +36,8 @@ def of_version(version: Version) -> dict[str, str]:
 def of_attempt(attempt: Attempt) -> dict[str, Any]:
     claim = exact.sha256(attempt.id.hex, attempt.holder, attempt.key_scope, str(float(attempt.key_retention)))
     return {"attempt": attempt.number, "route": attempt.route, "request_id": attempt.request_id, "claim": claim[:32]}
+
+
+def of_results(attempts: Iterable[Attempt]) -> str:
+    """What a purge leaves of these attempts' results."""
+    return seal(sorted((row.number, row.stage, row.remote_id) for row in attempts if row.ended_at))

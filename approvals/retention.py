@@ -1,0 +1,67 @@
+"""Purges the content of final operations, and of old run steps, once it has been kept long enough."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from uuid import UUID
+
+from approvals import audit
+from approvals.models import Decision
+from ledger import rows
+from ledger.audit import history, verification
+from ledger.audit.history import OF_OPERATIONS
+from ledger.models import Attempt, Step, Version
+from ledger.states import FINAL, OPEN
+from ledger.transitions import Change, purging, transact
+
+AT_ONCE = 100
+
+# The states are spelt out as in the index `operation_unpurged`, or SQLite would not use it.
+_DUE = f"""SELECT id FROM ledger_operation WHERE purged_at IS NULL AND state IN {tuple(sorted(map(str, FINAL)))}
+    AND updated_at <= %s ORDER BY updated_at LIMIT {AT_ONCE}"""
+# A run that is still going on may replay its steps, and its reviewers need their warnings.
+_DUE_STEPS = f"""SELECT s.id FROM ledger_step s JOIN ledger_run r ON r.id = s.run_id
+    WHERE NOT (s.output = '') AND s.recorded_at <= %s
+    AND NOT EXISTS (SELECT 1 FROM ledger_step n WHERE n.run_id = r.id AND n.recorded_at > %s)
+    AND NOT EXISTS (SELECT 1 FROM ledger_operation o WHERE o.run = r.name AND o.agent_id + 0 = r.agent_id
+        AND (o.state IN {tuple(sorted(map(str, OPEN)))} OR o.updated_at > %s))
+    LIMIT {10 * AT_ONCE}"""
+
+
+def purge_some_operations(before: datetime, actor: str) -> int:
+    """Purge a few of those that became final before that time. Returns how many; 0 once none is left."""
+    ids = [UUID(str(id)) for (id,) in rows.query(_DUE, before)]
+    if ids:
+        purge(ids, actor)
+    return len(ids)
+
+
+def purge_some_steps(before: datetime) -> int:
+    ids = [id for (id,) in rows.query(_DUE_STEPS, before, before, before)]
+    return Step.objects.filter(id__in=ids).update(output="", warning="")
+
+
+def purge(ids: Sequence[UUID], actor: str) -> None:
+    for portion in history.in_portions(ids):
+        transact(partial(_purge, ids=portion, actor=actor))
+
+
+def _purge(change: Change, ids: list[UUID], actor: str) -> None:
+    operations = [operation for operation in change.operations(ids).values() if operation.final]
+    if not operations:
+        return
+    ids = [operation.id for operation in operations]
+    versions, found = (
+        change.hold(Version, OF_OPERATIONS, ids),
+        history.histories(operations, change.hold(Attempt, OF_OPERATIONS, ids)),
+    )
+    altered = {id for id, _ in verification.of_histories(found, versions, audit.decision_faults)}
+    for decision in change.hold(Decision, f"{OF_OPERATIONS} AND t.comment <> ''", ids):
+        decision.comment = ""
+    stored = history.by_operation(versions)
+    for each in found:
+        operation = each.operation
+        if not (operation.purged_at and each.purge and each.purge.seq == operation.seq):
+            purging.purge(
+                change, operation, stored[operation.id], each.attempts, actor, altered=operation.id in altered
+            )
