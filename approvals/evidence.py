@@ -1,0 +1,110 @@
+"""What is known about a send that may have happened, and what each way of settling it risks. Plain, masked text."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.utils import timezone
+
+from adapters import masking
+from approvals.config import config
+from approvals.policies.terms import terms_of
+from ledger import reading
+from ledger.delivery import repeats
+from ledger.delivery.lookups import can_look_up
+from ledger.models import Attempt, Event, Operation
+from ledger.transitions import Change
+
+
+@dataclass(frozen=True)
+class Choice:
+    resolution: str  # as `actions.resolve` takes it
+    label: str
+    effect: str
+    risk: str
+
+
+CHOICES = (
+    Choice(
+        "delivered",
+        "It was delivered",
+        "Marks it as sent. Nothing is sent now.",
+        "If it did not arrive, it never will, and the agent believes that it did.",
+    ),
+    Choice(
+        "not_delivered",
+        "It was not delivered",
+        "Marks it as failed. It can then be resent, edited or dismissed.",
+        "If it did arrive, or is still on its way, a later resend is a duplicate.",
+    ),
+    Choice(
+        "resend",
+        "Send it again",
+        "Sends the approved version again now, under the same request id.",
+        "If the first one arrived, it is delivered twice.",
+    ),
+    Choice(
+        "abandon",
+        "Close it without knowing",
+        "Closes it for good. The agent is told not to send it again.",
+        "If it did not arrive, it never will.",
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    attempts: list[Attempt]  # those that may have taken effect, oldest first
+    started_at: datetime | None  # of the last of them
+    approved_at: datetime | None
+    facts: list[tuple[str, str]]  # what happened, how far it got, the last reply, the request id, where to check
+    can_look_up: bool
+    next_look_up: datetime | None
+    choices: list[Choice]
+
+
+def evidence_for(operation: Operation) -> Evidence:
+    attempts, looks = reading.doubtful_attempts(operation), can_look_up(operation)
+    return Evidence(
+        attempts=attempts,
+        started_at=attempts[-1].started_at if attempts else None,
+        approved_at=approval_times([operation]).get(operation),
+        facts=[(label, masking.mask(text)) for label, text in _facts(operation, attempts, looks).items() if text],
+        can_look_up=looks,
+        next_look_up=operation.due_at if looks else None,
+        choices=[
+            _resend(choice, operation, attempts) if choice.resolution == "resend" else choice for choice in CHOICES
+        ],
+    )
+
+
+def approval_times(operations: list[Operation]) -> dict[Operation, datetime]:
+    """When each was last approved."""
+    events = Event.objects.filter(operation__in=operations, kind="operation.approved").order_by("seq")
+    times = dict(events.values_list("operation_id", "at"))
+    return {operation: times[operation.id] for operation in operations if operation.id in times}
+
+
+def _facts(operation: Operation, attempts: list[Attempt], looks: bool) -> dict[str, str]:
+    last, channel = attempts[-1] if attempts else None, config().routes.get(operation.route)
+    unseen = "Nobody saw the attempt end." if last else "No attempt is on record."
+    no_finding = "No answer yet." if looks else "Sendoff cannot look it up on this channel."
+    return {
+        "What happened": operation.detail or (last.detail if last else ""),
+        "How far it got": last.stage.capitalize() if last and last.ended_at else unseen,
+        "Last reply": (last and last.reply) or "None",
+        "Look-up": operation.finding or no_finding,
+        "Held because": operation.barred,
+        "Request id": operation.request_id,
+        "Where to check": channel.adapter.where_to_check(operation.request_id) if channel else "",
+    }
+
+
+def _resend(usual: Choice, operation: Operation, attempts: list[Attempt]) -> Choice:
+    effect, risk, channel = usual.effect, usual.risk, config().routes.get(operation.route)
+    if operation.expires_at <= timezone.now():
+        effect = "Not possible: its approval has expired."
+    elif (terms := terms_of(operation.current)).quorum > 1:
+        effect = f"Sends it again once {' and '.join(map(str, terms.needs))} have approved that."
+    if channel and repeats.key_protects(Change(), attempts, channel):
+        risk = "Little: the remote still keeps its key, and should drop a duplicate."
+    return Choice(usual.resolution, usual.label, effect, risk)

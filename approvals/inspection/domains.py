@@ -1,0 +1,55 @@
+"""Domains that are easily taken for one another."""
+
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
+
+# Cyrillic and Greek letters, digits and Latin variants, each with the letter that it passes for.
+_LOOKS_LIKE = str.maketrans("аеорсухіјѕԁһӏԛԝкмтвпοαεικνρτυχɡıi015", "aeopcyxljsdhlqwkmtbnoaelkvptuxgllols", "-")
+_PAIRS = {"rn": "m", "vv": "w", "cl": "d"}
+_EASILY_MIXED = {"LATIN", "CYRILLIC", "GREEK"}
+
+
+def readable(domain: str) -> str:
+    """In Unicode and lower case, as a mail program shows it."""
+    with suppress(UnicodeError):
+        return domain.lower().encode("ascii").decode("idna").rstrip(".")
+    return domain.lower().rstrip(".")
+
+
+def is_within(domain: str, parent: str) -> bool:
+    return f".{readable(domain)}".endswith(f".{readable(parent)}")
+
+
+def skeleton(domain: str) -> str:
+    """Equal for domains that look alike."""
+    letters = "".join(c for c in unicodedata.normalize("NFKD", readable(domain)) if not unicodedata.combining(c))
+    letters = letters.translate(_LOOKS_LIKE)
+    for pair, letter in _PAIRS.items():
+        letters = letters.replace(pair, letter)
+    return letters
+
+
+def mixes_alphabets(domain: str) -> bool:
+    labels = ({unicodedata.name(c, "").partition(" ")[0] for c in label} for label in readable(domain).split("."))
+    return any(len(alphabets & _EASILY_MIXED) > 1 for alphabets in labels)
+
+
+def _one_slip_apart(first: str, second: str) -> bool:
+    """A letter added, dropped, changed or swapped with the next."""
+    at = next((n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), min(len(first), len(second)))
+    a, b = first[at:], second[at:]
+    return a[1:] == b[1:] or a[1:] == b or a == b[1:] or (a[:2] == b[:2][::-1] and a[2:] == b[2:])
+
+
+def imitated(domain: str, known: Iterable[str]) -> str | None:
+    """The known domain that this one resembles without belonging to any."""
+    domain, known = readable(domain), [readable(each) for each in known]
+    if any(is_within(domain, each) for each in known):
+        return None
+    for real in known:
+        tail = ".".join(domain.split(".")[-real.count(".") - 1 :])
+        slipped = len(real) > 7 and _one_slip_apart(tail, real)
+        if slipped or skeleton(tail) == skeleton(real) or f".{real}." in f".{domain}":
+            return real
+    return None

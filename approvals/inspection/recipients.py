@@ -1,0 +1,72 @@
+"""Who an operation goes to: outsiders, strangers, and addresses that pass for others."""
+
+import re
+from dataclasses import dataclass
+from email.utils import getaddresses
+
+from adapters.preview import Preview, Recipient
+from approvals.config import config
+from approvals.inspection import domains
+from approvals.models import Person
+from approvals.web.index import contacts
+from ledger.models import Operation
+
+
+@dataclass(frozen=True)
+class Party(Recipient):
+    outside: bool = False
+    first_time: bool = False
+    suspicion: str = ""  # a sentence, if the address seems to pass for another
+
+
+def _addresses(preview: Preview, fact: str) -> list[Recipient]:
+    written = getaddresses([value for label, value in preview.facts if label == fact])
+    return [recipient for name, address in written if (recipient := Recipient(fact, address, name)).domain]
+
+
+def own_domains(preview: Preview) -> list[str]:
+    """The sender's, and those that the policies treat as inside."""
+    configured = (domain for rule in config().policies for domain in rule.outside_domains or ())
+    return [*(sender.domain for sender in _addresses(preview, "From")), *configured]
+
+
+def _is_outside(domain: str, own: list[str]) -> bool:
+    # Mail from news.example.com to example.com stays inside.
+    return bool(domain and own) and not any(domains.is_within(domain, d) or domains.is_within(d, domain) for d in own)
+
+
+def outside_replies(preview: Preview) -> list[str]:
+    return [to.address for to in _addresses(preview, "Reply-To") if _is_outside(to.domain, own_domains(preview))]
+
+
+def suspicion(domain: str, known: list[str]) -> str:
+    if real := domains.imitated(domain, known):
+        return f"{domain} looks like {real}, but is another domain."
+    return f"{domain} mixes letters of different alphabets." if domains.mixes_alphabets(domain) else ""
+
+
+def _false_name(recipient: Recipient) -> str:
+    named = re.search(r"[\w.+-]+@[\w.-]+\w", recipient.name)
+    if named and named[0].lower() != recipient.address.lower():
+        return f"A recipient is named {named[0]}, but the address is {recipient.address}."
+    return ""
+
+
+def parties(operation: Operation, preview: Preview) -> list[Party]:
+    if not preview.recipients:
+        return []
+    own, addresses = own_domains(preview), [to.address.lower() for to in preview.recipients]
+    colleagues = set(Person.objects.filter(email__in=addresses, is_active=True).values_list("email", flat=True))
+    history = contacts.history(operation, preview.recipients)
+    return [
+        Party(
+            to.role,
+            to.address,
+            to.name,
+            outside=address not in colleagues and _is_outside(to.domain, own),
+            first_time=address not in colleagues and address in history.strangers,
+            suspicion=_false_name(to)
+            or (to.domain and suspicion(to.domain, own + history.resembled.get(to.domain, []))),
+        )
+        for to, address in zip(preview.recipients, addresses, strict=True)
+    ]

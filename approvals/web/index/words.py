@@ -1,0 +1,90 @@
+"""The full-text table web_words: FTS5 on SQLite, a GIN index on PostgreSQL.
+
+A row's id is that of its operation's first event. Sendoff splits the words itself, so both databases find the
+same. Each word carries the number of its row's segment, so a query for a common word reads one segment, not all.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from zlib import crc32
+
+from django.db import connection
+
+from approvals.inspection import characters
+from ledger import rows
+
+SEGMENT = 2**16  # events
+MAX_WORDS = 20_000  # distinct ones in one operation; PostgreSQL's limit is a megabyte
+MAX_LENGTH = 32
+
+# Scripts that put no space between words, or none before an ending. They are indexed in pairs of characters.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003ffff"
+_RUN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
+
+
+def _runs(text: str) -> Iterable[tuple[str, str]]:
+    if not text.isascii():
+        decomposed = unicodedata.normalize("NFKD", characters.without_unseen(text))
+        text = unicodedata.normalize("NFC", _ACCENT.sub("", decomposed))
+    return dict.fromkeys(_RUN.findall(_THOUSANDS.sub("", text.casefold())))
+
+
+def of_text(text: str) -> list[str]:
+    found: dict[str, None] = {}
+    for unspaced, word in _runs(text):
+        found.update(dict.fromkeys([unspaced[n : n + 2] for n in range(len(unspaced))] or [word[:MAX_LENGTH]]))
+        if len(found) >= MAX_WORDS:
+            break
+    return list(islice(found, MAX_WORDS))
+
+
+def of_query(text: str) -> list[str]:
+    """Each must begin some word of a match."""
+    found = []
+    for unspaced, word in _runs(text):
+        found += [unspaced[n : n + 2] for n in range(len(unspaced) - 1)] or [unspaced or word[:MAX_LENGTH]]
+    return list(dict.fromkeys(found))
+
+
+def label(kind: str, value: object) -> str:
+    """A word that no text has, which narrows a query to an audience, a channel or an agent."""
+    return f"_{kind[:2]}{crc32(str(value).encode()):08x}"
+
+
+def _is_postgres() -> bool:
+    return connection.vendor == "postgresql"
+
+
+def store(documents: Mapping[int, Sequence[str]]) -> None:
+    """Replace these rows. One with no words is deleted."""
+    key, value = ("id", "array_to_tsvector(string_to_array(%s, ' '))") if _is_postgres() else ("rowid", "%s")
+    filled = [(id, " ".join(f"{id // SEGMENT}_{w}" for w in words)) for id, words in sorted(documents.items()) if words]
+    with connection.cursor() as cursor:
+        cursor.executemany(f"DELETE FROM web_words WHERE {key} = %s", [(id,) for id in sorted(documents)])
+        cursor.executemany(f"INSERT INTO web_words ({key}, words) VALUES (%s, {value})", filled)
+        if len(filled) < len(documents) and not _is_postgres():  # deleted words stay in the file until a merge
+            cursor.execute("INSERT INTO web_words (web_words, rank) VALUES ('merge', -500)")
+
+
+def clear() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("DELETE FROM web_words")
+
+
+def matches(wanted: Sequence[str], labels: Sequence[Sequence[str]], below: int, limit: int) -> list[int]:
+    """The highest ids under `below`, within its segment, that have all these words and one label of each group."""
+    segment = (below - 1) // SEGMENT
+    quote, prefix, both, either = ("'", ":*", " & ", " | ") if _is_postgres() else ('"', "*", " AND ", " OR ")
+    groups = [either.join(f"{quote}{segment}_{name}{quote}" for name in group) for group in labels]
+    query = both.join([*(f"{quote}{segment}_{word}{quote}{prefix}" for word in wanted), *(f"({g})" for g in groups)])
+    # Adding 0 keeps PostgreSQL from walking the primary key in the hope of an early match.
+    sql = (
+        "SELECT id FROM web_words WHERE words @@ %s::tsquery AND id + 0 < %s ORDER BY id + 0 DESC LIMIT %s"
+        if _is_postgres()
+        else "SELECT rowid FROM web_words WHERE web_words MATCH %s AND rowid < %s ORDER BY rowid DESC LIMIT %s"
+    )
+    return [id for (id,) in rows.query(sql, query, below, limit)]
