@@ -1,15 +1,47 @@
 """How people sign in."""
 
+from typing import Any
+
+from sendoff.settings import base
+
 AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
-LOGIN_URL = "account_login"
+LOGIN_URL = ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "inbox"
+SESSION_COOKIE_AGE = int(base.SENDOFF.signin.session)
 
+MIDDLEWARE = [*base.MIDDLEWARE, "approvals.signin.second_factor.Required"]
+
+# allauth counts attempts and remembers used codes in the default cache, so all processes must share it.
+# It must never be so full that it is culled. Anything that is only a cache belongs in "local".
+_SHARED: dict[str, Any] = {
+    "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+    "LOCATION": "signin_cacheentry",
+    "OPTIONS": {"MAX_ENTRIES": 10**9},
+}
+CACHES = {"default": _SHARED, "local": base.CACHES["default"]}
+Q_CLUSTER = base.Q_CLUSTER | {"cache": "local"}
+
+ACCOUNT_ADAPTER = "approvals.signin.account.AccountAdapter"
+ACCOUNT_FORMS = {"reset_password": "approvals.signin.forms.ResetForm"}
 ACCOUNT_LOGIN_METHODS = {"email"}
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*", "password2*"]
 ACCOUNT_SIGNUP_ENABLED = False
 ACCOUNT_USER_MODEL_USERNAME_FIELD = None
 ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_REAUTHENTICATION_METHODS = ["password", "mfa"]
+# None is per address, since a proxy may give everyone the same one. The adapter counts failed passwords itself.
+ACCOUNT_RATE_LIMITS = {"login": None, "login_failed": "5/5m/key,50/d/key", "reset_password": "3/15m/key"}
+
+MFA_ADAPTER = "approvals.signin.totp.TotpAdapter"
+MFA_SUPPORTED_TYPES = ["totp", "recovery_codes"]
+MFA_TOTP_ISSUER = "Sendoff"
+MFA_TOTP_TOLERANCE = 1  # a code typed as its half-minute ends still counts
+
+SOCIALACCOUNT_ADAPTER = "approvals.signin.oidc.OidcAdapter"
+SOCIALACCOUNT_AUTO_SIGNUP = False
+SOCIALACCOUNT_REQUESTS_TIMEOUT = 10

@@ -6,17 +6,21 @@ from django.core.management.base import CommandError
 
 from approvals import commands
 from approvals.actions import access, people
+from approvals.config import config
 from approvals.models import Person, PersonalToken
+from approvals.signin import invitations, links
 from sendoff.management.commands import _tokens
 
 
 class Command(commands.Command):
-    help = "Add, change and list people, and issue or revoke their tokens."
+    help = "Add, invite, change and list people, recover their accounts, and issue or revoke their tokens."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         summaries = {
-            "add": "add a person",
+            "add": "add a person; without a password, print their invitation link",
+            "invite": "print a new link that sets a person's password",
+            "recover": "remove a person's password, second factor and single sign-on identity, and print a new link",
             "change": "change a person's role, groups, name or Slack user",
             "deactivate": "end a person's sessions and tokens, and withdraw their votes",
             "activate": "let a deactivated person sign in again",
@@ -42,16 +46,34 @@ class Command(commands.Command):
         if action == "list":
             return "\n".join(map(_describe, Person.objects.order_by("email"))) or "There are no people yet."
         if action == "add":
-            password = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else None
-            return f"Added {_describe(people.add_person(commands.OPERATOR, email, password, **_profile(options)))}"
+            return _add(email, options)
         if (person := Person.objects.filter(email=email.strip().lower()).first()) is None:
             raise CommandError(f"{email} has no account.")
+        if action == "invite":
+            return _hand_over(invitations.invite_again(commands.OPERATOR, person), mailed=bool(config().notices))
+        if action == "recover":
+            link = _hand_over(invitations.recover(commands.OPERATOR, person), mailed=False)
+            return f"{person} is signed out everywhere, and has no password or second factor now.\n{link}"
         if action == "token":
             return f"{_tokens.SHOWN_ONCE}\n{access.issue_token(commands.OPERATOR, person, options['channel'])}"
         if action == "revoke":
             return _tokens.revoke(PersonalToken.objects.filter(person=person), options["token"])
         changes = _profile(options) if action == "change" else {"is_active": action == "activate"}
         return _describe(people.change_person(commands.OPERATOR, person, **changes))
+
+
+def _add(email: str, options: dict[str, Any]) -> str:
+    password = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else None
+    person = people.add_person(commands.OPERATOR, email, password, **_profile(options))
+    if password is not None:
+        return f"Added {_describe(person)}"
+    link = invitations.invite_again(commands.OPERATOR, person)
+    return f"Added {_describe(person)}\n{_hand_over(link, mailed=bool(config().notices))}"
+
+
+def _hand_over(link: str, *, mailed: bool) -> str:
+    lead = "The worker mails them an invitation. You can also give them" if mailed else "Give them"
+    return f"{lead} this link, which works once, for {links.LIFETIMES[links.Purpose.INVITATION].days} days:\n{link}"
 
 
 def _profile(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,120 @@
+"""Single sign-on, for people who already have an account."""
+
+import logging
+from typing import Any, NoReturn
+
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.models import SocialAccount, SocialApp, SocialLogin
+from allauth.socialaccount.providers.openid_connect import views as flow
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from requests import RequestException
+
+from adapters import exact, masking
+from approvals.actions.controls import note
+from approvals.config import config
+from approvals.models import Person
+from approvals.signin import clients
+from approvals.signin.account import STRANGER
+from approvals.signin.config import Provider
+
+logger = logging.getLogger(__name__)
+
+PROVIDER_ID = "sso"
+
+
+def _provider() -> Provider:
+    provider = config().signin.oidc
+    assert provider
+    return provider
+
+
+@never_cache
+def start(request: HttpRequest, provider_id: str) -> HttpResponse:
+    """Leaves through a page, not a redirect.
+
+    Browsers hold a form's redirects to the CSP's `form-action`, and a provider may pass people on to any other host.
+    """
+    if request.method != "POST":
+        return redirect("account_login")
+    try:
+        target = flow.login(request, provider_id)["Location"]
+    except (RequestException, KeyError) as error:
+        logger.warning("Single sign-on cannot start: %s gave %r", _provider().discovery_url, error)
+        return _failed(request, "The provider did not answer. Try again in a moment, or tell an admin.", 502)
+    response = render(request, "signin/leaving.html", {"target": target, "provider": _provider()})
+    response["Refresh"] = f"0; url={target}"
+    return response
+
+
+def _failed(request: HttpRequest, reason: str, status: int) -> HttpResponse:
+    return render(request, "socialaccount/authentication_error.html", {"reason": reason}, status=status)
+
+
+def _refuse(request: HttpRequest, email: str, reason: str) -> NoReturn:
+    note(STRANGER, "signin.refused", person=masking.excerpt(email, 254), address=clients.address_of(request))
+    raise ImmediateHttpResponse(_failed(request, reason, 403))
+
+
+def _claims(account: SocialAccount) -> dict[str, Any]:
+    """The address and its verification come from one source, and that source names the ID token's subject."""
+    token, info = account.extra_data.get("id_token") or {}, account.extra_data.get("userinfo") or {}
+    if token.get("sub") != info.get("sub"):
+        return {}
+    return next((source for source in (info, token) if "email" in source and "email_verified" in source), token | info)
+
+
+def _is_verified(claims: dict[str, Any], email: str) -> bool:
+    if "email_verified" in claims:
+        return claims["email_verified"] is True or claims["email_verified"] == "true"
+    return email.rpartition("@")[2] in _provider().verified_domains
+
+
+class OidcAdapter(DefaultSocialAccountAdapter):
+    def list_apps(self, request: HttpRequest, provider: str | None = None, client_id: Any = None) -> list[SocialApp]:
+        given = config().signin.oidc
+        if not given or provider not in (None, PROVIDER_ID, "openid_connect"):
+            return []
+        app = SocialApp(provider="openid_connect", provider_id=PROVIDER_ID, name=given.name, client_id=given.client_id)
+        app.secret = given.client_secret.get_secret_value()
+        app.settings = {"server_url": given.discovery_url, "oauth_pkce_enabled": True}
+        return [app]
+
+    def populate_user(self, request: HttpRequest, sociallogin: SocialLogin, data: dict[str, Any]) -> Person:
+        # A subject is unique only at its issuer: after a change of provider, the same one may be someone else.
+        sociallogin.account.uid = exact.sha256(_provider().issuer, sociallogin.account.uid)
+        sociallogin.account.extra_data["issuer"] = _provider().issuer
+        return sociallogin.user
+
+    def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
+        """The first time, the verified address finds the account. From then on only the subject does."""
+        sociallogin.state["process"] = "login"  # never "connect", which ties any identity to whoever is signed in
+        if not (claims := _claims(sociallogin.account)):
+            _refuse(request, "", "The provider's answers do not name one person.")
+        if not sociallogin.is_existing:
+            self._link(request, sociallogin, claims)
+
+    def _link(self, request: HttpRequest, sociallogin: SocialLogin, claims: dict[str, Any]) -> None:
+        email = str(claims.get("email") or "")
+        # Lower case would turn some other letters into ASCII ones, and so into someone else's address.
+        email = email.lower() if email.isascii() else email
+        if not _is_verified(claims, email):
+            _refuse(request, email, "The provider did not confirm your mail address, so no account can be matched.")
+        if not (person := Person.objects.filter(email=email, is_active=True).first()):
+            _refuse(request, email, f"{email} has no account here. Ask an admin to invite you.")
+        if SocialAccount.objects.filter(user=person, extra_data__issuer=_provider().issuer).exists():
+            _refuse(request, email, f"{email} is tied to another identity at the provider. An admin can reset that.")
+        with transaction.atomic():
+            sociallogin.user = sociallogin.account.user = person
+            sociallogin.account.save()
+            note(person.actor, "oidc.linked", issuer=_provider().issuer)
+
+    def is_open_for_signup(self, request: HttpRequest, sociallogin: SocialLogin) -> bool:
+        return False
+
+    def on_authentication_error(self, request: HttpRequest, provider: Any, exception: Any = None, **_: Any) -> None:
+        why = exception or request.GET.get("error") or "its state is unknown or used"
+        logger.warning("A single sign-on failed: %r", masking.excerpt(str(why), 300))

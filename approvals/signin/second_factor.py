@@ -1,0 +1,50 @@
+"""Enforces `require_second_factor`. django-allauth itself asks only those who have enrolled."""
+
+from collections.abc import Callable
+from typing import Any
+
+from allauth.mfa.models import Authenticator
+from django.contrib import auth
+from django.core.exceptions import MiddlewareNotUsed
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.deprecation import MiddlewareMixin
+
+from approvals.config import config
+from approvals.models import Person
+
+SHOWN_BY = "second_factor_shown_by"  # in the session
+
+_ON_THE_WAY = {"mfa_activate_totp", "account_reauthenticate", "account_logout", "signin:again", "signin:link"}
+
+
+def is_required(person: Person) -> bool:
+    rule = config().signin.require_second_factor
+    return rule == "everyone" or (rule == "admins" and person.is_admin)
+
+
+def is_enrolled(person: Person) -> bool:
+    return bool(Authenticator.objects.filter(user=person, type=Authenticator.Type.TOTP).exists())
+
+
+class Required(MiddlewareMixin):
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        if config().signin.require_second_factor == "nobody":
+            raise MiddlewareNotUsed
+        super().__init__(get_response)
+
+    def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
+        assert request.resolver_match
+        if request.path_info.startswith("/api/") or request.resolver_match.view_name in _ON_THE_WAY:
+            return None
+        person = request.user
+        if not isinstance(person, Person) or not is_required(person):
+            return None
+        if not is_enrolled(person):
+            return redirect("mfa_activate_totp")
+        if request.session.get(SHOWN_BY) != person.pk:  # they enrolled in another browser
+            from django.contrib.auth.views import redirect_to_login
+
+            auth.logout(request)
+            return redirect_to_login(request.get_full_path())
+        return None
