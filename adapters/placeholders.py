@@ -13,9 +13,12 @@ from adapters.secret_shapes import MASK, Span
 _LETTERS = "bcdfghjklmnpqrstvwxz"  # no digits to be read as a figure, and no vowels to spell a word
 _NAME = rf"(?:email|phone|card|iban|street)-[{_LETTERS}]{{8}}"
 PLACEHOLDER = re.compile(rf"\[{_NAME}\]")
-_AS_REPEATED = re.compile(rf"\\?\[({_NAME})\\?\]|({_NAME})", re.IGNORECASE)  # models drop or escape the brackets
-# The n of an escaped line break belongs to no address.
-_LEFT_ALONE = re.compile(rf"(\\[nrt]|{MASK.pattern})")
+# Models escape or drop the brackets.
+_AS_REPEATED = re.compile(rf"\\\[({_NAME})\\\]|\[({_NAME})\]|({_NAME})", re.IGNORECASE | re.ASCII)
+# The n of an escaped line break belongs to no address, and the digits of a mask or a UUID to no number.
+_LEFT_ALONE = re.compile(
+    rf"(\\[nrt]|{MASK.pattern}|[0-9a-f]{{8}}(?:-[0-9a-f]{{4}}){{3}}-[0-9a-f]{{12}}(?![\w.+-]{{0,30}}[@%]))"
+)
 
 # Korean and Japanese attach words to an address, so its parts are either all Latin or not Latin at all.
 _LATIN = r"A-Za-z0-9\u00c0-\u024f"
@@ -49,7 +52,7 @@ _LABELLED_PHONE = re.compile(
     rf"(?i:[ _]?(?:number|no\.?|번호|me at|me on|us at|us on|is))*+[\\\"' .:=]{{0,6}}(\d(?:{_GAP}?\d){{6,14}})(?!\d)"
 )
 _STREET = re.compile(
-    r"(?<![\w.,])\d{1,5}[A-Z]? (?:[A-Z][a-z]{0,20}\.? |\d{1,3}(?:st|nd|rd|th) ){1,4}"
+    r"(?<!\w)(?<!\d[.,])\d{1,5}[A-Z]? (?:[A-Z][a-z]{0,20}\.? |\d{1,3}(?:st|nd|rd|th) ){1,4}"
     r"(?:Street|Avenue|Road|Boulevard|Lane|Drive|Court|Place|Terrace|Parkway|Way|St|Ave|Rd|Blvd|Ln)\b"
     r"|(?<!\w)[A-ZÄÖÜ][\w-]{2,30}(?:straße|strasse|str\.| Straße|gasse|allee) \d{1,4}[a-z]?\b"
     r"|(?<=[시군구읍면] )[가-힣\d]{1,12}(?:로|길)(?: ?\d{1,4}번?길)? \d{1,4}(?:-\d{1,3})?(?![\d,.%]\d|[\d%만억원명개])"
@@ -105,6 +108,10 @@ _FINDERS = [
 ]
 
 
+def _name(found: re.Match[str]) -> str:
+    return (found[1] or found[2] or found[3]).lower()
+
+
 def each_text(value: Any, change: Callable[[str], str]) -> Any:
     """Decoded JSON with every string changed, keys included."""
     if isinstance(value, dict):
@@ -121,15 +128,15 @@ class Placeholders:
         self._key, self._values = key.encode(), dict[str, str]()
 
     def hide(self, text: str) -> str:
-        # Text that looks like a placeholder already must come back as it went.
-        self._values |= {found[1:-1]: found for found in PLACEHOLDER.findall(text) if found[1:-1] not in self._values}
+        for found in _AS_REPEATED.finditer(text):  # what looks like a placeholder already comes back as it went
+            self._values.setdefault(_name(found), "")
         pieces = _LEFT_ALONE.split(text)
         pieces[::2] = [self._hide(piece) if len(piece) > 5 else piece for piece in pieces[::2]]
         return "".join(pieces)
 
     def restore(self, text: str) -> str:
         """Raises `LookupError` for a placeholder that stands for nothing."""
-        return _AS_REPEATED.sub(lambda found: self._values[(found[1] or found[2]).lower()], text)
+        return _AS_REPEATED.sub(lambda found: self._values[_name(found)] or found[0], text)
 
     def _hide(self, text: str) -> str:
         for kind, find in _FINDERS:

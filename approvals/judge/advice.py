@@ -1,0 +1,93 @@
+"""What a reviewer is told about an operation's current version. All of it is plain text, with secrets masked."""
+
+from dataclasses import dataclass, field
+
+from django.core.cache import cache
+
+from adapters import exact
+from approvals.config import config
+from approvals.judge import figures
+from approvals.judge.material import material_of
+from approvals.judge.models import Advice
+from ledger.models import Operation
+from ledger.states import State
+
+WEAK = 2  # a score up to this one is called out
+MAX_LINE = 300
+
+
+@dataclass(frozen=True)
+class Score:
+    criterion: str
+    score: int
+    reason: str
+
+    @property
+    def label(self) -> str:
+        return self.criterion.replace("_", " ")
+
+    @property
+    def weak(self) -> bool:
+        return self.score <= WEAK
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """Scores, or why there are none, or neither while the judge has not got to it."""
+
+    scores: list[Score] = field(default_factory=list)
+    model: str = ""
+    unseen: list[str] = field(default_factory=list)
+    why_none: str = ""
+    awaited: bool = False  # the judge still means to ask
+
+
+def opinion(operation: Operation) -> Opinion | None:
+    """None if it was not judged and is not meant to be."""
+    if operation.purged_at:
+        return None
+    pending, judge = operation.state == State.PENDING, config().judge
+    judged = bool(judge and judge.rubric_for(operation.channel))
+    stored = Advice.objects.filter(operation_id=operation.id, version=operation.version).first()
+    if stored and (stored.scores or stored.why_none):
+        scores, awaited = [Score(**score) for score in stored.scores], judged and pending and stored.due_at is not None
+        return Opinion(scores, stored.model, stored.unseen, stored.why_none, awaited)
+    if not judged:
+        return None
+    return Opinion(awaited=True) if pending else Opinion(why_none="the review ended before the judge got to it")
+
+
+def figure_check(operation: Operation) -> figures.Check | None:
+    """None unless sources are attached."""
+    if operation.purged_at or not (version := operation.current).sources:
+        return None
+
+    def run() -> figures.Check | None:
+        material = material_of(operation.channel, version)
+        return figures.check(material.statements, material.sources) if material else None
+
+    return cache.get_or_set(exact.sha256("figures", str(operation.id), str(version.number), config().digest), run, 3600)
+
+
+def lines(operation: Operation) -> list[str]:
+    """At most four short lines, for a chat card. They quote a model and an agent, so show them as plain text."""
+    said, checked = opinion(operation), figure_check(operation)
+    found = (_opinion_lines(said) if said else []) + (_figure_lines(checked) if checked else [])
+    return [line if len(line) <= MAX_LINE else line[: MAX_LINE - 1] + "…" for line in found]
+
+
+def _opinion_lines(said: Opinion) -> list[str]:
+    if not said.scores:
+        return [f"No advice, because {said.why_none}."] if said.why_none else []
+    found = ["Advice from a model: " + ", ".join(f"{score.label} {score.score}/5" for score in said.scores)]
+    if (lowest := min(said.scores, key=lambda score: score.score)).score < 4:
+        found.append(f"On {lowest.label}: {lowest.reason}")
+    return found + [f"The model did not see {' or '.join(said.unseen)}."] * bool(said.unseen)
+
+
+def _figure_lines(checked: figures.Check) -> list[str]:
+    if not checked.missing:
+        return []
+    named = [f"{f.spelled[:40]} (rounded from {f.rounds})" if f.rounds else f.spelled[:40] for f in checked.listed[:5]]
+    more = f" and {checked.missing - len(named):,} more" if checked.missing > len(named) else ""
+    return [f"Figures without a source: {'; '.join(named)}{more}"]

@@ -1,0 +1,48 @@
+import time
+
+from django.utils import timezone
+
+from approvals.config import config
+from approvals.judge import judging
+from approvals.judge.models import Advice
+from ledger import jobs
+from ledger.models import Event, Operation
+from ledger.states import State
+
+NEW_VERSION = {f"operation.{kind}" for kind in ("submitted", "revised", "edited", "reopened")}
+TURN = 5  # seconds, after which the judge queues again behind the lane's other jobs
+
+
+def _configured() -> bool:
+    return config().judge is not None
+
+
+@jobs.follower("judge.enlist", kinds=NEW_VERSION, when=_configured)
+def enlist(events: list[Event]) -> None:
+    if not (judge := config().judge):
+        return
+    touched = Operation.objects.filter(id__in={event.operation_id for event in events})
+    new = [
+        Advice(operation_id=id, version=version, due_at=timezone.now())
+        for id, version, state, channel in touched.order_by("id").values_list("id", "version", "state", "channel")
+        if state == State.PENDING and judge.rubric_for(channel)
+    ]
+    if new:
+        Advice.objects.bulk_create(new, ignore_conflicts=True)
+        jobs.schedule("judge.advise")
+
+
+@jobs.job("judge.advise", lane=jobs.Lane.SLOW, at_start=True, when=lambda: _configured() and judging.waiting().exists())
+def advise(key: str = "") -> float | None:
+    """One job for all versions, so that the judge never takes more than one of the lane's processes."""
+    end, delay = time.monotonic() + TURN, None
+    while (judge := config().judge) and (delay := judging.step(judge)) == 0 and time.monotonic() < end:
+        pass
+    # An admin may lift a pause or reset the breaker long before it runs out.
+    return delay and min(delay, 60)
+
+
+@jobs.follower("judge.forget", kinds={"operation.purged"}, pause=1, when=Advice.objects.exists)
+def forget(events: list[Event]) -> None:
+    """Reasons may quote the content, so they go with it, even if the judge has been turned off since."""
+    Advice.objects.filter(operation_id__in={event.operation_id for event in events}).delete()

@@ -1,0 +1,158 @@
+"""Works through the versions that await advice. Nothing here can decide, or hold up, an operation."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import connection
+from django.db.models import Count, F, QuerySet, Sum
+from django.utils import timezone
+
+from adapters import masking
+from adapters.fields import count
+from approvals.cautions import warnings_for
+from approvals.config import config
+from approvals.judge.asking import Answer, ask
+from approvals.judge.briefing import Briefing, briefing
+from approvals.judge.config import JudgeConfig
+from approvals.judge.material import material_of
+from approvals.judge.models import Advice, ModelCall
+from ledger.models import Operation
+from ledger.states import State
+from ledger.transitions import Change, transact
+
+logger = logging.getLogger(__name__)
+
+PURPOSE = ACTOR = "judge"
+GIVEN = "advice.given"
+MAX_TRIES = 3
+AT_ONCE = 100  # rows in one transaction, so that a backlog never holds up a decision
+
+_Hold = tuple[str, float]  # why no version can be judged for now, and for how many seconds
+
+
+def waiting() -> QuerySet[Advice]:
+    return Advice.objects.filter(due_at__isnull=False)
+
+
+def step(judge: JudgeConfig) -> float | None:
+    """Judge the next few versions. Returns the seconds until there is more to do, or None if nothing waits."""
+    now = timezone.now()
+    if not (rows := list(waiting().order_by("due_at", "id")[:AT_ONCE])):
+        return None
+    wanted = _still_wanted(judge, rows)
+    if not (due := [row for row in wanted if row.due_at and row.due_at <= now]):
+        return (wanted[0].due_at - now).total_seconds() if wanted and wanted[0].due_at else 0
+    calls_left, cap = allowance(judge)
+    if cap:
+        return _hold(cap, (_midnight(now) + timedelta(days=1) - now).total_seconds())
+    if len(batch := due[: min(judge.concurrency, calls_left)]) == 1:
+        holds = [_judge(judge, batch[0])]
+    else:
+        with ThreadPoolExecutor(len(batch)) as pool:
+            holds = list(pool.map(lambda row: _judge_in_thread(judge, row), batch))
+    return next((_hold(*hold) for hold in holds if hold), 0)
+
+
+def allowance(judge: JudgeConfig) -> tuple[int, str]:
+    """The calls left for today (UTC) and, if a cap is reached, which."""
+    today = ModelCall.objects.filter(purpose=PURPOSE, at__gte=_midnight(timezone.now()))
+    spent = today.aggregate(calls=Count("id"), cost=Sum("cost", default=0))
+    if spent["calls"] >= judge.daily_calls:
+        return 0, f"the judge has used its {count(judge.daily_calls, 'call')} for today (judge.daily_calls)"
+    if judge.daily_cost is not None and spent["cost"] >= judge.daily_cost:
+        return 0, f"the judge has spent its {judge.daily_cost:f} {config().runs.currency} for today (judge.daily_cost)"
+    return judge.daily_calls - spent["calls"], ""
+
+
+def _midnight(now: datetime) -> datetime:
+    return now.replace(hour=0, minute=0, second=0, microsecond=0)
+
+
+def _still_wanted(judge: JudgeConfig, rows: list[Advice]) -> list[Advice]:
+    """Forgets the versions that were decided or replaced meanwhile."""
+    current = Advice.objects.filter(id__in=[row.id for row in rows], operation__version=F("version"))
+    found = current.values_list("id", "operation__state", "operation__channel")
+    wanted = {id for id, state, channel in found if state == State.PENDING and judge.rubric_for(channel)}
+    if dropped := [row.id for row in rows if row.id not in wanted]:
+        Advice.objects.filter(id__in=dropped, why_none="").delete()
+        Advice.objects.filter(id__in=dropped).update(due_at=None)
+    return [row for row in rows if row.id in wanted]
+
+
+def _judge_in_thread(judge: JudgeConfig, row: Advice) -> _Hold | None:
+    try:
+        return _judge(judge, row)
+    finally:
+        connection.close()
+
+
+def _judge(judge: JudgeConfig, row: Advice) -> _Hold | None:
+    # Counted beforehand, so that a version which crashes the judge cannot do so for ever.
+    Advice.objects.filter(id=row.id).update(tries=row.tries + 1)
+    if isinstance(brief := _brief(judge, row), str):
+        _record(row, why_none=brief)
+        return None
+    # No run is named: the judge must not use up the caps that the operation's own send needs.
+    result = ask(judge.model, brief.prompt, schema=brief.schema, purpose=PURPOSE)
+    if isinstance(result, Answer):
+        _record(row, scores=_scores(result), model=result.model, unseen=brief.unseen, why_none="")
+    elif result.retry_after is None or (result.usage.requests and row.tries + 1 == MAX_TRIES):
+        _record(row, why_none=result.reason)
+    elif result.usage.requests:
+        _record(row, why_none=result.reason, due_at=timezone.now() + timedelta(seconds=result.retry_after))
+    else:
+        Advice.objects.filter(id=row.id).update(tries=row.tries)
+        return result.reason, result.retry_after
+    return None
+
+
+def _brief(judge: JudgeConfig, row: Advice) -> Briefing | str:
+    """Or why there can be none."""
+    if row.tries >= MAX_TRIES:
+        return "the judge broke off each time that it tried; the log has the cause"
+    operation = Operation.objects.get(id=row.operation_id)
+    if not (material := material_of(operation.channel, operation.versions.get(number=row.version))):
+        return "its channel is no longer configured as it was"
+    warnings = "\n".join(warnings_for([operation])[operation.id])
+    claims = [("Title", operation.title), ("Reason", operation.reason), ("Warnings", warnings)]
+    return briefing(material, claims, judge.rubric_for(operation.channel) or {}, judge.max_characters)
+
+
+def _scores(answer: Answer) -> list[dict[str, Any]]:
+    return [
+        {"criterion": name, "score": given["score"], "reason": " ".join(masking.excerpt(given["reason"], 300).split())}
+        for name, given in answer.value.model_dump().items()
+    ]
+
+
+def _record(row: Advice, **fields: Any) -> None:
+    def apply(change: Change) -> None:
+        operation = change.operations([row.operation_id])[row.operation_id]
+        stored = Advice.objects.filter(id=row.id)
+        if operation.purged_at:
+            stored.delete()
+        elif stored.update(**{"due_at": None} | fields) and (fields.get("scores") or not row.why_none):
+            # The scores are numbers alone: the reasons may quote content, which an event must not hold.
+            scores = {score["criterion"]: score["score"] for score in fields.get("scores", ())}
+            change.note(operation, GIVEN, ACTOR, of_version=row.version, scores=scores)
+
+    transact(apply)
+
+
+def _hold(reason: str, seconds: float) -> float:
+    """Tell every version that has heard nothing yet why it has no advice for now."""
+    if not (untold := list(waiting().filter(why_none="").order_by("due_at")[:AT_ONCE])):
+        return seconds
+
+    def apply(change: Change) -> None:
+        operations = change.operations(row.operation_id for row in untold)
+        Advice.objects.filter(id__in=[row.id for row in untold]).update(why_none=reason)
+        for row in untold:
+            if (operation := operations[row.operation_id]).state == State.PENDING and operation.version == row.version:
+                change.note(operation, GIVEN, ACTOR, of_version=row.version, scores={})
+
+    transact(apply)
+    logger.warning("No advice for %s, because %s.", count(len(untold), "more version"), reason)
+    return 0 if len(untold) == AT_ONCE else seconds

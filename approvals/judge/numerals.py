@@ -1,0 +1,158 @@
+"""Finds the numbers, percentages, dates and times in a text, each with everything that it can mean."""
+
+import re
+import unicodedata
+from collections.abc import Hashable, Iterator
+from decimal import Decimal
+from functools import cache
+from typing import NamedTuple
+
+from approvals.judge import dates
+
+LONGEST = 40  # characters; a longer run is a code, compared as it is spelled
+
+_WORD_POWERS = {
+    3: "thousand|tausend|tsd|тыс|тысяч|тысячи|हज़ार|हजार|ألف|آلاف",
+    5: "lakh|lakhs|लाख",
+    6: "million|millions|millionen|millones|mio|mn|mln|млн|مليون",
+    7: "crore|crores|करोड़",
+    9: "billion|billions|bn|milliard|milliards|milliarden|mrd|млрд|مليار",
+    12: "trillion|trillions|tn",
+}
+_POWERS = {word: power for power, words in _WORD_POWERS.items() for word in words.split("|")}
+_LETTER_POWERS = {"k": 3, "K": 3, "M": 6, "m": 6, "MM": 6, "B": 9, "b": 9, "T": 12}
+_SMALL_UNITS = dict(zip("십백천十百千", [1, 2, 3] * 2, strict=True))
+_LARGE_UNITS = dict(zip("만万萬억亿億조兆", [4, 4, 4, 8, 8, 8, 12, 12], strict=True))
+_UNITS = "".join(_SMALL_UNITS | _LARGE_UNITS)
+_CURRENCY = "$€£¥₩₹"
+
+_RUN = re.compile(r"[0-9]++(?:[.,٫٬'’][0-9]++|[ \u00a0\u202f\u2009][0-9]{3}(?![0-9:/-]))*+")
+_SUFFIX = re.compile(
+    r"\s?(?P<percent>[%٪]|퍼센트|パーセント|(?i:percent(?:age points?)?|per cent|pct|pp|prozent|por ciento)\b)"
+    rf"|\s?(?P<word>(?i:{'|'.join(sorted(_POWERS, key=len, reverse=True))}))(?![^\W\d])"
+    r"|(?P<letter>MM|[kKMmBbT])(?![A-Za-z0-9])|[eE](?P<exponent>[+-]?[0-9]{1,2})(?![\w-])"
+    r"|\s(?P<euro_scale>[kM])(?=€)"
+)
+_COUNTED = r"[0-9][0-9,]{0,12}(?:\.[0-9]{1,6})?"
+_EASTERN = re.compile(rf"(?:{_COUNTED} ?[{_UNITS}]{{1,2}} ?){{1,8}}(?:[0-9],?[0-9]{{0,3}}(?![0-9.,%년월일年月日]))?")
+_EASTERN_PART = re.compile(rf"({_COUNTED})? ?([{_UNITS}])|({_COUNTED})")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:([., ])[0-9]{3})(?:\1[0-9]{3})*|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}")
+_SEPARATORS = str.maketrans("٫٬'’\u00a0\u202f\u2009", ".      ")
+_DECIMAL_COMMA = re.compile(r"[0-9](?:\.[0-9]{3}(?:,[0-9]|\.[0-9]{3}(?![.0-9]))|,[0-9]{1,2}\s?(?:[%€]|EUR|Mio|Mrd))")
+_DECIMAL_POINT = re.compile(r"[0-9](?:,[0-9]{3}(?:\.[0-9]|,[0-9]{3})|\.[0-9]{1,2}(?![.0-9]))")
+# A number with no word after it may take its unit from a column, a key or the other end of a range.
+_BARE = re.compile(r"""[ ]*(?:[}\]"|\t\r\n;~–-]|,(?! \w)|\Z|(?:to|and) [0-9])""")
+
+
+class Numeral(NamedTuple):
+    start: int
+    end: int
+    means: tuple[Hashable, ...]  # equal numerals have one of these in common
+    implies: tuple[Hashable, ...] = ()  # what it vouches for besides: a date vouches for its year
+    parts: tuple[Hashable, ...] = ()  # if it may as well be several numbers side by side
+    value: Decimal | None = None  # to the precision that it was written with
+    percent: bool = False
+
+
+@cache
+def _plain_signs() -> dict[int, str]:
+    digits = {code: str(digit) for code in range(0x660, 0x20000) if (digit := unicodedata.decimal(chr(code), -1)) >= 0}
+    return digits | {ord(wide): plain for wide, plain in zip("．％：／", ".%:/", strict=True)}
+
+
+_ODD_DIGITS = re.compile(r"[^\D0-9](?:\d|[．％：／]|，(?=\d))*|％")
+
+
+def plain(text: str) -> str:
+    """The text with ASCII digits, and with every character where it was."""
+    if not text.isascii():
+        text = _ODD_DIGITS.sub(lambda found: found[0].translate(_plain_signs()).replace("，", ","), text)
+    return text.replace("\\n", " \n").replace("\\t", " \t")
+
+
+def scan(text: str, *, table: bool = False) -> Iterator[Numeral]:
+    """`text` must be `plain`. In a `table`, any comma may part two cells."""
+    sample, position = text[:100_000], 0
+    comma_decimals = len(_DECIMAL_COMMA.findall(sample)) > len(_DECIMAL_POINT.findall(sample))
+    eastern = any(unit in text for unit in _UNITS)
+    while run := _RUN.search(text, position):
+        start = run.start()
+        if moment := dates.at(text, start):
+            found = [Numeral(*moment)]
+        elif eastern and (counted := _eastern(text, start)):
+            found = [counted]
+        else:
+            found = _numbers(text, start, run.end(), comma_decimals, table)
+        yield from found
+        position = found[-1].end
+
+
+def _numbers(text: str, start: int, end: int, comma_decimals: bool, table: bool) -> list[Numeral]:
+    run = text[start:end]
+    if text[start - 1 : start] == "." and run.isdigit() and text[max(start - 2, 0) : start - 1] in f" (\n{_CURRENCY}":
+        return [_with_suffix(text, start - 1, end, f"0.{run}"[:LONGEST])]
+    if len(run) <= LONGEST and run.isdigit():
+        return [_with_suffix(text, start, end, run)]
+    in_euros = text.startswith(("€", " €", "\u00a0€"), end)
+    if len(run) <= LONGEST and (digits := _digits(run.translate(_SEPARATORS), comma_decimals or in_euros)):
+        number = _with_suffix(text, start, end, digits)
+        in_list = table or text[start - 1 : start] in (",", "[") or re.match(r",\S", text[end : end + 2])
+        pieces = run.split(" ") if " " in run else run.split(",") if in_list else []
+        parts = [_digits(piece.translate(_SEPARATORS), comma_decimals) for piece in pieces if len(pieces) > 1]
+        spelled = ((run, text[end : number.end]),)  # whichever way it is read, it equals itself
+        return [number._replace(means=number.means + spelled, parts=tuple(Decimal(part) for part in parts if part))]
+    for separator in " ,":
+        if separator in run:  # numbers side by side
+            spans = [(start + piece.start(), start + piece.end()) for piece in re.finditer(f"[^{separator}]+", run)]
+            return [number for span in spans for number in _numbers(text, *span, comma_decimals, table)]
+    return [Numeral(start, end, (run,))]  # such as a version
+
+
+def _digits(run: str, comma_decimals: bool) -> str | None:
+    """Digits and at most one point. None unless the separators are those of one number."""
+    last = max(run.rfind("."), run.rfind(","))
+    whole, mark, fraction = run[:last], run[last], run[last + 1 :]
+    if _GROUPED.fullmatch(run) and not (run.count(mark) == 1 and mark == ".,"[comma_decimals]):
+        return re.sub("[., ]", "", run)
+    two_cells = mark == "," and len(fraction) > 2 and whole != "0" and not comma_decimals
+    if last < 0 or not fraction.isdigit() or mark in whole or two_cells:
+        return run if run.isdigit() else None
+    return f"{re.sub('[., ]', '', whole)}.{fraction}" if whole.isdigit() or _GROUPED.fullmatch(whole) else None
+
+
+def _with_suffix(text: str, start: int, end: int, digits: str) -> Numeral:
+    value = Decimal(digits)
+    priced = start > 0 and text[start - 1] in _CURRENCY
+    if not (suffix := _SUFFIX.match(text, end)):
+        bare = not priced and _BARE.match(text, end)
+        return Numeral(start, end, (value, ("%", value)) if bare else (value,), value=value)
+    if suffix["percent"]:
+        return Numeral(start, suffix.end(), (("%", value), Decimal(f"{digits}e-2")), value=value, percent=True)
+    letter = suffix["letter"] or suffix["euro_scale"]
+    power = suffix["exponent"] or (_LETTER_POWERS[letter] if letter else _POWERS.get(suffix["word"].lower(), 0))
+    scaled = Decimal(f"{digits}e{power}")
+    may_be_a_unit = letter in ("m", "b", "B", "T") and not priced  # metres, bytes, tonnes
+    return Numeral(start, suffix.end(), (scaled, value) if may_be_a_unit else (scaled,), value=scaled)
+
+
+def _eastern(text: str, start: int) -> Numeral | None:
+    """Counting in ten thousands: 1억 2,500만, 3万5千."""
+    if not (found := _EASTERN.match(text, start)):
+        return None
+    total, group, end, last = Decimal(0), Decimal(0), start, 0
+    small_limit, large_limit = 4, 13
+    for part in _EASTERN_PART.finditer(text, start, found.end()):
+        count, unit = Decimal((part[1] or part[3] or "0").replace(",", "")), part[2]
+        limit = large_limit if unit in _LARGE_UNITS else small_limit
+        if (power := _LARGE_UNITS.get(unit) or _SMALL_UNITS.get(unit, 0)) >= limit:
+            total, group = (total, group) if unit in _SMALL_UNITS else (total, Decimal(0))
+            break  # the next number has begun
+        if not unit and text[part.start() - 1] == " " and not text.startswith(("원", "명", "円", "元"), part.end()):
+            break
+        if unit in _LARGE_UNITS:
+            total, group, small_limit, large_limit = total + (group + count).scaleb(power), Decimal(0), 4, power
+        else:
+            group, small_limit = group + count.scaleb(power), power
+        end, last = part.end(), power + int(count.as_tuple().exponent) + (last if part[1] is None and unit else 0)
+    value = total + group
+    return Numeral(start, end, (value,), value=value.quantize(Decimal(1).scaleb(last)) if last > 0 else value)
