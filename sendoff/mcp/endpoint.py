@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import unquote
 
 from mcp import types
 from mcp.server.context import ServerRequestContext
@@ -23,7 +24,7 @@ from sendoff.api import problems
 from sendoff.api.endpoints import caller_for, unauthenticated
 from sendoff.api.root import refusal_for
 from sendoff.config import config
-from sendoff.mcp import operations, registry, results  # noqa: F401 - importing `operations` registers its tools
+from sendoff.mcp import gated, operations, registry, results  # noqa: F401 - importing `operations` registers its tools
 from sendoff.server import bridge, threads
 
 INSTRUCTIONS = (
@@ -36,6 +37,7 @@ INSTRUCTIONS = (
 @dataclass(frozen=True)
 class _Visit:
     caller: Caller
+    run: str  # for the calls of gated tools, if the host names one
     arguments: Any  # of a tool call, with exact numbers and any repeated key
     envelope: bytes  # the request without them
 
@@ -63,7 +65,7 @@ def _admit(headers: Headers, body: bytes) -> _Visit:
     address = config().address
     if headers.get("origin", own := f"{address.scheme}://{address.netloc}").lower() != own:
         raise Refusal(403, "wrong_origin", "A page on another site may not call /mcp.")
-    return _Visit(caller, *_set_arguments_aside(body))
+    return _Visit(caller, unquote(headers.get("sendoff-run", "")), *_set_arguments_aside(body))
 
 
 def _set_arguments_aside(body: bytes) -> tuple[Any, bytes]:
@@ -82,19 +84,25 @@ def _set_arguments_aside(body: bytes) -> tuple[Any, bytes]:
     return {} if arguments in (None, "") else arguments, body
 
 
+def _visit_of(context: ServerRequestContext[Any]) -> _Visit:
+    assert context.request
+    return context.request.scope["visit"]
+
+
 async def _list_tools(context: ServerRequestContext[Any], params: Any) -> types.ListToolsResult:
-    return types.ListToolsResult.model_validate({"tools": [tool.listing for tool in _TOOLS.values()]})
+    own = [types.Tool.model_validate(tool.listing) for tool in _TOOLS.values()]
+    return types.ListToolsResult(tools=own + await gated.listings(_visit_of(context).caller))
 
 
 async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolRequestParams) -> types.CallToolResult:
-    assert context.request
-    visit: _Visit = context.request.scope["visit"]
+    visit = _visit_of(context)
     try:
         if isinstance(visit.arguments, intake.Invalid):
             raise visit.arguments
-        if params.name not in _TOOLS:
-            raise Refusal(404, "no_such_tool", f"There is no tool {params.name[:100]!r}. Nothing was done.")
-        result = await threads.api.run(results.answered, await _TOOLS[params.name].call(visit.caller, visit.arguments))
+        if tool := _TOOLS.get(params.name):
+            result = await threads.api.run(results.answered, await tool.call(visit.caller, visit.arguments))
+        else:
+            result = await gated.call(visit.caller, params.name, visit.arguments, visit.run)
     except Exception as error:
         result = await threads.api.run(results.refused, refusal_for(error))
     return types.CallToolResult.model_validate(result)

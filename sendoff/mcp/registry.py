@@ -17,8 +17,8 @@ from typing import Any, TypeVar
 from django.utils.module_loading import autodiscover_modules
 from pydantic import BaseModel
 
+from adapters.mcp.schemas import plain
 from approvals.callers import Caller
-from sendoff.mcp.schemas import plain
 from sendoff.server import threads
 
 F = TypeVar("F", bound=Callable[[Caller, Any], Any])

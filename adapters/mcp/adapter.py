@@ -1,0 +1,214 @@
+import difflib
+import shlex
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, SecretStr, StringConstraints, model_validator
+
+from adapters import exact, intake
+from adapters.base import Adapter, Parcel, Settings, Site
+from adapters.fields import Credential, count, present, refuse
+from adapters.http import HeaderName
+from adapters.http_client import BaseUrl, NoReply, Remote
+from adapters.masking import excerpt, mask
+from adapters.mcp import wire
+from adapters.mcp.stdio import Child
+from adapters.mcp.streamable import Streamable
+from adapters.mcp.tools import Faults, Tool
+from adapters.mcp.upstream import Catalog, Upstream
+from adapters.outcome import Outcome, Verdict
+from adapters.preview import Preview
+from adapters.tool_call import ToolCall
+
+Word = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
+Command = Annotated[list[Word], BeforeValidator(lambda words: shlex.split(words) if isinstance(words, str) else words)]
+
+
+class McpSettings(Settings):
+    command: Command = []
+    env: dict[Annotated[str, StringConstraints(pattern=r"^\w+$")], SecretStr] = {}
+    cwd: str = ""
+    url: BaseUrl | None = None
+    headers: dict[HeaderName, Credential] = {}
+    ca_file: str = ""
+    tools: list[str] | None = None  # the only ones on offer
+    reads: list[str] = []  # these pass through without approval
+    not_applied: list[str] = []  # tools whose errors promise no effect
+
+    @model_validator(mode="after")
+    def _one_server(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            refuse([(("command",), "give either command, to start a server, or url, to reach one")])
+        kind, foreign = ("url", ("env", "cwd")) if self.url else ("command", ("headers", "ca_file"))
+        refuse(((key,), f"does not go with {kind}") for key in foreign if getattr(self, key))
+        refuse((("reads",), f"{name!r} is not among tools") for name in self.reads if not self.offers(name))
+        return self
+
+    def offers(self, tool: str) -> bool:
+        return self.tools is None or tool in self.tools
+
+
+class McpAdapter(Adapter[McpSettings, ToolCall]):
+    settings_model = McpSettings
+    payload_model = ToolCall
+
+    def __init__(self, settings: McpSettings, site: Site) -> None:
+        super().__init__(settings, site)
+        ca_file = site.home / settings.ca_file if settings.ca_file else None
+        self._remote = Remote(settings.url, ca_file) if settings.url else None
+        self._upstream = Upstream(self._connect)
+        self.catalog = Catalog(site.channel, self._upstream)
+
+    def _connect(self) -> wire.Transport:
+        if self._remote:
+            return Streamable(self._remote, _revealed(self.settings.headers))
+        return Child(self.settings.command, _revealed(self.settings.env), self.site.home / self.settings.cwd)
+
+    def destination(self) -> dict[str, str]:
+        settings = self.settings
+        command = mask(shlex.join(settings.command))
+        return present(command=command, cwd=settings.cwd, url=settings.url, account=settings.account)
+
+    def headline(self, payload: ToolCall) -> str:
+        return payload.tool
+
+    def basis(self, payload: ToolCall) -> dict[str, Any]:
+        tool = (self.catalog.known or {}).get(payload.tool)
+        return present(description=tool and excerpt(" ".join(tool.description.split()), 500))
+
+    def preview(self, payload: ToolCall, basis: Mapping[str, Any]) -> Preview:
+        facts = {"Server": self.site.channel, "The server describes it as": basis.get("description")}
+        return payload.preview(f"Run {payload.tool} on {self.site.channel}", present(**facts).items())
+
+    def where_to_check(self, request_id: str) -> str:
+        return f"Look for the tool's effect, or search the MCP server's logs for {request_id}."
+
+    # Intake
+
+    def offered(self, tools: Mapping[str, Tool]) -> dict[str, Tool]:
+        return {name: tool for name, tool in tools.items() if self.settings.offers(name)}
+
+    def objections(self, payload: ToolCall) -> Iterable[tuple[intake.Path, str]]:
+        if not self.settings.offers(payload.tool):
+            yield ("tool",), _no_such_tool(payload.tool, self.settings.tools or [])
+
+    def accept(self, value: Any, at: intake.Path = ("payload",)) -> ToolCall:
+        """May ask the server for its tools, so it belongs in no transaction. Also raises `Unavailable`."""
+        call = super().accept(value, at)
+        arguments, faults = self._check(call, self.catalog.tools())
+        if faults:  # the server may have changed since it was last asked
+            arguments, faults = self._check(call, self.catalog.tools(fresh=True))
+        if faults:
+            raise intake.Invalid(intake.fault((*at, *path), message) for path, message in faults)
+        return call if arguments is call.arguments else super().accept({"tool": call.tool, "arguments": arguments}, at)
+
+    def _check(self, call: ToolCall, tools: Mapping[str, Tool]) -> tuple[dict[str, Any], Faults]:
+        if call.tool not in tools:
+            return call.arguments, [(("tool",), _no_such_tool(call.tool, list(self.offered(tools))))]
+        return tools[call.tool].accept(call.arguments)
+
+    def schema(self) -> dict[str, Any]:
+        schema = super().schema()
+        if names := list(self.offered(self.catalog.known or {})) or self.settings.tools:
+            schema["properties"]["tool"]["enum"] = names
+        return schema
+
+    # Calls
+
+    def send(self, parcel: Parcel[ToolCall]) -> Outcome:
+        """Listing the tools first shows that the server is alive, so one that is gone or stuck leaves no doubt."""
+        call = parcel.payload
+        try:
+            session, tools = self._upstream.survey(parcel.deadline)
+        except NoReply as failure:
+            return replace(_for_a_read(failure), stage="connecting")
+        if call.tool not in tools:
+            return Outcome(Verdict.INVALID, f"The server no longer has the tool {call.tool}.", "preparing")
+        if faults := tools[call.tool].faults(call.arguments):
+            listed = intake.Invalid(intake.fault(*fault) for fault in faults)
+            return Outcome(Verdict.INVALID, f"The tool no longer takes these arguments: {listed}", "preparing")
+        try:
+            answer = session.call(tools[call.tool], call.arguments, parcel.deadline, parcel.request_id)
+        except NoReply as failure:
+            return failure.outcome
+        clean = call.tool in (*self.settings.not_applied, *self.settings.reads)
+        return _outcome(call.tool, answer, errors_are_clean=clean)
+
+    def read(self, call: ToolCall, deadline: float) -> Outcome:
+        """Call a listed read that `accept` has taken. Never `UNKNOWN`; a tool's own error is `INVALID`."""
+        if call.tool not in self.settings.reads or (tool := (self.catalog.known or {}).get(call.tool)) is None:
+            return Outcome(Verdict.BLOCKED, f"{call.tool} is not a read of this channel.")
+        try:
+            answer = self._upstream.session(deadline).call(tool, call.arguments, deadline)
+        except NoReply as failure:
+            return _for_a_read(failure)
+        return _outcome(call.tool, answer, errors_are_clean=True)
+
+    def probe(self, deadline: float) -> Outcome:
+        try:
+            _, tools = self._upstream.survey(deadline)
+        except NoReply as failure:
+            return replace(lost := _for_a_read(failure), detail=f"{lost.detail} {excerpt(lost.reply, 500)}".strip())
+        named = {*(self.settings.tools or ()), *self.settings.reads, *self.settings.not_applied}
+        if missing := sorted(named - tools.keys()):
+            return Outcome(Verdict.DENIED, f"The settings name tools that the server lacks: {', '.join(missing)}.")
+        offered, reads = len(self.offered(tools)), len(set(self.settings.reads))
+        return Outcome(Verdict.DONE, f"It offers {count(offered, 'tool')}, {reads} of them without approval.")
+
+    def close(self) -> None:
+        self._upstream.close()
+        if self._remote:
+            self._remote.close()
+
+
+def _revealed(secrets: Mapping[str, SecretStr]) -> dict[str, str]:
+    return {name: secret.get_secret_value() for name, secret in secrets.items()}
+
+
+def _no_such_tool(name: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(name, known, n=1)
+    hint = f"did you mean {close[0]!r}? " if close else ""
+    return f"is not a tool of this channel; {hint}the tools are: {', '.join(known[:100]) or 'none'}"
+
+
+def _for_a_read(failure: NoReply) -> Outcome:
+    return replace(failure.for_a_read, reply=failure.outcome.reply)
+
+
+def _outcome(tool: str, answer: wire.Message, *, errors_are_clean: bool) -> Outcome:
+    """An error proves nothing by itself: a tool that raises halfway reports it like one that never began."""
+    result, error = _storable(answer.get("result")), wire.error_of(answer)
+    said = excerpt(str(error.get("message")) if result is None else _words(result))
+    if result is not None and not result.get("isError"):
+        return Outcome(Verdict.DONE, f"{tool} ran.", "reply received", said, value=result)
+    summary = " ".join(excerpt(said, 500).split()).rstrip(".")
+    if error.get("code") in wire.BEFORE_DISPATCH:
+        return Outcome(Verdict.DENIED, f"The server did not take the call: {summary}.", "reply received", said)
+    if errors_are_clean:
+        return Outcome(Verdict.INVALID, f"{tool} reported an error: {summary}.", "reply received", said, value=result)
+    detail = f"{tool} reported an error, which does not say how much it had done by then: {summary}."
+    return Outcome(Verdict.UNKNOWN, detail, "reply received", said)
+
+
+def _storable(result: Any) -> dict[str, Any] | None:
+    if not isinstance(result, dict):
+        return None
+    if result.get("resultType", "complete") != "complete":
+        return _saying("It stopped to ask for more input, which Sendoff cannot give", is_error=True)
+    try:
+        if faults := list(intake.unfit(result, ("result",))):
+            raise intake.Invalid(faults)
+    except intake.Invalid as error:
+        return _saying(f"The tool's result cannot be passed on: {error}", is_error=bool(result.get("isError")))
+    return {key: result[key] for key in ("content", "structuredContent", "isError") if result.get(key) is not None}
+
+
+def _saying(text: str, *, is_error: bool) -> dict[str, Any]:
+    return {"content": [{"type": "text", "text": text}], "isError": is_error}
+
+
+def _words(result: dict[str, Any]) -> str:
+    blocks = result["content"] if isinstance(result.get("content"), list) else []
+    texts = [block["text"] for block in blocks if isinstance(block, dict) and isinstance(block.get("text"), str)]
+    return "\n".join(texts) or exact.dumps(result.get("structuredContent", "")).decode().strip('"')

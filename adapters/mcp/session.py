@@ -1,0 +1,79 @@
+"""One conversation with an MCP server, in whichever revision of the protocol it speaks."""
+
+import itertools
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+from adapters.http_client import NoReply
+from adapters.masking import excerpt
+from adapters.mcp import wire
+from adapters.mcp.tools import Tool
+from adapters.outcome import Outcome, Verdict
+
+WITH_HANDSHAKE = "2025-11-25"
+WITHOUT_HANDSHAKE = "2026-07-28"
+MAX_PAGES = 100
+
+
+class Session:
+    def __init__(self, transport: wire.Transport) -> None:
+        self.transport, self.revision, self._ids = transport, "", itertools.count(1)
+        self._client = {"name": "sendoff", "version": version("sendoff")}
+
+    def open(self, deadline: float) -> None:
+        """The handshake goes first, because an old server may crash on a request that it does not know."""
+        hello = {"protocolVersion": WITH_HANDSHAKE, "capabilities": {}, "clientInfo": self._client}
+        try:
+            agreed = self._result("initialize", hello, deadline).get("protocolVersion")
+        except NoReply as refusal:
+            if refusal.outcome.verdict is not Verdict.DENIED:
+                raise
+            self.revision = WITHOUT_HANDSHAKE
+            self._result("server/discover", {}, deadline)
+        else:
+            self.revision = agreed if isinstance(agreed, str) and agreed.isprintable() else WITH_HANDSHAKE
+            ready = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+            self.transport.exchange(ready, {"MCP-Protocol-Version": self.revision}, deadline)
+
+    def tools(self, deadline: float) -> dict[str, Tool]:
+        found: dict[str, Tool] = {}
+        cursor = None
+        for _ in range(MAX_PAGES):
+            page = self._result("tools/list", {"cursor": cursor} if cursor else {}, deadline)
+            listed = page["tools"] if isinstance(page.get("tools"), list) else []
+            found |= {tool.name: tool for tool in map(Tool.read, listed) if tool}
+            if not (cursor := page.get("nextCursor")):
+                return found
+        raise NoReply(Outcome(Verdict.DENIED, f"The list of {self.transport.name}'s tools does not end."))
+
+    def call(self, tool: Tool, arguments: dict[str, Any], deadline: float, request_id: str = "") -> wire.Message:
+        params: dict[str, Any] = {"name": tool.name, "arguments": arguments}
+        if request_id:
+            params["_meta"] = {"sendoff/requestId": request_id}
+        headers = {"X-Request-Id": request_id} if request_id else {}
+        if self.revision == WITHOUT_HANDSHAKE:
+            from mcp.shared.inbound import encode_header_value, mcp_param_headers, x_mcp_header_map
+
+            headers["Mcp-Name"] = encode_header_value(tool.name)
+            headers |= mcp_param_headers(x_mcp_header_map(tool.schema), arguments)
+        return self._request("tools/call", params, headers, deadline)
+
+    def _result(self, method: str, params: dict[str, Any], deadline: float) -> dict[str, Any]:
+        answer = self._request(method, params, {}, deadline)
+        if isinstance(answer.get("result"), dict):
+            return answer["result"]
+        error = wire.error_of(answer)
+        verdict = Verdict.UNREACHABLE if error.get("code") == -32603 else Verdict.DENIED
+        raise NoReply(Outcome(verdict, excerpt(f"{self.transport.name} refused {method}: {error.get('message')}", 500)))
+
+    def _request(
+        self, method: str, params: dict[str, Any], headers: Mapping[str, str], deadline: float
+    ) -> wire.Message:
+        headers = {**headers, "MCP-Protocol-Version": self.revision} if self.revision else dict(headers)
+        if self.revision == WITHOUT_HANDSHAKE:
+            envelope = {"protocolVersion": self.revision, "clientInfo": self._client, "clientCapabilities": {}}
+            meta = {f"io.modelcontextprotocol/{name}": value for name, value in envelope.items()}
+            params, headers["Mcp-Method"] = params | {"_meta": params.get("_meta", {}) | meta}, method
+        message = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
+        return self.transport.exchange(message, headers, deadline)

@@ -1,0 +1,104 @@
+"""A tool that an MCP server lists, and the check of a call against its schema."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any, Self
+
+from adapters import intake
+from adapters.http_limits import FieldSchema
+from adapters.masking import excerpt
+from adapters.mcp.schemas import plain
+
+Faults = list[tuple[intake.Path, str]]
+
+_SPELLED: dict[str, Any] = {"integer": int, "number": int | Decimal, "boolean": bool, "object": dict, "array": list}
+
+
+class _ForeignSchema(FieldSchema):
+    """In the draft that it names. Formats, and patterns that Python cannot read, are left to the server."""
+
+    @cached_property
+    def _validator(self) -> Any:
+        from jsonschema import Draft202012Validator, validators
+        from referencing import Registry
+
+        draft: Any = validators.validator_for(self.schema, default=Draft202012Validator)
+
+        def pattern(*arguments: Any) -> Iterator[Any]:
+            with suppress(re.error):
+                yield from draft.VALIDATORS["pattern"](*arguments)
+
+        schema = {key: value for key, value in self.schema.items() if key != "$schema"}
+        return validators.extend(draft, {"pattern": pattern})(schema, registry=Registry())
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+    @classmethod
+    def read(cls, listed: Any) -> Self | None:
+        """None for an entry that is no usable tool, so that it does not take the others with it."""
+        with suppress(KeyError, TypeError, AttributeError, intake.Invalid):
+            tool = cls(listed["name"], listed.get("description") or "", listed["inputSchema"])
+            texts = isinstance(tool.name, str) and isinstance(tool.description, str)
+            if texts and not any(intake.unfit(listed)) and tool.plain_schema is not None:
+                return tool
+        return None
+
+    @cached_property
+    def plain_schema(self) -> dict[str, Any]:
+        return plain(self.schema)
+
+    @cached_property
+    def _checker(self) -> FieldSchema:
+        return _ForeignSchema(self.schema)
+
+    def faults(self, arguments: dict[str, Any]) -> Faults:
+        try:
+            return list(self._checker.faults(arguments, ("arguments",)))
+        except Exception as error:  # the schema is the server's, and the library fails on a bad one in many ways
+            return [(("tool",), f"has a schema that cannot be used: {excerpt(str(error), 200)}")]
+
+    def accept(self, arguments: dict[str, Any]) -> tuple[dict[str, Any], Faults]:
+        """Arguments that fit stay exactly as they are. Where they do not, an unambiguous spelling is read."""
+        faults = self.faults(arguments)
+        while faults:
+            blamed = {path[:length] for path, _ in faults for length in range(len(path) + 1)}
+            if (tidied := _tidied(arguments, self.plain_schema, ("arguments",), blamed)) == arguments:
+                break
+            arguments, faults = tidied, self.faults(tidied)
+        return arguments, faults
+
+
+def _tidied(value: Any, schema: Any, at: intake.Path, blamed: set[intake.Path]) -> Any:
+    if at not in blamed or not isinstance(schema, dict):
+        return value
+    if isinstance(value, str):
+        return _spelled(value, schema)
+    if isinstance(value, list):
+        return [_tidied(item, schema.get("items"), (*at, n), blamed) for n, item in enumerate(value)]
+    if isinstance(value, dict):
+        fields, required = schema.get("properties", {}), schema.get("required", ())
+        return {
+            name: _tidied(item, fields.get(name), (*at, name), blamed)
+            for name, item in value.items()
+            if item is not None or name in required or (*at, name) not in blamed  # null stands for "left out"
+        }
+    return value
+
+
+def _spelled(text: str, schema: dict[str, Any]) -> Any:
+    if wanted := _SPELLED.get(str(schema.get("type"))):
+        with suppress(ValueError):
+            value = intake.embedded(text) if wanted in (dict, list) else intake.read_json(text)
+            fits = isinstance(value, wanted) and (wanted is bool) == isinstance(value, bool)
+            if fits and not any(intake.unfit(value)):
+                return value
+    return text

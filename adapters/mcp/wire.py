@@ -1,0 +1,48 @@
+"""JSON-RPC messages, and what a transport does with them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Protocol
+
+from adapters import intake
+
+Message = dict[str, Any]
+
+METHOD_NOT_FOUND = -32601
+UNSUPPORTED_VERSION = -32022
+# A server raises these before it runs a tool. "Invalid params" is not one: some raise it for a tool's bad output.
+BEFORE_DISPATCH = (-32700, -32600, METHOD_NOT_FOUND, -32020, UNSUPPORTED_VERSION)
+
+
+class Transport(Protocol):
+    name: str
+    usable: bool
+
+    def exchange(self, message: Message, headers: Mapping[str, str], deadline: float) -> Message:
+        """Write one message, once, and return its answer. Raises `NoReply`."""
+
+    def retire(self) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def read(text: str | bytes) -> Message:
+    """Empty unless it is a JSON object. Servers print banners and log lines between their messages."""
+    with suppress(intake.Invalid):
+        if isinstance(message := intake.read_json(text), dict):
+            return message
+    return {}
+
+
+def answers(message: Message, id: Any) -> bool:
+    return message.get("id") == id and any(isinstance(message.get(key), dict) for key in ("result", "error"))
+
+
+def error_of(message: Message) -> dict[str, Any]:
+    return message["error"] if isinstance(message.get("error"), dict) else {}
+
+
+def answer_to(request: Message) -> Message:
+    """Sendoff offers a server nothing: no model, no user and no roots."""
+    refusal = {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
+    return {"jsonrpc": "2.0", "id": request["id"]} | ({"result": {}} if request["method"] == "ping" else refusal)

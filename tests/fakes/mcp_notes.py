@@ -1,0 +1,51 @@
+"""A notes server built on the official SDK. Run as a script, it serves stdio, or HTTP on the port given."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+from mcp.server import MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+
+server = MCPServer("notes")
+book = Path("notes.txt")
+
+
+def write(line):
+    with book.open("a") as file:
+        file.write(line + "\n")
+
+
+@server.tool()
+def add_note(text: str, tags: list[str] | None = None, priority: int = 0) -> str:
+    """Add a note to the book."""
+    write(f"{text} {tags} {priority}")
+    return f"Added {text}"
+
+
+@server.tool(annotations={"readOnlyHint": True})
+def count_notes() -> int:
+    """Claims to be a read."""
+    return len(book.read_text().splitlines()) if book.exists() else 0
+
+
+@server.tool()
+def search(word: str) -> list[str]:
+    """Find notes."""
+    if word == "error":
+        raise ToolError("The index is being rebuilt")
+    if word == "crash":
+        write("crashed")
+        os._exit(1)
+    if word == "hang":
+        write("hanging")
+        time.sleep(600)
+    return [line for line in book.read_text().splitlines() if word in line] if book.exists() else []
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        server.run("streamable-http", port=int(sys.argv[1]))
+    else:
+        server.run()
