@@ -23,12 +23,12 @@ _LEFT_ALONE = re.compile(
 # Korean and Japanese attach words to an address, so its parts are either all Latin or not Latin at all.
 _LATIN = r"A-Za-z0-9\u00c0-\u024f"
 _OTHER = rf"[^\W{_LATIN}_]"
-_EMAIL = re.compile(
-    rf"(?:(?<![{_LATIN}_])[{_LATIN}_](?:[{_LATIN}_.+-]|%2[Bb]|'(?=\w)){{0,63}}+"
-    rf'|(?<!\w){_OTHER}{{1,64}}+[\d._-]{{0,20}}+|"[^"@\n]{{1,64}}")'
+_DOMAIN = re.compile(
     rf"(?:[@＠]|%40|&#64;)(?:[\w-]{{1,63}}+\.){{1,8}}(?:xn--[a-z0-9-]{{2,59}}|[A-Za-z]{{2,24}}|{_OTHER}{{2,12}})"
 )
-_AT = re.compile("[@＠]|%40|&#64;")
+_MAILBOX_BACKWARDS = re.compile(
+    rf'[\d._-]{{0,20}}{_OTHER}+|(?:[Bb]2%|[{_LATIN}_.+-]|\'(?=[{_LATIN}]))*[{_LATIN}_]|"[^"@\n]+"'
+)
 
 _GAP = r"[ \u00a0\u202f\u2010-\u2015－-]"
 _CARD = re.compile(
@@ -66,10 +66,10 @@ def _digits(text: str) -> str:
 
 def _emails(text: str) -> Iterator[Span]:
     done = 0
-    for at in _AT.finditer(text):
-        if at.start() >= done and (found := _EMAIL.search(text, max(done, at.start() - 70), at.end() + 260)):
-            yield found.span()
-            done = found.end()
+    for domain in _DOMAIN.finditer(text):
+        at = domain.start()
+        if mailbox := _MAILBOX_BACKWARDS.match(text[max(done, at - 128) : at][::-1]):
+            yield at - mailbox.end(), (done := domain.end())
 
 
 def _cards(text: str) -> Iterator[Span]:

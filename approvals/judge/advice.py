@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from django.core.cache import cache
-
-from adapters import exact
 from approvals.config import config
 from approvals.judge import figures
-from approvals.judge.material import material_of
 from approvals.judge.models import Advice
+from approvals.judge.sourcing import figure_check
 from ledger.models import Operation
 from ledger.states import State
 
@@ -57,22 +54,10 @@ def opinion(operation: Operation) -> Opinion | None:
     return Opinion(awaited=True) if pending else Opinion(why_none="the review ended before the judge got to it")
 
 
-def figure_check(operation: Operation) -> figures.Check | None:
-    """None unless sources are attached."""
-    if operation.purged_at or not (version := operation.current).sources:
-        return None
-
-    def run() -> figures.Check | None:
-        material = material_of(operation.channel, version)
-        return figures.check(material.statements, material.sources) if material else None
-
-    return cache.get_or_set(exact.sha256("figures", str(operation.id), str(version.number), config().digest), run, 3600)
-
-
 def lines(operation: Operation) -> list[str]:
     """At most four short lines, for a chat card. They quote a model and an agent, so show them as plain text."""
     said, checked = opinion(operation), figure_check(operation)
-    found = (_opinion_lines(said) if said else []) + (_figure_lines(checked) if checked else [])
+    found = (_opinion_lines(said) if said else []) + _figure_lines(checked)
     return [line if len(line) <= MAX_LINE else line[: MAX_LINE - 1] + "…" for line in found]
 
 
@@ -85,7 +70,9 @@ def _opinion_lines(said: Opinion) -> list[str]:
     return found + [f"The model did not see {' or '.join(said.unseen)}."] * bool(said.unseen)
 
 
-def _figure_lines(checked: figures.Check) -> list[str]:
+def _figure_lines(checked: figures.Check | None) -> list[str]:
+    if checked is None:
+        return ["Its figures are still being checked against its sources."]
     if not checked.missing:
         return []
     named = [f"{f.spelled[:40]} (rounded from {f.rounds})" if f.rounds else f.spelled[:40] for f in checked.listed[:5]]

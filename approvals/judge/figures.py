@@ -65,7 +65,7 @@ def _in_context(where: str, text: str, numeral: Numeral, evidence: "_Evidence") 
     if "\n" not in after and end + CONTEXT < len(text):
         after = (after.rpartition(" ")[0] or after) + "…"
     before, after = before.rpartition("\n")[2].lstrip(), after.partition("\n")[0].rstrip()
-    return Figure(where, before, text[start:end], after, evidence.rounded_to(numeral))
+    return Figure(where, before, text[start:end][:60], after, evidence.rounded_to(numeral))
 
 
 class _Evidence:

@@ -1,10 +1,11 @@
 import time
+from uuid import UUID
 
 from django.utils import timezone
 
 from approvals.config import config
-from approvals.judge import judging
-from approvals.judge.models import Advice
+from approvals.judge import judging, sourcing
+from approvals.judge.models import Advice, FigureCheck
 from ledger import jobs
 from ledger.models import Event, Operation
 from ledger.states import State
@@ -42,7 +43,17 @@ def advise(key: str = "") -> float | None:
     return delay and min(delay, 60)
 
 
-@jobs.follower("judge.forget", kinds={"operation.purged"}, pause=1, when=Advice.objects.exists)
+@jobs.job(sourcing.JOB, lane=jobs.Lane.SLOW)
+def check_figures(key: str) -> None:
+    sourcing.check_and_store(UUID(key))
+
+
+def _holds_content() -> bool:
+    return Advice.objects.exists() or FigureCheck.objects.exists()
+
+
+@jobs.follower("judge.forget", kinds={"operation.purged"}, pause=1, when=_holds_content)
 def forget(events: list[Event]) -> None:
-    """Reasons may quote the content, so they go with it, even if the judge has been turned off since."""
-    Advice.objects.filter(operation_id__in={event.operation_id for event in events}).delete()
+    """Reasons and figures quote the content, so they go with it, even if the judge has been turned off since."""
+    for model in (Advice, FigureCheck):
+        model.objects.filter(operation_id__in={event.operation_id for event in events}).delete()

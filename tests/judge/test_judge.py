@@ -215,6 +215,15 @@ def test_figures_are_marked_with_no_model_at_all(world, mailbox):
     assert panel(world, operation) == ""
 
 
+def test_large_sources_are_checked_in_the_background(world, mailbox):
+    world.configure(smtp_channel(mailbox))
+    sources = [{"name": "report", "text": "Nothing to count. " * 6000 + "But 41."}]
+    operation = world.submit("mail", mail(text="We sold 41 or 42."), sources=sources)
+    assert "still being checked" in panel(world, operation) and "still being checked" in lines(world, operation)[0]
+    world.run_jobs()
+    assert "41 or <mark>42</mark>" in panel(world, operation) and world.kinds(operation)[1:] == ["advice.given"]
+
+
 def test_a_purge_takes_the_reasons_even_after_the_judge_was_turned_off(world, judged):
     operation = world.submit("mail", mail())
     world.run_jobs()

@@ -2,7 +2,7 @@ from typing import Any
 
 from django import template
 
-from approvals.judge import advice
+from approvals.judge import advice, sourcing
 from ledger.models import Operation
 
 register = template.Library()
@@ -11,9 +11,10 @@ register = template.Library()
 @register.inclusion_tag("judge/panel.html")
 def advice_panel(operation: Operation) -> dict[str, Any]:
     """Renders nothing if there is neither a judge nor a figure to check."""
-    checked = advice.figure_check(operation)
+    figures = sourcing.figure_check(operation)
     return {
         "version": operation.version,
         "opinion": advice.opinion(operation),
-        "figures": checked if checked and checked.checked else None,
+        "figures": figures if figures and figures.checked else None,
+        "checking": figures is None,
     }
