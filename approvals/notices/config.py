@@ -2,18 +2,20 @@ from typing import Self
 
 from pydantic import model_validator
 
-from adapters.base import Delay, Seconds
+from adapters.base import Delay, Seconds, Section
 from adapters.fields import refuse
 from adapters.smtp import SmtpSettings
 
 
-class NoticesConfig(SmtpSettings):
-    """The `[notices]` table: an SMTP server, as in a channel, and the pace of mail."""
-
+class Pace(Section):
     gather: Delay = 30  # news waits until this long has passed without more
     spacing: Delay = 300  # the least time between two mails to one person, and the longest that news is gathered
     remind_after: Seconds = 86400  # for reviews, unless their policy says otherwise
     remind_owner_after: Seconds = 4 * 3600  # for hand-overs and open breakers
+
+
+class NoticesConfig(SmtpSettings, Pace):
+    """The `[notices]` table: an SMTP server, as in a channel, and the pace of mail."""
 
     @model_validator(mode="after")
     def _no_channel_keys(self) -> Self:

@@ -1,0 +1,59 @@
+import logging
+import time
+
+from django.utils import timezone
+
+from adapters.outcome import Verdict
+from approvals.config import config
+from approvals.models import Person
+from approvals.notices import mailer, matters, wording
+from approvals.notices.config import Pace
+from approvals.notices.digests import Digest
+from approvals.notices.models import Reader
+from ledger import jobs
+
+logger = logging.getLogger(__name__)
+
+LOG = "log"
+LOG_PACE = Pace(gather=5, spacing=60)
+
+
+def _rest(pace: Pace, started: float) -> float:
+    """However long the queue grows, looking through it takes at most a twentieth of a core."""
+    return max(min(pace.gather, 30), 1, 20 * (time.process_time() - started))
+
+
+@jobs.job("notices.mail", at_start=True, when=mailer.is_configured)
+def mail_digests(key: str = "") -> float | None:
+    if not (pace := config().notices):
+        return None
+    started, now, everyone = time.process_time(), timezone.now(), list(Person.objects.filter(is_active=True))
+    lots, readers = matters.everything(everyone, now) if everyone else [], Reader.objects.in_bulk()
+    theirs = {person: readers.get(person.email) or Reader(person.email) for person in everyone}
+    # Whoever was tried last comes last, so one troublesome address blocks no other.
+    for person in sorted(everyone, key=lambda person: theirs[person].tried_at or person.created_at):
+        digest = Digest(theirs[person], [lot for lot in lots if person in lot.people], now)
+        if digest.is_due(pace) and _mail(person, digest).retryable:
+            break
+    return _rest(pace, started)
+
+
+def _mail(person: Person, digest: Digest) -> Verdict:
+    outcome = mailer.send(person, "notices/digest.txt", wording.for_mail(digest))
+    error = "" if outcome.verdict == Verdict.DONE else outcome.detail or str(outcome.verdict)
+    if error and error != digest.reader.error:
+        logger.warning("The notice to %s will be tried again. %s", person, error)
+    digest.record(error)
+    return outcome.verdict
+
+
+@jobs.job("notices.log", at_start=True)
+def log_trouble(key: str = "") -> float:
+    """With or without a mailer, which may itself be what is down."""
+    started, now = time.process_time(), timezone.now()
+    digest = Digest(Reader.objects.filter(name=LOG).first() or Reader(LOG), matters.trouble([], now), now)
+    if digest.is_due(LOG_PACE):
+        for line in wording.for_log(digest):
+            logger.warning("%s", line)
+        digest.record()
+    return _rest(LOG_PACE, started)

@@ -1,0 +1,146 @@
+"""What stands open now, and whom it concerns."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+from hashlib import blake2b
+from itertools import chain
+from typing import NamedTuple
+from uuid import UUID
+
+from django.db.models import F
+
+from approvals.config import config
+from approvals.models import Person
+from approvals.policies import quorum
+from approvals.policies.terms import need_of, terms_of, thaw
+from ledger import reading
+from ledger.models import Event, Operation, Upstream, Version
+from ledger.states import State
+
+MARK_SIZE = 8
+# How far back an opening is still news, if its breaker has closed again.
+_RECENT_EVENTS, _RECENT = 5000, timedelta(days=3)
+
+
+class Topic(StrEnum):
+    HANDOVER = "handover"
+    BREAKER = "breaker"
+    POLICY = "policy"
+    ESCALATED = "escalated"
+    REVIEW = "review"
+
+
+class Matter(NamedTuple):
+    since: datetime
+    operation: UUID | None = None
+    state: str = ""
+
+
+@dataclass
+class Lot:
+    """Matters that concern the same people in the same way, so that a long queue is judged once."""
+
+    topic: Topic
+    people: Sequence[Person]
+    matters: dict[bytes, Matter] = field(default_factory=dict)  # by mark; a new mark is news
+    words: str = ""  # a sentence or, for hand-overs, the channel
+    reminds: bool = True
+    remind_after: float | None = None  # the policy's own
+
+
+def _mark(*parts: object) -> bytes:
+    return blake2b(" ".join(map(str, parts)).encode(), digest_size=MARK_SIZE).digest()
+
+
+def _admins(everyone: Sequence[Person]) -> list[Person]:
+    return [person for person in everyone if person.is_admin]
+
+
+def _owners(upstream: str, everyone: Sequence[Person]) -> list[Person]:
+    channel = config().channels.get(upstream)
+    return [person for person in everyone if channel and channel.owner in person.groups] or _admins(everyone)
+
+
+def trouble(everyone: Sequence[Person], now: datetime) -> list[Lot]:
+    return [*_handovers(everyone), *_breakers(everyone, now)]
+
+
+def everything(everyone: Sequence[Person], now: datetime) -> list[Lot]:
+    return [*trouble(everyone, now), *_hopeless_rules(everyone), *_reviews(everyone, now)]
+
+
+def _handovers(everyone: Sequence[Person]) -> Iterator[Lot]:
+    by_channel: dict[str, dict[bytes, Matter]] = defaultdict(dict)
+    troubled = Operation.objects.filter(trouble_since__isnull=False)
+    for id, channel, state, since in troubled.values_list("id", "channel", "state", "trouble_since").iterator():
+        by_channel[channel][_mark(Topic.HANDOVER, id.int, since)] = Matter(since, id, state)
+    for channel, found in sorted(by_channel.items()):
+        yield Lot(Topic.HANDOVER, _owners(channel, everyone), found, channel)
+
+
+def _breakers(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
+    recent = Event.objects.filter(operation=None, seq__gt=reading.control().seq - _RECENT_EVENTS, at__gt=now - _RECENT)
+    opened = {event.facts["upstream"]: event.at for event in recent.filter(kind="breaker.opened").order_by("seq")}
+    in_use = {*config().channels, *(f"model:{name}" for name in config().models)}
+    for upstream in Upstream.objects.filter(name__in=in_use).order_by("name"):
+        name, at = upstream.name, opened.get(upstream.name)
+        if upstream.open_until:
+            waits = "Approved operations wait, and a" if name in config().channels else "A"
+            words = f"The breaker of {name} is open after {upstream.failures} failed calls in a row. "
+            words += f"{waits} trial call that succeeds closes it."
+        elif at:
+            words = f"The breaker of {name} opened after repeated failures, and has closed again."
+        else:
+            continue
+        matter = {_mark(Topic.BREAKER, name, at): Matter(at or now - _RECENT)}
+        yield Lot(Topic.BREAKER, _owners(name, everyone), matter, words, reminds=upstream.open_until is not None)
+
+
+def _hopeless_rules(everyone: Sequence[Person]) -> Iterator[Lot]:
+    """Told once, before any operation is caught by them."""
+    for name, rule in config().named_rules:
+        for sentence in () if rule.deny else quorum.unsatisfiable([need_of(rule, "")], everyone):
+            matter = {_mark(Topic.POLICY, name, sentence): Matter(max(person.created_at for person in everyone))}
+            yield Lot(Topic.POLICY, _admins(everyone), matter, f"{name}: {sentence}", reminds=False)
+
+
+def _reviews(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
+    current = Operation.objects.filter(versions__number=F("version"), expires_at__gt=now).values_list(
+        "id", "version", "ballot", "approvals", "versions__terms", "versions__created_at", "trouble_since"
+    )
+    resends = current.filter(trouble_since__isnull=False, resend_asked=True)
+    alike: dict[tuple[str, tuple[str, ...], tuple[bool, ...]], tuple[Version, dict[bytes, Matter]]] = {}
+    for id, number, ballot, voters, terms, created_at, troubled in chain(
+        current.filter(state=State.PENDING).iterator(), resends
+    ):
+        age = (now - created_at).total_seconds()
+        kind = (terms, tuple(voters), tuple(age >= need.escalate_after for need in thaw(terms).needs))
+        if kind not in alike:
+            alike[kind] = (Version(terms=terms, created_at=created_at), {})
+        alike[kind][1][_mark(id.int, number, ballot)] = Matter(troubled or created_at, id)
+    for (_, voters, _), (sample, found) in alike.items():
+        yield from _ask(sample, voters, found, everyone, now)
+
+
+def _ask(
+    version: Version, voters: Sequence[str], found: dict[bytes, Matter], everyone: Sequence[Person], now: datetime
+) -> Iterator[Lot]:
+    """The people whose vote would bring these operations closer to their quorum."""
+    terms = terms_of(version)
+    unmet = quorum.missing(terms, version, [quorum.Vote(p, now) for p in everyone if p.email in voters])
+
+    def needed(at: datetime) -> list[Person]:
+        able = (p for p in everyone if any(quorum.counts_toward(need, p, version, at) for need in unmet))
+        return [person for person in able if person.email not in voters]
+
+    from_the_start = needed(version.created_at)
+    yield Lot(Topic.REVIEW, from_the_start, found, remind_after=terms.remind_after)
+    if escalated := [person for person in needed(now) if person not in from_the_start]:
+        yield Lot(Topic.ESCALATED, escalated, found, remind_after=terms.remind_after)
+    for sentence in quorum.unsatisfiable(unmet, everyone):
+        words = f"{', '.join(terms.rules) or 'The default policy'}: {sentence}"
+        stuck = {_mark(Topic.POLICY, mark, sentence): matter for mark, matter in found.items()}
+        yield Lot(Topic.POLICY, _admins(everyone), stuck, words)
