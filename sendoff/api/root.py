@@ -12,7 +12,7 @@ from ninja.errors import AuthenticationError, ValidationError
 from adapters import intake
 from approvals.actions import Refusal
 from approvals.actions.answers import invalid
-from sendoff.api import batches, channels, operations, problems
+from sendoff.api import batches, channels, operations, problems, runs
 from sendoff.api.endpoints import BearerToken, is_masked, unauthenticated
 
 logger = logging.getLogger(__name__)
@@ -42,6 +42,7 @@ api = _Api(
 )
 api.add_router("", operations.router)
 api.add_router("", batches.router)
+api.add_router("", runs.router)
 api.add_router("", channels.router)
 
 

@@ -1,0 +1,143 @@
+"""How a run stands. "Nothing found" and "source unavailable" never read alike."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, TypeVar
+
+from django.db.models import Count, F, Model, Q, QuerySet
+
+from ledger.models import Operation, Run, Step
+from ledger.states import State
+
+M = TypeVar("M", bound=Model)
+
+FINISHED = (Step.Outcome.DONE, Step.Outcome.EMPTY)
+LISTED = 100
+NAMED = 5  # in the sentence
+LONGEST_QUOTE = 300
+
+_STEP_TROUBLE = ~Q(outcome__in=FINISHED) | ~Q(warning="")
+# `trouble_since` also marks a send that its provider later reported as failed.
+_OPERATION_TROUBLE = Q(state__in=(State.FAILED, State.UNKNOWN, State.ABANDONED, State.EXPIRED)) | Q(
+    trouble_since__isnull=False
+)
+_STEP_WORDS: dict[str, str] = {
+    Step.Outcome.DONE: "done",
+    Step.Outcome.EMPTY: "found nothing (the source answered)",
+    Step.Outcome.UNAVAILABLE: "source unavailable (what it holds is not known)",
+    Step.Outcome.FAILED: "failed",
+}
+_OPERATION_WORDS: dict[str, str] = {
+    State.SENT: "sent",
+    State.PENDING: "waiting for approval, not sent",
+    State.CHANGES_REQUESTED: "sent back for changes, not delivered",
+    State.APPROVED: "approved, not yet sent",
+    State.SENDING: "being sent",
+    State.REJECTED: "rejected, which is final",
+    State.CANCELLED: "cancelled",
+    State.EXPIRED: "expired unsent",
+    State.FAILED: "failed, not sent",
+    State.UNKNOWN: "may or may not have been delivered",
+    State.ABANDONED: "closed without knowing whether it was delivered",
+}
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The counts cover the whole run. The lists are in order, and keep what went wrong when they must be cut."""
+
+    run: Run
+    degraded: bool
+    steps: list[Step]  # without their outputs
+    step_counts: dict[str, int]
+    operations: list[Operation]
+    operation_counts: dict[str, int]
+    warnings: list[str]
+    sentence: str
+
+    @property
+    def truncated(self) -> bool:
+        total = sum(self.step_counts.values()) + sum(self.operation_counts.values())
+        return total > len(self.steps) + len(self.operations)
+
+    @property
+    def cost(self) -> Decimal:
+        return plain(self.run.cost)
+
+
+def plain(cost: Decimal) -> Decimal:
+    """Without the column's trailing zeros."""
+    return Decimal(f"{cost.normalize():f}")
+
+
+def operations_of(run: Run) -> QuerySet[Operation]:
+    # Adding 0 keeps the database on the run's index, off that of the agent's million operations.
+    return Operation.objects.alias(owner=F("agent_id") + 0).filter(run=run.name, owner=run.agent_id)
+
+
+def summary(run: Run, *, channels: Collection[str] = (), listed: int = LISTED) -> Summary:
+    """The caller checks who may see it, and masks it for people. `channels` is a token's limit."""
+    all_operations = operations_of(run).filter(Q(channel__in=channels) if channels else Q())
+    steps, step_counts, troubled_steps = _survey(run.steps.defer("output"), "outcome", _STEP_TROUBLE, listed)
+    operations, operation_counts, troubled = _survey(all_operations, "state", _OPERATION_TROUBLE, listed)
+    warnings = [step.warning for step in steps if step.warning]
+    warnings += [
+        f"Operation {op.id} is {op.state}, but: {op.detail}" for op in operations if op.final and op.trouble_since
+    ]
+    warnings += [warning for operation in operations for warning in operation.warnings]
+    warnings = list(dict.fromkeys(warnings))[:listed]
+    degraded = bool(troubled_steps or troubled)
+    sentence = _sentence(run, degraded, steps, step_counts, operation_counts, warnings)
+    return Summary(run, degraded, steps, step_counts, operations, operation_counts, warnings, sentence)
+
+
+def _survey(rows: QuerySet[M], column: str, trouble: Q, listed: int) -> tuple[list[M], dict[str, int], int]:
+    """Some of the rows, how many there are of each kind, and how many are in trouble."""
+    counting: Any = rows.values_list(column).annotate(all=Count("pk"), troubled=Count("pk", filter=trouble))
+    groups = list(counting)
+    counts, troubled = {kind: count for kind, count, _ in groups}, sum(count for _, _, count in groups)
+    ordered = rows.order_by("pk")
+    shown = list(ordered.filter(trouble)[:listed]) if troubled else []
+    if sum(counts.values()) > troubled:
+        shown += ordered.exclude(trouble)[: listed - len(shown)]
+    return sorted(shown, key=lambda row: row.pk), counts, troubled
+
+
+def _sentence(
+    run: Run,
+    degraded: bool,
+    steps: Sequence[Step],
+    step_counts: Mapping[str, int],
+    operation_counts: Mapping[str, int],
+    warnings: Sequence[str],
+) -> str:
+    parts = [f'Run "{run.name}" is degraded.' if degraded else f'Run "{run.name}" has had no failures.']
+    if step_counts:
+        told = (
+            f"{step_counts[outcome]:,} {words}{_names(steps, outcome, step_counts[outcome])}"
+            for outcome, words in _STEP_WORDS.items()
+            if outcome in step_counts
+        )
+        parts.append(f"Steps: {'; '.join(told)}.")
+    if operation_counts:
+        told = (
+            f"{operation_counts[state]:,} {words}"
+            for state, words in _OPERATION_WORDS.items()
+            if state in operation_counts
+        )
+        parts.append(f"Operations: {'; '.join(told)}. Do not submit any of them again.")
+    if warnings:
+        quoted = (text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}…" for text in warnings[:NAMED])
+        parts += ["Warnings:", *(text if text.endswith((".", "!", "?", "…")) else f"{text}." for text in quoted)]
+        parts += ["There are more."] * (len(warnings) > NAMED)
+    if degraded:
+        parts.append("Say what is missing or uncertain; do not present the result as complete.")
+    return " ".join(parts)
+
+
+def _names(steps: Sequence[Step], outcome: str, count: int) -> str:
+    names = [f'"{step.name}"' for step in steps if step.outcome == outcome][:NAMED]
+    if outcome == Step.Outcome.DONE or not names:
+        return ""
+    return f": {', '.join(names)}{' and others' if count > len(names) else ''}"
