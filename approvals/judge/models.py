@@ -45,7 +45,10 @@ class Advice(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["operation", "version"], name="one_advice_per_version")]
-        indexes = [models.Index(fields=["due_at"], name="advice_due", condition=Q(due_at__isnull=False))]
+        indexes = [
+            models.Index(fields=["due_at", "id"], name="advice_due", condition=Q(due_at__isnull=False)),
+            models.Index(fields=["why_none", "due_at"], name="advice_untold", condition=Q(due_at__isnull=False)),
+        ]
 
     def __str__(self) -> str:
         return f"advice on version {self.version}"
