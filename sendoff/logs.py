@@ -1,15 +1,20 @@
-"""Log lines, as text or JSON, with secrets masked."""
+"""Log lines, as text or JSON, with secrets masked. `extra={"facts": {...}}` gives a JSON line more fields."""
 
 import logging
+import re
 from datetime import UTC, datetime
 
 from adapters import exact, masking
 from adapters.intake import printable
 
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029]")
+
 
 class _Text(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return masking.mask(super().format(record))
+        """Only a record's first line starts at the margin, so quoted text cannot pass for another record."""
+        text = _CONTROL.sub(lambda found: ascii(found[0])[1:-1], masking.mask(super().format(record)))
+        return text.replace("\n", "\n    ")
 
 
 class _Json(logging.Formatter):
@@ -19,9 +24,17 @@ class _Json(logging.Formatter):
             "level": record.levelname.lower(),
             "logger": record.name,
             "pid": record.process,
-            "message": printable(masking.mask(super().format(record))),
+            "message": _clean(record.getMessage()),
         }
+        if record.exc_info:
+            line["exception"] = _clean(self.formatException(record.exc_info))
+        for name, value in getattr(record, "facts", {}).items():
+            line.setdefault(name, value if isinstance(value, int | float | None) else _clean(str(value)))
         return exact.dumps(line).decode()
+
+
+def _clean(text: str) -> str:
+    return printable(masking.mask(text))
 
 
 def formatter(style_name: str) -> logging.Formatter:

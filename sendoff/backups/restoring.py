@@ -1,0 +1,161 @@
+"""Restores a backup, all or nothing: build the schema it was taken with, fill it, migrate, and make it safe."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from django.conf import settings
+from django.core.management import call_command
+from django.core.management.color import no_style
+from django.db import DatabaseError, connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.utils import timezone
+
+from approvals.actions import controls, restoring
+from approvals.commands import OPERATOR
+from ledger import processes, rows
+from ledger.keys import keyed_hash
+from ledger.models import Control, Cursor
+from sendoff import database, home
+from sendoff.backups import archive, replacing, tables
+from sendoff.backups.archive import Backup, BackupError, Manifest, Progress
+from sendoff.config import config
+
+# Their tables exist in one database only and have no model. Without its cursor, a follower fills them anew.
+REBUILT_BY = ("web.index",)
+
+
+@dataclass
+class Restored:
+    manifest: Manifest
+    kept: list[Path] = field(default_factory=list)  # what it replaced
+
+
+def restore(path: Path, *, move: bool, progress: Progress) -> Restored:
+    """With `move`, the backup is proven to be the last word of this home's SQLite database, so nothing is in doubt."""
+    with archive.opened(path) as backup:
+        manifest, old_key = backup.manifest, settings.SECRET_KEY
+        key, done = _key_for(manifest), Restored(manifest)
+        aside = config().home / f"replaced-{timezone.now():%Y%m%dT%H%M%S%fZ}"
+        with database.alone():
+            if move:
+                _require_movable(manifest)
+            damaged = _keep_present_database(aside, done, progress)
+            settings.SECRET_KEY = key
+            sqlite = connection.vendor == "sqlite"
+            with ExitStack() as undo, replacing.on_sqlite(keep_as=damaged) if sqlite else replacing.on_postgresql():
+                _load(backup, progress)
+                _settle(manifest, move)
+                if move:
+                    undo.enter_context(_sqlite_retired(aside.with_suffix(".sqlite3"), done))
+            if key != old_key:
+                done.kept.append(aside.with_suffix(".key"))
+                home.write_private(done.kept[-1], old_key + "\n")
+                home.write_private(config().home / home.KEY_FILE, key + "\n")
+    return done
+
+
+def _key_for(manifest: Manifest) -> str:
+    if manifest.key_check in ("", keyed_hash("check", "")):
+        return settings.SECRET_KEY
+    if home.read_environment().secret_key:
+        raise BackupError("The backup belongs to another secret key than SENDOFF_SECRET_KEY.")
+    if manifest.secret_key is None:
+        raise BackupError(
+            "The backup holds no secret key, and this home's is another one. Copy the file secret.key "
+            "from the home that it was taken in, or set SENDOFF_SECRET_KEY to its content."
+        )
+    return manifest.secret_key
+
+
+def _keep_present_database(aside: Path, done: Restored, progress: Progress) -> Path | None:
+    """Back it up. A SQLite file that is too damaged for that is to be kept as it is, under the name returned."""
+    if sqlite := connection.vendor == "sqlite":
+        replacing.require_unused(Path(connection.settings_dict["NAME"]))
+    try:
+        if "ledger_control" not in replacing.own_tables():
+            return None
+        if alive := [str(process) for process in processes.living().only("role", "host", "pid")]:
+            wait = f"A process that was killed counts for {config().lease:g} seconds more."
+            raise BackupError(f"Sendoff is running ({', '.join(alive)}). Stop it first. {wait}")
+        archive.write(aside.with_suffix(".backup"), with_key=not home.read_environment().secret_key, progress=progress)
+    except DatabaseError:
+        if not sqlite:
+            raise
+        done.kept.append(aside.with_suffix(".sqlite3"))
+        return done.kept[-1]
+    done.kept.append(aside.with_suffix(".backup"))
+    return None
+
+
+def _holds_operations() -> bool:
+    return "ledger_operation" in replacing.own_tables() and bool(rows.query("SELECT 1 FROM ledger_operation LIMIT 1"))
+
+
+def _require_movable(manifest: Manifest) -> None:
+    source = config().home / home.DATABASE_FILE
+    if connection.vendor != "postgresql" or not source.exists():
+        raise BackupError("--move needs DATABASE_URL, and the home whose SQLite database the backup was taken from.")
+    if _holds_operations():
+        raise BackupError("--move needs a PostgreSQL database that holds no operations yet.")
+    replacing.require_unused(source)
+    with closing(sqlite3.connect(source)) as old:
+        # An attempt is an event before it is a send, so the same newest event means that nothing has left since.
+        try:
+            newest = "".join(hash for (hash,) in old.execute(archive.NEWEST_EVENT))
+        except sqlite3.DatabaseError as error:
+            raise BackupError(f"{source} cannot be read ({error}). Restore without --move.") from None
+    if newest != manifest.newest_event:
+        raise BackupError("The SQLite database has changed since this backup. With Sendoff stopped, take a new one.")
+
+
+@contextmanager
+def _sqlite_retired(kept: Path, done: Restored) -> Iterator[None]:
+    """Before the commit, so that at no moment could both databases send the same queue."""
+    source = config().home / home.DATABASE_FILE
+    archive.replace_durably(source, kept)
+    try:
+        yield
+    except BaseException:
+        # If the commit's answer was lost, it may have taken effect. Then the file has to stay retired.
+        if not _holds_operations():
+            archive.replace_durably(kept, source)
+        raise
+    done.kept.append(kept)
+
+
+def _load(backup: Backup, progress: Progress) -> None:
+    executor, applied = MigrationExecutor(connection), set(backup.manifest.migrations)
+    everything = executor.migration_plan(executor.loader.graph.leaf_nodes())
+    plan = [step for step in everything if (step[0].app_label, step[0].name) in applied]
+    shaped = tables.of_state(executor.migrate([], plan))
+    with connection.constraint_checks_disabled(), transaction.atomic():
+        for table in shaped.values():
+            tables.empty(table)  # of rows that a migration has put there
+        for name, contents in backup.manifest.tables.items():
+            if name not in shaped or set(contents.columns) != tables.columns(shaped[name]).keys():
+                raise BackupError(f"The backup's table {name} does not fit this release's migrations.")
+            tables.load(shaped[name], contents.columns, _counted(name, backup.lines(name), progress))
+        if connection.vendor == "postgresql":
+            connection.check_constraints()  # a table with checks still deferred could not be altered
+            with connection.cursor() as cursor:
+                for statement in connection.ops.sequence_reset_sql(no_style(), list(shaped.values())):
+                    cursor.execute(statement)
+    call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+
+
+def _counted(name: str, lines: Iterator[bytes], progress: Progress) -> Iterator[bytes]:
+    for count, line in enumerate(lines, 1):
+        progress(name, count)
+        yield line
+
+
+def _settle(manifest: Manifest, move: bool) -> None:
+    Control.objects.get_or_create(id=1)
+    Cursor.objects.filter(name__in=REBUILT_BY).delete()
+    if move:
+        controls.note(OPERATOR, "database.moved", taken_at=manifest.taken_at)
+    else:
+        restoring.distrust(OPERATOR, taken_at=manifest.taken_at)

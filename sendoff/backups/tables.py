@@ -1,0 +1,91 @@
+"""Copies a table's rows out as lines of JSON and back in, in a spelling that belongs to neither database."""
+
+import base64
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+from django.db import connection, models
+from django.db.migrations.state import ProjectState
+
+Table = type[models.Model]
+
+# Both drivers give these in a form that the other database takes, at most with the help of `_READERS`.
+PORTABLE_TYPES = frozenset(
+    f"{name}Field"
+    for name in (
+        *("Text", "Char", "Slug", "Boolean", "Float", "Decimal", "JSON", "UUID", "Date", "DateTime", "Binary"),
+        *("Auto", "BigAuto", "Integer", "BigInteger", "SmallInteger"),
+        *("PositiveInteger", "PositiveBigInteger", "PositiveSmallInteger"),
+    )
+)
+
+
+def _sqlite_time(text: str) -> str:
+    moment = datetime.fromisoformat(text)
+    return str(moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment)
+
+
+_READERS: dict[str, dict[str, Callable[[Any], Any]]] = {
+    "sqlite": {
+        "BinaryField": base64.b64decode,
+        "DateTimeField": _sqlite_time,
+        "UUIDField": lambda text: text.replace("-", ""),
+    },
+    "postgresql": {"BinaryField": base64.b64decode},  # its sessions are in UTC, and it reads both kinds of UUID
+}
+
+
+def of_state(state: ProjectState) -> dict[str, Table]:
+    """The tables of every app, as its migrations had shaped them at that point."""
+    found = state.apps.get_models(include_auto_created=True)
+    return {model._meta.db_table: model for model in found if model._meta.managed and not model._meta.proxy}
+
+
+def columns(table: Table) -> dict[str, str]:
+    """Each column with the type of its field."""
+    return {str(field.column): _type_of(field) for field in table._meta.local_concrete_fields}
+
+
+def _type_of(field: models.Field) -> str:
+    return _type_of(field.target_field) if isinstance(field, models.ForeignKey) else field.get_internal_type()
+
+
+def _quoted(*names: str) -> str:
+    return ", ".join(map(connection.ops.quote_name, names))
+
+
+def dump(table: Table) -> Iterator[bytes]:
+    """One row at a time, since a row may hold megabytes."""
+    sql, encode = f"SELECT {_quoted(*columns(table))} FROM {_quoted(table._meta.db_table)}", msgspec.json.encode
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        for row in cursor.stream(sql) if connection.vendor == "postgresql" else cursor.execute(sql):
+            yield encode(row) + b"\n"
+
+
+def load(table: Table, names: Sequence[str], lines: Iterable[bytes]) -> None:
+    """`names` are the columns, in the order of the lines' values."""
+    types, known = columns(table), _READERS[connection.vendor]
+    readers = [(n, known[types[name]]) for n, name in enumerate(names) if types[name] in known]
+
+    def read(line: bytes) -> list[Any]:
+        row = msgspec.json.decode(line)
+        for n, reader in readers:
+            if row[n] is not None:
+                row[n] = reader(row[n])
+        return row
+
+    target = f"{_quoted(table._meta.db_table)} ({_quoted(*names)})"
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        if connection.vendor == "postgresql":
+            with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                for line in lines:
+                    copy.write_row(read(line))
+        else:
+            cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(names))})", map(read, lines))  # type: ignore[arg-type]
+
+
+def empty(table: Table) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(f"DELETE FROM {_quoted(table._meta.db_table)}")

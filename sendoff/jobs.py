@@ -1,0 +1,93 @@
+"""Housekeeping: retention, and the log's account of what an operator should know."""
+
+import logging
+import time
+from datetime import timedelta
+from uuid import UUID
+
+from django.utils import timezone
+
+from approvals import retention
+from ledger import jobs, rows
+from ledger.jobs.registry import definitions
+from ledger.models import Cursor, Event
+from ledger.transitions.change import SYSTEM
+from ledger.transitions.purging import PURGED
+from sendoff import scrubbing
+from sendoff.config import config
+
+logger = logging.getLogger("sendoff.events")
+
+PURGE_EVERY = 600
+PURGE_AT_A_STRETCH = 2.0  # seconds; then other jobs get their turn
+
+# What may bring new content to an operation that is already final.
+_LATE = (
+    *("attempt.ended_late", "attempt.arrived_late"),
+    *("operation.sent", "operation.troubled", "trouble.dismissed"),
+)
+_TROUBLE = (
+    *("operation.unknown", "operation.failed", "operation.troubled", "operation.diverted"),
+    *("attempt.failed", "attempt.arrived_late", "decision.refused", "breaker.opened", "backup.restored"),
+)
+_NEWS = (
+    *("breaker.closed", "delivery.paused", "delivery.resumed", "config.changed", "restore.cleared"),
+    *("operation.resent", "operation.repeating", "operation.abandoned", "operation.expired"),
+)
+_LOGGED_FACTS = ("attempt", "verdict", "upstream", "channel")
+
+
+def _purges() -> bool:
+    return config().purge_after is not None
+
+
+@jobs.job("retention.purge", at_start=True, when=_purges)
+def purge(key: str) -> float | None:
+    if (age := config().purge_after) is None:
+        return None
+    before, end = timezone.now() - timedelta(seconds=age), time.monotonic() + PURGE_AT_A_STRETCH
+    while retention.purge_some_operations(before, SYSTEM) or retention.purge_some_steps(before):
+        jobs.schedule("retention.scrub", delay=min(age, 60))
+        if time.monotonic() > end:
+            return PURGE_AT_A_STRETCH
+    return min(max(age / 2, 1), PURGE_EVERY)
+
+
+@jobs.follower("retention.late", kinds=_LATE, pause=5, when=_purges)
+def notice_late_content(events: list[Event]) -> None:
+    touched = list({event.operation_id for event in events})
+    for (id,) in rows.query("SELECT id FROM ledger_operation WHERE id IN %s AND purged_at IS NOT NULL", touched):
+        jobs.schedule("retention.again", str(id), delay=config().purge_after or 0)
+
+
+@jobs.job("retention.again")
+def purge_again(key: str) -> None:
+    if _purges():
+        retention.purge([UUID(key)], SYSTEM)
+        jobs.schedule("retention.scrub")
+
+
+@jobs.job("retention.scrub")
+def scrub(key: str) -> float | None:
+    """Other features remove their copies when they reach the purge's events, so it waits for them."""
+    following = [job.name for job in definitions().values() if job.follows_events and job.when()]
+    positions = dict(Cursor.objects.filter(name__in=following).values_list("name", "position"))
+    unread = Event.objects.filter(id__gt=min(positions.get(name, 0) for name in following), kind=PURGED).exists()
+    return None if scrubbing.scrub(patience=0.25) and not unread else 5
+
+
+@jobs.follower("logs.events", kinds=(*_TROUBLE, *_NEWS), pause=2)
+def log_events(events: list[Event]) -> None:
+    """Here rather than in the transitions, so that a line costs a send nothing and never tells of a rollback."""
+    ids = list({event.operation_id for event in events if event.operation_id})
+    found = rows.query("SELECT id, route FROM ledger_operation WHERE id IN %s", ids) if ids else []
+    routes = {UUID(str(id)): route for id, route in found}
+    for event in events:
+        facts = {name: event.facts[name] for name in _LOGGED_FACTS if event.facts.get(name) is not None}
+        if event.operation_id:
+            facts = {"operation": event.operation_id, "channel": routes.get(event.operation_id)} | facts
+        logger.log(
+            logging.WARNING if event.kind in _TROUBLE else logging.INFO,
+            " ".join([event.kind, *(f"{name}={value}" for name, value in facts.items())]),
+            extra={"facts": {"event": event.kind, "at": event.at.isoformat(), **facts}},
+        )

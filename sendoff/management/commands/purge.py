@@ -1,0 +1,38 @@
+from argparse import ArgumentParser, ArgumentTypeError
+from datetime import timedelta
+from typing import Any
+
+from django.core.management.base import CommandError
+from django.utils import timezone
+
+from approvals import commands, retention
+from sendoff import scrubbing
+from sendoff.config import config
+from sendoff.management.commands._progress import Progress, counted
+
+
+def seconds(text: str) -> float:
+    if not 0 <= (value := float(text)) < 10**10:
+        raise ArgumentTypeError("give a number of seconds, from 0")
+    return value
+
+
+class Command(commands.Command):
+    help = "Remove, for good, the content of old final operations and run steps. Digests, keys and the trail stay."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--older-than", type=seconds, metavar="SECONDS", help="default: purge_after")
+
+    def handle(self, *args: Any, older_than: float | None, **options: Any) -> str:
+        if (age := config().purge_after if older_than is None else older_than) is None:
+            raise CommandError("Nothing was purged. Set purge_after in sendoff.toml, or give --older-than.")
+        before, operations, steps = timezone.now() - timedelta(seconds=age), 0, 0
+        with Progress() as progress:
+            while count := retention.purge_some_operations(before, commands.OPERATOR):
+                progress("operations", operations := operations + count)
+            while count := retention.purge_some_steps(before):
+                progress("steps", steps := steps + count)
+        self.stdout.write(f"Purged {counted(operations, 'operation')} and {counted(steps, 'run step')}.")
+        if not scrubbing.scrub(patience=10):
+            raise CommandError("A long read kept SQLite's journal, which still holds the content. Run this again.")
+        return "The worker removes the copies that other features hold, such as search." if operations else ""

@@ -1,0 +1,57 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from approvals import commands
+from approvals.actions import restoring
+from approvals.models import Person
+from ledger import reading
+from sendoff.management.commands._progress import counted
+
+
+class Command(commands.Command):
+    help = "After a restore: show what is left to check, reconfirm tokens, and clear the warning."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        actions = parser.add_subparsers(dest="action")
+        reconfirm = actions.add_parser("reconfirm", help="let restored tokens work again")
+        which = reconfirm.add_mutually_exclusive_group(required=True)
+        which.add_argument("--token", metavar="END", help="the token that ends in these four characters")
+        which.add_argument("--all", action="store_true", help="all that are still suspended")
+        actions.add_parser("clear", help='stop marking operations as "possibly already sent"')
+
+    def handle(self, *args: Any, action: str | None, token: str | None = None, **options: Any) -> str:
+        if action == "reconfirm":
+            return _reconfirm(token)
+        if reading.control().restored_at is None:
+            return "There is no restore to clear."
+        if action != "clear":
+            return _overview()
+        restoring.clear(commands.OPERATOR)
+        return "Cleared." + " Sending is still paused; `sendoff resume` lifts that." * reading.control().paused
+
+
+def _reconfirm(end: str | None) -> str:
+    chosen = [token for token in restoring.suspended_tokens() if end is None or token.hint == end[-4:]]
+    if end is not None and len(chosen) != 1:
+        many = f"{len(chosen)} suspended tokens end so. Revoke those that should not work, then use --all."
+        raise CommandError(many if chosen else "No suspended token ends so. `sendoff restored` lists them.")
+    for token in chosen:
+        restoring.reconfirm(commands.OPERATOR, token)
+    return f"{restoring.WHAT_CAME_BACK}\nReconfirmed {counted(len(chosen), 'token')}."
+
+
+def _overview() -> str:
+    people = [f"  {p.email}\t{p.role}\t{', '.join(p.groups)}" for p in Person.objects.filter(is_active=True)]
+    tokens = [f"  …{token.hint}\t{restoring.holder_of(token)}" for token in restoring.suspended_tokens()]
+    return "\n".join(
+        [
+            f"Restored at {reading.control().restored_at:%Y-%m-%d %H:%M:%S} UTC. {restoring.WHAT_CAME_BACK}",
+            "\nActive people:",
+            *(sorted(people) or ["  none"]),
+            "\nSuspended tokens (`sendoff restored reconfirm`, `sendoff agent revoke`, `sendoff user revoke`):",
+            *(tokens or ["  none"]),
+            '\nOpen and new operations are marked "possibly already sent" until `sendoff restored clear`.',
+        ]
+    )
