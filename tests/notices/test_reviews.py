@@ -102,7 +102,7 @@ def test_news_that_never_pauses_still_goes(world, set_up, later):
     first = world.submit("mail", mail("First"))
     world.submit("mail", mail("Second"))
     assert not later()
-    world.tamper(first.current, created_at=first.created_at - timedelta(seconds=900))
+    world.tamper(world.get(first).current, created_at=first.created_at - timedelta(seconds=900))
     assert later()
 
 
