@@ -1,5 +1,6 @@
 """The Django admin: a read-only view of the ledger, and the unknown queue."""
 
-from django.contrib.admin import AdminSite
+from approvals.admin import records, unknown
+from approvals.admin.site import site
 
-site = AdminSite()
+__all__ = ["records", "site", "unknown"]

@@ -70,4 +70,10 @@ class Migration(migrations.Migration):
                 'abstract': False,
             },
         ),
+        migrations.CreateModel(
+            name='UnknownSend',
+            fields=[],
+            options={'proxy': True, 'indexes': [], 'constraints': []},
+            bases=('ledger.operation',),
+        ),
     ]

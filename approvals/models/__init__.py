@@ -1,4 +1,5 @@
 from approvals.models.decisions import Decision
 from approvals.models.people import Person, PersonalToken
+from approvals.models.queues import UnknownSend
 
-__all__ = ["Decision", "Person", "PersonalToken"]
+__all__ = ["Decision", "Person", "PersonalToken", "UnknownSend"]

@@ -1,0 +1,133 @@
+"""The ledger's tables, masked and read-only."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from django.contrib import admin
+from django.core.paginator import Paginator
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
+
+from adapters import exact, masking
+from approvals.admin.site import site
+from approvals.inspection.characters import mark
+from approvals.models import Decision
+from ledger.models import Attempt, Event, Operation, Version
+from ledger.states import OPEN
+
+NEWEST = 2000
+SHOWN = 20_000
+_JSON_TEXT = ("payload", "sources", "basis")
+
+
+class NewestOnly(Paginator):
+    """Counting a million rows would take longer than the rest of the page."""
+
+    @cached_property
+    def count(self) -> int:
+        return self.object_list.order_by().values("pk")[:NEWEST].count()  # type: ignore[attr-defined]
+
+
+def masked(name: str) -> Callable[[Model], str]:
+    @admin.display(description=name.replace("_", " "))
+    def show(row: Model) -> str:
+        value = getattr(row, name)
+        value = masking.mask_value(exact.loads(value) if name in _JSON_TEXT and value else value)
+        text = value if isinstance(value, str) else exact.canonical(value) if value else ""
+        return mark(text[:SHOWN]) + (f"… and {len(text) - SHOWN:,} more characters" if len(text) > SHOWN else "")
+
+    show.__name__ = name
+    return show
+
+
+@admin.display(description="operation")
+def operation_link(row: Any) -> str:
+    id = getattr(row, "operation_id", row.pk)
+    return format_html('<a href="{}">{}</a>', reverse("operation", args=[id]), id) if id else "-"
+
+
+class ReadOnly(admin.ModelAdmin):
+    ordering = ["-id"]
+    sortable_by = ()
+    paginator = NewestOnly
+    list_per_page = 40
+    show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    actions = None
+    search_fields = ["operation_id"]
+    search_help_text = f"The id of an operation. Without one, the newest {NEWEST:,} rows are listed."
+    large: tuple[str, ...] = ()
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
+        return False
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        return super().get_queryset(request).defer(*self.large)
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
+        with suppress(ValueError):
+            return queryset.filter(**{self.search_fields[0]: UUID(search_term.strip())}), False
+        return queryset.none() if search_term else queryset, False
+
+    def get_fields(self, request: HttpRequest, obj: Model | None = None) -> Any:
+        written = ("TextField", "JSONField")
+        fields = [f for f in self.model._meta.concrete_fields if f.name != "operation"]
+        return [operation_link, *(masked(f.name) if f.get_internal_type() in written else f.name for f in fields)]
+
+    def get_form(self, request: HttpRequest, obj: Model | None = None, change: bool = False, **options: Any) -> Any:
+        return super().get_form(request, obj, change, **options | {"fields": []})
+
+
+class OpenStates(admin.SimpleListFilter):
+    """Final states hold most of the rows; the app's inbox lists those."""
+
+    title = parameter_name = "state"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(state.value, str(state.label)) for state in sorted(OPEN)]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
+        return queryset.filter(state=self.value()) if self.value() in OPEN else queryset
+
+
+@admin.register(Operation, site=site)
+class OperationAdmin(ReadOnly):
+    list_display = ["summary", "state", "channel", "version", "attempts", "created_at"]
+    list_filter = [OpenStates]
+    search_fields = ["id"]
+
+
+@admin.register(Version, site=site)
+class VersionAdmin(ReadOnly):
+    list_display = ["__str__", "operation_id", "author", "created_at"]
+    large = _JSON_TEXT
+
+
+@admin.register(Decision, site=site)
+class DecisionAdmin(ReadOnly):
+    list_display = ["__str__", "operation_id", "person", "via", "created_at"]
+    list_select_related = ()
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        return super().get_queryset(request).prefetch_related("person")
+
+
+@admin.register(Attempt, site=site)
+class AttemptAdmin(ReadOnly):
+    list_display = ["__str__", "operation_id", "route", "verdict", "started_at"]
+
+
+@admin.register(Event, site=site)
+class EventAdmin(ReadOnly):
+    list_display = ["kind", "operation_id", "state", "actor", "at"]

@@ -1,0 +1,57 @@
+"""The unknown queue. Resolving goes through the same action as everywhere else."""
+
+from typing import Any
+
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from approvals import actions
+from approvals.admin.records import OperationAdmin, masked
+from approvals.admin.site import site
+from approvals.callers import Caller
+from approvals.evidence import evidence_for
+from approvals.models import UnknownSend
+from approvals.web.access import person_of
+from ledger.states import State
+
+
+@admin.register(UnknownSend, site=site)
+class UnknownSendAdmin(OperationAdmin):
+    list_display = ["summary", "channel", masked("recipients"), "attempts", "trouble_since"]
+    list_filter = []
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        return super().get_queryset(request).filter(state=State.UNKNOWN)
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        caller, queue = Caller(person_of(request), "admin"), "admin:approvals_unknownsend_changelist"
+        try:
+            operation = actions.find(caller, object_id)
+        except actions.Refusal:
+            raise Http404 from None
+        if request.method == "POST":
+            body = {name: request.POST.get(name) for name in ("resolution", "note", "attempts")}
+            try:
+                settled = actions.resolve(caller, operation.id, body)
+            except actions.Refusal as refusal:
+                messages.error(request, refusal.message)
+            else:
+                outcome = (
+                    "waits for its quorum to approve the resend" if settled.resend_asked else f"is now {settled.state}"
+                )
+                messages.success(request, f"“{settled.summary}” {outcome}.")
+                return redirect(queue)
+        if operation.state != State.UNKNOWN:
+            messages.info(request, f"“{operation.summary}” is {operation.state}, not unknown.")
+            return redirect(queue)
+        context = {
+            "title": operation.summary,
+            "opts": self.opts,
+            "operation": operation,
+            "evidence": evidence_for(operation),
+        }
+        return render(request, "admin/unknown_send.html", site.each_context(request) | context)

@@ -1,0 +1,55 @@
+import pytest
+from django.urls import reverse
+
+from approvals.admin import site
+from tests.fakes.http import DROP
+from tests.helpers import http_channel, post
+
+pytestmark = pytest.mark.database
+
+SECRET = "ghp_" + "Zx9Qw3Lm7Rt2Vb6Nk1Hs8Dj4Fg5Yc0PaUeIo"
+
+
+@pytest.fixture
+def unknown(world, receiver, client):
+    world.configure(http_channel(receiver))
+    receiver.script("/call", DROP, 200)
+    operation = world.submit("crm", post(json={"note": f"<b>{SECRET}"}), reason=SECRET, warnings=[SECRET])
+    client.force_login(world.admin.who)
+    client.defaults["HTTP_HOST"] = "127.0.0.1"
+    return world.reaches(world.decide(operation, comment=SECRET), "unknown")
+
+
+@pytest.mark.parametrize("model", list(site._registry), ids=lambda model: model.__name__)
+def test_records_are_shown_masked_and_cannot_be_changed(client, unknown, model):
+    row, name = model.objects.order_by("id").last(), f"admin:{model._meta.app_label}_{model._meta.model_name}"
+    listed, shown = (
+        client.get(reverse(f"{name}_changelist"), {"q": unknown.id}),
+        client.get(reverse(f"{name}_change", args=[row.pk])),
+    )
+    assert (listed.status_code, shown.status_code) == (200, 200)
+    assert listed.context["cl"].result_count
+    assert SECRET not in listed.text + shown.text and "<b>" not in shown.text
+    assert client.post(reverse(f"{name}_delete", args=[row.pk]), {"post": "yes"}).status_code == 403
+    assert client.post(reverse(f"{name}_add")).status_code == 403
+    before = model.objects.filter(pk=row.pk).values().get()
+    client.post(reverse(f"{name}_change", args=[row.pk]), {"state": "sent", "version": 9, "number": 9})
+    assert model.objects.filter(pk=row.pk).values().get() == before
+
+
+def test_an_admin_resolves_with_a_note(world, client, receiver, unknown):
+    page = reverse("admin:approvals_unknownsend_change", args=[unknown.id])
+    assert unknown.request_id in client.get(page).text
+    assert "note" in client.post(page, {"resolution": "resend", "attempts": 1}).text
+    assert world.get(unknown).state == "unknown"
+    assert client.post(page, {"resolution": "resend", "attempts": 1, "note": "Not in their log"}).status_code == 302
+    world.reaches(unknown, "sent")
+    assert len(receiver.requests) == 2
+
+
+def test_others_are_kept_out(world, client, unknown):
+    client.force_login(world.add_person("joon").who)
+    assert client.get(reverse("admin:approvals_unknownsend_changelist"), follow=True).status_code == 403
+    client.logout()
+    response = client.post(reverse("admin:login"), {"username": "mira@example.test"})
+    assert response.url.startswith(reverse("account_login"))
