@@ -4,6 +4,8 @@ import argparse
 import difflib
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 
 COMMANDS = {
@@ -16,6 +18,7 @@ COMMANDS = {
     "pause": "Stop sending, on one channel or on all",
     "resume": "Send again after a pause",
     "doctor": "Check the configuration and connections, without sending",
+    "prompts": "Compare prompts, and a model's replies to them, with their golden files",
     "verify": "Check the audit trail for altered or removed records",
     "export": "Write the audit trail as JSONL or CSV",
     "purge": "Remove the content of old final operations",
@@ -35,8 +38,12 @@ def main() -> None:
         print(_usage())
     elif name in ("version", "--version"):
         print(version("sendoff"))
+    elif name == "demo":
+        from sendoff.demo import launch
+
+        launch.main(arguments)
     else:
-        run(name, arguments)
+        _run(name, arguments)
 
 
 def _usage() -> str:
@@ -46,33 +53,41 @@ def _usage() -> str:
     )
 
 
-def run(name: str, arguments: list[str]) -> None:
+@contextmanager
+def django_ready(settings_module: str = "sendoff.settings") -> Iterator[None]:
+    """Set Django up, and turn what a user can put right into one line and an exit code."""
     import django
     from django.core.exceptions import ImproperlyConfigured
-    from django.core.management import execute_from_command_line, get_commands
+    from django.core.management import CommandError
     from django.db import OperationalError
 
-    from sendoff import database
-
-    os.environ["DJANGO_SETTINGS_MODULE"] = "sendoff.settings"
-    if name in ("serve", "web"):
-        _note_port(arguments)
+    os.environ["DJANGO_SETTINGS_MODULE"] = settings_module
     try:
         django.setup()
-        if name not in get_commands():
-            close = difflib.get_close_matches(name, COMMANDS, n=1)
-            sys.exit(
-                f"sendoff: there is no command {name!r}. " + (f"Did you mean {close[0]!r}?" if close else _usage())
-            )
-        if name not in _UNPREPARED and not {"-h", "--help"} & set(arguments):
-            database.prepare()
-        execute_from_command_line(["sendoff", name, *arguments])
-    except ImproperlyConfigured as error:
+        yield
+    except (ImproperlyConfigured, CommandError) as error:
         sys.exit(f"sendoff: {error}")
     except OperationalError as error:
         sys.exit(f"sendoff: the database cannot be used: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _run(name: str, arguments: list[str]) -> None:
+    from django.core.management import get_commands, load_command_class
+
+    from sendoff import database
+
+    if name in ("serve", "web"):
+        _note_port(arguments)
+    with django_ready():
+        if name not in get_commands():
+            close = difflib.get_close_matches(name, COMMANDS, n=1)
+            hint = f"Did you mean {close[0]!r}?" if close else _usage()
+            sys.exit(f"sendoff: there is no command {name!r}. {hint}")
+        if name not in _UNPREPARED and not {"-h", "--help"} & set(arguments):
+            database.prepare()
+        load_command_class(get_commands()[name], name).run_from_argv(["sendoff", name, *arguments])
 
 
 def _note_port(arguments: list[str]) -> None:

@@ -3,6 +3,7 @@
 import logging
 import multiprocessing
 import os
+import resource
 import signal
 import socket
 import threading
@@ -29,6 +30,7 @@ from sendoff.server.supervisor import Role, supervise
 
 logger = logging.getLogger(__name__)
 
+MAX_SOCKETS = 65_536
 JOB_PROCESSES = {Lane.QUICK: 3, Lane.SLOW: 3}
 
 
@@ -41,11 +43,11 @@ def listen_on(host: str, port: int) -> socket.socket:
         raise CommandError(f"Cannot listen on {host} port {port}: {error}. Choose another with --port.") from None
 
 
-def run(*, listen: tuple[str, int] | None, work: bool, also: Mapping[str, Role] = {}) -> None:
+def run(listener: socket.socket | None, *, work: bool, welcome: str, also: Mapping[str, Role] = {}) -> None:
+    """The port is taken beforehand, since a command that cannot start must not outdate one that is running."""
     roles = dict(also)
-    # The port first: a command that cannot start must not outdate the one that is running.
-    if listen:
-        roles["web"] = partial(_serve_web, listen_on(*listen))
+    if listener:
+        roles["web"] = partial(_serve_web, listener)
         get_resolver().reverse_dict  # noqa: B018 - import the views once, before the fork
     if work:
         definitions()
@@ -55,13 +57,19 @@ def run(*, listen: tuple[str, int] | None, work: bool, also: Mapping[str, Role] 
     for found in checkups.people_and_policies():
         if found.level == "fault":
             logger.warning("%s: %s", found.subject, found.detail)
-    print(f"Sendoff is at {config().public_url}/" if listen else "The worker is running.", flush=True)
+    print(welcome, flush=True)
     supervise(roles)
 
 
 def _serve_web(listener: socket.socket) -> None:
     from sendoff.server.front import serve
 
+    # Each waiting agent holds a socket, and the usual soft limit is 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (max(soft, min(MAX_SOCKETS, hard if hard > 0 else MAX_SOCKETS)), hard)
+        )
     with processes.Heartbeat(Process.Role.WEB):
         serve(listener)
 

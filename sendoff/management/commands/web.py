@@ -2,7 +2,9 @@ from argparse import ArgumentParser
 from typing import Any
 
 from approvals import commands
-from sendoff.config import DEFAULT_PORT
+from approvals.signin.links import first_admin_link
+from sendoff.config import DEFAULT_PORT, config
+from sendoff.home import CONFIG_FILE
 from sendoff.server import roles
 
 
@@ -15,4 +17,9 @@ class Command(commands.Command):
         parser.add_argument("--port", type=int, default=DEFAULT_PORT, help="default: %(default)s")
 
     def handle(self, *args: Any, host: str, port: int, **options: Any) -> None:
-        roles.run(listen=(host, port), work=self.with_worker)
+        listener, welcome = roles.listen_on(host, port), f"Sendoff is at {config().public_url}/"
+        if not config().channels:
+            welcome += f"\nThere are no channels yet. Run `sendoff init`, or edit {config().home / CONFIG_FILE}"
+        if link := first_admin_link():
+            welcome += f"\nCreate the first admin with this one-time link:\n{link}"
+        roles.run(listener, work=self.with_worker, welcome=welcome)

@@ -8,4 +8,4 @@ class Command(commands.Command):
     help = "Run the delivery worker and the background jobs alone."
 
     def handle(self, *args: Any, **options: Any) -> None:
-        roles.run(listen=None, work=True)
+        roles.run(None, work=True, welcome="The worker is running.")

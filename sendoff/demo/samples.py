@@ -1,0 +1,61 @@
+"""What the demo's agent has proposed. All of it is made up."""
+
+from decimal import Decimal
+from typing import Any
+
+from sendoff.demo.mailbox import LOST_REPLY_SUBJECT
+
+_FIGURES = "week,orders,revenue\n52,1180,46350\n1,1250,48200\n"
+
+# Approved at start-up. Its mail server takes the message and drops the reply.
+LOST_REPLY: dict[str, Any] = {
+    "channel": "mail",
+    "key": "weekly-report-1",
+    "reason": "The weekly report is due every Monday.",
+    "payload": {
+        "to": ["team@example.test"],
+        "subject": LOST_REPLY_SUBJECT,
+        "text": "Week 1: 1,250 orders and 48,200 in revenue. The figures are attached.\n",
+        "attachments": [{"filename": "week-01.csv", "content": _FIGURES}],
+    },
+}
+
+PENDING: list[dict[str, Any]] = [
+    {
+        "channel": "reports",
+        "reason": "Keeps a copy of the weekly figures.",
+        "payload": {"path": "weekly/week-01.md", "content": "# Week 1\n\n- Orders: 1,250\n- Revenue: 48,200\n"},
+    },
+    {
+        "channel": "mail",
+        "reason": "The Seoul office gets the report in Korean.",
+        "payload": {
+            "to": ["서울 지사 <seoul@example.test>"],
+            "subject": "1주차 주간 보고서",
+            "text": "안녕하세요.\n\n1주차 주문은 1,250건, 매출은 48,200입니다.\n\n감사합니다.\n",
+        },
+    },
+    {
+        "channel": "payments",
+        "reason": "Order 4471 arrived damaged, and the customer asked for a full refund.",
+        "warnings": ["The photos of the damage could not be opened."],
+        "payload": {"path": "/refunds", "json": {"order": 4471, "amount": Decimal("1250.00"), "currency": "USD"}},
+    },
+    {
+        "channel": "mail",
+        "reason": "The distributor asked how the first week of the year went.",
+        "sources": [{"name": "sales.csv", "text": _FIGURES}],
+        "payload": {
+            "to": ["Purchasing <purchasing@distributor.example>"],
+            "cc": ["sales@example.test"],
+            "bcc": ["archive@example.test"],
+            "subject": "Your first week of the year",
+            "html": (
+                "<p>Hello,</p><p>We took <b>1,250 orders</b> in week 1, up from 1,180, for revenue of 48,200. "
+                "Returns fell by 12%.</p>"
+                '<p>The details are in <a href="https://reports.example.test/week-1">the full report</a>.</p>'
+                "<p>Kind regards,<br>The sales team</p>"
+            ),
+        },
+    },
+]

@@ -1,0 +1,10 @@
+from django.urls import path
+
+from sendoff import urls
+from sendoff.demo import mailbox, payments
+
+urlpatterns = [
+    path("demo/mailbox/", mailbox.page, name="demo_mailbox"),
+    path("demo/payments/<path:resource>", payments.accept),
+    *urls.urlpatterns,
+]
