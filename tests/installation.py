@@ -2,9 +2,11 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
-from contextlib import suppress
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 import httpx
@@ -51,19 +53,17 @@ class Installation:
 
     # Processes. A name is a command, perhaps with more words to tell two apart: "worker 2".
 
+    def launch(self, name):
+        command = name.split()[0]
+        arguments = [*self.command, command, *([] if command == "worker" else ["--port", str(self.port)])]
+        with (self.home / "output.log").open("ab") as log:
+            self.processes[name] = subprocess.Popen(
+                arguments, env=self.env, cwd=self.home, stdout=log, stderr=log, start_new_session=True
+            )
+
     def start(self, *names):
         for name in names:
-            command = name.split()[0]
-            arguments = [command] if command == "worker" else [command, "--port", str(self.port)]
-            with (self.home / "output.log").open("ab") as log:
-                self.processes[name] = subprocess.Popen(
-                    [*self.command, *arguments],
-                    env=self.env,
-                    cwd=self.home,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,
-                )
+            self.launch(name)
         for name in names:
             if not name.startswith("worker"):
                 until(lambda name=name: self._is_up(name), "/healthz")
@@ -77,6 +77,14 @@ class Installation:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self.processes[name].pid, number)
 
+    def freeze(self, name):
+        """SIGSTOP, but not inside a SQLite write: frozen with that lock, a process would block all the others."""
+        path = ":memory:" if "DATABASE_URL" in self.env else self.home / "sendoff.sqlite3"
+        with closing(sqlite3.connect(path, timeout=20)) as database:
+            database.execute("BEGIN IMMEDIATE")
+            self.send_signal(name, signal.SIGSTOP)
+            time.sleep(0.1)
+
     def stop(self, *names, number=signal.SIGKILL):
         for name in names:
             self.send_signal(name, number)
@@ -89,6 +97,16 @@ class Installation:
     def log(self):
         path = self.home / "output.log"
         return path.read_text(errors="replace") if path.exists() else ""
+
+    def query(self, sql):
+        if url := self.env.get("DATABASE_URL"):
+            import psycopg
+
+            database = psycopg.connect(url)
+        else:
+            database = sqlite3.connect(self.home / "sendoff.sqlite3", timeout=60)
+        with closing(database):
+            return database.execute(sql).fetchall()
 
     # The API
 

@@ -1,0 +1,95 @@
+"""Remotes that misbehave at random, and log what really took effect."""
+
+import random
+import threading
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+from tests.fakes import smtp
+from tests.fakes.http import DROP, Answer, Receiver
+from tests.helpers import http_channel, smtp_channel, until
+
+CHANNELS = ("plain", "keyed", "listed", "mail")
+TIMEOUT = 2
+
+# What happens to a request: (weight, whether it takes effect, seconds before that, the answer)
+_FATES = [
+    (70, True, 0, 200),
+    (14, True, 0.3, 200),  # slow, so that kills land in the middle of sends
+    (3, True, 0, DROP),
+    (1, False, 0, DROP),
+    (1, True, 0, 502),
+    (1, False, 0, 502),
+    (0.5, True, TIMEOUT + 1, 200),  # takes effect after the sender has given up
+    (4, False, 0, 503),
+    (0.3, False, 0, Answer(429, headers={"Retry-After": "0"})),
+]
+
+
+class _MailServer(smtp.MailServer):
+    def __init__(self, chance):
+        self.chance = chance
+        super().__init__()
+
+    def next_step(self, step):
+        odds = {"RCPT": {"450 4.2.0 later": 3, smtp.DROP: 1}, "DOT": {smtp.DROP: 4, "451 4.3.0 later": 2}}.get(step, {})
+        return self.chance.choices([None, *odds], [95, *odds.values()])[0]
+
+
+class Remotes:
+    """Content carries a mark, "OPERATION/VARIANT". The logs are of marks."""
+
+    def __init__(self, seed):
+        self._chance, self._lock = random.Random(seed), threading.Lock()
+        self._effects, self._applied = [], set()
+        self.http, self.mail = Receiver(self._answer), _MailServer(self._chance)
+
+    def channels(self):
+        limits = (
+            f"retry = {{ attempts = 6, timeout = {TIMEOUT}, backoff = 0.1 }}\n"
+            "breaker = { threshold = 20, cooldown = 1 }"
+        )
+        http = [limits, "not_applied = [429, 503]"]
+        return [
+            http_channel(self.http, *http, name="plain"),
+            http_channel(self.http, *http, "idempotency.retention = 86400", name="keyed"),
+            http_channel(self.http, *http, 'lookup.path = "/requests/{id}"', name="listed"),
+            smtp_channel(self.mail, limits),
+        ]
+
+    def _answer(self, request):
+        [(_, applies, delay, answer)] = self._chance.choices(_FATES, [fate[0] for fate in _FATES])
+        if request.method == "GET":
+            found = request.path.rpartition("/")[2] in self._applied
+            return (200 if found else 404) if answer == 200 else answer
+        if request.json["refuse"]:
+            return 422
+        time.sleep(delay)
+        with self._lock:
+            repeated = request.headers.get("Idempotency-Key") in self._applied
+            if applies and not repeated:
+                self._applied.add(request.headers["X-Request-Id"])
+                self._effects.append(request.json["mark"])
+        return answer
+
+    def refuse_connections(self, seconds):
+        def reopened():
+            with suppress(OSError):
+                return Receiver(self._answer, port=self.http.port)
+
+        self.http.close()
+        time.sleep(seconds)
+        self.http = until(reopened, "the receiver's port")
+
+    def effects(self):
+        """For each operation's number, the variants that took effect."""
+        found = defaultdict(list)
+        for mark in self._effects + [mail.subject for mail in self.mail.mails]:
+            number, variant = mark.split("/")
+            found[int(number)].append(variant)
+        return found
+
+    def close(self):
+        self.http.close()
+        self.mail.close()

@@ -1,0 +1,61 @@
+"""One campaign from start to verdict."""
+
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from uuid import UUID
+
+from tests import postgres
+from tests.campaign import sabotage
+from tests.campaign.chaos import WORKERS, Chaos
+from tests.campaign.judging import judge
+from tests.campaign.remotes import TIMEOUT, Remotes
+from tests.campaign.traffic import Traffic
+from tests.helpers import until
+from tests.installation import Installation
+
+CLIENTS = 8
+
+# Attempts still to come, and unknowns that have not yet had a fair number of look-ups.
+_UNSETTLED = """SELECT count(*) FROM ledger_operation WHERE state IN ('approved', 'sending')
+    OR (state = 'unknown' AND due_at IS NOT NULL AND lookups < 4)"""
+
+
+def run(home, *, on_postgres, operations, kills, seed, without=None, progress=lambda _: None):
+    with ExitStack() as stack:
+        server = stack.enter_context(closing(postgres.Server())) if on_postgres else None
+        remotes = stack.enter_context(closing(Remotes(seed)))
+        installation = stack.enter_context(closing(Installation(home, server and server.url("postgres"), lease=2)))
+        installation.configure(*remotes.channels())
+        installation.populate()
+        if without:
+            installation.command = [sys.executable, sabotage.__file__, without]
+        installation.start(*WORKERS, "web")
+        traffic, chaos = Traffic(installation, seed), Chaos(installation, remotes, server, seed)
+        stories, rounds = [], max(kills, 1)
+        with ThreadPoolExecutor(CLIENTS) as clients:
+            for round in range(rounds):
+                chaos.await_targets()
+                played = clients.map(traffic.play, range(len(stories), operations * (round + 1) // rounds))
+                if kills:
+                    chaos.strike(round)
+                stories += played
+                progress(len(stories))
+        chaos.await_targets()
+        until(lambda: time.sleep(0.2) or installation.query(_UNSETTLED) == [(0,)], "the queue to drain", 600)
+        time.sleep(TIMEOUT)  # for requests that take effect late
+        doubted = installation.query("SELECT DISTINCT operation_id FROM ledger_event WHERE state = 'unknown'")
+        verdict = judge(stories, _all_operations(traffic), remotes.effects(), {str(UUID(str(id))) for (id,) in doubted})
+        verdict.faults = chaos.done
+        if (verified := installation.run("verify")).returncode:
+            verdict.violations.append(f"audit trail: {verified.stdout}{verified.stderr}")
+        return verdict
+
+
+def _all_operations(traffic):
+    found, cursor = {}, ""
+    while cursor is not None:
+        page = traffic.call(traffic.installation.agent, f"/operations?limit=100&cursor={cursor}").json()
+        found, cursor = found | {item["id"]: item for item in page["items"]}, page["next"]
+    return found

@@ -1,0 +1,112 @@
+"""Agents and reviewers that race each other, and remember what they were told."""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import httpx
+
+from tests.campaign.remotes import CHANNELS
+from tests.helpers import mail, until
+
+
+@dataclass
+class Story:
+    """One operation, as its agent and reviewer know it."""
+
+    number: int
+    channel: str
+    id: str = ""
+    ids_seen: set = field(default_factory=set)
+    offered: set = field(default_factory=set)  # variants that a reviewer asked to approve, whatever the answer
+    approved: bool = False  # an approval was acknowledged, and nothing was done to undo it
+    voided: set = field(default_factory=set)  # variants whose approval was acknowledged to be void
+
+
+class Traffic:
+    def __init__(self, installation, seed):
+        self.installation, self.seed, self._rivals = installation, seed, ThreadPoolExecutor(32)
+
+    def call(self, token, path, body=None):
+        """Like any careful client, it sends the same request again until there is an answer."""
+
+        def answered():
+            with suppress(httpx.TransportError):
+                if (response := self.installation.api(token, path, body)).status_code != 503:
+                    assert response.status_code < 500, f"{path}: {response.text}"
+                    return response
+            return time.sleep(0.2)
+
+        return until(answered, f"an answer to {path}", 120)
+
+    def play(self, number):
+        chance = random.Random(f"{self.seed}/{number}")
+        play = _Play(self, Story(number, chance.choice(CHANNELS)), refuse=chance.random() < 0.02)
+        play.submit()
+        plots = {
+            play.approve: 55,
+            play.edit_and_approve: 5,
+            lambda: play.race(play.approve, play.approve, play.submit): 10,
+            lambda: play.race(play.approve, play.revise): 8,
+            lambda: play.race(play.approve, play.reject): 4,
+            lambda: play.race(play.approve, play.cancel): 4,
+            lambda: (play.approve(), time.sleep(chance.random() / 50), play.revoke()): 8,
+            lambda: (play.revise(), play.approve()): 3,  # from a stale page
+            lambda: (play.revise(), play.approve(2, "revised")): 3,
+        }
+        chance.choices(list(plots), plots.values())[0]()
+        if chance.random() < 0.2:
+            play.submit()
+        return play.story
+
+
+class _Play:
+    def __init__(self, traffic, story, refuse):
+        self.traffic, self.story, self.refuse, self.contested = traffic, story, refuse, False
+        self.agent, self.reviewer = traffic.installation.agent, traffic.installation.admin
+
+    def payload(self, variant):
+        mark = f"{self.story.number}/{variant}"
+        if self.story.channel == "mail":
+            return mail(mark, to=["gone@example.test" if self.refuse else "hana@example.test"])
+        return {"path": "/effects", "json": {"mark": mark, "refuse": self.refuse}}
+
+    def race(self, *moves):
+        for move in [self.traffic._rivals.submit(move) for move in moves]:
+            move.result()
+
+    def submit(self):
+        body = {"channel": self.story.channel, "key": str(self.story.number), "payload": self.payload("first")}
+        self.story.id = self.traffic.call(self.agent, "/operations", body).raise_for_status().json()["id"]
+        self.story.ids_seen.add(self.story.id)
+
+    def act(self, token, action, **body):
+        return self.traffic.call(token, f"/operations/{self.story.id}/{action}", body).status_code == 200
+
+    def approve(self, version=1, variant="first", **fields):
+        self.story.offered.add(variant)
+        if self.act(self.reviewer, "decision", version=version, decision="approve", **fields):
+            self.story.approved = not self.contested or version == 2
+
+    def edit_and_approve(self):
+        self.approve(1, "edited", payload=self.payload("edited"))
+
+    def undo(self, token, action, **body):
+        self.contested = True
+        if self.act(token, action, **body):
+            self.story.voided.add("first")
+        self.story.approved = False
+
+    def revise(self):
+        self.undo(self.agent, "revise", version=1, payload=self.payload("revised"))
+
+    def cancel(self):
+        self.undo(self.agent, "cancel")
+
+    def reject(self):
+        self.undo(self.reviewer, "decision", version=1, decision="reject")
+
+    def revoke(self):
+        self.undo(self.reviewer, "decision", version=1, decision="revoke")
