@@ -1,0 +1,57 @@
+PYTHON ?= python3
+PORT ?= 8000
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint campaign bench constraints
+
+demo: .venv/.runtime
+	$(BIN)/sendoff demo --port $(PORT) $(ARGS)
+
+# Everything on SQLite, then the tests that depend on the database again on PostgreSQL.
+test: .venv/.dev
+	$(BIN)/pytest -q -n 3 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile --postgres
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+campaign: .venv/.dev
+	$(BIN)/python -m tests.campaign $(ARGS)
+
+bench: .venv/.dev .venv-peers/.ready
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	rm -rf .venv-pins && $(PYTHON) -m venv .venv-pins
+	.venv-pins/bin/python -m pip install --quiet --upgrade pip
+	.venv-pins/bin/python -m pip install --quiet -e '.[postgres,models]' -e client --group dev --group frameworks
+	.venv-pins/bin/python -m pip list --format freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt
+	rm -rf .venv-pins
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Sendoff needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
+	$(INSTALL) --upgrade 'pip>=25.1'
+	$(INSTALL) -e .
+	touch $@
+
+.venv/.dev: .venv/.runtime client/pyproject.toml
+	$(INSTALL) -e '.[postgres,models]' -e client --group dev
+	touch $@
+
+# The agent frameworks are large. Without them, their tests skip.
+.venv/.frameworks: .venv/.dev
+	$(INSTALL) --group frameworks
+	touch $@
+
+.venv-peers/.ready: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet -r $<
+	touch $@

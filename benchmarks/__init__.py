@@ -1,0 +1,1 @@
+"""Measures Sendoff as shipped, beside LangGraph and DBOS doing the same work."""
