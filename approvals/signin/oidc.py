@@ -1,6 +1,7 @@
 """Single sign-on, for people who already have an account."""
 
 import logging
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from allauth.core.exceptions import ImmediateHttpResponse
@@ -40,14 +41,25 @@ def start(request: HttpRequest, provider_id: str) -> HttpResponse:
     """
     if request.method != "POST":
         return redirect("account_login")
-    try:
-        target = flow.login(request, provider_id)["Location"]
-    except (RequestException, KeyError) as error:
-        logger.warning("Single sign-on cannot start: %s gave %r", _provider().discovery_url, error)
-        return _failed(request, "The provider did not answer. Try again in a moment, or tell an admin.", 502)
+    step = _unless_silent(flow.login, request, provider_id)
+    if not (target := step.get("Location")):
+        return step
     response = render(request, "signin/leaving.html", {"target": target, "provider": _provider()})
     response["Refresh"] = f"0; url={target}"
     return response
+
+
+@never_cache
+def finish(request: HttpRequest, provider_id: str) -> HttpResponse:
+    return _unless_silent(flow.callback, request, provider_id)
+
+
+def _unless_silent(view: Callable[..., HttpResponse], request: HttpRequest, provider_id: str) -> HttpResponse:
+    try:
+        return view(request, provider_id)
+    except (RequestException, KeyError) as error:
+        logger.warning("The provider %s gave no usable answer: %r", _provider().issuer, error)
+        return _failed(request, "The provider did not answer. Try again in a moment, or tell an admin.", 502)
 
 
 def _failed(request: HttpRequest, reason: str, status: int) -> HttpResponse:

@@ -8,6 +8,7 @@ from django.contrib import auth
 from django.core.exceptions import MiddlewareNotUsed
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 
 from approvals.config import config
@@ -41,10 +42,8 @@ class Required(MiddlewareMixin):
         if not isinstance(person, Person) or not is_required(person):
             return None
         if not is_enrolled(person):
-            return redirect("mfa_activate_totp")
+            return redirect(reverse("mfa_activate_totp", query={"required": "yes"}))
         if request.session.get(SHOWN_BY) != person.pk:  # they enrolled in another browser
-            from django.contrib.auth.views import redirect_to_login
-
             auth.logout(request)
-            return redirect_to_login(request.get_full_path())
+            return redirect(reverse("account_login", query={"next": request.get_full_path()}))
         return None

@@ -2,7 +2,6 @@
 
 from allauth.account import views as account
 from allauth.mfa.base import views as mfa
-from allauth.socialaccount.providers.openid_connect.views import callback
 from django.urls import include, path
 from django.views.generic import RedirectView, TemplateView
 
@@ -33,7 +32,7 @@ accounts = [
     path("2fa/recovery-codes/", include("allauth.mfa.recovery_codes.urls")),
     path("oidc/cancelled/", RedirectView.as_view(pattern_name="account_login"), name="socialaccount_login_cancelled"),
     path("oidc/<slug:provider_id>/login/", oidc.start, name="openid_connect_login"),
-    path("oidc/<slug:provider_id>/login/callback/", callback, name="openid_connect_callback"),
+    path("oidc/<slug:provider_id>/login/callback/", oidc.finish, name="openid_connect_callback"),
 ]
 
 urlpatterns = [path("accounts/", include(accounts))]

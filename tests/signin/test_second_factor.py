@@ -5,7 +5,7 @@ from django.test import Client
 from tests.helpers import PASSWORD
 from tests.signin.steps import MIRA, PROFILE, code_for, enrol, enter_code, grow_stale, sign_in, signed_in_as, trail
 
-ENROL = "/accounts/2fa/totp/activate/"
+ENROL = "/accounts/2fa/totp/activate/?required=yes"
 
 
 @pytest.fixture
