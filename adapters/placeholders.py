@@ -27,12 +27,12 @@ _DOMAIN = re.compile(
     rf"(?:[@＠]|%40|&#64;)(?:[\w-]{{1,63}}+\.){{1,8}}(?:xn--[a-z0-9-]{{2,59}}|[A-Za-z]{{2,24}}|{_OTHER}{{2,12}})"
 )
 _MAILBOX_BACKWARDS = re.compile(
-    rf'[\d._-]{{0,20}}{_OTHER}+|(?:[Bb]2%|[{_LATIN}_.+-]|\'(?=[{_LATIN}]))*[{_LATIN}_]|"[^"@\n]+"'
+    rf'[\d._-]{{0,20}}{_OTHER}+|(?:[Bb]2%|[0-9a-f]{{4}}u\\|[{_LATIN}_.+-]|\'(?=[{_LATIN}]))*[{_LATIN}_]|"[^"@\n]+"'
 )
 
 _GAP = r"[ \u00a0\u202f\u2010-\u2015－-]"
 _CARD = re.compile(
-    rf"(?<![\dA-Za-z])(?<!\d\.)(?=(\d{{13,19}}|\d{{4}}({_GAP}|\.)(?:\d{{4}}\2\d{{4}}\2\d{{4}}|\d{{6}}\2\d{{4,5}}))(?!\d))"
+    rf"(?<![\dA-Za-z])(?<!\d\.)(?=(\d{{13,19}}|\d{{4}}({_GAP}{{1,3}}|\.)(?:\d{{4}}\2\d{{4}}\2\d{{4}}|\d{{6}}\2\d{{4,5}}))(?!\d))"
 )
 _ISSUED = re.compile(r"(?:[4-69]\d|2[2-7]|35)\d{14}|3[47]\d{13}|3[068]\d{12}|4\d{12}|[46]\d{18}")
 _IBAN = re.compile(r"(?<![A-Za-z0-9])[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?")
@@ -45,7 +45,7 @@ _PHONE = re.compile(
     rf"\d(?:(?:\)?{_PAUSE}?\(?)\d){{7,14}}"
     rf"|(?:1{_PAUSE})?(?:\(\d{{2,3}}\) ?\d{{3,5}}{_PAUSE}?|\d{{3}}{_PAUSE}\d{{3,4}}{_PAUSE})\d{{4}}"
     rf"|(?!{_DATE}|0\.\d)\(?[0０٠۰०](?:(?:\) ?|{_PAUSE})?\d){{8,13}}"
-    r")(?![\dA-Za-z])"
+    r")(?![\dA-Za-wyz])"  # an x starts an extension
 )
 _LABELLED_PHONE = re.compile(
     r"(?i:phone|mobile|\btel|\bcell|\bfax|\bcall|whatsapp|msisdn|telefon|전화|연락처|휴대폰|電話|电话)"

@@ -31,15 +31,19 @@ _SUFFIX = re.compile(
     r"\s?(?P<percent>[%٪]|퍼센트|パーセント|(?i:percent(?:age points?)?|per cent|pct|pp|prozent|por ciento)\b)"
     rf"|\s?(?P<word>(?i:{'|'.join(sorted(_POWERS, key=len, reverse=True))}))(?![^\W\d])"
     r"|(?P<letter>MM|[kKMmBbT])(?![A-Za-z0-9])|[eE](?P<exponent>[+-]?[0-9]{1,2})(?![\w-])"
-    r"|\s(?P<euro_scale>[kM])(?=€)"
+    r"|\s(?P<spaced>[kM])(?![A-Za-z0-9])"
 )
 _COUNTED = r"[0-9][0-9,]{0,12}(?:\.[0-9]{1,6})?"
-_EASTERN = re.compile(rf"(?:{_COUNTED} ?[{_UNITS}]{{1,2}} ?){{1,8}}(?:[0-9],?[0-9]{{0,3}}(?![0-9.,%년월일年月日]))?")
+_EASTERN = re.compile(
+    rf"(?:{_COUNTED}(?: (?![가-힣]))?[{_UNITS}]{{1,2}} ?){{1,8}}(?:[0-9],?[0-9]{{0,3}}(?![0-9.,%년월일年月日]))?"
+)
 _EASTERN_PART = re.compile(rf"({_COUNTED})? ?([{_UNITS}])|({_COUNTED})")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:([., ])[0-9]{3})(?:\1[0-9]{3})*|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}")
 _SEPARATORS = str.maketrans("٫٬'’\u00a0\u202f\u2009", ".      ")
 _DECIMAL_COMMA = re.compile(r"[0-9](?:\.[0-9]{3}(?:,[0-9]|\.[0-9]{3}(?![.0-9]))|,[0-9]{1,2}\s?(?:[%€]|EUR|Mio|Mrd))")
 _DECIMAL_POINT = re.compile(r"[0-9](?:,[0-9]{3}(?:\.[0-9]|,[0-9]{3})|\.[0-9]{1,2}(?![.0-9]))")
+_PHONE = re.compile(r"[0-9](?:[ ()-]{0,2}[0-9]){9,14}(?![.,]?[0-9])")
+_REST_OF_RANGE = re.compile(r"(?: ?[-–~] ?| to )[$€£]?[0-9][0-9.,]{0,12}")
 # A number with no word after it may take its unit from a column, a key or the other end of a range.
 _BARE = re.compile(r"""[ ]*(?:[}\]"|\t\r\n;~–-]|,(?! \w)|\Z|(?:to|and) [0-9])""")
 
@@ -79,6 +83,8 @@ def scan(text: str, *, table: bool = False) -> Iterator[Numeral]:
         start = run.start()
         if moment := dates.at(text, start):
             found = [Numeral(*moment)]
+        elif text[start - 1 : start] == "+" and (dialled := _PHONE.match(text, start)):
+            found = [Numeral(start, dialled.end(), (Decimal(re.sub("[^0-9]", "", dialled[0])),))]
         elif eastern and (counted := _eastern(text, start)):
             found = [counted]
         else:
@@ -124,20 +130,26 @@ def _with_suffix(text: str, start: int, end: int, digits: str) -> Numeral:
     value = Decimal(digits)
     priced = start > 0 and text[start - 1] in _CURRENCY
     if not (suffix := _SUFFIX.match(text, end)):
-        bare = not priced and _BARE.match(text, end)
-        return Numeral(start, end, (value, ("%", value)) if bare else (value,), value=value)
+        means: tuple[Hashable, ...] = (value, ("%", value)) if not priced and _BARE.match(text, end) else (value,)
+        if (rest := _REST_OF_RANGE.match(text, end)) and (shared := _SUFFIX.match(text, rest.end())):
+            means += (Decimal(f"{digits}e{_power(shared)}"),)  # 1-2 million
+        return Numeral(start, end, means, value=value)
+    scaled = Decimal(f"{digits}e{_power(suffix)}")
     if suffix["percent"]:
-        return Numeral(start, suffix.end(), (("%", value), Decimal(f"{digits}e-2")), value=value, percent=True)
-    letter = suffix["letter"] or suffix["euro_scale"]
-    power = suffix["exponent"] or (_LETTER_POWERS[letter] if letter else _POWERS.get(suffix["word"].lower(), 0))
-    scaled = Decimal(f"{digits}e{power}")
-    may_be_a_unit = letter in ("m", "b", "B", "T") and not priced  # metres, bytes, tonnes
+        return Numeral(start, suffix.end(), (("%", value), scaled), value=value, percent=True)
+    may_be_a_unit = suffix["letter"] in ("m", "b", "B", "T") and not priced  # metres, bytes, tonnes
     return Numeral(start, suffix.end(), (scaled, value) if may_be_a_unit else (scaled,), value=scaled)
+
+
+def _power(suffix: re.Match[str]) -> int:
+    if letter := suffix["letter"] or suffix["spaced"]:
+        return _LETTER_POWERS[letter]
+    return _POWERS.get(suffix["word"].lower(), 0) if suffix["word"] else int(suffix["exponent"] or -2)
 
 
 def _eastern(text: str, start: int) -> Numeral | None:
     """Counting in ten thousands: 1억 2,500만, 3万5千."""
-    if not (found := _EASTERN.match(text, start)):
+    if text[start - 1 : start] in ("제", "第") or not (found := _EASTERN.match(text, start)):  # 제3조 is an article
         return None
     total, group, end, last = Decimal(0), Decimal(0), start, 0
     small_limit, large_limit = 4, 13

@@ -46,6 +46,7 @@ def test_personal_data_is_replaced_whole_wherever_it_stands(kind, value):
     ("text", "left"),
     [
         ('{"phone_number": 4155550132}', '{"phone_number": _}'),
+        ('"j\\u00f6rg@example.test", +1-415-555-0132x12, 4242 - 4242 - 4242 - 4242', '"_", _x12, _'),
         ("Call me at 555 0132 today", "Call me at _ today"),
         ("메일은hana@example.test로, 전화는010-1234-5678입니다", "메일은_로, 전화는_입니다"),
         ("서울 강남구 테헤란로 152, 3층", "서울 강남구 _, 3층"),
