@@ -71,6 +71,11 @@ class SlackError(Exception):
     def verdict(self) -> Verdict:
         return self.outcome.verdict
 
+    @property
+    def is_passing(self) -> bool:
+        """Whether the same read may well work later."""
+        return self.verdict.retryable or self.verdict is Verdict.UNKNOWN
+
 
 @dataclass(frozen=True)
 class Identity:

@@ -1,12 +1,31 @@
-from pydantic import SecretStr
+"""The `[slack]` table."""
+
+from functools import cached_property
+from typing import Self
+
+from pydantic import Field, model_validator
 
 from adapters.base import Section
+from adapters.fields import Key, refuse
+from adapters.slack.adapter import ChannelId
+from adapters.slack.api import API_URL, ApiUrl, SlackApi
 
 
 class SlackConfig(Section):
-    bot_token: SecretStr
-    signing_secret: SecretStr | None = None
-    app_token: SecretStr | None = None
-    team_id: str
-    channel: str
-    api_url: str = "https://slack.com/api/"
+    bot_token: Key
+    signing_secret: Key | None = None  # Slack posts to public_url
+    app_token: Key | None = None  # Socket Mode
+    team_id: str = Field(pattern=r"^[A-Z0-9]{2,32}$")
+    channel: ChannelId  # for cards whose policy names none
+    trouble_channel: ChannelId | None = None  # for unknown sends, failures and breakers
+    api_url: ApiUrl = API_URL
+
+    @model_validator(mode="after")
+    def _hears_clicks(self) -> Self:
+        if not (self.signing_secret or self.app_token):
+            refuse([(("app_token",), "or signing_secret is required, or no button would work")])
+        return self
+
+    @cached_property
+    def api(self) -> SlackApi:
+        return SlackApi(self.bot_token, self.api_url)

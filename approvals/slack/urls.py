@@ -1,3 +1,10 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from approvals.slack import views
+
+app_name = "slack"
+urlpatterns = [
+    path("interactions", views.receive),
+    path("events", views.receive),
+    path("link/", views.link, name="link"),
+]

@@ -52,7 +52,13 @@ def _input(block):
     _plain(block["label"], 2000, "an input's label")
     if "hint" in block:
         _plain(block["hint"], 2000, "an input's hint")
-    _require(element["type"] == "plain_text_input", "only text inputs are known here")
+    _require(element["type"] in ("plain_text_input", "static_select"), "unknown input")
+    if element["type"] == "static_select":
+        _require(0 < len(element["options"]) <= 100, "a select holds 1 to 100 options")
+        _require(element.get("initial_option", element["options"][0]) in element["options"], "initial_option")
+        for option in element["options"]:
+            _plain(option["text"], 75, "an option")
+            _string(option["value"], 150, "an option's value")
     _require(element.get("max_length", 1) <= 3000, "max_length")
     if "initial_value" in element:
         _require(0 < length(element["initial_value"]) <= 3000, "initial_value")

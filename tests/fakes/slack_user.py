@@ -86,9 +86,13 @@ class SlackUser:
         view, typed, values = self.modal, dict(typed), {}
         assert view.submit and typed.keys() <= view.inputs.keys()
         for label, block in view.inputs.items():
-            text = typed.get(label, block["element"].get("initial_value", "")).strip()
+            element = block["element"]
+            text = typed.get(label, element.get("initial_value") or element.get("initial_option", {}).get("value", ""))
+            entry = {"value": (text := text.strip()) or None}
             assert text or block.get("optional"), f"Slack would ask for {label}"
-            values[block["block_id"]] = {block["element"]["action_id"]: {"value": text or None}}
+            values[block["block_id"]] = {
+                element["action_id"]: {"selected_option": entry} if "options" in element else entry
+            }
         return self._interaction("view_submission") | {
             "view": view.fields | {"id": view.id, "state": {"values": values}}
         }

@@ -1,0 +1,159 @@
+"""Block Kit, within its limits. Whatever an agent, a model or a remote wrote goes into `plain_text`, never `mrkdwn`."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from adapters import masking
+from adapters.slack.api import escape
+from approvals.inspection import characters
+
+Block = dict[str, Any]
+
+MAX_TEXT = 3000
+MAX_FALLBACK = 600  # chat.update refuses more than 4,000 bytes
+_MASK_REACH = 8192
+
+
+def _units(text: str) -> int:
+    """The strictest way in which Slack may count: escaped, in UTF-16."""
+    return len(escape(text).encode("utf-16-le", "replace")) // 2
+
+
+def _head(text: str, limit: int) -> str:
+    head = text[:limit]
+    while (units := _units(head)) > limit:
+        head = head[: min(len(head) - 1, len(head) * limit // units)]
+    return head
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if _head(text, limit) == text else _head(text, limit - 1).rstrip() + "…"
+
+
+def clean(text: str, limit: int) -> str:
+    """Outside text, fit to show. Masked before it is cut, or the cut could leave half a secret."""
+    return shorten(characters.mark(masking.mask(text[: limit + _MASK_REACH])), limit)
+
+
+def one_line(text: str, limit: int) -> str:
+    return shorten(" ".join(clean(text, limit).split()), limit)
+
+
+def plain(text: str, limit: int = MAX_TEXT) -> Block:
+    return {"type": "plain_text", "text": shorten(text, limit) if text.strip() else "(empty)", "emoji": False}
+
+
+def mrkdwn(text: str) -> Block:
+    """For Sendoff's own words."""
+    return {"type": "mrkdwn", "text": text, "verbatim": True}
+
+
+def when(moment: datetime) -> str:
+    """In mrkdwn. Each reader sees their own time zone."""
+    return (
+        f"<!date^{int(moment.timestamp())}^{{date_short_pretty}} {{time}}|{moment.astimezone(UTC):%d %b %Y %H:%M} UTC>"
+    )
+
+
+def header(text: str) -> Block:
+    return {"type": "header", "text": plain(text, 150)}
+
+
+def section(text: Block, accessory: Block | None = None) -> Block:
+    # Unless expanded, Slack folds a long section away behind "See more".
+    return {"type": "section", "text": text, "expand": True} | ({"accessory": accessory} if accessory else {})
+
+
+def paragraphs(text: str) -> list[Block]:
+    """All of `text`, in as many sections as it takes."""
+    return [section(plain(piece)) for piece in _pieces(text) if piece.strip()] or [section(plain(""))]
+
+
+def _pieces(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        piece = _head(text[start : start + MAX_TEXT], MAX_TEXT)
+        if start + len(piece) < len(text):
+            gaps = (piece.rfind(gap, len(piece) * 3 // 4) + 1 for gap in "\n ")
+            piece = piece[: next(filter(None, gaps), len(piece))]
+        yield piece
+        start += len(piece)
+
+
+def context(*elements: Block) -> Block:
+    return {"type": "context", "elements": list(elements)}
+
+
+def button(label: str, action_id: str, value: object = "", **more: Any) -> Block:
+    made = {"type": "button", "text": plain(label, 75), "action_id": str(action_id)}
+    return made | ({"value": str(value)} if value else {}) | more
+
+
+def link(label: str, url: str) -> Block:
+    return button(label, f"open {label}", url=url)
+
+
+def actions(buttons: Iterable[Block]) -> Block:
+    return {"type": "actions", "elements": list(buttons)}
+
+
+def confirmation(title: str, text: str, yes: str) -> Block:
+    return {"title": plain(title, 100), "text": plain(text, 300), "confirm": plain(yes, 30), "deny": plain("Cancel")}
+
+
+def field(id: str, label: str, element: Block, *, optional: bool = True, hint: str = "") -> Block:
+    made = {"type": "input", "block_id": id, "label": plain(label, 150), "optional": optional}
+    return made | {"element": element | {"action_id": "value"}} | ({"hint": plain(hint, 150)} if hint else {})
+
+
+def text_box(initial: str = "", *, multiline: bool = True) -> Block:
+    return {"type": "plain_text_input", "multiline": multiline} | ({"initial_value": initial} if initial else {})
+
+
+def choice(options: Iterable[str], initial: str) -> Block:
+    listed = {option: {"text": plain(option, 75), "value": option} for option in options}
+    chosen = {"initial_option": listed[initial]} if initial in listed else {}
+    return {"type": "static_select", "options": list(listed.values())} | chosen
+
+
+def modal(title: str, blocks: list[Block], *, submit: str = "", verb: str = "", about: object = "") -> Block:
+    view = {"type": "modal", "title": plain(title, 24), "close": plain("Close"), "blocks": blocks}
+    form = {"submit": plain(submit, 24), "callback_id": str(verb), "private_metadata": str(about)}
+    return view | form if submit else view
+
+
+@dataclass(frozen=True)
+class Room:
+    """What a surface holds besides its heading and buttons."""
+
+    blocks: int
+    size: int
+    in_bytes: bool = False
+
+    def used_by(self, blocks: list[Block]) -> int:
+        return len(json.dumps(blocks, ensure_ascii=self.in_bytes))
+
+    def holds(self, blocks: list[Block]) -> bool:
+        return len(blocks) <= self.blocks and self.used_by(blocks) <= self.size
+
+
+# A message holds 50 blocks, and has been seen refused from about 13,000 characters. A view holds 100, and 250 kB.
+CARD = Room(40, 8000)
+SMALL_CARD = Room(20, 2500)
+VIEW = Room(88, 225_000, in_bytes=True)
+
+
+@dataclass(frozen=True)
+class Drawing:
+    text: str  # for notifications
+    blocks: list[Block]
+    live: bool = True  # it waits for something, and so is worth posting
+    not_for: float = 0  # seconds for which posting should wait
+    text_is_mrkdwn: bool = False  # Sendoff's own, with mentions that are meant
+
+    def message(self) -> dict[str, Any]:
+        text = self.text if self.text_is_mrkdwn else escape(one_line(self.text, MAX_FALLBACK))
+        return {"text": text, "blocks": self.blocks, "mrkdwn": self.text_is_mrkdwn}

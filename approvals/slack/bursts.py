@@ -1,0 +1,49 @@
+"""Folds a flood of cards into one summary. The agent that floods is folded first, so others keep their cards."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from uuid import UUID, uuid4
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.slack.models import Card, Topic
+from approvals.slack.tracking import AT_ONCE, GATHER_FOR
+
+MAX_BACKLOG = 20  # in one channel: about as many seconds of posting
+SAME_BURST = timedelta(seconds=2)  # the longest pause within one
+SUMMARY_TAKES_MORE_FOR = timedelta(minutes=10)
+
+_Group = list[tuple[UUID, datetime]]
+
+
+def fold() -> None:
+    backlogs: dict[tuple[str, str], dict[int, _Group]] = defaultdict(lambda: defaultdict(list))
+    unposted = Card.objects.filter(due_at__isnull=False, version__gt=0).untried()
+    for channel, topic, agent, id, at in unposted.values_list(
+        "channel", "topic", "operation__agent_id", "id", "created_at"
+    ):
+        backlogs[channel, topic][agent].append((id, at))
+    for (channel, topic), groups in backlogs.items():
+        recent = timezone.now() - SUMMARY_TAKES_MORE_FOR
+        summaries = Card.objects.filter(topic=Topic.SUMMARY, channel=channel, text=topic, created_at__gt=recent)
+        summary = summaries.filter(live=True).order_by("created_at").last()
+        left, folded = sum(map(len, groups.values())), list[UUID]()
+        for agent, group in sorted(groups.items(), key=lambda entry: -len(entry[1])):
+            if left > MAX_BACKLOG or (summary and _continues(summary, agent, group)):
+                left, folded = left - len(group), folded + [id for id, _ in group]
+        if folded:
+            _put_under(summary or Card(topic=Topic.SUMMARY, key=uuid4().hex, channel=channel, text=topic), folded)
+
+
+def _continues(summary: Card, agent: int, group: _Group) -> bool:
+    since = min(at for _, at in group) - SAME_BURST
+    return Card.objects.filter(summary=summary, operation__agent_id=agent, created_at__gte=since).exists()
+
+
+@transaction.atomic
+def _put_under(summary: Card, ids: list[UUID]) -> None:
+    Card.objects.bulk_create([summary], ignore_conflicts=True)
+    for start in range(0, len(ids), AT_ONCE):
+        Card.objects.filter(id__in=ids[start : start + AT_ONCE]).update(summary=summary, due_at=None)
+    Card.objects.filter(id=summary.id).touch(GATHER_FOR)

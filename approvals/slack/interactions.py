@@ -1,0 +1,146 @@
+"""What a person did in Slack, read from its payload, and the ways to react."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from approvals.slack.members import Member
+from ledger.models import Operation
+
+
+class Verb(StrEnum):
+    """The `action_id` of a button, or the `callback_id` of a modal."""
+
+    APPROVE = "approve"
+    REJECT = "reject"
+    REQUEST_CHANGES = "request_changes"
+    EDIT = "edit"
+    REVIEW = "review"
+    NEXT = "next"
+    SETTLE = "settle"
+    DELIVERED = "delivered"
+    NOT_DELIVERED = "not_delivered"
+    RESEND = "resend"
+    ABANDON = "abandon"
+    DISMISS = "dismiss"
+    LINK = "link"
+    HOME = "home"
+    TEST = "test"
+
+
+RESOLUTIONS = (Verb.DELIVERED, Verb.NOT_DELIVERED, Verb.RESEND, Verb.ABANDON, Verb.DISMISS)
+
+
+class Target(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a button or a modal showed. Slack hands it back, so a click counts only for that."""
+
+    id: UUID
+    version: int
+    ballot: int
+    attempts: int
+    queue: bool = False  # reached from a list rather than from its card, so the next one is offered afterwards
+
+    @classmethod
+    def of(cls, operation: Operation, *, queue: bool = False) -> "Target":
+        return cls(operation.id, operation.version, operation.ballot, operation.attempts, queue)
+
+    def __str__(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+@dataclass(frozen=True)
+class Interaction:
+    member: Member
+    verb: Verb
+    place: str  # "message", "modal" or "home" for a button; "form" for a submitted modal; "tab" for opening Home
+    target: Target | None = None
+    typed: dict[str, str] = field(default_factory=dict)  # by block id
+    trigger_id: str = ""
+    response_url: str = ""
+    channel: str = ""
+    view_id: str = ""
+
+    @property
+    def decides(self) -> bool:
+        return self.place == "form" or self.verb in (Verb.APPROVE, *RESOLUTIONS)
+
+
+@dataclass(frozen=True)
+class Say:
+    """Words for this person alone."""
+
+    text: str
+    buttons: Sequence[dict[str, Any]] = ()
+    routine: bool = False  # the card will show as much
+
+
+@dataclass(frozen=True)
+class Show:
+    view: dict[str, Any]
+    gist: str = ""  # said instead, if it is too late to show the view
+
+
+@dataclass(frozen=True)
+class Errors:
+    by_block: dict[str, str]
+
+
+Reaction = Say | Show | Errors | None
+
+
+def read(payload: Any) -> Interaction | None:
+    """None for whatever asks nothing of Sendoff, such as the click on a link."""
+    try:
+        return _READERS[payload["type"]](payload)
+    except (LookupError, TypeError, ValueError, AttributeError, msgspec.DecodeError):
+        return None
+
+
+def _member(payload: dict[str, Any]) -> Member:
+    # `team.id` is where the app is installed, whoever clicks.
+    return Member(str(payload["user"].get("team_id") or ""), str(payload["user"]["id"]))
+
+
+def _target(text: str | None) -> Target | None:
+    return msgspec.json.decode(text, type=Target) if text else None
+
+
+def _typed(view: dict[str, Any]) -> dict[str, str]:
+    blocks = view.get("state", {}).get("values", {})
+    entries = {id: entry.get("selected_option") or entry for id, block in blocks.items() for entry in block.values()}
+    return {id: str(entry.get("value") or "") for id, entry in entries.items()}
+
+
+def _click(payload: dict[str, Any]) -> Interaction:
+    action, view = payload["actions"][0], payload.get("view") or {}
+    return Interaction(
+        _member(payload),
+        Verb(action["action_id"]),
+        view.get("type", "message"),
+        _target(action.get("value")),
+        _typed(view),
+        payload.get("trigger_id") or "",
+        payload.get("response_url") or "",
+        (payload.get("channel") or {}).get("id", ""),
+        view.get("id", ""),
+    )
+
+
+def _submission(payload: dict[str, Any]) -> Interaction:
+    view = payload["view"]
+    return Interaction(
+        _member(payload), Verb(view["callback_id"]), "form", _target(view.get("private_metadata")), _typed(view)
+    )
+
+
+def _event(payload: dict[str, Any]) -> Interaction | None:
+    event = payload["event"]
+    opened = (event["type"], event.get("tab")) == ("app_home_opened", "home")
+    return Interaction(Member(str(payload["team_id"]), str(event["user"])), Verb.HOME, "tab") if opened else None
+
+
+_READERS = {"block_actions": _click, "view_submission": _submission, "event_callback": _event}

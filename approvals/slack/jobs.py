@@ -1,0 +1,30 @@
+from approvals.slack import publishing, reminders, tracking
+from approvals.slack.workspace import is_configured
+from ledger import jobs
+from ledger.models import Event
+
+
+@jobs.follower("slack.follow", pause=0.25, when=is_configured)
+def follow(events: list[Event]) -> None:
+    tracking.follow(events)
+
+
+@jobs.job(tracking.PUBLISH, at_start=True, when=is_configured)
+def publish(key: str) -> float | None:
+    return publishing.publish() if is_configured() else None
+
+
+@jobs.job("slack.catch_up", at_start=True, when=is_configured)
+def catch_up(key: str) -> None:
+    """A new configuration may name other channels, links or tokens."""
+    if is_configured():
+        tracking.start_afresh()
+
+
+@jobs.job("slack.remind", at_start=True, when=is_configured)
+def remind(key: str) -> float | None:
+    if not is_configured():
+        return None
+    reminders.remind_owners()
+    tracking.wake()
+    return 3600

@@ -1,0 +1,72 @@
+"""What about an operation waits for a person, and so calls for a card."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+
+from django.db.models import F, Q
+from django.utils import timezone
+
+from approvals import listing, permissions
+from approvals.callers import Caller
+from approvals.policies.terms import terms_of
+from approvals.slack import workspace
+from approvals.slack.models import Topic
+from ledger.models import Operation, Version
+from ledger.states import State
+
+EXAMINED = 500
+
+
+def awaits_review(operation: Operation) -> bool:
+    return operation.state == State.PENDING or operation.resend_asked
+
+
+def open_matters(operation: Operation) -> Iterator[tuple[str, str]]:
+    """The topic and key of each card that should have buttons now."""
+    if awaits_review(operation):
+        yield Topic.REVIEW, f"{operation.id} {operation.version} {operation.ballot}"
+    if operation.trouble_since:
+        yield Topic.TROUBLE, f"{operation.id} {operation.version} {operation.attempts} {operation.final:d}"
+
+
+def channel_for(topic: str, operation: Operation) -> str:
+    """Trouble follows the policy's channel unless told otherwise, since a subject may be meant for few eyes."""
+    slack = workspace.settings()
+    apart = slack.trouble_channel if topic == Topic.TROUBLE else None
+    return apart or terms_of(operation.current).slack_channel or slack.channel
+
+
+def next_reminder(version: Version, after: datetime) -> datetime | None:
+    terms = terms_of(version)
+    waits = [terms.remind_after, *(need.escalate_after for need in terms.needs)]
+    moments = (version.created_at + timedelta(seconds=wait) for wait in waits if wait)
+    return min((moment for moment in moments if moment > after), default=None)
+
+
+def with_terms(operations: Sequence[Operation]) -> Sequence[Operation]:
+    """Load `current` for all of them, but for the payload, which may be megabytes."""
+    by_id = {operation.id: operation for operation in operations}
+    newest = Version.objects.filter(operation_id__in=by_id, number=F("operation__version"))
+    for version in newest.only("operation_id", "number", "terms", "created_at") if by_id else ():
+        if by_id[version.operation_id].version == version.number:
+            by_id[version.operation_id].current = version
+    return operations
+
+
+def waiting_for(caller: Caller) -> list[Operation]:
+    """What this person can approve and has not, among the oldest that they may see."""
+    parts = [*listing.slices(caller, [State.PENDING]), Q(state=State.UNKNOWN, resend_asked=True)]
+    ids = sorted(
+        id
+        for part in parts
+        for id in Operation.objects.filter(part).order_by("id").values_list("id", flat=True)[:EXAMINED]
+    )
+    oldest = Operation.objects.filter(id__in=ids[:EXAMINED]).order_by("id").defer("reason", "warnings")
+    now, email = timezone.now(), str(caller.who)
+    found = with_terms([operation for operation in oldest if email not in operation.approvals])
+    return [operation for operation in found if permissions.may_approve(caller, operation, now)]
+
+
+def troubles_for(caller: Caller) -> list[Operation]:
+    troubled = Operation.objects.filter(trouble_since__isnull=False).order_by("trouble_since")
+    return list(troubled.defer("reason", "warnings")[:EXAMINED]) if caller.is_admin else []

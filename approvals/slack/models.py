@@ -1,0 +1,82 @@
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import models
+from django.db.models import F, Q, Value
+from django.db.models.functions import Coalesce, Least
+from django.utils import timezone
+
+from ledger.models import Operation
+from ledger.models.operations import new_id
+
+
+class Topic(models.TextChoices):
+    REVIEW = "review"  # one ballot on one version
+    TROUBLE = "trouble"  # an unknown send, or another hand-over
+    SUMMARY = "summary"  # stands for the cards of a burst
+    BREAKER = "breaker"
+    NOTICE = "notice"
+    REMINDER = "reminder"
+    HOME = "home"  # one person's Home tab
+
+
+class Cards(models.QuerySet["Card"]):
+    def touch(self, delay: float = 0) -> int:
+        """Have them compared with the ledger again, within so many seconds."""
+        due = Value(timezone.now() + timedelta(seconds=delay))
+        return self.update(touches=F("touches") + 1, due_at=Least(Coalesce("due_at", due), due))
+
+    def untried(self) -> "Cards":
+        """Those that are certainly not in Slack."""
+        return self.filter(ts="", tried_at=None)
+
+
+class Card(models.Model):
+    """Something that Slack shows, or has yet to show. It holds no content: that is read when it is drawn."""
+
+    id = models.UUIDField(primary_key=True, default=new_id)
+    topic = models.TextField(choices=Topic.choices)
+    key = models.TextField()  # what it is about, within its topic
+    operation = models.ForeignKey(Operation, models.CASCADE, null=True, related_name="+")
+    version = models.IntegerField(default=0)
+    text = models.TextField(default="")  # a notice's mrkdwn, a breaker's upstream, or a summary's topic
+    summary = models.ForeignKey("self", models.DO_NOTHING, null=True, related_name="members")
+    channel = models.TextField()
+    thread_ts = models.TextField(default="")
+    created_at = models.DateTimeField(default=timezone.now)
+    remind_at = models.DateTimeField(null=True)
+
+    due_at = models.DateTimeField(null=True, default=timezone.now)  # None while Slack shows the truth
+    touches = models.BigIntegerField(default=0)
+    ts = models.TextField(default="")  # the message, once it is posted
+    tried_at = models.DateTimeField(null=True)  # a post began, and may have left a message that is not `ts`
+    shown = models.TextField(default="")  # a digest of what Slack shows
+    live = models.BooleanField(default=True)  # as last drawn, it still waited for something
+    brief = models.BooleanField(default=False)  # Slack refused the whole content
+    failures = models.IntegerField(default=0)
+    failure = models.TextField(default="")
+
+    objects = Cards.as_manager()
+    operation_id: UUID | None
+    summary_id: UUID | None
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["topic", "key"], name="one_card_per_matter")]
+        indexes = [
+            models.Index(fields=["due_at"], name="card_due", condition=Q(due_at__isnull=False)),
+            models.Index(fields=["topic"], name="card_live", condition=Q(live=True)),
+            models.Index(fields=["remind_at"], name="card_reminder", condition=Q(remind_at__isnull=False)),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.topic} card {self.key}"
+
+
+class Pace(models.Model):
+    """How much of one of Slack's rate limits is spent."""
+
+    name = models.TextField(primary_key=True)
+    spent_until = models.FloatField(default=0)  # Unix time
+
+    def __str__(self) -> str:
+        return self.name

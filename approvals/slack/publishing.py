@@ -1,0 +1,189 @@
+"""Makes Slack show what the ledger says now. Nothing is queued but the wish, so an outage only delays it."""
+
+import json
+import logging
+import time
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import Min
+from django.utils import timezone
+
+from adapters import exact
+from adapters.outcome import Verdict
+from adapters.slack.api import LITERAL, Mark, SlackError, escape
+from approvals.slack import bursts, reminders, surfaces, workspace
+from approvals.slack.blocks import Drawing
+from approvals.slack.models import Card, Topic
+from approvals.slack.pacing import Pacer
+from approvals.slack.tracking import GATHER_FOR
+
+logger = logging.getLogger(__name__)
+
+TURN = 2.0  # seconds of work before the backlog is looked at afresh
+AT_ONCE = 200
+LANDS_WITHIN = 12.0  # after this long, a post that is not in the history is taken for lost
+RECHECK_AFTER = 60.0  # when a card that was posted again is searched for a late twin
+MAX_RETRY_WAIT = 15
+HISTORY = "conversations.history"
+_TOO_MUCH = ("invalid_blocks", "msg_blocks_too_long", "msg_too_long")
+
+
+def _in(seconds: float) -> datetime:
+    return timezone.now() + timedelta(seconds=seconds)
+
+
+def publish() -> float | None:
+    """One turn of the job. Returns the seconds until the next."""
+    reminders.remind_reviewers()
+    bursts.fold()
+    pacer, began, waits = Pacer(), timezone.now(), []
+    due, end = Card.objects.filter(due_at__lte=began), time.monotonic() + TURN
+    # Apart, so that a backlog of updates does not hide a new request.
+    posts, updates = due.filter(ts="").order_by("id")[:AT_ONCE], due.exclude(ts="").order_by("due_at")[:AT_ONCE]
+    for card in [*posts, *updates]:
+        if wait := pacer.outage_wait():
+            return wait
+        if wait := pacer.wait(_limit_of(card)):
+            waits.append(wait)
+        elif time.monotonic() > end:
+            return 0
+        else:
+            _Visit(card, pacer).make()
+            waits.append(0)
+    upcoming = [
+        Card.objects.filter(due_at__gt=began).aggregate(at=Min("due_at"))["at"],
+        Card.objects.filter(remind_at__isnull=False).aggregate(at=Min("remind_at"))["at"],
+    ]
+    return min([*waits, *((at - timezone.now()).total_seconds() for at in upcoming if at)], default=None)
+
+
+def _limit_of(card: Card) -> str:
+    if card.topic == Topic.HOME:
+        return "views.publish"
+    return "chat.update" if card.ts else f"chat.postMessage {card.channel}"
+
+
+class _Visit:
+    """Brings one card up to date, with at most one post."""
+
+    def __init__(self, card: Card, pacer: Pacer) -> None:
+        self.card, self.pacer, self.limit = card, pacer, ""
+        self.row, self.mark = Card.objects.filter(id=card.id), Mark("sendoff_card", card.id.hex)
+        self.untouched = self.row.filter(touches=card.touches)
+
+    def make(self) -> None:
+        card = self.card
+        try:
+            wait = self._search() if card.tried_at else None
+            if card.ts or wait is None:
+                wait = self._show() or wait
+        except SlackError as error:
+            wait = self._recover(error)
+            self._save(due_at=None if wait is None else _in(wait))
+        except Exception:  # one card that cannot be drawn must not hold up the others
+            logger.exception("The %s could not be published", card)
+            self._save(due_at=_in(min(2**card.failures, 3600)), failures=min(card.failures + 1, 20))
+        else:
+            if not self.untouched.update(due_at=None if wait is None else _in(wait), failures=0, failure=""):
+                self._save(due_at=_in(GATHER_FOR if card.topic in (Topic.SUMMARY, Topic.HOME) else 0))
+
+    def _save(self, **fields: Any) -> bool:
+        vars(self.card).update(fields)
+        return bool(self.row.update(**fields))
+
+    def _spend(self, limit: str) -> None:
+        self.limit = limit
+        self.pacer.spend(limit)
+
+    def _search(self) -> float | None:
+        """After a lost reply or a crash: adopt the message if it arrived. Returns a wait if that is not yet known."""
+        card = self.card
+        age = (timezone.now() - (card.tried_at or card.created_at)).total_seconds()
+        if (wait := max(self.pacer.wait(HISTORY), RECHECK_AFTER - age if card.ts else 0)) > 0:
+            return wait
+        self._spend(HISTORY)
+        try:
+            api, until = workspace.settings().api, workspace.deadline()
+            found = sorted(api.find(self.mark, card.channel, card.thread_ts, card.created_at, until))
+        except SlackError as error:
+            if error.is_passing:
+                raise
+            found = []  # such as for want of a scope. Two cards are safe, and better than none.
+        if not card.ts and not found:
+            return LANDS_WITHIN - age if age < LANDS_WITHIN else None
+        self._save(ts=card.ts or found[0], shown=card.shown if card.ts else "")
+        for twin in (ts for ts in found if ts != card.ts):
+            workspace.call("chat.delete", channel=card.channel, ts=twin)
+        self._save(tried_at=None)
+        return None
+
+    def _show(self) -> float | None:
+        card, drawing = self.card, surfaces.draw(self.card)
+        if not card.ts and not drawing.live:
+            self.untouched.delete()
+            return None
+        if not card.ts and drawing.not_for:
+            return drawing.not_for
+        digest, wait = exact.sha256(json.dumps([drawing.text, drawing.blocks])), None
+        if card.topic == Topic.HOME:
+            if digest != card.shown:
+                self._spend("views.publish")
+                workspace.call("views.publish", user_id=card.key, view=surfaces.as_home(drawing))
+        elif not card.ts:
+            wait = self._post(drawing)
+        elif digest != card.shown:
+            self._spend("chat.update")
+            self._save(shown="")  # if the reply is lost, either could be showing
+            workspace.call("chat.update", channel=card.channel, ts=card.ts, parse="none", **drawing.message())
+        self._save(shown=digest, live=drawing.live and card.topic not in (Topic.NOTICE, Topic.REMINDER))
+        return wait
+
+    def _post(self, drawing: Drawing) -> float | None:
+        card, earlier = self.card, self.card.tried_at
+        if not self._save(tried_at=timezone.now()):  # it has just been dropped
+            return None
+        self._spend(_limit_of(card))
+        thread = {"thread_ts": card.thread_ts, "reply_broadcast": True} if card.thread_ts else {}
+        fields = drawing.message() | thread | LITERAL
+        try:
+            posted = workspace.call("chat.postMessage", channel=card.channel, metadata=self.mark.metadata(), **fields)
+        except SlackError as error:
+            if error.verdict is not Verdict.UNKNOWN:
+                self._save(tried_at=earlier)
+            raise
+        self._save(ts=posted["ts"], channel=posted["channel"], tried_at=earlier and card.tried_at)
+        return RECHECK_AFTER if earlier else None
+
+    def _recover(self, error: SlackError) -> float | None:
+        """Returns the seconds until this card is tried again, or None if that takes another event."""
+        card = self.card
+        if error.verdict is Verdict.RATE_LIMITED:
+            self.pacer.hold(self.limit, wait := min(error.outcome.retry_after or 10, 3600))
+            return wait
+        if error.code == "message_not_found":  # somebody deleted it; it comes back only if it still waits
+            self._save(ts="", shown="", tried_at=None)
+            return 0
+        if error.code in _TOO_MUCH and not card.brief:
+            self._save(brief=True)
+            return 0
+        if str(error) != card.failure:
+            logger.warning("The %s waits for Slack: %s", card, error)
+        self._save(failure=str(error), failures=min(card.failures + 1, 20))
+        if error.is_passing:
+            self.pacer.suspect_outage()
+            return min(2 ** (card.failures - 1), MAX_RETRY_WAIT)
+        if card.topic == Topic.HOME or (card.ts and error.verdict is not Verdict.DENIED):
+            return None
+        if card.ts:
+            return min(15 * 2**card.failures, 3600)
+        _report_blocked(card.channel, error)
+        return min(2**card.failures, 60)
+
+
+def _report_blocked(channel: str, error: SlackError) -> None:
+    """The cards themselves stay out of the main channel, since their policy chose another."""
+    if channel != (main := workspace.settings().channel):
+        text = f"Cards cannot be posted in {escape(channel)}, and wait in the browser. {escape(str(error))}"
+        key = f"blocked {channel} {timezone.now().date()}"
+        Card.objects.get_or_create(topic=Topic.NOTICE, key=key, defaults={"channel": main, "text": text})

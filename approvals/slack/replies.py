@@ -1,0 +1,88 @@
+"""Carries a reaction to the one person who acted, by whichever way Slack offers from there."""
+
+import json
+import logging
+from contextlib import closing, suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+from adapters.http_client import Remote
+from adapters.outcome import Verdict
+from adapters.slack.api import LITERAL, SlackError
+from approvals.slack import blocks, workspace
+from approvals.slack.blocks import Drawing
+from approvals.slack.interactions import Errors, Interaction, Reaction, Say, Show
+
+logger = logging.getLogger(__name__)
+
+SLACKS_OWN = ("https", "hooks.slack.com")
+NOT_OPENED = "Slack did not open the dialog in time. Press the button again."
+
+
+def _drawing(say: Say) -> Drawing:
+    shown = blocks.paragraphs(blocks.clean(say.text, 2500)) + ([blocks.actions(say.buttons)] if say.buttons else [])
+    return Drawing(say.text, shown)
+
+
+def _view(reaction: Say | Show) -> dict[str, Any]:
+    return reaction.view if isinstance(reaction, Show) else blocks.modal("Sendoff", _drawing(reaction).blocks)
+
+
+def acknowledgement(interaction: Interaction, reaction: Reaction) -> dict[str, Any]:
+    """Only that of a submitted modal can carry anything."""
+    if interaction.place != "form" or reaction is None or (isinstance(reaction, Say) and reaction.routine):
+        return {}
+    if isinstance(reaction, Errors):
+        return {"response_action": "errors", "errors": reaction.by_block}
+    return {"response_action": "update", "view": _view(reaction)}
+
+
+def follow_up(interaction: Interaction, reaction: Reaction, in_time: bool) -> None:
+    if reaction is None or (interaction.place == "form" and in_time):
+        return
+    if isinstance(reaction, Errors):
+        reaction = Say(f"Nothing was changed. {' '.join(reaction.by_block.values())}")
+    elif isinstance(reaction, Show) and interaction.place == "form":
+        reaction = Say(f"{reaction.gist} It waits for approval.")
+    try:
+        _deliver(interaction, reaction)
+    except SlackError as error:
+        logger.warning("A Slack user got no reply: %s", error)
+        if interaction.place in ("message", "home") and error.verdict is not Verdict.UNREACHABLE:
+            with suppress(SlackError):
+                if isinstance(reaction, Show) or interaction.place == "home":
+                    _whisper(interaction, Say(NOT_OPENED) if isinstance(reaction, Show) else reaction)
+
+
+def _deliver(interaction: Interaction, reaction: Say | Show) -> None:
+    if interaction.place == "tab":
+        workspace.call("views.publish", user_id=interaction.member.id, view=_view(reaction))
+    elif interaction.place == "modal":
+        workspace.call("views.update", view_id=interaction.view_id, view=_view(reaction))
+    elif isinstance(reaction, Show) or interaction.place == "home":
+        workspace.call("views.open", trigger_id=interaction.trigger_id, view=_view(reaction))
+    elif not reaction.routine:
+        _whisper(interaction, reaction)
+
+
+def _whisper(interaction: Interaction, say: Say) -> None:
+    message, user = _drawing(say).message(), interaction.member.id
+    if _respond(interaction.response_url, message):
+        return
+    if interaction.channel:
+        workspace.call("chat.postEphemeral", channel=interaction.channel, user=user, **message)
+    else:
+        workspace.call("chat.postMessage", channel=user, **message, **LITERAL)
+
+
+def _respond(url: str, message: dict[str, Any]) -> bool:
+    """A URL in a payload is called only on Slack's own hosts."""
+    api = urlsplit(workspace.settings().api_url)
+    for scheme, host in (SLACKS_OWN, (api.scheme, api.netloc)):
+        if url.startswith(origin := f"{scheme}://{host}/") and url.isascii():
+            body = json.dumps(message | {"response_type": "ephemeral", "replace_original": False}).encode()
+            with closing(Remote(origin)) as remote:
+                target, headers = "/" + url.removeprefix(origin), {"Content-Type": "application/json"}
+                outcome = remote.write("POST", target, headers, body, workspace.deadline())
+            return outcome.verdict is Verdict.DONE
+    return False

@@ -1,0 +1,76 @@
+"""Hears Slack over a connection that Sendoff opens, so that it needs no public address."""
+
+import logging
+import threading
+from contextlib import suppress
+from typing import Any
+
+from django.db import Error, connection
+from pydantic import SecretStr
+
+from adapters.slack.api import SlackApi, SlackError
+from approvals.config import config
+from approvals.slack import receiving, workspace
+from ledger import reading
+
+logger = logging.getLogger(__name__)
+
+CHECK_EVERY = 1.0
+MAX_WAIT = 30
+
+
+def keep_connected(stopped: threading.Event) -> None:
+    """Returns when `stopped` is set, or at once if there is no `app_token`."""
+    slack = config().slack
+    if slack is None or slack.app_token is None:
+        return
+    client, failures = _client(slack.app_token, slack.api_url), 0
+    try:
+        while not stopped.is_set():
+            pause = CHECK_EVERY
+            try:
+                # Slack gives a click to any connection, and an outdated process could only refuse it.
+                if _is_outdated():
+                    client.disconnect()
+                elif not client.is_connected():
+                    failures += 1
+                    pause = min(CHECK_EVERY * 2 ** min(failures - 1, 10), MAX_WAIT)
+                    client.connect_to_new_endpoint()
+                else:
+                    failures = 0
+            except Exception as error:
+                logger.warning("Socket Mode is not connected, so Slack's buttons do nothing: %s", error)
+                pause = max(pause, min(error.outcome.retry_after or 0, 600) if isinstance(error, SlackError) else 0)
+            stopped.wait(pause)
+    finally:
+        client.close()
+        connection.close()
+
+
+def _is_outdated() -> bool:
+    with suppress(Error):
+        return reading.is_outdated(reading.control())
+    connection.close()
+    return False
+
+
+def new_url(api: SlackApi) -> str:
+    return str(api.call("apps.connections.open", workspace.deadline())["url"])
+
+
+def _client(token: SecretStr, api_url: str) -> Any:
+    from slack_sdk.socket_mode import SocketModeClient
+
+    api = SlackApi(token, api_url)
+
+    class Client(SocketModeClient):
+        def issue_new_wss_url(self) -> str:
+            return new_url(api)
+
+    def answer(client: Any, request: Any) -> None:
+        body = receiving.receive(request.payload)
+        client.send_socket_mode_response({"envelope_id": request.envelope_id} | ({"payload": body} if body else {}))
+
+    client = Client(token.get_secret_value(), auto_reconnect_enabled=False, concurrency=32, receive_buffer_size=65536)
+    client.socket_mode_request_listeners.append(answer)
+    return client

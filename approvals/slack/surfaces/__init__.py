@@ -1,0 +1,26 @@
+"""What Sendoff shows in Slack. Each drawing is made from the present state alone."""
+
+from typing import Any
+
+from approvals.slack import matters
+from approvals.slack.blocks import Drawing
+from approvals.slack.members import Member
+from approvals.slack.models import Card, Topic
+from approvals.slack.surfaces import closed, home, notices, review, trouble
+from approvals.slack.workspace import settings
+from ledger import reading
+
+
+def draw(card: Card) -> Drawing:
+    if card.topic == Topic.HOME:
+        return home.draw(Member(settings().team_id, card.key))
+    if card.operation_id is None:
+        return notices.draw(card)
+    [operation] = reading.operations([card.operation_id])
+    if (card.topic, card.key) not in matters.open_matters(operation):
+        return closed.draw(card, operation)
+    return review.card(operation, card.brief) if card.topic == Topic.REVIEW else trouble.card(operation, card.brief)
+
+
+def as_home(drawing: Drawing) -> dict[str, Any]:
+    return {"type": "home", "blocks": drawing.blocks}

@@ -1,0 +1,88 @@
+"""Everything that a reviewer has to see before approving a version."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from adapters import exact
+from adapters.fields import count
+from adapters.masking import mask
+from adapters.preview import Attachment, Body, Preview, Recipient
+from approvals.inspection import flags, markup, previews
+from approvals.slack.blocks import VIEW, Block, Room
+from approvals.slack.surfaces import parts
+from approvals.slack.surfaces.parts import Part
+from ledger.models import Operation
+
+_SIGNS = {"danger": "⛔", "warning": "⚠️", "note": "ℹ️"}
+_TEXT_TYPE = re.compile(r"text/|application/(json|xml|yaml|toml|x-ndjson)\b")
+_PICTURE_INSIDE = re.compile(r"<svg|<math|data:\w+/", re.IGNORECASE)
+
+
+@dataclass
+class Content:
+    consequence: str = "Approve"
+    parts: list[Part] = field(default_factory=list)
+    unshowable: str = ""  # what Slack cannot show at any length
+
+    def whole(self, room: Room) -> list[Block] | None:
+        return None if self.unshowable else parts.whole(self.parts, room)
+
+
+def content_of(operation: Operation) -> Content:
+    if (preview := previews.masked(operation)) is None:
+        return Content(unshowable="content that has been purged")
+    content = Content(preview.consequence, [part for part in _framing(operation, preview) if part.text.strip()])
+    for body in preview.bodies:
+        if body.format == "html" and len(body.text) <= 4 * VIEW.size:
+            _add_html(content, body)
+        else:
+            content.parts.append(Part(body.label, body.text))
+    for attachment in preview.attachments:
+        _add_attachment(content, attachment)
+    return content
+
+
+def _framing(operation: Operation, preview: Preview) -> Iterator[Part]:
+    if preview.recipients:
+        label = count(len(preview.recipients), "recipient")
+        yield Part(label, _recipients(preview, str), essence=_recipients(preview, lambda to: to.address))
+    fallback = exact.loads(operation.current.destination).get("fallback", {}).get("channel")
+    facts = preview.facts + [("If that fails", f"through the channel {fallback}")] * bool(fallback)
+    yield Part("Details", parts.lines(facts))
+    found = flags.flags_for(operation, preview)
+    yield Part("Warnings", "\n".join(f"{_SIGNS[flag.level]} {' '.join(flag.text.split())}" for flag in found))
+    yield Part("Title", mask(operation.title) if parts.name(operation).endswith("…") else "")
+    yield Part("The agent's reason", mask(operation.reason))
+    yield Part("Why it is here again", mask(operation.barred if operation.resend_asked else operation.detail))
+    yield Part("A reviewer's comment", mask(operation.comment))
+
+
+def _recipients(preview: Preview, spell: Callable[[Recipient], str]) -> str:
+    roles = dict.fromkeys(to.role for to in preview.recipients)
+    return parts.lines((role, ", ".join(spell(to) for to in preview.recipients if to.role == role)) for role in roles)
+
+
+def _add_html(content: Content, body: Body) -> None:
+    reading = markup.read(body.text)
+    found = {
+        f"{body.label}, as text": reading.text or " ",
+        "Where its links lead": "\n".join(f"{link.text or '(no words)'} → {link.target}" for link in reading.links),
+        "Comments in it": "\n".join(text for text in reading.hidden if text.startswith("<!--")),
+        "Images and other content that it loads": "\n".join(reading.remote),
+    }
+    # Masked again, since entities can spell a secret.
+    content.parts += [Part(label, mask(text)) for label, text in found.items() if text]
+    if reading.active or _PICTURE_INSIDE.search(body.text):
+        content.unshowable = "the pictures, forms or scripts inside its HTML"
+
+
+def _add_attachment(content: Content, file: Attachment) -> None:
+    about = f"{file.name} ({file.content_type}, {count(len(file.content), 'byte')})"
+    with suppress(UnicodeDecodeError):
+        if _TEXT_TYPE.match(file.content_type):
+            content.parts.append(Part("Attachment", f"{about}:\n{file.content.decode()}"))
+            return
+    content.parts.append(Part("Attachment that Slack cannot show", about))
+    content.unshowable = "its attachments"

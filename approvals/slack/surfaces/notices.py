@@ -1,0 +1,60 @@
+"""Cards about no single operation: summaries, breakers and reminders."""
+
+from django.db.models import Count
+
+from adapters.fields import count
+from approvals import links
+from approvals.slack import blocks
+from approvals.slack.blocks import Block, Drawing
+from approvals.slack.interactions import Verb
+from approvals.slack.models import Card, Topic
+from ledger.models import Upstream
+
+
+def inbox_link() -> Block:
+    return blocks.link("Open the inbox", links.absolute("/"))
+
+
+def next_button() -> Block:
+    return blocks.button("Review next", Verb.NEXT, style="primary")
+
+
+def draw(card: Card) -> Drawing:
+    if card.topic == Topic.SUMMARY:
+        return _summary(card)
+    if card.topic == Topic.BREAKER:
+        return _breaker(card.text)
+    text = "\n".join(lines := card.text.split("\n")[:6])
+    drawn = [*(blocks.section(blocks.mrkdwn(line)) for line in lines), blocks.actions([inbox_link()])]
+    return Drawing(text, drawn, text_is_mrkdwn=True)
+
+
+def test_card() -> Drawing:
+    text = "Sendoff is set up. Requests for approval will appear in this channel."
+    return Drawing(text, [*blocks.paragraphs(text), blocks.actions([blocks.button("Test", Verb.TEST), inbox_link()])])
+
+
+def _summary(card: Card) -> Drawing:
+    members = Card.objects.filter(summary=card).values_list("operation__agent__name", "operation__channel")
+    groups = list(members.annotate(number=Count("id")).order_by("-number", "operation__agent__name"))
+    if not (total := sum(number for _, _, number in groups)):
+        text = "✅ Everything in this burst has been dealt with."
+        return Drawing(text, [blocks.section(blocks.plain(text), inbox_link())], live=False)
+    reviews, verb = card.text == Topic.REVIEW, "waits" if total == 1 else "wait"
+    text = f"{count(total, 'request' if reviews else 'send')} {verb} for {'approval' if reviews else 'an admin'}"
+    listed = [f"{number:,} from {agent} on {channel}" for agent, channel, number in groups[:10]]
+    first = next_button() if reviews else blocks.button("Settle next", Verb.SETTLE, style="primary")
+    drawn = [
+        blocks.header(text),
+        *blocks.paragraphs("\n".join(listed + ["and more"] * (len(groups) > 10))),
+        blocks.context(blocks.plain("They came too fast for a card each. The app's Home tab lists yours.")),
+        blocks.actions([first, inbox_link()]),
+    ]
+    return Drawing(text, drawn)
+
+
+def _breaker(name: str) -> Drawing:
+    is_open = Upstream.objects.filter(name=name, open_until__isnull=False).exists()
+    text = f"⚡ The breaker of {name} is open after repeated failures." if is_open else f"✅ {name} works again."
+    more = " Calls wait, and none is lost. One is tried after each cooldown." if is_open else " Its breaker is closed."
+    return Drawing(text, [blocks.section(blocks.plain(text + more), inbox_link())], live=is_open)

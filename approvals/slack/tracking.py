@@ -1,0 +1,108 @@
+"""Turns the ledger's events into cards that are due. It never calls Slack, so it keeps up whatever Slack does."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from itertools import islice
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.slack import matters, workspace
+from approvals.slack.models import Card, Topic
+from ledger import jobs, reading
+from ledger.models import Event, Operation, Upstream
+from ledger.states import State
+
+PUBLISH = "slack.publish"
+AT_ONCE = 500
+# Summaries and Home tabs change with every decision, so they wait for several.
+GATHER_FOR = 3.0
+HOME_STAYS_LIVE = timedelta(minutes=15)
+BREAKER_SETTLES_IN = timedelta(minutes=15)
+
+
+def follow(events: list[Event]) -> None:
+    track({event.operation_id for event in events if event.operation_id})
+    for name in {event.facts["upstream"] for event in events if event.kind in ("breaker.opened", "breaker.closed")}:
+        _track_breaker(name)
+    if any(event.kind != "slack.refused" for event in events):
+        Card.objects.filter(topic=Topic.HOME, created_at__gt=timezone.now() - HOME_STAYS_LIVE).touch(GATHER_FOR)
+    wake()
+
+
+def wake() -> None:
+    if Card.objects.filter(due_at__isnull=False).exists():
+        jobs.schedule(PUBLISH)
+
+
+def start_afresh() -> None:
+    """Cards that Slack refused are made anew, for the channel that the configuration now names."""
+    refused = Card.objects.filter(due_at__isnull=False).untried().exclude(failure="")
+    with transaction.atomic():
+        Card.objects.filter(summary__in=list(refused.filter(topic=Topic.SUMMARY))).delete()
+        refused.delete()
+    Card.objects.filter(due_at__isnull=False).touch()
+    catch_up()
+
+
+def catch_up() -> None:
+    """Look at everything that waits, or that Slack may show as waiting, without the help of events."""
+    waiting = [Operation.objects.filter(state=State.PENDING), Operation.objects.filter(trouble_since__isnull=False)]
+    ids = {id for found in waiting for id in found.values_list("id", flat=True)}
+    track(ids | set(Card.objects.filter(live=True).exclude(operation=None).values_list("operation_id", flat=True)))
+    for name in Upstream.objects.values_list("name", flat=True):
+        _track_breaker(name)
+    wake()
+
+
+def track(ids: Iterable[UUID]) -> None:
+    remaining = iter(sorted(ids))
+    while batch := list(islice(remaining, AT_ONCE)):
+        _track(reading.operations(batch))
+
+
+def _track(operations: list[Operation]) -> None:
+    wanted = {matter: operation for operation in operations for matter in matters.open_matters(operation)}
+    cards = Card.objects.filter(operation_id__in=[operation.id for operation in operations])
+    if not wanted and not cards.exists():
+        return
+    matters.with_terms(list(wanted.values()))
+    with transaction.atomic():
+        # Touched first: from here on, the publisher cannot drop one of them on an older reading.
+        cards.filter(summary=None).touch()
+        known = {(topic, key): id for topic, key, id in cards.values_list("topic", "key", "id")}
+        _drop([id for matter, id in known.items() if matter not in wanted])
+        new = [_new_card(*matter, op) for matter, op in wanted.items() if matter not in known]
+        Card.objects.bulk_create(new, ignore_conflicts=True)
+
+
+def _drop(ids: list[UUID]) -> None:
+    """What was settled before its card was posted needs none."""
+    unposted = Card.objects.filter(id__in=ids).untried()
+    if summaries := set(unposted.exclude(summary=None).values_list("summary_id", flat=True)):
+        Card.objects.filter(id__in=summaries).touch(GATHER_FOR)
+    unposted.delete()
+
+
+def _new_card(topic: str, key: str, operation: Operation) -> Card:
+    version = operation.current
+    return Card(
+        topic=topic,
+        key=key,
+        operation_id=operation.id,
+        version=operation.version,
+        channel=matters.channel_for(topic, operation),
+        remind_at=matters.next_reminder(version, version.created_at) if operation.state == State.PENDING else None,
+    )
+
+
+def _track_breaker(name: str) -> None:
+    """A breaker that opens again soon after closing keeps its card."""
+    now, slack = timezone.now(), workspace.settings()
+    newest = Card.objects.filter(topic=Topic.BREAKER, text=name).order_by("created_at").last()
+    if newest and (newest.live or newest.created_at > now - BREAKER_SETTLES_IN):
+        Card.objects.filter(id=newest.id).touch()
+    elif Upstream.objects.filter(name=name, open_until__isnull=False).exists():
+        channel = slack.trouble_channel or slack.channel
+        Card.objects.create(topic=Topic.BREAKER, key=f"{name} {now.isoformat()}", text=name, channel=channel)

@@ -1,0 +1,28 @@
+"""The configured workspace."""
+
+import time
+from typing import Any
+
+from approvals.config import config
+from approvals.slack.config import SlackConfig
+
+TIMEOUT = 10
+
+
+def is_configured() -> bool:
+    return config().slack is not None
+
+
+def settings() -> SlackConfig:
+    if (slack := config().slack) is None:
+        raise LookupError("sendoff.toml has no [slack] table")
+    return slack
+
+
+def deadline(seconds: float | None = None) -> float:
+    return time.monotonic() + (seconds or TIMEOUT)
+
+
+def call(method: str, **arguments: Any) -> dict[str, Any]:
+    """Raises `SlackError`."""
+    return settings().api.call(method, deadline(), **arguments)

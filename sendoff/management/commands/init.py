@@ -1,0 +1,34 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from adapters.slack.api import ApiUrl
+from approvals import commands
+from sendoff.config import config
+from sendoff.onboarding import mail, slack, you
+from sendoff.onboarding.dialogue import Unusable, fitting, say
+
+
+class Command(commands.Command):
+    help = "Set up mail, Slack and your own account by answering questions. It only ever adds to sendoff.toml."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--manifest", choices=("socket", "http"), help="only print the Slack app's manifest")
+        parser.add_argument("--slack-api-url", metavar="URL", help="if it is not https://slack.com/api/")
+
+    def handle(self, *args: Any, manifest: str | None, slack_api_url: str | None, **options: Any) -> None:
+        if manifest:
+            say(slack.manifest_text(config().public_url if manifest == "http" else None))
+            return
+        try:
+            api_url = slack_api_url and fitting(ApiUrl, slack_api_url)
+            for step in (mail.set_up, lambda: slack.set_up(api_url), you.set_up):
+                step()
+                say()
+        except EOFError:
+            raise CommandError("The input ended. Finished steps are saved; run it again for the rest.") from None
+        except Unusable as error:
+            raise CommandError(str(error)) from None
+        say("Next, `sendoff agent add NAME` gives an agent its token, and `sendoff serve` starts Sendoff.")
+        say("If it is running already, restart it.")

@@ -1,0 +1,45 @@
+"""An SMTP server, for agents' mail and for notices to people."""
+
+import time
+from contextlib import closing
+
+from adapters.addresses import Address
+from adapters.fields import Port
+from adapters.outcome import Verdict
+from adapters.smtp import Host
+from ledger.checkups import PROBE_SECONDS
+from sendoff.config import config
+from sendoff.onboarding import config_file
+from sendoff.onboarding.config_file import Value
+from sendoff.onboarding.dialogue import Unusable, ask, ask_secret, choose, confirm, fitting, insist, say
+
+CHANNEL = "mail"
+_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+
+
+def set_up() -> None:
+    if CHANNEL in config().channels:
+        say(f"The channel {CHANNEL} is already configured.")
+    elif confirm("Set up mail, through an SMTP server?"):
+        server = insist(_working_server)
+        tables = {f"channels.{CHANNEL}": {"adapter": "smtp", **server}}
+        if config().notices is None and confirm("Also use it for notices and invitations to reviewers?"):
+            tables["notices"] = server
+        config_file.add(tables)
+
+
+def _working_server() -> dict[str, Value]:
+    server: dict[str, Value] = {"host": insist(lambda: fitting(Host, ask("SMTP host")))}
+    server["security"] = security = choose("Security", list(_PORTS), "starttls")
+    server["port"] = int(insist(lambda: fitting(Port, ask("Port", str(_PORTS[security])))))
+    if username := ask("User name, or nothing", optional=True):
+        server |= {"username": username, "password": ask_secret("Password")}
+    server["sender"] = insist(lambda: fitting(Address, ask("Sender", username if "@" in username else "")))
+    channel = config_file.preview({f"channels.{CHANNEL}": {"adapter": "smtp", **server}}).routes[CHANNEL]
+    with closing(channel.adapter) as adapter:
+        outcome = adapter.probe(time.monotonic() + PROBE_SECONDS)
+    if outcome:
+        say(f"  {outcome.detail}")
+    if outcome and outcome.verdict is not Verdict.DONE and not confirm("Keep these settings anyway?", default=False):
+        raise Unusable("Once more, then.")
+    return server

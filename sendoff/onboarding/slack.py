@@ -1,0 +1,94 @@
+"""The Slack app: its manifest, its tokens and its channel."""
+
+import json
+import re
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any, TypeVar
+
+from pydantic import SecretStr
+
+from adapters.http_client import BaseUrl
+from adapters.slack.adapter import ChannelId
+from adapters.slack.api import CHANNEL_ID, SlackApi, SlackError
+from approvals.slack import manifest, socket_mode
+from approvals.slack.workspace import deadline
+from sendoff.config import config
+from sendoff.onboarding import config_file
+from sendoff.onboarding.config_file import Value
+from sendoff.onboarding.dialogue import Secret, Unusable, ask, ask_secret, choose, confirm, fitting, insist, say
+
+T = TypeVar("T")
+
+
+def manifest_text(public_url: str | None) -> str:
+    return json.dumps(manifest.manifest(public_url), indent=2)
+
+
+def set_up(api_url: str | None) -> None:
+    if config().slack:
+        say("Slack is already configured.")
+        return
+    if not confirm("Set up Slack?"):
+        return
+    say("In Socket Mode, Sendoff connects to Slack. With http, Slack posts to Sendoff's public address.")
+    public_url = insist(_public_url) if choose("Mode", ("socket", "http"), "socket") == "http" else None
+    say(f"\nThis is the app's manifest:\n\n{manifest_text(public_url)}\n")
+    say(f"1. Create the app from it, by opening this link:\n\n{manifest.creation_link(public_url)}\n")
+    say("2. Under Install App, install it to your workspace and copy the Bot User OAuth Token.")
+    app = _App(api_url)
+    keys: dict[str, Value] = insist(app.bot)
+    if public_url:
+        say("3. Under Basic Information, copy the Signing Secret.")
+        keys["signing_secret"] = ask_secret("Signing secret")
+    else:
+        say("3. Under Basic Information, generate an App-Level Token with the scope connections:write.")
+        keys["app_token"] = insist(app.app_token)
+    say("4. In the channel for approvals, type /invite @Sendoff. Then copy the channel's link or id.")
+    keys |= {"channel": insist(app.channel)} | ({"api_url": api_url} if api_url else {})
+    config_file.add({"slack": keys}, public_url if public_url and not config_file.has_key("public_url") else "")
+    if public_url:
+        say("Once Sendoff is running, press Retry beside the Request URL under the app's Event Subscriptions.")
+
+
+def _public_url() -> str:
+    if config_file.has_key("public_url"):
+        return config().public_url
+    if not (url := fitting(BaseUrl, ask("Sendoff's public address")).rstrip("/")).startswith("https://"):
+        raise Unusable("Slack posts only to an https:// address.")
+    return url
+
+
+class _App:
+    """Each answer is tried against Slack before it is kept."""
+
+    def __init__(self, api_url: str | None) -> None:
+        self.where: dict[str, Any] = {"api_url": api_url} if api_url else {}
+        self.bot_token = Secret("")
+
+    def _try(self, token: Secret, call: Callable[[SlackApi], T]) -> T:
+        try:
+            with closing(SlackApi(SecretStr(token.value), **self.where)) as api:
+                return call(api)
+        except SlackError as error:
+            raise Unusable(str(error)) from None
+
+    def bot(self) -> dict[str, Value]:
+        self.bot_token = ask_secret("Bot token, xoxb-…")
+        identity = self._try(self.bot_token, lambda api: api.identify(deadline()))
+        if not identity.bot_id:
+            raise Unusable("That is not a bot's token.")
+        if identity.scopes is not None and "chat:write" not in identity.scopes:
+            raise Unusable("The app lacks the scope chat:write; add it and reinstall the app.")
+        say(f"  It works in the workspace {identity.team}.")
+        return {"bot_token": self.bot_token, "team_id": identity.team_id}
+
+    def app_token(self) -> Secret:
+        self._try(token := ask_secret("App-level token, xapp-…"), socket_mode.new_url)
+        return token
+
+    def channel(self) -> str:
+        answer = ask("Channel")
+        id = fitting(ChannelId, found[1] if (found := re.search(rf"/({CHANNEL_ID})\b", answer)) else answer)
+        self._try(self.bot_token, lambda api: api.call("conversations.history", deadline(), channel=id, limit=1))
+        return id
