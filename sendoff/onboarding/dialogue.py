@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from getpass import getpass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -44,7 +44,7 @@ def insist(attempt: Callable[[], T]) -> T:
             say(f"  {masking.mask(str(error))}")
 
 
-def fitting(kind: object, answer: str) -> str:
+def fitting(kind: Any, answer: str) -> str:
     """The answer as that type of sendoff.toml reads it."""
     try:
         return str(TypeAdapter(kind).validate_python(answer))
