@@ -37,8 +37,10 @@ class Flag:
     other: Operation | None = None  # the operation that it refers to
 
 
-def flags_for(operation: Operation, preview: Preview | None = None, reader: Caller | None = None) -> list[Flag]:
-    """The gravest first. `preview` is the masked one, if you have it already.
+def flags_for(
+    operation: Operation, preview: Preview | None = None, reader: Caller | None = None, parties: Sequence[Party] = ()
+) -> list[Flag]:
+    """The gravest first. Pass the masked `preview` and the `parties` if you have them already.
 
     Other operations are mentioned only if `reader` may see them; with no reader, only if all its reviewers may.
     """
@@ -47,7 +49,7 @@ def flags_for(operation: Operation, preview: Preview | None = None, reader: Call
     ]
     if preview := preview or previews.masked(operation):
         flags += _about_others(operation, reader)
-        flags += _about_recipients(recipients.parties(operation, preview), preview)
+        flags += _about_recipients(parties or recipients.parties(operation, preview), preview)
         flags += about_content(preview)
     ordered = sorted(flags, key=lambda flag: ("danger", "warning", "note").index(flag.level))
     return [replace(flag, text=characters.mark(flag.text)) for flag in ordered]
@@ -82,7 +84,7 @@ def _about_others(operation: Operation, reader: Caller | None) -> Iterator[Flag]
         yield Flag(level, "identical" if identical else "similar", text, other)  # type: ignore[arg-type]
 
 
-def _about_recipients(parties: list[Party], preview: Preview) -> Iterator[Flag]:
+def _about_recipients(parties: Sequence[Party], preview: Preview) -> Iterator[Flag]:
     for sentence in dict.fromkeys(party.suspicion for party in parties if party.suspicion):
         yield Flag("danger", "lookalike", sentence)
     if hidden := [party.address for party in parties if party.role == "Bcc"]:

@@ -2,13 +2,12 @@
 
 import re
 from datetime import timedelta
-from typing import Any
 from uuid import UUID
 
 from django.db.models import Q
 from django.db.models.functions import Substr
 
-from approvals import permissions
+from approvals import listing, permissions
 from approvals.callers import Caller
 from ledger import reading, rows
 from ledger.models import Operation, Version
@@ -20,14 +19,9 @@ RECENT = 200  # of the agent's operations in each state
 COMPARED, COMPARED_LENGTH, REPORTED = 24, 4000, 3
 
 _STATES = [*GRAVE, *(state for state in State if state not in (*GRAVE, State.CANCELLED, State.EXPIRED))]
-_NEIGHBOURS = " UNION ALL ".join(
-    f"""SELECT * FROM (SELECT id, version FROM (
-        SELECT id, version, channel, recipients, summary, created_at FROM ledger_operation
-        WHERE agent_id = %s AND state = '{state}' ORDER BY id DESC LIMIT {RECENT}
-    ) recent WHERE channel = %s AND recipients = %s AND (recipients <> '' OR summary = %s) AND created_at > %s
-    ORDER BY id DESC LIMIT {COMPARED // 3}) part{n}"""
-    for n, state in enumerate(_STATES)
-)
+_NEIGHBOURS = """SELECT * FROM (SELECT id, version FROM ({}) recent
+    WHERE channel = %s AND recipients = %s AND (recipients <> '' OR summary = %s) AND created_at > %s
+    ORDER BY id DESC LIMIT {}) part{}"""
 _KEY_OR_ESCAPE = re.compile(r'"\w+":|\\[nrt]')
 _WORD = re.compile(r"\w+")
 
@@ -51,9 +45,14 @@ def find(operation: Operation, reader: Caller | None) -> list[tuple[Operation, b
 
 def _neighbours(operation: Operation) -> set[tuple[UUID, int]]:
     """The agent's recent operations on this channel that go to the same people or, without any, do the same."""
-    like: list[Any] = [operation.agent_id, operation.channel, operation.recipients, operation.summary]
-    found = rows.query(_NEIGHBOURS, *[*like, operation.created_at - WINDOW] * len(_STATES))
-    return {(UUID(str(id)), version) for id, version in found[:COMPARED]}
+    parts, params = [], []
+    for n, state in enumerate(_STATES):
+        fields = "id, version, channel, recipients, summary, created_at"
+        recent, given = listing.of_agent(operation.agent_id, state).select(fields, listing.NEWEST, RECENT)
+        parts.append(_NEIGHBOURS.format(recent, COMPARED // 4, n))
+        params += [*given, operation.channel, operation.recipients, operation.summary, operation.created_at - WINDOW]
+    found = rows.query(" UNION ALL ".join(parts), *params)
+    return {(listing.as_id(id), version) for id, version in found[:COMPARED]}
 
 
 def _words(payload: str) -> set[str]:

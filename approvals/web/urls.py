@@ -1,8 +1,20 @@
-from django.urls import path
+from django.urls import include, path, re_path
 
-from approvals.web import views
+from approvals.web.views import bulk, content, editor, inbox, operation
+
+one_operation = [
+    path("", operation.page, name="operation"),
+    path("edit/", editor.page, name="edit"),
+    path("next/", operation.skip, name="skip"),
+    path("pulse/", operation.pulse, name="operation_pulse"),
+    path("versions/<int:number>/html/", content.html, name="mail_html"),
+    path("versions/<int:number>/attachments/<int:index>/", content.attachment, name="attachment"),
+]
 
 urlpatterns = [
-    path("", views.inbox, name="inbox"),
-    path("operations/<uuid:id>/", views.operation, name="operation"),
+    path("", inbox.page, name="inbox"),
+    re_path(r"^(?P<tab>all|unknown|failed|done)/$", inbox.page, name="queue"),
+    path("pulse/", inbox.pulse, name="pulse"),
+    path("bulk/", bulk.page, name="bulk"),
+    path("operations/<uuid:id>/", include(one_operation)),
 ]

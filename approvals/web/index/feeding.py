@@ -1,5 +1,6 @@
 """Turns events into rows of the indexes."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from uuid import UUID
 
@@ -8,6 +9,7 @@ from django.db import transaction
 from adapters import masking
 from adapters.preview import Preview
 from approvals.inspection import markup, previews
+from approvals.listing import as_id
 from approvals.web import index
 from approvals.web.index import contacts, words
 from approvals.web.models import Contact
@@ -19,13 +21,19 @@ REWRITTEN = ["operation.revised", "operation.edited", "operation.reopened", "ope
 AT_ONCE = 50  # payloads in memory, each of up to 10 MB
 MAX_TEXT = 1_000_000  # characters of each body
 
+_ESCAPED_BREAK = re.compile(r"\\[nrt\\]")
+
 
 def _texts(preview: Preview) -> Iterator[str]:
     yield from map(str, preview.recipients)
     yield from (value for label, value in preview.facts if label != "From")
     yield from (file.name for file in preview.attachments)
     for body in preview.bodies:
-        yield markup.read(body.text[:MAX_TEXT]).text if body.format == "html" else body.text[:MAX_TEXT]
+        text = body.text[:MAX_TEXT]
+        if body.format == "html":
+            yield masking.mask(markup.read(text).text)  # tags or entities may have split a secret
+        else:
+            yield _ESCAPED_BREAK.sub(" ", text) if body.format == "json" else text
 
 
 def words_of(operation: Operation, preview: Preview | None) -> list[str]:
@@ -44,7 +52,7 @@ def with_previews(ids: Sequence[UUID]) -> Iterator[tuple[Operation, Preview | No
 
 def row_ids(operations: Iterable[UUID]) -> dict[UUID, int]:
     found = rows.query("SELECT operation_id, id FROM ledger_event WHERE operation_id IN %s AND seq = 1", [*operations])
-    return {UUID(str(operation)): id for operation, id in found}
+    return {as_id(operation): id for operation, id in found}
 
 
 def feed(events: list[Event]) -> None:

@@ -52,7 +52,7 @@ def of_query(text: str) -> list[str]:
 
 def label(kind: str, value: object) -> str:
     """A word that no text has, which narrows a query to an audience, a channel or an agent."""
-    return f"_{kind[:2]}{crc32(str(value).encode()):08x}"
+    return f"§{kind[:2]}{crc32(str(value).encode()):08x}"
 
 
 def _is_postgres() -> bool:
@@ -88,3 +88,10 @@ def matches(wanted: Sequence[str], labels: Sequence[Sequence[str]], below: int, 
         else "SELECT rowid FROM web_words WHERE web_words MATCH %s AND rowid < %s ORDER BY rowid DESC LIMIT %s"
     )
     return [id for (id,) in rows.query(sql, query, below, limit)]
+
+
+def having(wanted: Sequence[str], ids: Sequence[int]) -> set[int]:
+    """Those of these rows that have all these words."""
+    key, test = ("id", "strpos(words::text, %s) > 0") if _is_postgres() else ("rowid", "instr(words, %s) > 0")
+    sql = " AND ".join([f"SELECT {key} FROM web_words WHERE {key} IN %s", *[test] * len(wanted)])
+    return {id for (id,) in rows.query(sql, list(ids), *(f"_{word}" for word in wanted))} if ids else set()

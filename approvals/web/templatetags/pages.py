@@ -20,6 +20,7 @@ from ledger.states import State
 
 register = template.Library()
 
+_MAX_MARKS = 500  # as elements; more than that are plain labels
 _TONES: dict[str, str] = {
     State.PENDING: "info",
     State.APPROVED: "success",
@@ -81,7 +82,9 @@ def _mark(run: str) -> str:
 @register.filter
 def marked(text: object) -> SafeString:
     """Escaped, with invisible and direction-changing characters made visible."""
-    return mark_safe(characters.mark(escape(text), _mark))
+    escaped = escape(text)
+    dense = len(escaped) > _MAX_MARKS and characters.unseen(escaped).total() > _MAX_MARKS
+    return mark_safe(characters.mark(escaped, characters.label if dense else _mark))
 
 
 @register.simple_tag

@@ -1,0 +1,38 @@
+"""An eligible reviewer looks behind a mask. That goes on the audit trail."""
+
+from uuid import UUID
+
+from adapters import exact, masking
+from approvals import permissions
+from approvals.actions.answers import Refusal, answer_of, done
+from approvals.actions.find import find
+from approvals.actions.sitting import Sitting
+from approvals.callers import Caller
+from approvals.inspection import previews
+from ledger.models import Operation, Version
+from ledger.transitions import Change, transact
+
+
+def reveal(caller: Caller, id: UUID | str, number: int, mask: str) -> str:
+    """The value behind one mask in version `number`, or in what the agent wrote about it."""
+    found = find(caller, id)
+    version = found.versions.filter(number=number).first()
+    secret = _secrets(found, version).get(mask) if version else None
+
+    def apply(change: Change) -> str:
+        sitting = Sitting(change, [(caller, found.id)])
+        reader, _, operation = sitting.seat(caller, found.id, "reveal")
+        if not permissions.may_approve(reader, operation, change.now):
+            raise sitting.refuse(reader, operation, "reveal", "Only someone who may approve it can reveal a value.")
+        if secret is None:
+            raise Refusal(404, "not_found", "That mask stands for nothing in this version.", operation)
+        change.note(operation, "secret.revealed", reader.actor, mask=mask, of_version=number, via=reader.via)
+        return secret
+
+    return done(transact(lambda change: answer_of(apply, change)))
+
+
+def _secrets(operation: Operation, version: Version) -> dict[str, str]:
+    sources = [text for source in exact.loads(version.sources or "[]") for text in source.values()]
+    about = masking.secrets_in([operation.title, operation.reason, *operation.warnings, *sources])
+    return about | masking.secrets_in(previews.unmasked(operation, version))

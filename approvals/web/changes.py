@@ -1,0 +1,64 @@
+"""What differs between two versions, recipients first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from adapters import exact, masking
+from adapters.preview import Preview, Recipient
+from approvals.inspection import previews
+from approvals.policies.terms import terms_of
+from approvals.web import word_diff
+from ledger.models import Operation, Version
+
+CONTEXT = 120  # unchanged characters kept on each side of a change
+
+
+@dataclass(frozen=True)
+class Part:
+    label: str
+    pieces: list[tuple[str, str]]  # as `word_diff` gives them, and "skipped" for unchanged text that is left out
+    code: bool = False
+
+
+@dataclass(frozen=True)
+class Changes:
+    since: int
+    added: list[Recipient]
+    removed: list[Recipient]
+    parts: list[Part]
+
+
+def between(operation: Operation, old: Version, new: Version, now: Preview) -> Changes | None:
+    if (was := previews.masked(operation, old)) is None:
+        return None
+    before, after = _texts(was, old), _texts(now, new)
+    code = {body.label for body in (*was.bodies, *now.bodies) if body.format != "text"}
+    parts = [
+        Part(label, list(_in_context(word_diff.pieces(before.get(label, ""), after.get(label, "")))), label in code)
+        for label in after | before
+        if before.get(label, "") != after.get(label, "")
+    ]
+    added = [to for to in now.recipients if to not in was.recipients]
+    return Changes(old.number, added, [to for to in was.recipients if to not in now.recipients], parts)
+
+
+def _texts(preview: Preview, version: Version) -> dict[str, str]:
+    files = (f"{f.name} ({len(f.content):,} bytes, {exact.sha256(f.content.hex())[:8]})\n" for f in preview.attachments)
+    return {
+        "Destination": masking.mask(exact.pretty(exact.loads(version.destination))),
+        **dict(preview.facts),
+        **{body.label: body.text for body in preview.bodies if body.format != "diff"},
+        "Attachments": "".join(files),
+        "Approval needed": " and ".join(map(str, terms_of(version).needs)),
+    }
+
+
+def _in_context(pieces: list[word_diff.Piece]) -> Iterator[tuple[str, str]]:
+    for n, (kind, text) in enumerate(pieces):
+        head, tail = CONTEXT if n else 0, CONTEXT if n < len(pieces) - 1 else 0
+        if kind != "same" or len(text) < head + tail + CONTEXT:
+            yield kind, text
+        else:
+            yield "same", text[:head]
+            yield "skipped", f"{len(text) - head - tail:,} unchanged characters"
+            yield "same", text[len(text) - tail :]

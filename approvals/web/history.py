@@ -1,0 +1,93 @@
+"""An operation's events as the lines of a timeline."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from adapters import masking
+from approvals.models import Decision
+from ledger.models import Attempt, Event, Operation
+
+SHOWN = 200
+
+# What follows the actor's name, and the tone of its dot.
+_WORDS = {
+    "operation.submitted": ("proposed it", ""),
+    "operation.revised": ("revised it", "info"),
+    "operation.edited": ("edited it", "info"),
+    "operation.reopened": ("reopened it for review", "info"),
+    "operation.voted": ("approved version {version}", "success"),
+    "operation.approved": ("approved version {version}", "success"),
+    "operation.rejected": ("rejected it", "error"),
+    "operation.changes_requested": ("asked for changes", "warning"),
+    "operation.cancelled": ("cancelled it", ""),
+    "operation.expired": ("closed it, because its time ran out", ""),
+    "approval.revoked": ("revoked the approval", "warning"),
+    "vote.withdrawn": ("withdrew the approval of {voter}", "warning"),
+    "decision.refused": ("was not allowed to {attempted}", "warning"),
+    "secret.revealed": ("revealed {mask}", "warning"),
+    "attempt.started": ("started attempt {attempt} on {route}", ""),
+    "attempt.failed": ("did not get it through, and will try again", "warning"),
+    "attempt.ended_late": ("saw attempt {attempt} end late", ""),
+    "attempt.arrived_late": ("learned that an earlier version arrived after all", "error"),
+    "operation.diverted": ("turned to the fallback channel {route}", "warning"),
+    "operation.sent": ("sent it", "success"),
+    "operation.failed": ("could not send it", "error"),
+    "operation.unknown": ("could not tell whether it arrived", "warning"),
+    "operation.barred": ("stopped further automatic attempts", "warning"),
+    "operation.repeating": ("found it safe to try again", ""),
+    "operation.resent": ("ordered a resend", "info"),
+    "operation.abandoned": ("closed it without knowing the outcome", ""),
+    "operation.troubled": ("reported trouble", "error"),
+    "operation.restored": ("restored it from a backup", "warning"),
+    "operation.purged": ("purged its content", ""),
+    "resend.requested": ("asked for a resend", "info"),
+    "resend.declined": ("declined the resend", "warning"),
+    "lookup.requested": ("asked for another look-up", ""),
+    "lookup.made": ("looked it up: {presence}", ""),
+    "delivery.reported": ("reported it as {status}", ""),
+    "trouble.dismissed": ("dismissed the failure", ""),
+}
+_SHOWN_BY = {"admin": "found that it was delivered", "lookup": "found it at the remote", "report": "confirmed it"}
+_VIA = {"slack": "in Slack", "api": "through the API", "admin": "in the Django admin"}
+
+
+@dataclass(frozen=True)
+class Line:
+    at: datetime
+    actor: str
+    words: str
+    tone: str
+    quote: str  # a person's comment, or how an attempt ended
+    version: int | None  # the version that it made
+
+
+class _Facts(dict[str, object]):
+    def __missing__(self, key: str) -> str:
+        return "?"
+
+
+def lines(operation: Operation) -> list[Line]:
+    """The latest, oldest first."""
+    events = list(operation.events.order_by("-seq")[:SHOWN])[::-1]
+    commented = Decision.objects.filter(operation=operation).exclude(comment="").order_by("-id")[:SHOWN]
+    comments = {decision.facts()["decision"]: decision.comment for decision in commented}
+    tried = Attempt.objects.filter(operation=operation).order_by("-number")[:SHOWN]
+    endings = dict(tried.values_list("number", "detail")) if operation.attempts else {}
+    return [_line(event, comments, endings) for event in events]
+
+
+def _line(event: Event, comments: dict[str, str], endings: dict[int, str]) -> Line:
+    facts = event.facts
+    words, tone = _WORDS.get(event.kind, (f"recorded {event.kind}", ""))
+    if facts.get("said") == Decision.Kind.NOT_DELIVERED:
+        words = "found that it was not delivered"
+    words = _SHOWN_BY.get(facts.get("shown_by", ""), words).format_map(_Facts(facts, version=event.version))
+    ending = endings.get(facts.get("attempt", 0), "") if "verdict" in facts else ""
+    return Line(
+        at=event.at,
+        actor=event.actor,
+        words=f"{words} {_VIA.get(facts.get('via', ''), '')}".strip(),
+        tone=tone,
+        quote=masking.mask(comments.get(facts.get("decision", ""), ending)),
+        version=event.version if "terms" in facts else None,
+    )

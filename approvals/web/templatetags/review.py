@@ -1,0 +1,99 @@
+"""Tags that put a payload's own text on a page. Whatever they return is escaped."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from django import template
+from django.utils.html import format_html
+from django.utils.safestring import SafeString, mark_safe
+
+from adapters import masking
+from adapters.preview import Body
+from approvals.inspection import characters, markup
+from approvals.web.templatetags.pages import marked
+from ledger.models import Operation
+
+register = template.Library()
+
+BLOCK = 20_000  # characters; a browser lays out only the blocks that are in view
+MAX_COLOURED = 200_000
+MAX_PIECES = 20_000  # of a diff, as elements of their own
+
+_JSON_KEY = re.compile(r"^( *)(&quot;[^&<\n]{0,200}&quot;:)", re.MULTILINE)
+_DIFF_LINES = {"+": "added", "-": "removed", "@": "hunk"}
+_TAGS = {"added": "<ins>{}</ins>", "removed": "<del>{}</del>", "skipped": '<span class="skipped">{}</span>'}
+
+
+@register.filter
+def safely(text: object) -> SafeString:
+    """For text that is stored as it was written: masked, then marked."""
+    return marked(masking.mask(str(text)))
+
+
+@register.filter
+def name(operation: Operation) -> str:
+    return masking.mask(operation.title) or operation.summary or f"Purged operation on {operation.channel}"
+
+
+@register.filter
+def labelled(text: str) -> str:
+    """Marked, for where no element can stand."""
+    return characters.mark(text)
+
+
+@register.filter
+def gist(operation: Operation) -> SafeString:
+    """The end of a row's second line: whom it goes to, or else what it does."""
+    addresses = masking.mask(operation.recipients).split(", ")
+    text = f"to {', '.join(addresses[:2])}{' and others' * (len(addresses) > 2)}" if operation.recipients else ""
+    text = text or (operation.summary if operation.title else "")
+    return format_html(" · <bdi>{}</bdi>", marked(text)) if text else SafeString()
+
+
+@register.filter
+def seen(operation: Operation) -> str:
+    """For a bulk form: the operation as this page showed it."""
+    return f"{operation.id}:{operation.version}:{operation.attempts}"
+
+
+@register.filter
+def lines(texts: Iterable[str]) -> str:
+    return "\n".join(texts)
+
+
+@register.filter
+def reading(body: Body) -> markup.Reading:
+    return markup.read(body.text)
+
+
+def _blocks(text: str) -> Iterator[str]:
+    start = 0
+    while (end := start + BLOCK) < len(text):
+        end = text.rfind("\n", start, end) + 1 or text.rfind(" ", start, end) + 1 or end
+        yield text[start:end]
+        start = end
+    yield text[start:]
+
+
+def _coloured(html: str, format: str) -> str:
+    if format == "json":
+        return _JSON_KEY.sub(r'\1<span class="key">\2</span>', html)
+    if format == "diff":
+        return "".join(f'<span class="line {_DIFF_LINES.get(x[:1], "")}">{x}</span>' for x in html.split("\n") if x)
+    return html
+
+
+@register.filter
+def whole(text: str, format: str = "text") -> SafeString:
+    """All of a text, however long."""
+    blocks = (_coloured(marked(block), format if len(text) <= MAX_COLOURED else "") for block in _blocks(text))
+    start = '<div class="block">' if len(text) > BLOCK else "<div>"
+    return mark_safe("".join(f"{start}{block}</div>" for block in blocks))
+
+
+@register.filter
+def diff(pieces: Iterable[tuple[str, str]]) -> SafeString:
+    shown = list(pieces)
+    if len(shown) > MAX_PIECES:
+        shown[MAX_PIECES:] = [("skipped", "More changes follow. Read the whole version below.")]
+    return mark_safe("".join(_TAGS.get(kind, "{}").format(marked(text)) for kind, text in shown))

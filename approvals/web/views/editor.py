@@ -1,0 +1,131 @@
+"""Editing a payload in a form."""
+
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods
+
+from adapters import intake
+from approvals import actions, editing, permissions
+from approvals.actions import Refusal, answers
+from approvals.editing import Field
+from approvals.inspection import previews
+from approvals.web import changes
+from approvals.web.access import caller_of, person_of, signed_in
+from approvals.web.queues import Filters
+from approvals.web.standing import Standing
+from approvals.web.views import operation as operation_page
+from approvals.web.views import requests
+from ledger.models import Operation
+from ledger.states import State
+
+ONE_PART = (
+    "You changed the {} but not the {}. Recipients get both, and most see the HTML. "
+    "Change both, or submit again to go on as it is."
+)
+
+
+@dataclass
+class Row:
+    field: Field
+    value: str
+    errors: list[str]
+    parts: list["Row"]  # the values inside an object
+
+    @property
+    def changed(self) -> bool:
+        return self.value != self.field.value
+
+    @property
+    def spare(self) -> bool:
+        return self.field.spare and not (self.changed or self.errors)
+
+    @property
+    def lines(self) -> int:
+        least = 8 if self.field.kind == "text" and not self.field.parent else 2
+        return max(least, min(24, self.value.count("\n") + len(self.value) // 100 + 2))
+
+
+@signed_in
+@require_http_methods(["GET", "HEAD", "POST"])
+def page(request: HttpRequest, id: UUID) -> HttpResponse:
+    operation = requests.visible(request, id)
+    if request.method != "POST":
+        if Standing(person_of(request), operation).can_edit and editing.fields_of(operation):
+            return _show(request, operation)
+        messages.info(request, "You cannot edit this one now.")
+        return redirect("operation", id)
+    try:
+        return _save(request, operation)
+    except intake.Invalid as error:
+        refusal = answers.invalid(error.faults)
+    except Refusal as error:
+        refusal = error
+    return _show(request, requests.visible(request, id), refusal)
+
+
+def _save(request: HttpRequest, operation: Operation) -> HttpResponse:
+    seen, approving = requests.number(request.POST, "version"), request.POST.get("action") == "approve"
+    if seen != operation.version:
+        raise answers.stale(operation, seen)
+    if approving and not request.POST.get("warned"):
+        _require_both_parts(editing.fields_of(operation), request)
+    body = {"version": seen, "decision": "approve" if approving else "edit", "comment": requests.comment(request)}
+    payload = editing.edited_payload(operation, request.POST)
+    done = actions.decide(caller_of(request), operation.id, body | {"payload": payload})
+    if approving and person_of(request).email in done.approvals:
+        return operation_page.conclude(request, done, "approve")
+    if done.state == State.REJECTED:
+        messages.error(request, f"Your edit was saved, and then rejected. {done.comment}")
+    elif done.version == seen:
+        messages.info(request, "You changed nothing, so there is no new version.")
+    elif approving:
+        messages.warning(request, "Saved, but not approved: your edit changed what it affects or who may decide it.")
+    else:
+        messages.success(request, f"Saved as version {done.version}. It is not approved yet.")
+    if not permissions.may_see(caller_of(request), done):
+        return redirect("inbox")
+    return redirect(f"{reverse('operation', args=[done.id])}{Filters.read(request.GET)}")
+
+
+def _require_both_parts(fields: list[Field], request: HttpRequest) -> None:
+    parts = [each for each in fields if each.path in (("text",), ("html",)) and each.value]
+    touched = editing.touched(parts, request.POST)
+    if len(parts) == 2 and len(touched) == 1:
+        names = ("text", "HTML") if parts[0].name in touched else ("HTML", "text")
+        raise Refusal(409, "one_part", ONE_PART.format(*names))
+
+
+def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = None) -> HttpResponse:
+    """The current version, with whatever was typed over the one that the person saw."""
+    seen = requests.version_of(operation, requests.number(request.POST, "version") or operation.version)
+    fields = editing.fields_of(operation)
+    offered = fields if seen is operation.current else editing.fields_of(operation, seen)
+    typed = editing.touched(offered, request.POST)
+    if seen is not operation.current:  # the attachment in that place may be another one now
+        typed = {f.name: typed[f.name] for f in offered if f.name in typed and (f.kind != "attachment" or f in fields)}
+    errors = editing.faults_by_field(fields, refusal.faults if refusal else ())
+    rows = {each.name: Row(each, typed.get(each.name, each.value), errors.get(each.name, []), []) for each in fields}
+    for row in rows.values():
+        if row.field.parent:
+            rows[row.field.parent].parts.append(row)
+    preview = seen is not operation.current and previews.masked(operation)
+    top = [row for row in rows.values() if not row.field.parent]
+    context = {
+        "operation": operation,
+        "standing": Standing(person_of(request), operation),
+        "rows": [row for row in top if not row.spare],
+        "spare": [row for row in top if row.spare],
+        "homeless": [(each.label, typed[each.name]) for each in offered if each.name in typed.keys() - rows.keys()],
+        "changes": preview and changes.between(operation, seen, operation.current, preview),
+        "refusal": refusal,
+        "other_faults": errors.get("", []),
+        "warned": request.POST.get("warned") or (refusal and refusal.code == "one_part"),
+        "filters": Filters.read(request.GET),
+        "typed": request.POST,
+    }
+    return render(request, "web/edit.html", context, status=refusal.status if refusal else 200)

@@ -1,0 +1,164 @@
+"""The page of one operation, and the decisions made on it."""
+
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils.html import format_html
+from django.utils.text import Truncator
+from django.views.decorators.http import require_http_methods, require_safe
+
+from adapters import intake
+from approvals import actions, evidence, permissions
+from approvals.actions import Refusal, answers
+from approvals.actions.reveal import reveal
+from approvals.web import changes, history, queues
+from approvals.web.access import caller_of, person_of, signed_in
+from approvals.web.queues import Filters, Queue
+from approvals.web.showing import Showing
+from approvals.web.standing import Standing
+from approvals.web.templatetags.pages import marked
+from approvals.web.templatetags.review import name
+from approvals.web.views import requests
+from ledger import reading
+from ledger.models import Operation
+from ledger.states import State
+
+MAX_NOTE = 10_000
+NOTE_NEEDED = "Nothing changed. Choose what happened, and say in a note what you checked."
+_DONE = {
+    "approve": "Approved",
+    "reject": "Rejected",
+    "request_changes": "Asked for changes to",
+    "revoke": "Revoked the approval of",
+    "delivered": "Marked as delivered:",
+    "not_delivered": "Marked as not delivered:",
+    "resend": "Resending",
+    "abandon": "Closed",
+    "dismiss": "Dismissed",
+}
+
+
+@signed_in
+@require_http_methods(["GET", "HEAD", "POST"])
+def page(request: HttpRequest, id: UUID) -> HttpResponse:
+    operation = requests.visible(request, id)
+    if request.method != "POST":
+        return _show(request, operation, requests.number(request.GET, "since"))
+    seen = requests.number(request.POST, "version")
+    try:
+        if mask := request.POST.get("reveal"):
+            secret = reveal(caller_of(request), id, seen, mask)
+            return _show(request, requests.visible(request, id), seen, revealed=(mask, secret))
+        return _act(request, operation, seen)
+    except Refusal as refusal:
+        return _show(request, requests.visible(request, id), seen, refusal)
+
+
+@signed_in
+@require_safe
+def skip(request: HttpRequest, id: UUID) -> HttpResponse:
+    return _onward(request, id)
+
+
+@signed_in
+@require_safe
+def pulse(request: HttpRequest, id: UUID) -> HttpResponse:
+    found = reading.operations([id])
+    if not found or not permissions.may_see(caller_of(request), found[0]):
+        raise Http404
+    return JsonResponse({"mark": _mark(found[0])})
+
+
+def _mark(operation: Operation) -> str:
+    """Changes whenever the page would offer something else."""
+    facts = (operation.state, operation.version, operation.ballot, len(operation.approvals), operation.attempts)
+    return " ".join(map(str, (*facts, operation.resend_asked, operation.trouble_since is None)))
+
+
+def _show(
+    request: HttpRequest, operation: Operation, since: int, refusal: Refusal | None = None, **more: Any
+) -> HttpResponse:
+    version = requests.version_of(operation, requests.number(request.GET, "version") or operation.version)
+    showing = Showing(caller_of(request), operation, version)
+    since = since if 0 < since < version.number else version.number - 1
+    context = {
+        "operation": operation,
+        "showing": showing,
+        "standing": Standing(person_of(request), operation),
+        "changes": since
+        and showing.preview
+        and changes.between(operation, requests.version_of(operation, since), version, showing.preview),
+        "earlier": range(max(1, version.number - 10), version.number),
+        "evidence": evidence.evidence_for(operation) if operation.state == State.UNKNOWN else None,
+        "history": history.lines(operation),
+        "filters": Filters.read(request.GET),
+        "mark": _mark(operation),
+        "refusal": refusal,
+        "typed": request.POST,
+    }
+    return render(request, "web/operation.html", context | more, status=refusal.status if refusal else 200)
+
+
+def _act(request: HttpRequest, operation: Operation, seen: int) -> HttpResponse:
+    caller, form, comment = caller_of(request), request.POST, requests.comment(request)
+    action = form.get("action", "")
+    if action == "look_up":
+        asked = actions.look_up_again(caller, [operation.id])
+        messages.info(request, "Sendoff is looking it up again." if asked else "It cannot be looked up any more.")
+        return redirect("operation", operation.id)
+    if action == "dismiss":
+        _require_unchanged(request, operation)
+        done = actions.dismiss(caller, operation.id, _note(comment))
+    elif action == "resolve":
+        if not (action := form.get("resolution", "")) or not comment.strip():
+            raise Refusal(422, "invalid", NOTE_NEEDED)
+        _require_version(operation, seen)
+        body = {"resolution": action, "note": comment, "attempts": requests.number(form, "attempts")}
+        done = actions.resolve(caller, operation.id, body)
+    else:
+        # An Approve from before the first send must not count as a vote to send it again.
+        if operation.resend_asked and requests.number(form, "ballot") != operation.ballot:
+            raise Refusal(409, "stale", "Nothing changed: it may have been sent since you opened it. Look again.")
+        done = actions.decide(caller, operation.id, {"version": seen, "decision": action, "comment": comment})
+    return conclude(request, done, action)
+
+
+def _require_version(operation: Operation, seen: int) -> None:
+    if seen != operation.version:
+        raise answers.stale(operation, seen)
+
+
+def _require_unchanged(request: HttpRequest, operation: Operation) -> None:
+    _require_version(operation, requests.number(request.POST, "version"))
+    if requests.number(request.POST, "attempts") != operation.attempts:
+        raise Refusal(409, "stale", "Nothing changed: it has been tried again since you opened it. Look again.")
+
+
+def _note(text: str) -> str:
+    if len(text) > MAX_NOTE:
+        raise Refusal(422, "invalid", f"Nothing changed. A note holds at most {MAX_NOTE:,} characters.")
+    return intake.printable(text).strip()
+
+
+def conclude(request: HttpRequest, operation: Operation, action: str) -> HttpResponse:
+    """Say what was done. After a vote the next one opens; after anything else the page stays."""
+    link, words, rest = reverse("operation", args=[operation.id]), _DONE[action], ""
+    if operation.resend_asked or (action == "approve" and operation.state == State.PENDING):
+        words, rest = "Asked to resend" if action == "resend" else words, " It still needs more approvals."
+    elif action == "reject" and operation.state == State.UNKNOWN:
+        words = "Declined to resend"
+    title = marked(Truncator(name(operation)).chars(80))
+    messages.success(request, format_html('{} <a href="{}"><bdi>{}</bdi></a>.{}', words, link, title, rest))
+    if action in ("approve", "reject", "request_changes"):
+        return _onward(request, operation.id)
+    return redirect(link if permissions.may_see(caller_of(request), operation) else "inbox")
+
+
+def _onward(request: HttpRequest, id: UUID) -> HttpResponse:
+    filters = Filters.read(request.GET)
+    following = Queue(person_of(request), "waiting", filters).after(id)
+    return redirect(f"{reverse('operation', args=[following]) if following else queues.url_of('waiting')}{filters}")
