@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 COMMANDS = {
     "demo": "Try Sendoff, with a test mailbox and sample operations",
+    "init": "Set up mail, Slack and your own account by answering questions",
     "serve": "Run the web server and the worker together",
     "web": "Run the web server alone; it never sends",
     "worker": "Run the delivery worker and the background jobs alone",

@@ -23,16 +23,21 @@ def follower(
     pause: float = 0,
     lane: Lane = Lane.QUICK,
     when: Callable[[], bool] = always,
+    history: bool = True,
 ) -> Callable[[H], H]:
     """Declare a job that gets every event of these `kinds` at least once, roughly in order, from the very first.
 
     It rests for `pause` seconds between sets, and does not run while `when()` is false.
+    Without `history`, its first run starts near the newest event, since a long trail would take it hours.
     """
 
     def declare(handler: H) -> H:
-        define(
-            Definition(name, lambda _: _advance(name, handler, kinds, pause), lane, when, False, follows_events=True)
-        )
+        def advance(key: str) -> float | None:
+            start = 0 if history else lambda: max(newest_event() - 10 * BATCH, 0)
+            cursor, _ = Cursor.objects.get_or_create(name=name, defaults={"position": start})
+            return _advance(cursor, handler, kinds, pause)
+
+        define(Definition(name, advance, lane, when, False, follows_events=True))
         return handler
 
     return declare
@@ -42,8 +47,7 @@ def newest_event() -> int:
     return rows.query("SELECT max(id) FROM ledger_event")[0][0] or 0
 
 
-def _advance(name: str, handler: EventHandler, kinds: Collection[str] | None, pause: float) -> float | None:
-    cursor, _ = Cursor.objects.get_or_create(name=name)
+def _advance(cursor: Cursor, handler: EventHandler, kinds: Collection[str] | None, pause: float) -> float | None:
     found = rows.query("SELECT id, kind FROM ledger_event WHERE id > %s ORDER BY id LIMIT %s", cursor.position, BATCH)
     ahead = len(found)
     if cursor.gaps:
@@ -57,7 +61,7 @@ def _advance(name: str, handler: EventHandler, kinds: Collection[str] | None, pa
     }
     gaps = {id: at for id, at in (cursor.gaps | skipped).items() if int(id) not in seen and now - at < GAP_PATIENCE}
     if found or gaps != cursor.gaps:
-        Cursor.objects.filter(name=name).update(position=position, gaps=gaps)
+        Cursor.objects.filter(name=cursor.name).update(position=position, gaps=gaps)
     if ahead == BATCH:
         return 0
     return pause if found and pause else max(pause, 1) if gaps else None

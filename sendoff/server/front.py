@@ -23,6 +23,7 @@ MAX_FORM_BYTES = 3 * intake.MAX_BYTES + 65536
 # Names that only a proxy or this machine would use: an address, or a name without a dot.
 _INTERNAL_HOST = re.compile(rb"(\[[0-9a-f:.]+\]|[0-9.]+|[^.:]*)(:\d+)?")
 _FORWARDED = {b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip"}
+_FROM_SLACK = ("/slack/interactions", "/slack/events")
 _OPEN_PATHS = ("/healthz", "/readyz", "/metrics")
 
 
@@ -45,7 +46,7 @@ class Front:
             return None
         if path.rstrip("/") == "/mcp":
             return await (await _mcp()).handle(scope | {"path": "/mcp"}, body, receive, send)  # type: ignore[operator]
-        pool = threads.api if for_agents else threads.pages
+        pool = threads.api if for_agents else threads.slack if path in _FROM_SLACK else threads.pages
         reply = await bridge.call(self.django, pool, scope, body, send)
         if reply and reply.hold:
             await room.wait(*reply.hold)

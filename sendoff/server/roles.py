@@ -20,6 +20,7 @@ from django_q.models import OrmQ
 
 from approvals import checkups
 from approvals.gate import gate
+from approvals.slack import serving as slack
 from ledger import processes, rows
 from ledger.delivery.worker import Worker
 from ledger.jobs import Lane, running
@@ -70,7 +71,7 @@ def _serve_web(listener: socket.socket) -> None:
         resource.setrlimit(
             resource.RLIMIT_NOFILE, (max(soft, min(MAX_SOCKETS, hard if hard > 0 else MAX_SOCKETS)), hard)
         )
-    with processes.Heartbeat(Process.Role.WEB):
+    with processes.Heartbeat(Process.Role.WEB), slack.listening():
         serve(listener)
 
 

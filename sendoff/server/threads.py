@@ -38,3 +38,4 @@ class Threads:
 # Apart, so that agents under load cannot keep people, Slack or a health check waiting.
 api = Threads("api", 16)
 pages = Threads("pages", 8)
+slack = Threads("slack", 32)  # each waits up to 1.5 s when the database is busy, and Slack allows 3 s
