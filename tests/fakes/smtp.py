@@ -112,10 +112,10 @@ class MailServer:
         listening = self._loop.create_server(
             lambda: _Session(self, loop=self._loop, **options), "127.0.0.1", port, ssl=tls, backlog=256
         )
-        self._server = self._loop.run_until_complete(listening)
-        self.port = self._server.sockets[0].getsockname()[1]
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
-        self._thread.start()
+        self._thread.start()  # first, since the caller's thread may hold Playwright's loop
+        self._server = asyncio.run_coroutine_threadsafe(listening, self._loop).result()
+        self.port = self._server.sockets[0].getsockname()[1]
 
     def script(self, step, *answers):
         self._scripts[step] = list(answers)
