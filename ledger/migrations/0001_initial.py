@@ -311,4 +311,8 @@ class Migration(migrations.Migration):
             model_name='step',
             index=models.Index(condition=models.Q(('output', ''), _negated=True), fields=['recorded_at'], name='step_unpurged'),
         ),
+        migrations.AddIndex(
+            model_name='operation',
+            index=models.Index(condition=models.Q(('resend_asked', True)), fields=['id'], name='operation_resend_asked'),
+        ),
     ]

@@ -105,6 +105,7 @@ class Operation(Record):
             models.Index(fields=["run", "id"], name="operation_by_run", condition=Q(run__isnull=False)),
             models.Index(fields=["state", "route", "due_at"], name="operation_due", condition=Q(due_at__isnull=False)),
             models.Index(fields=["route"], name="operation_slots", condition=Q(holds_slot=True)),
+            models.Index(fields=["id"], name="operation_resend_asked", condition=Q(resend_asked=True)),
             models.Index(fields=["repeat_of"], name="operation_repeats", condition=Q(repeat_of__isnull=False)),
             models.Index(fields=["trouble_since"], name="operation_trouble", condition=Q(trouble_since__isnull=False)),
             models.Index(
