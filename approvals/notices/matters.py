@@ -12,6 +12,7 @@ from uuid import UUID
 
 from django.db.models import F
 
+from adapters.fields import count
 from approvals.config import config
 from approvals.models import Person
 from approvals.policies import quorum
@@ -89,7 +90,7 @@ def _breakers(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
         name, at = upstream.name, opened.get(upstream.name)
         if upstream.open_until:
             waits = "Approved operations wait, and a" if name in config().channels else "A"
-            words = f"The breaker of {name} is open after {upstream.failures} failed calls in a row. "
+            words = f"The breaker of {name} is open after {count(upstream.failures, 'failed call')} in a row. "
             words += f"{waits} trial call that succeeds closes it."
         elif at:
             words = f"The breaker of {name} opened after repeated failures, and has closed again."

@@ -1,6 +1,7 @@
 """Fits django-allauth's password sign-in to Sendoff."""
 
 import time
+from datetime import timedelta
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
@@ -27,6 +28,11 @@ def _counters(request: HttpRequest, email: str) -> dict[str, str]:
     network = clients.network_of(request)
     shared = {"account_and_client": f"{email} {network or clients.address_of(request)}", "account": email}
     return {"client": network} | shared if network else shared
+
+
+def fix_session_end(request: HttpRequest) -> None:
+    """A moment, since a mere age would start again whenever the session is written."""
+    request.session.set_expiry(timedelta(seconds=config().signin.session))
 
 
 class AccountAdapter(DefaultAccountAdapter):
@@ -58,6 +64,10 @@ class AccountAdapter(DefaultAccountAdapter):
         # An unknown address is left out: it may be a password typed into the wrong field.
         if Person.objects.filter(email=(email := credentials["email"].lower())).exists():
             note(STRANGER, "signin.failed", person=email, address=clients.address_of(request))
+
+    def login(self, request: HttpRequest, user: Person) -> None:
+        super().login(request, user)
+        fix_session_end(request)
 
     def get_client_ip(self, request: HttpRequest) -> str:
         return clients.address_of(request)

@@ -18,6 +18,7 @@ from approvals.actions.controls import note
 from approvals.config import config
 from approvals.models import Person
 from approvals.signin import clients, invitations, links
+from approvals.signin.account import fix_session_end
 from approvals.signin.forms import AdminAndPasswordForm, AdminForm, PasswordForm
 from approvals.signin.models import Link
 
@@ -26,6 +27,11 @@ class Login(allauth_views.LoginView):
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         facts = {"signin": config().signin, "has_an_admin": links.has_an_admin()}
         return super().get_context_data(**kwargs) | facts
+
+    def form_valid(self, form: forms.Form) -> HttpResponse:
+        response = super().form_valid(form)
+        fix_session_end(self.request)  # allauth's form has just replaced it with an age
+        return response
 
 
 def reset_password(request: HttpRequest) -> HttpResponse:

@@ -11,7 +11,6 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "inbox"
-SESSION_COOKIE_AGE = int(base.SENDOFF.signin.session)
 
 MIDDLEWARE = [*base.MIDDLEWARE, "approvals.signin.second_factor.Required"]
 

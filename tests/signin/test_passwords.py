@@ -1,16 +1,19 @@
+from datetime import timedelta
 from ipaddress import ip_address
 
 import pytest
+from django.contrib.sessions.models import Session
 from django.test import Client, RequestFactory
+from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
 from adapters import intake
 from approvals.actions import people
-from approvals.signin import clients
+from approvals.signin import clients, links
 from ledger.models import Event
 from tests.helpers import PASSWORD
-from tests.signin.steps import MIRA, NEW_PASSWORD, sign_in, signed_in_as, trail
+from tests.signin.steps import MIRA, NEW_PASSWORD, PROFILE, path_of, sign_in, signed_in_as, trail
 from tests.world import SET_UP
 
 THROTTLED = "Too many failed attempts"
@@ -43,6 +46,17 @@ def test_sign_in_returns_only_to_sendoffs_own_pages(world, visitor, stranger):
     form = {"login": MIRA, "password": PASSWORD}
     assert visitor.post("/accounts/login/", form | {"next": "/accounts/profile/"}).url == "/accounts/profile/"
     assert stranger.post("/accounts/login/", form | {"next": "//elsewhere.example.test/"}).url == "/"
+
+
+@pytest.mark.parametrize("way", ["password", "link"])
+def test_using_a_session_does_not_prolong_it(world, visitor, way):
+    world.configure("[signin]\nsession = 3600")
+    sign_in(visitor) if way == "password" else visitor.post(path_of(links.signin_link(world.admin.who)))
+    end = Session.objects.get().expire_date
+
+    visitor.post(PROFILE, {"name": "Mira"})
+
+    assert Session.objects.get().expire_date == end <= timezone.now() + timedelta(hours=1)
 
 
 def test_a_deactivated_person_cannot_sign_in(world, visitor):
