@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from zlib import crc32
 
-from django.db import connection
+from django.db import connection, transaction
 
 from approvals.inspection import characters
 from ledger import rows
@@ -67,7 +67,8 @@ def store(documents: Mapping[int, Sequence[str]]) -> None:
         cursor.executemany(f"DELETE FROM web_words WHERE {key} = %s", [(id,) for id in sorted(documents)])
         cursor.executemany(f"INSERT INTO web_words ({key}, words) VALUES (%s, {value})", filled)
         if len(filled) < len(documents) and not _is_postgres():  # deleted words stay in the file until a merge
-            cursor.execute("INSERT INTO web_words (web_words, rank) VALUES ('merge', -500)")
+            with transaction.atomic():  # a savepoint makes FTS5 write the deletions out, so that the merge sees them
+                cursor.execute("INSERT INTO web_words (web_words, rank) VALUES ('merge', -500)")
 
 
 def clear() -> None:
