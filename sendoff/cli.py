@@ -16,6 +16,7 @@ COMMANDS = {
     "worker": "Run the delivery worker and the background jobs alone",
     "agent": "Add and list agents, and issue or revoke their tokens",
     "user": "Add, change and list people, and issue or revoke their tokens",
+    "webhook": "Set, test and list the URLs at which agents are told of changes",
     "pause": "Stop sending, on one channel or on all",
     "resume": "Send again after a pause",
     "doctor": "Check the configuration and connections, without sending",

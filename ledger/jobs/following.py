@@ -61,7 +61,8 @@ def _advance(cursor: Cursor, handler: EventHandler, kinds: Collection[str] | Non
     }
     gaps = {id: at for id, at in (cursor.gaps | skipped).items() if int(id) not in seen and now - at < GAP_PATIENCE}
     if found or gaps != cursor.gaps:
-        Cursor.objects.filter(name=cursor.name).update(position=position, gaps=gaps)
+        # Only from where it was read, so that neither a stalled runner nor a reset is overwritten.
+        Cursor.objects.filter(name=cursor.name, position=cursor.position).update(position=position, gaps=gaps)
     if ahead == BATCH:
         return 0
     return pause if found and pause else max(pause, 1) if gaps else None
