@@ -11,6 +11,8 @@ POSSIBLY_SENT = (
     "Possibly already sent: Sendoff was restored from a backup, and has no record of what it did after that."
 )
 
+MAX_OF_A_RUN = 50
+
 _RUN_WARNINGS = """SELECT r.agent_id, r.name, s.warning FROM ledger_run r JOIN ledger_step s ON s.run_id = r.id
     WHERE r.agent_id IN %s AND r.name IN %s AND s.warning <> '' ORDER BY s.id"""
 
@@ -22,6 +24,9 @@ def warnings_for(operations: Sequence[Operation]) -> dict[UUID, list[str]]:
         agents, names = list({op.agent_id for op in in_runs}), list({op.run for op in in_runs})
         for agent, run, warning in rows.query(_RUN_WARNINGS, agents, names):
             of_runs[agent, run].append(warning)
+    for listed in of_runs.values():
+        if len(listed) > MAX_OF_A_RUN + 1:
+            listed[MAX_OF_A_RUN:] = [f"{len(listed) - MAX_OF_A_RUN:,} more steps of this run have warnings."]
     restored = reading.control().restored_at is not None
     return {
         op.id: list(
