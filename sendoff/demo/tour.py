@@ -24,7 +24,7 @@ To propose something yourself:
 
 curl {api} -H 'Authorization: Bearer {token}' -d '{proposal}'
 
-Ctrl-C ends the demo. Nothing leaves this machine, and nothing is kept.
+Ctrl-C ends the demo. Its mail and payments stay on this machine, and nothing is kept.
 """
 
 
