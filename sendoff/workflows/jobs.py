@@ -1,0 +1,33 @@
+from ledger import jobs
+from ledger.models import Event, Operation
+from ledger.states import FINAL, State
+from sendoff.workflows import catalog, clock, drafting, runs
+from sendoff.workflows.engine import driver
+from sendoff.workflows.models import Draft, Workflow
+
+
+@jobs.job(runs.ADVANCE, lane=jobs.Lane.SLOW)
+def advance(key: str) -> float | None:
+    return driver.advance(int(key))
+
+
+@jobs.follower(
+    runs.FOLLOWER, kinds={f"operation.{state}" for state in (*FINAL, State.CHANGES_REQUESTED)}, when=runs.any_open
+)
+def follow_sends(events: list[Event]) -> None:
+    # By agent, not by result: the operation may be decided before its node has recorded it.
+    moved = Operation.objects.filter(id__in=[event.operation_id for event in events if event.operation_id])
+    for name in set(moved.filter(agent__in=Workflow.objects.values("agent")).values_list("run", flat=True)):
+        if name and (number := name.rpartition("-")[2]).isdecimal():
+            runs.wake(int(number))
+
+
+@jobs.job(catalog.CLOCK, at_start=True, when=lambda: Workflow.objects.filter(next_tick__isnull=False).exists())
+def tick(key: str) -> float | None:
+    return clock.tick()
+
+
+@jobs.job(drafting.JOB, lane=jobs.Lane.SLOW)
+def draft(key: str) -> None:
+    if unfinished := Draft.objects.filter(pk=key, finished_at=None).first():
+        drafting.write(unfinished)

@@ -1,0 +1,89 @@
+import pytest
+
+from adapters import exact
+from approvals.actions import restoring
+from ledger.models import Event, Operation
+from sendoff.workflows import catalog, runs
+from sendoff.workflows.language import parsing, validation
+from tests.fakes.models import FakeModel
+from tests.helpers import http_channel, smtp_channel
+from tests.world import SET_UP
+
+LOCAL = '[channels.reports]\nadapter = "file"\nroot = "reports"\n[channels.tools]\nadapter = "agent"\n'
+
+
+class Desk:
+    """A world with a mail server, an API, a folder and a model, and short words for running workflows in it."""
+
+    def __init__(self, world, mailbox, receiver, model):
+        self.world, self.mailbox, self.receiver, self.model = world, mailbox, receiver, model
+        self.configure()
+
+    def configure(self, *tables, crm=(), retry="{ attempts = 2, backoff = 0 }", top=""):
+        api = http_channel(self.receiver, f"retry = {retry}", *crm)
+        model = self.model.table("local", "input_price = 10", "output_price = 50")
+        self.world.configure(top, smtp_channel(self.mailbox), api, LOCAL, model, *tables)
+
+    def errors(self, document):
+        return validation.errors_in(parsing.read(document))
+
+    def save(self, document, name="weekly"):
+        return catalog.save(SET_UP, name, parsing.read(document))
+
+    def activate(self, document, name="weekly"):
+        catalog.activate(SET_UP, self.save(document, name))
+        return catalog.find(name)
+
+    def run(self, document, **given):
+        run, _ = runs.start(SET_UP, self.activate(document), given)
+        return self.advance(run)
+
+    def advance(self, run, **options):
+        self.world.run_jobs(**options)
+        run.refresh_from_db()
+        return run
+
+    def states(self, run):
+        return {str(result): result.state for result in run.results.all()}
+
+    def result(self, run, name):
+        return next(result for result in run.results.all() if str(result) == name)
+
+    def operation(self, run, name):
+        return Operation.objects.get(key=f"{run.name}/{name}")
+
+    def payload(self, run, name):
+        return exact.loads(self.operation(run, name).current.payload)
+
+    def decide(self, run, name, decision="approve", *, reaches="sent", **fields):
+        operation = self.world.decide(self.operation(run, name), decision, **fields)
+        if decision == "approve":
+            self.world.reaches(operation, reaches)
+        return self.advance(run)
+
+    def restore(self):
+        """What a restore does, and then an admin who clears its mark at once. Sendoff is still paused."""
+        restoring.distrust(SET_UP)
+        for token in restoring.suspended_tokens():
+            restoring.reconfirm(SET_UP, token)
+        restoring.clear(SET_UP)
+
+    def hand_overs(self):
+        return [event.facts for event in Event.objects.filter(kind="trouble.handed_over").order_by("seq")]
+
+
+@pytest.fixture
+def model():
+    with FakeModel() as server:
+        yield server
+
+
+@pytest.fixture
+def desk(world, mailbox, receiver, model):
+    return Desk(world, mailbox, receiver, model)
+
+
+@pytest.fixture
+def busy_desk(transactional_db, desk):
+    """For runs that make several calls at once, whose threads must see the database."""
+    return desk
