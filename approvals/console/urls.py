@@ -1,3 +1,18 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from approvals.console.views import agents, audit, channels, overview, people, policies, runs, workers
+
+app_name = "console"
+urlpatterns = [
+    path("console/", overview.overview, name="overview"),
+    path("console/channels/", channels.channels, name="channels"),
+    path("console/policies/", policies.policies, name="policies"),
+    path("console/agents/", agents.agents, name="agents"),
+    path("console/agents/<str:name>/", agents.agent, name="agent"),
+    path("console/people/", people.people, name="people"),
+    path("console/people/<int:id>/", people.person, name="person"),
+    path("console/runs/", runs.runs, name="runs"),
+    path("console/runs/<int:id>/", runs.run, name="run"),
+    path("console/workers/", workers.workers, name="workers"),
+    path("console/audit/", audit.audit, name="audit"),
+]

@@ -1,0 +1,141 @@
+"""The overview's charts, laid out in percentages so that the SVG fits any width and its text keeps its size."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from itertools import count
+
+from django.utils import timezone
+
+from approvals.console.models import Hour
+from approvals.console.rollup import WAITS
+from approvals.wording import duration
+
+TOP, FLOOR = 10.0, 87.0
+_OUTCOMES = {
+    "Sent": ("sent",),
+    "Rejected": ("rejected",),
+    "Expired or cancelled": ("expired", "cancelled"),
+    "Unknown": ("unknown",),
+    "Failed": ("failed",),
+}
+_BANDS = {"<1m": 60, "<5m": 300, "<15m": 900, "<1h": 3600, "<4h": 14400, "<1d": 86400, "longer": float("inf")}
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str
+    tick: str  # under the axis, if there is room
+    values: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    headline: str
+    caption: str
+    axis: str
+    series: Sequence[str]
+    columns: Sequence[Column]
+
+    @property
+    def legend(self) -> list[tuple[str, int]]:
+        return [(name, sum(column.values[n] for column in self.columns)) for n, name in enumerate(self.series)]
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(any(column.values) for column in self.columns)
+
+    @property
+    def ceiling(self) -> int:
+        """Round, and even, so that the middle line is a whole number too."""
+        highest = max(sum(column.values) for column in self.columns)
+        steps = (step * 10**power for power in count() for step in (2, 4, 6, 8, 10))
+        return next(step for step in steps if step >= highest)
+
+    @property
+    def lines(self) -> list[tuple[str, int]]:
+        return [(_percent(TOP), self.ceiling), (_percent((TOP + FLOOR) / 2), self.ceiling // 2), (_percent(FLOOR), 0)]
+
+    @property
+    def ticks(self) -> list[tuple[str, str]]:
+        return [(_percent(self._middle(n)), column.tick) for n, column in enumerate(self.columns) if column.tick]
+
+    @property
+    def bars(self) -> list[dict[str, str]]:
+        found, scale, width = [], (FLOOR - TOP) / self.ceiling, 72 / len(self.columns)
+        for n, column in enumerate(self.columns):
+            y = FLOOR
+            for name, value in zip(self.series, column.values, strict=True):
+                if value:
+                    y -= (height := max(value * scale, 1))  # one failure among thousands still shows
+                    place = {"x": self._middle(n) - width / 2, "y": y, "width": width, "height": height}
+                    words = {"series": name, "title": f"{column.label}: {value:,} {name.lower()}"}
+                    found.append({key: _percent(number) for key, number in place.items()} | words)
+        return found
+
+    def _middle(self, n: int) -> float:
+        return 100 * (n + 0.5) / len(self.columns)
+
+
+def _percent(number: float) -> str:
+    return f"{number:.2f}%"
+
+
+def charts(days: int, zone: tzinfo) -> list[Chart]:
+    periods = _hours(zone) if days == 1 else _days(days, zone)
+    axis, total = "Hour" if days == 1 else "Day", sum((counts for _, _, counts in periods), Counter[str]())
+
+    def over_time(series: Mapping[str, Sequence[str]]) -> tuple[str, list[str], list[Column]]:
+        every = 6 if days == 1 else 7 if days > 7 else 2
+        columns = [
+            Column(
+                label, tick if n % every == every // 2 else "", [sum(c[k] for k in keys) for keys in series.values()]
+            )
+            for n, (label, tick, c) in enumerate(periods)
+        ]
+        return axis, list(series), columns
+
+    return [
+        Chart("Volume", f"{total['submitted']:,}", "submitted", *over_time({"Submitted": ("submitted",)})),
+        _decisions({wait: total[f"wait:{wait}"] for wait in WAITS}),
+        Chart("Outcomes", f"{total['sent']:,}", "sent", *over_time(_OUTCOMES)),
+    ]
+
+
+def _hours(zone: tzinfo) -> list[tuple[str, str, Counter[str]]]:
+    now = timezone.now().replace(minute=0, second=0, microsecond=0)
+    starts = [now - timedelta(hours=ago) for ago in reversed(range(24))]
+    stored = dict(Hour.objects.filter(start__gte=starts[0]).values_list("start", "counts"))
+    return [(f"{s.astimezone(zone):%a %H:%M}", f"{s.astimezone(zone):%H:%M}", Counter(stored.get(s))) for s in starts]
+
+
+def _days(days: int, zone: tzinfo) -> list[tuple[str, str, Counter[str]]]:
+    today = timezone.now().astimezone(zone).date()
+    tallies: dict[date, Counter[str]] = {today - timedelta(days=ago): Counter() for ago in reversed(range(days))}
+    since = datetime.combine(min(tallies), time(), zone).astimezone(UTC)
+    for start, counts in Hour.objects.filter(start__gte=since).values_list("start", "counts"):
+        tallies.get(start.astimezone(zone).date(), Counter()).update(counts)
+    return [(f"{day:%a} {day.day} {day:%b}", f"{day.day} {day:%b}", counts) for day, counts in tallies.items()]
+
+
+def _decisions(waits: Mapping[int, int]) -> Chart:
+    columns, low = [], 0.0
+    for tick, high in _BANDS.items():
+        label = f"Over {duration(low)}" if tick == "longer" else f"{duration(low)} to {duration(high)}"
+        columns.append(Column(label, tick, [sum(n for wait, n in waits.items() if low <= wait < high)]))
+        low = high
+    if not any(waits.values()):
+        return Chart("Time to decision", "–", "median", "Time", ["Decisions"], columns)
+    caption = f"median, roughly; nine in ten within {duration(_quantile(waits, 0.9))}"
+    return Chart("Time to decision", duration(_quantile(waits, 0.5)), caption, "Time", ["Decisions"], columns)
+
+
+def _quantile(waits: Mapping[int, int], share: float) -> float:
+    left = share * sum(waits.values())
+    for low, high in zip(WAITS, (*WAITS[1:], WAITS[-1]), strict=True):
+        if waits[low] >= left:
+            return max(low + (high - low) * left / waits[low], 1)
+        left -= waits[low]
+    return WAITS[-1]

@@ -1,0 +1,74 @@
+"""How channels, policies and processes stand, for their own pages and for the overview."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from importlib.metadata import version
+
+from django.utils import timezone
+
+from approvals.config import config
+from approvals.models import Person
+from approvals.policies import quorum
+from approvals.policies.rules import Rule
+from approvals.policies.terms import need_of
+from ledger import processes, reading
+from ledger.models import Process, Upstream
+
+VERSION = version("sendoff")
+
+
+@dataclass(frozen=True)
+class Status:
+    tone: str
+    label: str
+    advice: str = ""
+    until: datetime | None = None
+
+
+def upstreams() -> dict[str, Upstream]:
+    """Every configured channel and model."""
+    names = [*config().channels, *(f"model:{name}" for name in config().models)]
+    stored = Upstream.objects.in_bulk(names)
+    return {name: stored.get(name) or Upstream(name=name) for name in names}
+
+
+def of_upstream(upstream: Upstream) -> list[Status]:
+    now, found = timezone.now(), []
+    if upstream.paused:
+        found.append(Status("warning", "Paused", "What is approved waits until it is resumed."))
+    if (breaker := upstream.breaker(now)) != "closed":
+        advice = f"Its last {upstream.failures} calls failed. Calls wait and spend no attempts until a trial succeeds."
+        found.append(Status("error", f"Breaker {breaker}", advice, upstream.open_until if breaker == "open" else None))
+    if upstream.on_hold(now):
+        found.append(Status("warning", "Rate-limited", "The remote has asked for a wait.", upstream.hold_until))
+    return found
+
+
+def unsatisfiable(rule: Rule, everyone: list[Person]) -> list[str]:
+    return [] if rule.deny else quorum.unsatisfiable([need_of(rule, "")], everyone)
+
+
+def of_processes() -> list[tuple[Process, list[Status]]]:
+    """The living first. A process with no status is well."""
+    living, acting = {process.pk: process for process in processes.living()}, reading.control().config_digest
+    workers = Counter(process.host for process in living.values() if process.role == Process.Role.WORKER)
+
+    def statuses(process: Process) -> list[Status]:
+        if process.pk not in living:
+            return [Status("error", "Dead", "It stopped without signing off. It is listed for a day.")]
+        found = []
+        if process.config_digest != acting:
+            found.append(Status("error", "Outdated", "It runs an older sendoff.toml, so it does nothing. Restart it."))
+        if process.version != VERSION:
+            found.append(Status("warning", "Other version", f"This server runs {VERSION}. Upgrade and restart all."))
+        if process.role == Process.Role.WORKER and workers[process.host] > 1:
+            advice = f"{workers[process.host]} workers run on this host. That is safe, but often an oversight."
+            found.append(Status("warning", "Doubled", advice))
+        return found
+
+    listed = [
+        *sorted(living.values(), key=lambda process: (process.role, process.started_at), reverse=True),
+        *Process.objects.exclude(pk__in=living).order_by("-heartbeat_at")[:20],
+    ]
+    return [(process, statuses(process)) for process in listed]

@@ -1,0 +1,89 @@
+"""What the admin pages share. A page's buttons post to the page itself, and name their action in `do`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods
+
+from approvals.actions import Refusal
+from approvals.web.access import View, admins_only, person_of
+
+SECTIONS = ("overview", "channels", "policies", "agents", "people", "runs", "workers", "audit")
+PAGE_SIZE = 50
+
+
+def admin_page(view: View) -> View:
+    """A refusal brings the admin back to the page, with the reason."""
+
+    @wraps(view)
+    def guarded(request: HttpRequest, **named: Any) -> HttpResponse:
+        if "\0" in request.path:
+            raise Http404
+        try:
+            return view(request, **named)
+        except Refusal as refusal:
+            if request.method != "POST":
+                raise
+            messages.error(request, refusal.message)
+            return back(request)
+
+    return admins_only(require_http_methods(["GET", "HEAD", "POST"])(guarded))
+
+
+def actor_of(request: HttpRequest) -> str:
+    return person_of(request).actor
+
+
+def button(request: HttpRequest) -> str:
+    return request.POST.get("do", "")
+
+
+def page(request: HttpRequest, template: str, section: str, **context: Any) -> HttpResponse:
+    tabs = [(name.capitalize(), reverse(f"console:{name}"), name == section) for name in SECTIONS]
+    return render(request, template, {"tabs": tabs, **context})
+
+
+def back(request: HttpRequest, success: str = "") -> HttpResponse:
+    if success:
+        messages.success(request, success)
+    return HttpResponseRedirect(request.get_full_path())
+
+
+def show_once(request: HttpRequest, section: str, heading: str, secret: str, advice: str, then: str) -> HttpResponse:
+    """In the answer to the post itself, so that the secret passes through no cookie or session."""
+    return page(request, "console/once.html", section, heading=heading, secret=secret, advice=advice, then=then)
+
+
+@contextmanager
+def attempt(form: forms.Form) -> Iterator[dict[str, Any] | None]:
+    """Gives the form's values if they are valid. A refusal becomes the form's error, so nothing typed is lost."""
+    try:
+        yield form.cleaned_data if form.is_valid() else None
+    except Refusal as refusal:
+        for fault in refusal.faults:
+            name = fault.path.partition("[")[0]
+            if name in form.fields:
+                form.add_error(name, f"{form[name].label}: {fault.message}.")
+            else:
+                form.add_error(None, str(fault))
+        if not refusal.faults:
+            form.add_error(None, refusal.message)
+
+
+class _Browsing(forms.Form):
+    q = forms.CharField(required=False, max_length=255)
+    before = forms.IntegerField(required=False, min_value=0, max_value=2**31 - 1)
+
+
+def browsing(request: HttpRequest) -> tuple[str, int | None]:
+    """The search words and the place in a list. What cannot be read counts as not given."""
+    form = _Browsing(request.GET)
+    form.is_valid()
+    return form.cleaned_data.get("q", ""), form.cleaned_data.get("before")

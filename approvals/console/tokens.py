@@ -1,0 +1,27 @@
+"""The table of tokens on an agent's or a person's page."""
+
+from typing import Any
+
+from django.db.models import F, QuerySet
+from django.http import HttpRequest, HttpResponse
+
+from approvals.actions import Refusal, access, restoring
+from approvals.console.pages import actor_of, back, button
+
+REVOKED_SHOWN = 5
+
+
+def listed(held: QuerySet[Any]) -> list[restoring.AnyToken]:
+    revoked = held.exclude(revoked_at=None).order_by(F("revoked_at").desc())
+    return [*held.filter(revoked_at=None).order_by("-id"), *revoked[:REVOKED_SHOWN]]
+
+
+def act(request: HttpRequest, held: QuerySet[Any]) -> HttpResponse:
+    chosen = request.POST.get("token")
+    if (token := next((t for t in held.filter(revoked_at=None) if str(t.pk) == chosen), None)) is None:
+        raise Refusal(404, "not_found", "That token has already been revoked.")
+    if button(request) == "reconfirm":
+        restoring.reconfirm(actor_of(request), token)
+        return back(request, f"The token …{token.hint} works again.")
+    access.revoke_token(actor_of(request), token)
+    return back(request, f"Revoked the token …{token.hint}.")

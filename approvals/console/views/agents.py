@@ -1,0 +1,73 @@
+from typing import Any
+
+from django import forms
+from django.core.paginator import Paginator
+from django.db.models import Prefetch
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+
+from approvals.actions import access
+from approvals.config import config
+from approvals.console import counts, tokens
+from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, browsing, button, page, show_once
+from approvals.links import absolute
+from ledger.models import Agent, AgentToken
+
+
+class TokenForm(forms.Form):
+    channels = forms.MultipleChoiceField(
+        label="Limit the token to these channels",
+        required=False,
+        choices=lambda: [(name, name) for name in config().channels],
+        widget=forms.CheckboxSelectMultiple,
+        help_text="With none ticked it may use all, including those added later.",
+    )
+
+
+class AgentForm(TokenForm):
+    name = forms.RegexField(
+        r"^\w[\w.-]*$",
+        max_length=64,
+        strip=True,
+        help_text="Reviewers see it, and policies match on it.",
+        error_messages={"invalid": "Use letters, digits, dots, dashes and underscores, with no spaces."},
+    )
+
+
+@admin_page
+def agents(request: HttpRequest) -> HttpResponse:
+    form = AgentForm(request.POST if button(request) == "add" else None)
+    with attempt(form) as fields:
+        if fields:
+            return _show(request, *access.add_agent(actor_of(request), fields["name"], fields["channels"]))
+    words, _ = browsing(request)
+    live: Any = Prefetch("tokens", AgentToken.objects.filter(revoked_at=None), "live_tokens")
+    found = Agent.objects.filter(name__icontains=words).order_by("-is_active", "name")
+    listed = Paginator(found.select_related("webhook").prefetch_related(live), PAGE_SIZE)
+    shown = listed.get_page(request.GET.get("page"))
+    rows = [(agent, counts.operations("agent_id = %s AND state = 'pending'", agent.pk)) for agent in shown]
+    return page(request, "console/agents.html", "agents", form=form, rows=rows, shown=shown, q=words)
+
+
+@admin_page
+def agent(request: HttpRequest, name: str) -> HttpResponse:
+    found, actor = get_object_or_404(Agent, name=name), actor_of(request)
+    form, held = TokenForm(), AgentToken.objects.filter(agent=found)
+    match action := button(request):
+        case "issue":
+            with attempt(form := TokenForm(request.POST)) as fields:
+                if fields:
+                    return _show(request, found, access.issue_token(actor, found, fields["channels"]))
+        case "revoke" | "reconfirm":
+            return tokens.act(request, held)
+        case "activate" | "deactivate":
+            access.set_agent_active(actor, found, action == "activate")
+            return back(request, f"{action.capitalize()}d {found}.")
+    return page(request, "console/agent.html", "agents", agent=found, form=form, tokens=tokens.listed(held))
+
+
+def _show(request: HttpRequest, agent: Agent, secret: str) -> HttpResponse:
+    advice = f"The agent sends it as a bearer token to {absolute('/api/v1')} or {absolute('/mcp')}."
+    then = reverse("console:agent", args=[agent.name])
+    return show_once(request, "agents", f"New token for {agent}", secret, advice, then)

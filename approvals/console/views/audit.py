@@ -1,0 +1,78 @@
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+from django import forms
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.utils import timezone
+
+from adapters import masking
+from approvals.actions import controls
+from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, browsing, button, page
+from ledger import reading
+from ledger.audit import export
+from ledger.audit.models import Checkpoint
+from ledger.models import Event
+
+SEARCHED = 20_000  # system events for each page of a search
+
+
+class ExportForm(forms.Form):
+    since = forms.DateField(label="From", required=False, widget=forms.DateInput({"type": "date"}))
+    until = forms.DateField(label="To", required=False, widget=forms.DateInput({"type": "date"}))
+    format = forms.ChoiceField(choices=[("jsonl", "JSONL"), ("csv", "CSV")])
+
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if since and until and until < since:
+            self.add_error("until", "This is before the first day.")
+
+
+@admin_page
+def audit(request: HttpRequest) -> Any:
+    form = ExportForm(request.POST if button(request) == "export" else None)
+    if form.is_valid():
+        return _export(request, **form.cleaned_data)
+    words, before = browsing(request)
+    top = min(before or 2**31, reading.control().seq + 1)
+    bottom = max(top - SEARCHED, 1)
+    matching = Q(kind__icontains=words) | Q(actor__icontains=words) | Q(data__icontains=words) if words else Q()
+    chain = Event.objects.filter(matching, operation=None, seq__lt=top, seq__gte=bottom).order_by("-seq")
+    events = list(chain[:PAGE_SIZE])
+    reached = events[-1].seq if len(events) == PAGE_SIZE else bottom
+    return page(
+        request,
+        "console/audit.html",
+        "audit",
+        rows=[(event, masking.mask(event.actor), _facts(event)) for event in events],
+        older=reached if reached > 1 else None,
+        before=before,
+        q=words,
+        form=form,
+        checkpoint=Checkpoint.objects.only("number", "at", "hash").order_by("number").last(),
+    )
+
+
+def _facts(event: Event) -> list[tuple[str, str]]:
+    def spelled(name: str, value: Any) -> str:
+        if name == "token" and len(str(value)) <= 4:
+            return f"…{value}"
+        if name == "digest":
+            return str(value)[:12]
+        value = masking.mask_value({name: value})[name]
+        return (", ".join(map(str, value)) or "none" if isinstance(value, list) else str(value))[:500]
+
+    return [(name.replace("_", " "), spelled(name, v)) for name, v in event.facts.items() if v not in (None, "")]
+
+
+def _export(request: HttpRequest, since: date | None, until: date | None, format: str) -> HttpResponse:
+    controls.note(actor_of(request), "audit.exported", format=format, since=since, until=until)
+    start = datetime.combine(since, time(), UTC) if since else None
+    end = datetime.combine(until, time(), UTC) + timedelta(days=1) if until and until < date.max else None
+    name = f"sendoff-audit-{timezone.now():%Y-%m-%d}.{format}"
+    response: Any = StreamingHttpResponse(
+        export.stream(format, export.select(since=start, until=end)),
+        content_type=export.MEDIA_TYPES[format],
+        headers={"Content-Disposition": f'attachment; filename="{name}"'},
+    )
+    return response

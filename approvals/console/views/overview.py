@@ -1,0 +1,96 @@
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+
+from adapters.fields import count
+from approvals.actions import Refusal, access, controls, restoring
+from approvals.config import config
+from approvals.console import charts, counts, health, rollup
+from approvals.console.health import Status
+from approvals.console.pages import actor_of, admin_page, back, button, page
+from approvals.models import Person
+from approvals.web.access import person_of
+from ledger import reading
+from ledger.models import Agent
+
+RANGES = {"1": "24 hours", "7": "7 days", "30": "30 days"}
+
+
+@admin_page
+def overview(request: HttpRequest) -> HttpResponse:
+    if button(request):
+        return back(request, _act(request))
+    days = request.GET["days"] if request.GET.get("days") in RANGES else "7"
+    control, zone = reading.control(), _zone(person_of(request))
+    suspended = restoring.suspended_tokens() if control.restored_at else []
+    return page(
+        request,
+        "console/overview.html",
+        "overview",
+        control=control,
+        suspended=[(token, restoring.holder_of(token)) for token in suspended],
+        what_came_back=restoring.WHAT_CAME_BACK,
+        now={state: counts.operations("state = %s", state) for state in ("pending", "approved", "unknown", "failed")},
+        attention=list(_attention()),
+        has_channels=bool(config().channels),
+        has_agents=Agent.objects.exists(),
+        charts=charts.charts(int(days), zone),
+        is_behind=rollup.is_behind(),
+        ranges=RANGES,
+        days=days,
+        zone=str(zone),
+    )
+
+
+def _act(request: HttpRequest) -> str:
+    actor = actor_of(request)
+    match action := button(request):
+        case "pause" | "resume":
+            controls.set_paused(actor, None, action == "pause")
+            return "" if action == "pause" else "Delivery has resumed."
+        case "recount":
+            rollup.rebuild()
+            return "The charts are being counted again from the audit trail."
+        case "clear":
+            restoring.clear(actor)
+            return "Operations are no longer marked as possibly already sent."
+        case "reconfirm" | "revoke":
+            chosen = set(request.POST.getlist("token"))
+            tokens = [token for token in restoring.suspended_tokens() if f"{token.PREFIX}{token.pk}" in chosen]
+            if not tokens:
+                raise Refusal(422, "invalid", "Tick the tokens first.")
+            for token in tokens:
+                (restoring.reconfirm if action == "reconfirm" else access.revoke_token)(actor, token)
+            return f"{'Reconfirmed' if action == 'reconfirm' else 'Revoked'} {count(len(tokens), 'token')}."
+    return ""
+
+
+def _zone(person: Person) -> tzinfo:
+    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
+        return ZoneInfo(person.time_zone)
+    return UTC
+
+
+def _attention() -> Iterator[tuple[str, str, Status]]:
+    """What the banners above every page do not already say."""
+    for name, upstream in health.upstreams().items():
+        for status in health.of_upstream(upstream):
+            if status.label != "Paused":
+                yield name, f"{reverse('console:channels')}#channel-{name}", status
+    everyone = list(Person.objects.filter(is_active=True)) if config().policies else []
+    for name, rule in config().named_rules:
+        for sentence in health.unsatisfiable(rule, everyone):
+            yield name, reverse("console:policies"), Status("error", "Cannot be met", sentence)
+    for process, statuses in health.of_processes():
+        for status in statuses:
+            if status.label != "Dead":
+                yield str(process), reverse("console:workers"), status
+    # The webhooks are a later layer's, known here only by their relation to the agent.
+    for agent in Agent.objects.filter(Q(webhook__disabled__gt="") | Q(webhook__failures__gt=2), is_active=True)[:10]:
+        status = Status("warning", "Webhook failing", "The agent is not being told of changes.")
+        yield agent.name, reverse("callbacks:webhook", args=[agent.name]), status

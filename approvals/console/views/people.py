@@ -1,0 +1,109 @@
+from typing import Any
+
+from allauth.mfa.models import Authenticator
+from django import forms
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
+
+from approvals.actions import people as accounts
+from approvals.config import config
+from approvals.console import tokens
+from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, browsing, button, page, show_once
+from approvals.models import Person, PersonalToken
+from approvals.signin import invitations, links
+from approvals.web.access import person_of
+from approvals.wording import duration
+
+
+class ProfileForm(forms.Form):
+    name = forms.CharField(required=False, max_length=150)
+    role = forms.ChoiceField(choices=Person.Role.choices, help_text="Admins also review, and settle unknown sends.")
+    groups = forms.CharField(required=False, help_text="Joined by commas.")
+    slack_id = forms.RegexField(
+        r"(?i)^[UW][A-Z0-9]{1,31}$",
+        label="Slack member ID",
+        required=False,
+        strip=True,
+        help_text="Lets them decide in Slack.",
+        error_messages={"invalid": "This looks like U012AB3CD. In Slack, open their profile and copy the member ID."},
+    )
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if named := _configured_groups():
+            self.fields["groups"].help_text = f"Joined by commas. The configuration names {', '.join(named)}."
+
+    def clean_groups(self) -> list[str]:
+        return [name for name in self.cleaned_data["groups"].split(",") if name.strip()]
+
+    def clean_slack_id(self) -> str:
+        return self.cleaned_data["slack_id"].upper()
+
+
+class InvitationForm(ProfileForm):
+    email = forms.EmailField(label="Mail address")
+
+    field_order = ["email"]
+
+
+def _configured_groups() -> list[str]:
+    named = {channel.owner for channel in config().channels.values()}
+    for rule in config().policies:
+        named |= {rule.reviewers, rule.escalate.to if rule.escalate else None}
+    return sorted(filter(None, named))
+
+
+@admin_page
+def people(request: HttpRequest) -> HttpResponse:
+    form = InvitationForm(request.POST if button(request) == "invite" else None)
+    with attempt(form) as fields:
+        if fields:
+            link = invitations.invite(actor_of(request), **fields)
+            return _show(request, fields["email"], link, mailed=bool(config().notices))
+    words, _ = browsing(request)
+    # Searched here, since databases fold the case of other scripts, and match inside JSON, each in its own way.
+    everyone = Person.objects.order_by("-is_active", "email")
+    texts = everyone.values_list("id", "email", "name", "role", "groups")
+    ids = [id for id, *said, groups in texts if words.casefold() in " ".join([*said, *groups]).casefold()]
+    shown = Paginator(ids, PAGE_SIZE).get_page(request.GET.get("page"))
+    rows = everyone.filter(id__in=shown.object_list)
+    return page(request, "console/people.html", "people", form=form, rows=rows, shown=shown, q=words)
+
+
+@admin_page
+def person(request: HttpRequest, id: int) -> HttpResponse:
+    found, actor = get_object_or_404(Person, pk=id), actor_of(request)
+    held = PersonalToken.objects.filter(person=found)
+    profile = {"name": found.name, "role": found.role, "groups": ", ".join(found.groups), "slack_id": found.slack_id}
+    form = ProfileForm(initial=profile)
+    match action := button(request):
+        case "save":
+            with attempt(form := ProfileForm(request.POST)) as fields:
+                if fields:
+                    return _after_change(request, accounts.change_person(actor, found, **fields), "Saved.")
+        case "activate" | "deactivate":
+            changed = accounts.change_person(actor, found, is_active=action == "activate")
+            return _after_change(request, changed, f"{action.capitalize()}d {found}.")
+        case "revoke" | "reconfirm":
+            return tokens.act(request, held)
+        case "invite":
+            return _show(request, found.email, invitations.invite_again(actor, found), mailed=bool(config().notices))
+        case "recover":
+            return _show(request, found.email, invitations.recover(actor, found), mailed=False)
+    second_factor = Authenticator.objects.filter(user=found).exists()
+    context = {"person": found, "form": form, "tokens": tokens.listed(held), "second_factor": second_factor}
+    return page(request, "console/person.html", "people", **context)
+
+
+def _after_change(request: HttpRequest, changed: Person, success: str) -> HttpResponse:
+    stepped_down = changed == person_of(request) and not changed.is_admin
+    return redirect("inbox") if stepped_down else back(request, success)
+
+
+def _show(request: HttpRequest, email: str, link: str, *, mailed: bool) -> HttpResponse:
+    lifetime = duration(links.LIFETIMES[links.Purpose.INVITATION].total_seconds())
+    delivery = "They are also being mailed one." if mailed else "Pass it on yourself: it is not mailed."
+    advice = f"Whoever opens it can set this account's password, once, within {lifetime}. {delivery}"
+    return show_once(request, "people", f"Link for {email}", link, advice, reverse("console:people"))

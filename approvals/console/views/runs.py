@@ -1,0 +1,81 @@
+from collections import Counter, defaultdict
+from typing import Any
+
+from django.db.models import Max, Q
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+
+from adapters import masking
+from approvals import runs as summaries
+from approvals.config import config
+from approvals.console.counts import Count
+from approvals.console.pages import admin_page, browsing, page
+from ledger import rows
+from ledger.models import Agent, Run, Step
+
+PAGE_SIZE = 25
+SEARCHED = 20_000  # the newest runs, for part of a name; a whole name is found at any age
+SAMPLED = 200  # of a run's operations, in the list
+
+_TONES = {
+    "success": ("sent", "done"),
+    "info": ("pending", "approved", "sending"),
+    "warning": ("unknown", "abandoned", "expired", "unavailable"),
+    "error": ("failed",),
+}
+_TONE_OF = defaultdict(str, {name: tone for tone, names in _TONES.items() for name in names})
+_STEP_LABELS = {"done": "Done", "empty": "Nothing found", "unavailable": "Source unavailable", "failed": "Failed"}
+
+
+@admin_page
+def runs(request: HttpRequest) -> HttpResponse:
+    words, before = browsing(request)
+    newest_first = Run.objects.filter(Q(id__lt=before) if before else Q()).order_by("-id")
+    if words:
+        agents = list(Agent.objects.values_list("id", flat=True))
+        oldest = (Run.objects.aggregate(id=Max("id"))["id"] or 0) - SEARCHED
+        recent = newest_first.filter(Q(name__icontains=words) | Q(agent__name__iexact=words), id__gt=oldest)
+        exact = Run.objects.filter(agent__in=agents, name=words).values_list("id", flat=True)
+        newest_first = newest_first.filter(id__in=[*exact, *recent.values_list("id", flat=True)[: PAGE_SIZE + 1]])
+    found = list(newest_first.select_related("agent")[: PAGE_SIZE + 1])
+    shown = found[:PAGE_SIZE]
+    troubled = Step.objects.filter(run__in=shown).exclude(outcome__in=summaries.FINISHED, warning="")
+    degraded = set(troubled.values_list("run_id", flat=True).distinct())
+    listed = [_row(run, has_troubled_step=run.pk in degraded) for run in shown]
+    older = shown[-1].pk if len(found) > PAGE_SIZE else None
+    context = {"rows": listed, "older": older, "before": before, "q": words, "caps": config().runs}
+    return page(request, "console/runs.html", "runs", **context)
+
+
+def _row(run: Run, *, has_troubled_step: bool) -> dict[str, Any]:
+    sql = f"SELECT state FROM ledger_operation WHERE run = %s AND agent_id + 0 = %s ORDER BY id DESC LIMIT {SAMPLED}"
+    states = Counter(state for (state,) in rows.query(sql, run.name, run.agent_id))
+    badges = _badges(states, at_least=states.total() == SAMPLED)
+    degraded = has_troubled_step or any(_TONE_OF[state] in ("warning", "error") for state in states)
+    name, cost = masking.mask(run.name), summaries.plain(run.cost)
+    return {"run": run, "name": name, "cost": cost, "badges": badges, "degraded": degraded}
+
+
+def _badges(states: dict[str, int], *, at_least: bool = False) -> list[tuple[str, str]]:
+    return [(_TONE_OF[s], f"{Count(n, at_least)} {s.replace('_', ' ')}") for s, n in sorted(states.items())]
+
+
+@admin_page
+def run(request: HttpRequest, id: int) -> HttpResponse:
+    summary = summaries.summary(get_object_or_404(Run.objects.select_related("agent"), pk=id))
+    steps = [
+        (masking.mask(step.name), _TONE_OF[step.outcome], _STEP_LABELS[step.outcome], masking.mask(step.warning), step)
+        for step in summary.steps
+    ]
+    return page(
+        request,
+        "console/run.html",
+        "runs",
+        summary=summary,
+        name=masking.mask(summary.run.name),
+        sentence=masking.mask(summary.sentence),
+        warnings=[masking.mask(warning) for warning in summary.warnings],
+        badges=_badges(summary.operation_counts),
+        steps=steps,
+        caps=config().runs,
+    )
