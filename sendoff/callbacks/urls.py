@@ -1,3 +1,6 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from sendoff.callbacks import views
+
+app_name = "callbacks"
+urlpatterns = [path("console/agents/<str:name>/webhook/", views.webhook, name="webhook")]

@@ -1,0 +1,42 @@
+from django.db import transaction
+from django.utils import timezone
+
+from ledger import rows
+from ledger.jobs import follower, job, schedule
+from ledger.models import Event, Operation
+from sendoff.callbacks import webhooks
+from sendoff.callbacks.models import Callback
+
+_DECIDED = ("approved", "rejected", "changes_requested", "cancelled", "expired")
+_PENDING_AGAIN = ("edited", "revised", "revoked", "reopened")
+_DELIVERED = ("sent", "failed", "unknown", "abandoned", "resent", "repeating", "troubled")
+KINDS = frozenset(f"operation.{name}" for name in (*_DECIDED, *_PENDING_AGAIN, *_DELIVERED))
+
+
+def any_webhook() -> bool:
+    return bool(rows.query("SELECT 1 FROM callbacks_webhook WHERE disabled = '' LIMIT 1"))
+
+
+@follower(webhooks.FOLLOWER, kinds=KINDS, pause=0.25, when=any_webhook)
+def gather(events: list[Event]) -> None:
+    concerned = Operation.objects.filter(id__in={event.operation_id for event in events})
+    agents, now = dict(concerned.values_list("id", "agent_id")), timezone.now()
+    if not webhooks.working().filter(pk__in=set(agents.values())).exists():
+        return
+    with transaction.atomic():
+        starts = dict(webhooks.working().select_for_update(of=["self"]).order_by("pk").values_list("pk", "after_event"))
+        callbacks = [
+            Callback(event_id=event.id, webhook_id=agent, due_at=now)
+            for event in events
+            if (agent := agents[event.operation_id]) in starts and event.id > starts[agent]
+        ]
+        Callback.objects.bulk_create(callbacks, ignore_conflicts=True)
+        schedule(webhooks.POSTING)
+
+
+# It takes one process however many receivers hang. In the slow lane it would wait behind every model call.
+@job(webhooks.POSTING, at_start=True, when=any_webhook)
+def post(key: str) -> float | None:
+    from sendoff.callbacks.posting import Shift
+
+    return Shift().work()

@@ -1,0 +1,48 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from adapters import masking
+from approvals import commands
+from approvals.commands import OPERATOR
+from ledger.models import Agent
+from sendoff.callbacks import messages, webhooks
+from sendoff.callbacks.models import Webhook
+
+SHOWN_ONCE = "Its signing secret is shown only once:"
+
+
+class Command(commands.Command):
+    help = "Have an agent told of its operations' changes, at a URL."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        for action, summary in {
+            "set": "set the URL; for a new webhook, print its signing secret",
+            "test": "post a signed test message",
+            "rotate": "print a new signing secret; the old one also signs for a day",
+            "remove": "remove the webhook and its backlog",
+        }.items():
+            actions.add_parser(action, help=summary).add_argument("agent")
+        actions.choices["set"].add_argument("url")
+        actions.add_parser("list", help="list the webhooks and how they are doing")
+
+    def handle(self, *args: Any, action: str, agent: str = "", url: str = "", **options: Any) -> str:
+        if action == "list":
+            listed = Webhook.objects.select_related("agent").order_by("agent__name")
+            lines = [f"{w.agent}\t{masking.mask(w.url)}\t{webhooks.standing(w)[1]}" for w in listed]
+            return "\n".join(lines) or "There are no webhooks."
+        if (found := Agent.objects.filter(name=agent).first()) is None:
+            raise CommandError(f"There is no agent named {agent}.")
+        if action == "set":
+            secret = webhooks.set_url(OPERATOR, found, url)
+            return f"Added the webhook. {SHOWN_ONCE}\n{secret}" if secret else "Set the URL. The secret is unchanged."
+        if action == "rotate":
+            return f"{SHOWN_ONCE}\n{webhooks.rotate(OPERATOR, found)}"
+        if action == "remove":
+            webhooks.remove(OPERATOR, found)
+            return "Removed the webhook."
+        if not (result := messages.try_out(webhooks.of(found))).accepted:
+            raise CommandError(result.detail)
+        return result.detail

@@ -1,0 +1,59 @@
+import base64
+from datetime import timedelta
+
+from django.db import models
+from django.utils import timezone
+
+from ledger.keys import keyed_hash
+from ledger.models import Agent, Event
+
+OVERLAP = timedelta(days=1)  # for so long after a rotation, the old secret signs too
+
+
+class Webhook(models.Model):
+    """Where one agent is told of changes. Its secret is derived from the secret key, and is stored nowhere."""
+
+    agent = models.OneToOneField(Agent, models.PROTECT, primary_key=True, related_name="webhook")
+    url = models.TextField()
+    salt = models.TextField()
+    old_salt = models.TextField(default="")
+    rotated_at = models.DateTimeField(null=True)
+    after_event = models.BigIntegerField()  # nothing older is ever posted
+    disabled = models.TextField(default="")  # why
+
+    delivered_at = models.DateTimeField(null=True)
+    failing_since = models.DateTimeField(null=True)
+    failures = models.IntegerField(default=0)  # in a row
+    trouble = models.TextField(default="")
+    hold_until = models.DateTimeField(default=timezone.now)
+    dropped = models.IntegerField(default=0)
+
+    agent_id: int
+    backlog: "models.Manager[Callback]"
+
+    def __str__(self) -> str:
+        return f"the webhook of {self.agent}"
+
+    @property
+    def secrets(self) -> list[str]:
+        """The current one first."""
+        overlapping = self.rotated_at and timezone.now() < self.rotated_at + OVERLAP
+        salts = [self.salt, self.old_salt] if overlapping else [self.salt]
+        return [f"whsec_{base64.b64encode(bytes.fromhex(keyed_hash('webhook', salt))).decode()}" for salt in salts]
+
+
+class Callback(models.Model):
+    """An event that a webhook has yet to accept."""
+
+    event = models.OneToOneField(Event, models.DO_NOTHING, primary_key=True, db_constraint=False, related_name="+")
+    webhook = models.ForeignKey(Webhook, models.CASCADE, db_index=False, related_name="backlog")
+    attempts = models.IntegerField(default=0)
+    due_at = models.DateTimeField()
+
+    webhook_id: int
+
+    class Meta:
+        indexes = [models.Index(fields=["webhook", "due_at", "event"], name="callback_due")]
+
+    def __str__(self) -> str:
+        return f"callback {self.pk}"

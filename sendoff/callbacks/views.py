@@ -1,0 +1,49 @@
+from django import forms
+from django.contrib import messages as flash
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
+
+from approvals.console.counts import capped
+from approvals.console.pages import actor_of, admin_page, attempt, back, button, page, show_once
+from ledger.models import Agent
+from sendoff.callbacks import messages, webhooks
+from sendoff.callbacks.models import Webhook
+
+
+class AddressForm(forms.Form):
+    url = forms.CharField(
+        label="URL",
+        widget=forms.URLInput,
+        help_text="Only changes from now on are posted. A callback names the operation and never holds its payload.",
+    )
+
+
+@admin_page
+def webhook(request: HttpRequest, name: str) -> HttpResponse:
+    agent = get_object_or_404(Agent, name=name)
+    current, actor = Webhook.objects.filter(agent=agent).first(), actor_of(request)
+    form = AddressForm(initial={"url": current and current.url})
+    match button(request):
+        case "set":
+            form = AddressForm(request.POST)
+            with attempt(form) as fields:
+                if fields:
+                    if secret := webhooks.set_url(actor, agent, fields["url"]):
+                        return _show(request, agent, secret)
+                    return back(request, "Saved. The signing secret is unchanged.")
+        case "rotate":
+            return _show(request, agent, webhooks.rotate(actor, agent))
+        case "remove":
+            webhooks.remove(actor, agent)
+            return back(request, "Removed the webhook.")
+        case "test":
+            result = messages.try_out(webhooks.of(agent))
+            (flash.success if result.accepted else flash.error)(request, result.detail)
+            return back(request)
+    facts = {"standing": webhooks.standing(current), "waiting": capped(current.backlog.all())} if current else {}
+    return page(request, "callbacks/webhook.html", "agents", agent=agent, webhook=current, form=form, **facts)
+
+
+def _show(request: HttpRequest, agent: Agent, secret: str) -> HttpResponse:
+    advice = "Give it to the receiver, which checks each callback with any Standard Webhooks library."
+    return show_once(request, "agents", f"Signing secret for {agent}", secret, advice, request.path)
