@@ -19,6 +19,8 @@ from sendoff.config import config
 logger = logging.getLogger("sendoff.events")
 
 PURGE_EVERY = 600
+SCRUB_EVERY = 3600
+FOLLOWER_PATIENCE = timedelta(minutes=5)
 PURGE_AT_A_STRETCH = 2.0  # seconds; then other jobs get their turn
 
 # What may bring new content to an operation that is already final.
@@ -47,7 +49,7 @@ def purge(key: str) -> float | None:
         return None
     before, end = timezone.now() - timedelta(seconds=age), time.monotonic() + PURGE_AT_A_STRETCH
     while retention.purge_some_operations(before, SYSTEM) or retention.purge_some_steps(before):
-        jobs.schedule("retention.scrub", delay=min(age, 60))
+        jobs.schedule("retention.scrub", delay=min(age, SCRUB_EVERY))
         if time.monotonic() > end:
             return PURGE_AT_A_STRETCH
     return min(max(age / 2, 1), PURGE_EVERY)
@@ -72,8 +74,15 @@ def scrub(key: str) -> float | None:
     """Other features remove their copies when they reach the purge's events, so it waits for them."""
     following = [job.name for job in definitions().values() if job.follows_events and job.when()]
     positions = dict(Cursor.objects.filter(name__in=following).values_list("name", "position"))
-    unread = Event.objects.filter(id__gt=min(positions.get(name, 0) for name in following), kind=PURGED).exists()
-    return None if scrubbing.scrub(patience=0.25) and not unread else 5
+    read = min(positions.get(name, 0) for name in following)
+    unread = Event.objects.filter(id__gt=read, kind=PURGED).order_by("id").first()
+    if unread and unread.at > timezone.now() - FOLLOWER_PATIENCE:
+        return 1
+    if not scrubbing.scrub(rewrite=not (large := scrubbing.is_large()), patience=0.5):
+        return 5
+    if large:
+        logger.warning(scrubbing.FRAGMENTS_REMAIN)
+    return None
 
 
 @jobs.follower("logs.events", kinds=(*_TROUBLE, *_NEWS), pause=2)

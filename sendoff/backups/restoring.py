@@ -15,6 +15,7 @@ from django.utils import timezone
 
 from approvals.actions import controls, restoring
 from approvals.commands import OPERATOR
+from approvals.web import index
 from ledger import processes, rows
 from ledger.keys import keyed_hash
 from ledger.models import Control, Cursor
@@ -24,7 +25,7 @@ from sendoff.backups.archive import Backup, BackupError, Manifest, Progress
 from sendoff.config import config
 
 # Their tables exist in one database only and have no model. Without its cursor, a follower fills them anew.
-REBUILT_BY = ("web.index",)
+REBUILT_BY = (index.FOLLOWER,)
 
 
 @dataclass

@@ -6,6 +6,7 @@ from django.core.management.base import CommandError
 from django.utils import timezone
 
 from approvals import commands, retention
+from ledger import jobs, processes
 from sendoff import scrubbing
 from sendoff.config import config
 from sendoff.management.commands._progress import Progress, counted
@@ -33,6 +34,10 @@ class Command(commands.Command):
             while count := retention.purge_some_steps(before):
                 progress("steps", steps := steps + count)
         self.stdout.write(f"Purged {counted(operations, 'operation')} and {counted(steps, 'run step')}.")
-        if not scrubbing.scrub(patience=10):
+        rewrite = not scrubbing.is_large() or not processes.living().exists()
+        if not scrubbing.scrub(rewrite=rewrite, patience=10):
             raise CommandError("A long read kept SQLite's journal, which still holds the content. Run this again.")
-        return "The worker removes the copies that other features hold, such as search." if operations else ""
+        if operations:
+            jobs.schedule("retention.scrub")
+            self.stdout.write("The worker removes the copies that other features hold, such as search.")
+        return "" if rewrite else scrubbing.FRAGMENTS_REMAIN
