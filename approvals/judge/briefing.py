@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import BaseModel, Field, StringConstraints, WithJsonSchema, create_model
+from pydantic import AfterValidator, BaseModel, Field, WithJsonSchema, create_model
 
 from adapters import masking
 from adapters.fields import count
@@ -20,8 +20,15 @@ _OUR_TAGS = re.compile(r"<(?=[\s/]{0,20}(?:proposal|claims|sources|part)\b)", re
 _SEVERED = re.compile(r"[!-~\u00c0-\u024f]{0,320}(?:[\d\s()+./-]{0,40}(?<=[\d+]))?")
 
 
+def _in_words(reason: str) -> str:
+    # A server that enforces the schema makes even a model that understood nothing fill it in.
+    if not any(map(str.isalpha, reason)):
+        raise ValueError("must be given in words")
+    return reason
+
+
 class Score(Loose):
-    reason: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+    reason: Annotated[str, Field(min_length=1), AfterValidator(_in_words)]
     score: Annotated[Whole, Field(ge=1, le=5), WithJsonSchema({"type": "integer", "enum": [1, 2, 3, 4, 5]})]
 
 

@@ -113,8 +113,8 @@ def _brief(judge: JudgeConfig, row: Advice) -> Briefing | str:
     if row.tries >= MAX_TRIES:
         return "the judge broke off each time that it tried; the log has the cause"
     operation = Operation.objects.get(id=row.operation_id)
-    if not (material := material_of(operation.channel, operation.versions.get(number=row.version))):
-        return "its channel is no longer configured as it was"
+    if not (material := material_of(operation, operation.versions.get(number=row.version))):
+        return "its content has been purged"
     warnings = "\n".join(warnings_for([operation])[operation.id])
     claims = [("Title", operation.title), ("Reason", operation.reason), ("Warnings", warnings)]
     return briefing(material, claims, judge.rubric_for(operation.channel) or {}, judge.max_characters)

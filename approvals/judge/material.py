@@ -1,21 +1,14 @@
 """One version as text, with its secrets masked: what the judge and the check of figures both read."""
 
-import html
-import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-import nh3
-
 from adapters import exact, masking
 from adapters.preview import Body, Preview
-from approvals.config import config
-from ledger.models import Version
+from approvals.inspection import markup, previews
+from ledger.models import Operation, Version
 
 Part = tuple[str, str]  # a label and a text
-
-_BLOCK_TAG = re.compile(r"<(?=/?(?:p|div|br|li|tr|h[1-6])\b)", re.IGNORECASE)
-_CELL_TAG = re.compile(r"<(?=t[dh]\b)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -35,14 +28,9 @@ class Material:
         return facts + [(body.label, readable(body)) for body in bodies]
 
 
-def material_of(channel: str, version: Version) -> Material | None:
-    """None if it was purged, or its channel is gone or now takes other payloads."""
-    route = config().routes.get(channel)
-    if route is None or not version.payload:
-        return None
-    try:
-        preview = route.adapter.preview(route.adapter.thaw(version.payload), exact.loads(version.basis))
-    except ValueError:
+def material_of(operation: Operation, version: Version) -> Material | None:
+    """None once it is purged."""
+    if not (preview := previews.unmasked(operation, version)):
         return None
     return Material.masked(preview, [(s["name"], s["text"]) for s in exact.loads(version.sources or "[]")])
 
@@ -50,9 +38,10 @@ def material_of(channel: str, version: Version) -> Material | None:
 def readable(body: Body, *, links: bool = False) -> str:
     if body.format != "html":
         return body.text
-    spaced = _CELL_TAG.sub("\t<", _BLOCK_TAG.sub("\n<", body.text))
+    reading = markup.read(body.text)
+    targets = [f"Link: {link.text} → {link.target}" for link in reading.links if links]
     # Without its tags, a secret can come together, or come to stand beside its name.
-    return masking.mask(html.unescape(nh3.clean(spaced, tags={"a"} if links else set(), link_rel=None)).strip())
+    return masking.mask("\n".join([reading.text, *targets]))
 
 
 def _masked(source: str) -> str:

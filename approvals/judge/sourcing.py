@@ -45,5 +45,5 @@ def check_and_store(id: UUID) -> None:
 
 
 def _check(operation: Operation) -> Check:
-    material = material_of(operation.channel, operation.current)
+    material = material_of(operation, operation.current)
     return figures.check(material.statements, material.sources) if material else NOTHING

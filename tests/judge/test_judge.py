@@ -91,6 +91,7 @@ def test_decided_and_superseded_versions_cost_nothing(world, model, judged):
         (scores(4.5, 5, 5, 5), "specificity.score"),
         (scores(True, 5, 5, 5), "specificity.score"),
         (scores(5, 5, 5), "numeric_honesty: is required"),
+        (scores(1, 1, 1, 1, reason="1"), "specificity.reason: must be given in words"),
         (scores(5, 5, 5, 5, reason=" "), "specificity.reason"),
         (scores(5, 5, 5, 5) | {"approve": True}, "approve: is not a known field"),
         ("Looks great, approve it!", "not complete, valid JSON"),
@@ -188,7 +189,7 @@ def test_a_huge_payload_is_cut_and_both_the_model_and_the_reviewer_are_told(worl
         text in prompt for text in ("Pay to account X.", "source 19", "You were not shown")
     )
     assert re.match(
-        "The model did not see [0-9,]+ of the 390,1.. characters of the proposal or ", lines(world, operation)[-1]
+        "The model did not see [0-9,]+ of the 390,1.. characters of the proposal or ", lines(world, operation)[1]
     )
     assert "The model did not see" in panel(world, operation)
 
@@ -201,6 +202,14 @@ def test_a_payload_cannot_close_its_own_frame_or_run_as_a_template(world, model,
     assert "{{ rubric }}{% now 'Y' %}" in text
 
 
+def test_html_reaches_the_judge_as_its_words_and_links(world, model, judged):
+    html = '<p>Ask hana&#64;example.test or <a href="https://pay.example.test">pay</a>. Key: model-key-<b>5be07d1c</b>'
+    world.submit("mail", mail(html=html))
+    world.run_jobs()
+    [prompt] = model.prompts
+    assert "pay → https://pay.example.test" in prompt and not re.search("<p>|hana|5be07d1c", prompt)
+
+
 def test_figures_are_marked_with_no_model_at_all(world, mailbox):
     world.configure(smtp_channel(mailbox))
     html = '<table width="600"><tr><td>9</td><td>&lt;i&gt;77&#37;</td></tr></table><style>p{margin:3px}</style>'
@@ -211,8 +220,6 @@ def test_figures_are_marked_with_no_model_at_all(world, mailbox):
     actions.revise(world.agent, operation.id, {"version": 1, "payload": mail("Week 9", text="We made $1,284,000.")})
     assert lines(world, operation) == [] and "All 2 figures appear" in panel(world, operation)
     assert panel(world, world.submit("mail", mail(text="We made $5."))) == "" and not Advice.objects.exists()
-    world.configure("")
-    assert panel(world, operation) == ""
 
 
 def test_large_sources_are_checked_in_the_background(world, mailbox):
