@@ -17,6 +17,7 @@ COMMANDS = {
     "agent": "Add and list agents, and issue or revoke their tokens",
     "user": "Add, change and list people, and issue or revoke their tokens",
     "webhook": "Set, test and list the URLs at which agents are told of changes",
+    "workflow": "Validate, add, draft, activate and start workflows",
     "pause": "Stop sending, on one channel or on all",
     "resume": "Send again after a pause",
     "doctor": "Check the configuration and connections, without sending",

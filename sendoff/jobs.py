@@ -3,6 +3,7 @@
 import logging
 import time
 from datetime import timedelta
+from functools import partial
 from uuid import UUID
 
 from django.utils import timezone
@@ -15,6 +16,7 @@ from ledger.transitions.change import SYSTEM
 from ledger.transitions.purging import PURGED
 from sendoff import scrubbing
 from sendoff.config import config
+from sendoff.workflows.retention import purge_some_runs
 
 logger = logging.getLogger("sendoff.events")
 
@@ -48,7 +50,8 @@ def purge(key: str) -> float | None:
     if (age := config().purge_after) is None:
         return None
     before, end = timezone.now() - timedelta(seconds=age), time.monotonic() + PURGE_AT_A_STRETCH
-    while retention.purge_some_operations(before, SYSTEM) or retention.purge_some_steps(before):
+    kinds = (partial(retention.purge_some_operations, actor=SYSTEM), retention.purge_some_steps, purge_some_runs)
+    while any(purge_some(before) for purge_some in kinds):
         jobs.schedule("retention.scrub", delay=min(age, SCRUB_EVERY))
         if time.monotonic() > end:
             return PURGE_AT_A_STRETCH

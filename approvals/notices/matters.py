@@ -13,6 +13,7 @@ from uuid import UUID
 from django.db.models import F
 
 from adapters.fields import count
+from approvals import links
 from approvals.config import config
 from approvals.models import Person
 from approvals.policies import quorum
@@ -29,6 +30,7 @@ _RECENT_EVENTS, _RECENT = 5000, timedelta(days=3)
 class Topic(StrEnum):
     HANDOVER = "handover"
     BREAKER = "breaker"
+    STALLED = "stalled"  # a hand-over with no operation, such as a workflow's failed read
     POLICY = "policy"
     ESCALATED = "escalated"
     REVIEW = "review"
@@ -66,7 +68,7 @@ def _owners(upstream: str, everyone: Sequence[Person]) -> list[Person]:
 
 
 def trouble(everyone: Sequence[Person], now: datetime) -> list[Lot]:
-    return [*_handovers(everyone), *_breakers(everyone, now)]
+    return [*_handovers(everyone), *_breakers(everyone, now), *_stalled(everyone, now)]
 
 
 def everything(everyone: Sequence[Person], now: datetime) -> list[Lot]:
@@ -82,9 +84,21 @@ def _handovers(everyone: Sequence[Person]) -> Iterator[Lot]:
         yield Lot(Topic.HANDOVER, _owners(channel, everyone), found, channel)
 
 
-def _breakers(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
+def _recent(kind: str, now: datetime) -> list[Event]:
     recent = Event.objects.filter(operation=None, seq__gt=reading.control().seq - _RECENT_EVENTS, at__gt=now - _RECENT)
-    opened = {event.facts["upstream"]: event.at for event in recent.filter(kind="breaker.opened").order_by("seq")}
+    return list(recent.filter(kind=kind).order_by("seq"))
+
+
+def _stalled(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
+    """The same trouble again is one sentence, which links to its latest case."""
+    for event in {event.facts["subject"]: event for event in _recent("trouble.handed_over", now)}.values():
+        words = f"{event.facts['subject'].replace('://', '[://]')} {links.absolute(event.facts['path'])}"
+        matter = {_mark(Topic.STALLED, event.seq): Matter(event.at)}
+        yield Lot(Topic.STALLED, _owners(event.facts["channel"] or "", everyone), matter, words, reminds=False)
+
+
+def _breakers(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
+    opened = {event.facts["upstream"]: event.at for event in _recent("breaker.opened", now)}
     in_use = {*config().channels, *(f"model:{name}" for name in config().models)}
     for upstream in Upstream.objects.filter(name__in=in_use).order_by("name"):
         name, at = upstream.name, opened.get(upstream.name)

@@ -27,6 +27,7 @@ def for_mail(digest: Digest) -> dict[str, Any]:
     headlines = [
         to_settle and f"{count(to_settle, 'operation')} to settle",
         lots[Topic.BREAKER] and f"{count(len(lots[Topic.BREAKER]), 'breaker')} opened",
+        lots[Topic.STALLED] and "a workflow needs you",
         lots[Topic.POLICY] and "a policy cannot be met",
         to_review and f"{count(to_review, 'operation')} to review",
     ]
@@ -82,7 +83,7 @@ def _tally(lot: Lot) -> str:
 
 def for_log(digest: Digest) -> Iterator[str]:
     for lot in digest.worth_telling:
-        if lot.topic == Topic.BREAKER:
+        if lot.topic in (Topic.BREAKER, Topic.STALLED):
             yield lot.words
             continue
         latest = Operation.objects.get(id=max(lot.matters.values()).operation)

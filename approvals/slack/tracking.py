@@ -8,6 +8,8 @@ from uuid import UUID
 from django.db import transaction
 from django.utils import timezone
 
+from adapters.slack.api import escape
+from approvals import links
 from approvals.slack import matters, workspace
 from approvals.slack.models import Card, Topic
 from ledger import jobs, reading
@@ -26,6 +28,9 @@ def follow(events: list[Event]) -> None:
     track({event.operation_id for event in events if event.operation_id})
     for name in {event.facts["upstream"] for event in events if event.kind in ("breaker.opened", "breaker.closed")}:
         _track_breaker(name)
+    for event in events:
+        if event.kind == "trouble.handed_over" and event.at > timezone.now() - timedelta(days=3):
+            _tell_of(event)
     if any(event.kind != "slack.refused" for event in events):
         Card.objects.filter(topic=Topic.HOME, created_at__gt=timezone.now() - HOME_STAYS_LIVE).touch(GATHER_FOR)
     wake()
@@ -95,6 +100,14 @@ def _new_card(topic: str, key: str, operation: Operation) -> Card:
         channel=matters.channel_for(topic, operation),
         remind_at=matters.next_reminder(version, version.created_at) if operation.state == State.PENDING else None,
     )
+
+
+def _tell_of(event: Event) -> None:
+    """A hand-over with no operation, such as a workflow's failed read. The same one is posted at most every 15 min."""
+    slack, subject = workspace.settings(), event.facts["subject"]
+    text = f"⚠️ {escape(subject)} <{links.absolute(event.facts['path'])}|Open it>"
+    key, channel = f"{subject} {event.at.timestamp() // 900}", slack.trouble_channel or slack.channel
+    Card.objects.get_or_create(topic=Topic.NOTICE, key=key, defaults={"text": text, "channel": channel})
 
 
 def _track_breaker(name: str) -> None:

@@ -44,6 +44,7 @@ api.add_router("", operations.router)
 api.add_router("", batches.router)
 api.add_router("", runs.router)
 api.add_router("", channels.router)
+api.add_router("", "sendoff.workflows.api.router")
 
 
 def refusal_for(error: Exception) -> Refusal:

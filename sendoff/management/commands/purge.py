@@ -10,6 +10,7 @@ from ledger import jobs, processes
 from sendoff import scrubbing
 from sendoff.config import config
 from sendoff.management.commands._progress import Progress, counted
+from sendoff.workflows.retention import purge_some_runs
 
 
 def seconds(text: str) -> float:
@@ -34,6 +35,8 @@ class Command(commands.Command):
             while count := retention.purge_some_steps(before):
                 progress("steps", steps := steps + count)
         self.stdout.write(f"Purged {counted(operations, 'operation')} and {counted(steps, 'run step')}.")
+        if runs := sum(iter(lambda: purge_some_runs(before), 0)):
+            self.stdout.write(f"Purged the data of {counted(runs, 'workflow run')}.")
         rewrite = not scrubbing.is_large() or not processes.living().exists()
         if not scrubbing.scrub(rewrite=rewrite, patience=10):
             raise CommandError("A long read kept SQLite's journal, which still holds the content. Run this again.")
