@@ -115,6 +115,13 @@ def test_a_null_origin_is_refused_with_its_likely_cause(gate):
 
 
 @only_tls
+def test_a_proxys_no_referrer_policy_does_not_break_forms(gate, page, monkeypatch):
+    monkeypatch.setattr(gate.proxy, "reply_headers", {"Referrer-Policy": "no-referrer"})
+    sign_in_at(page, f"{gate.url}/accounts/profile/")
+    assert MIRA in page.get_by_role("main").inner_text()
+
+
+@only_tls
 def test_a_mail_scanner_decides_nothing_and_uses_up_no_link(gate, page):
     operation, notice = notice_of(gate, "Scanned")
     gate.sendoff.cli("user", "add", "joon@example.test")
