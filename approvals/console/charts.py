@@ -55,8 +55,8 @@ class Chart:
         return next(step for step in steps if step >= highest)
 
     @property
-    def lines(self) -> list[tuple[str, int]]:
-        return [(_percent(TOP), self.ceiling), (_percent((TOP + FLOOR) / 2), self.ceiling // 2), (_percent(FLOOR), 0)]
+    def lines(self) -> list[tuple[str, str]]:
+        return [(_percent(FLOOR - (FLOOR - TOP) * part), _short(self.ceiling * part)) for part in (1, 0.5, 0)]
 
     @property
     def ticks(self) -> list[tuple[str, str]]:
@@ -81,6 +81,10 @@ class Chart:
 
 def _percent(number: float) -> str:
     return f"{number:.2f}%"
+
+
+def _short(number: float) -> str:
+    return f"{number / 1e6:g}M" if number >= 1e6 else f"{number / 1e3:g}k" if number >= 1e3 else f"{number:g}"
 
 
 def charts(days: int, zone: tzinfo) -> list[Chart]:

@@ -9,7 +9,7 @@ from django.db import transaction
 
 from approvals.console.models import Counted, Hour
 from ledger.jobs.following import BATCH, newest_event
-from ledger.models import Cursor, Event, Version
+from ledger.models import Cursor, Event, Operation, Version
 
 FOLLOWER = "console.rollup"
 OUTCOMES = ("sent", "rejected", "failed", "unknown", "expired", "cancelled")
@@ -79,5 +79,4 @@ def rebuild() -> None:
 
 def is_behind() -> bool:
     position = Cursor.objects.filter(name=FOLLOWER).values_list("position", flat=True).first() or 0
-    newest = newest_event()
-    return newest - position > 10 * BATCH or position == 0 < newest
+    return newest_event() - position > 10 * BATCH or (position == 0 and Operation.objects.exists())

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from approvals.actions import Refusal, access, restoring
@@ -11,9 +11,11 @@ from approvals.console.pages import actor_of, back, button
 REVOKED_SHOWN = 5
 
 
-def listed(held: QuerySet[Any]) -> list[restoring.AnyToken]:
-    revoked = held.exclude(revoked_at=None).order_by(F("revoked_at").desc())
-    return [*held.filter(revoked_at=None).order_by("-id"), *revoked[:REVOKED_SHOWN]]
+def listed(held: QuerySet[Any]) -> list[tuple[restoring.AnyToken, list[str]]]:
+    """Each token with the channels that it is limited to."""
+    revoked = held.exclude(revoked_at=None).order_by("-revoked_at")
+    shown = [*held.filter(revoked_at=None).order_by("-id"), *revoked[:REVOKED_SHOWN]]
+    return [(token, token.channels.split(",")) for token in shown]
 
 
 def act(request: HttpRequest, held: QuerySet[Any]) -> HttpResponse:

@@ -57,6 +57,8 @@ def _facts(event: Event) -> list[tuple[str, str]]:
     def spelled(name: str, value: Any) -> str:
         if name == "token" and len(str(value)) <= 4:
             return f"…{value}"
+        if name == "channels" and not value:
+            return "all"
         if name == "digest":
             return str(value)[:12]
         value = masking.mask_value({name: value})[name]

@@ -77,18 +77,16 @@ def _zone(person: Person) -> tzinfo:
 
 
 def _attention() -> Iterator[tuple[str, str, Status]]:
-    """What the banners above every page do not already say."""
     for name, upstream in health.upstreams().items():
         for status in health.of_upstream(upstream):
-            if status.label != "Paused":
-                yield name, f"{reverse('console:channels')}#channel-{name}", status
+            yield name, f"{reverse('console:channels')}#channel-{name}", status
     everyone = list(Person.objects.filter(is_active=True)) if config().policies else []
     for name, rule in config().named_rules:
         for sentence in health.unsatisfiable(rule, everyone):
             yield name, reverse("console:policies"), Status("error", "Cannot be met", sentence)
     for process, statuses in health.of_processes():
         for status in statuses:
-            if status.label != "Dead":
+            if status.label not in ("Dead", "Doubled"):  # a restart leaves the one, and the other may be meant
                 yield str(process), reverse("console:workers"), status
     # The webhooks are a later layer's, known here only by their relation to the agent.
     for agent in Agent.objects.filter(Q(webhook__disabled__gt="") | Q(webhook__failures__gt=2), is_active=True)[:10]:

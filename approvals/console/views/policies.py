@@ -12,7 +12,7 @@ from approvals.policies.terms import DEFAULT_LIFETIME, need_of
 from approvals.wording import duration
 from ledger.models import Agent
 
-NAMED = 12
+NAMED = 6
 
 _MATCHES = {
     "channel": "the channel is",

@@ -18,8 +18,8 @@ SEARCHED = 20_000  # the newest runs, for part of a name; a whole name is found 
 SAMPLED = 200  # of a run's operations, in the list
 
 _TONES = {
-    "success": ("sent", "done"),
-    "info": ("pending", "approved", "sending"),
+    "success": ("approved", "sending", "sent", "done"),
+    "info": ("pending",),
     "warning": ("unknown", "abandoned", "expired", "unavailable"),
     "error": ("failed",),
 }
