@@ -5,6 +5,8 @@ from datetime import datetime
 from functools import partial
 from uuid import UUID
 
+from django.db import connection
+
 from approvals import audit
 from approvals.models import Decision
 from ledger import rows
@@ -17,28 +19,32 @@ from ledger.transitions import Change, purging, transact
 AT_ONCE = 100
 
 # The states are spelt out as in the index `operation_unpurged`, or SQLite would not use it.
-_DUE = f"""SELECT id FROM ledger_operation WHERE purged_at IS NULL AND state IN {tuple(sorted(map(str, FINAL)))}
+_DUE = f"""SELECT id FROM ledger_operation {{}}
+    WHERE purged_at IS NULL AND state IN {tuple(sorted(map(str, FINAL)))}
     AND updated_at <= %s ORDER BY updated_at LIMIT {AT_ONCE}"""
 # A run that is still going on may replay its steps, and its reviewers need their warnings.
-_DUE_STEPS = f"""SELECT s.id FROM ledger_step s JOIN ledger_run r ON r.id = s.run_id
+# Adding 0 keeps the planner on the index of runs, not that of agents.
+_DUE_RUNS = f"""SELECT r.id FROM ledger_step s JOIN ledger_run r ON r.id = s.run_id
     WHERE NOT (s.output = '') AND s.recorded_at <= %s
     AND NOT EXISTS (SELECT 1 FROM ledger_step n WHERE n.run_id = r.id AND n.recorded_at > %s)
     AND NOT EXISTS (SELECT 1 FROM ledger_operation o WHERE o.run = r.name AND o.agent_id + 0 = r.agent_id
         AND (o.state IN {tuple(sorted(map(str, OPEN)))} OR o.updated_at > %s))
-    LIMIT {10 * AT_ONCE}"""
+    LIMIT {AT_ONCE}"""
 
 
 def purge_some_operations(before: datetime, actor: str) -> int:
     """Purge a few of those that became final before that time. Returns how many; 0 once none is left."""
-    ids = [UUID(str(id)) for (id,) in rows.query(_DUE, before)]
+    # Left to itself, SQLite reads every final operation through the index of states.
+    sql = _DUE.format("INDEXED BY operation_unpurged" if connection.vendor == "sqlite" else "")
+    ids = [UUID(str(id)) for (id,) in rows.query(sql, before)]
     if ids:
         purge(ids, actor)
     return len(ids)
 
 
 def purge_some_steps(before: datetime) -> int:
-    ids = [id for (id,) in rows.query(_DUE_STEPS, before, before, before)]
-    return Step.objects.filter(id__in=ids).update(output="", warning="")
+    runs = {id for (id,) in rows.query(_DUE_RUNS, before, before, before)}
+    return Step.objects.filter(run__in=runs, recorded_at__lte=before).exclude(output="").update(output="", warning="")
 
 
 def purge(ids: Sequence[UUID], actor: str) -> None:

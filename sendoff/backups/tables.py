@@ -83,7 +83,9 @@ def load(table: Table, names: Sequence[str], lines: Iterable[bytes]) -> None:
                 for line in lines:
                     copy.write_row(read(line))
         else:
-            cursor.executemany(f"INSERT INTO {target} VALUES ({', '.join(['%s'] * len(names))})", map(read, lines))  # type: ignore[arg-type]
+            # Django's cursor would keep every row in memory until the last is in.
+            insert = f"INSERT INTO {target} VALUES ({', '.join('?' * len(names))})"
+            connection.connection.executemany(insert, map(read, lines))
 
 
 def empty(table: Table) -> None:
