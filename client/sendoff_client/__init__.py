@@ -1,0 +1,50 @@
+"""Propose actions to Sendoff, and put a person's approval in front of any function."""
+
+from sendoff_client.clients import AsyncRun, AsyncSendoff, Run, Sendoff
+from sendoff_client.errors import (
+    CapReached,
+    ChangesRequested,
+    Conflict,
+    Failed,
+    Invalid,
+    NoEffect,
+    NotDone,
+    Pending,
+    Refused,
+    Rejected,
+    SendoffError,
+    Unavailable,
+    Unknown,
+    Unreachable,
+)
+from sendoff_client.models import Confirmation, Operation, Receipt, RunSummary
+from sendoff_client.performing import Claim, current_claim
+from sendoff_client.steps import note_step
+
+__all__ = [
+    "AsyncRun",
+    "AsyncSendoff",
+    "CapReached",
+    "ChangesRequested",
+    "Claim",
+    "Confirmation",
+    "Conflict",
+    "Failed",
+    "Invalid",
+    "NoEffect",
+    "NotDone",
+    "Operation",
+    "Pending",
+    "Receipt",
+    "Refused",
+    "Rejected",
+    "Run",
+    "RunSummary",
+    "Sendoff",
+    "SendoffError",
+    "Unavailable",
+    "Unknown",
+    "Unreachable",
+    "current_claim",
+    "note_step",
+]

@@ -1,0 +1,3 @@
+from sendoff_client.cli import main
+
+raise SystemExit(main())

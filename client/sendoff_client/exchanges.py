@@ -1,0 +1,100 @@
+"""One request to the API, repeated until it is answered. Every call that this client makes is safe to repeat."""
+
+import math
+import random
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from sendoff_client import exact
+from sendoff_client.drivers import Flow, Link, Send, Sleep
+from sendoff_client.errors import CapReached, Conflict, Invalid, Refused, SendoffError, Unreachable
+from sendoff_client.models import Operation
+
+ANSWER_TIMEOUT = 30.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.1, 3.0
+NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+
+
+class Deadline:
+    def __init__(self, seconds: float | None) -> None:
+        self._end = math.inf if seconds is None else time.monotonic() + seconds
+
+    @property
+    def left(self) -> float:
+        return max(self._end - time.monotonic(), 0)
+
+
+@dataclass(frozen=True)
+class Reply:
+    body: dict[str, Any]
+    response: httpx.Response
+
+    @property
+    def operation(self) -> Operation:
+        return Operation.model_validate(self.body)
+
+
+def request(
+    link: Link,
+    path: str,
+    body: str | None = None,
+    *,
+    query: dict[str, Any] | None = None,
+    held: float = 0,
+    patience: float | None = None,
+) -> Flow[Reply]:
+    """GET, or POST if there is a body. `held` is how long the server may hold its answer."""
+    deadline, pause, in_doubt = Deadline(link.patience if patience is None else patience), FIRST_PAUSE, False
+    content = None if body is None else exact.encode(body)
+    while True:
+        timeout, asked = held + min(ANSWER_TIMEOUT, max(deadline.left - held, 5)), 0.0
+        try:
+            response = yield Send("GET" if body is None else "POST", f"/api/v1{path}", content, timeout, query)
+        except httpx.RequestError as error:
+            trouble = f"{type(error).__name__}: {error}".removesuffix(": ")
+            in_doubt = in_doubt or not isinstance(error, NOT_SENT)
+        else:
+            if response.status_code not in (408, 429) and response.status_code < 500:
+                return _read(link, response)
+            refusal, asked = refusal_in(link, response), retry_after(response)
+            trouble, in_doubt = str(refusal), in_doubt or response.status_code != 429
+            if not in_doubt and asked >= deadline.left:
+                raise refusal
+        if asked >= deadline.left:
+            raise Unreachable(f"Sendoff at {link.url} gave no answer ({trouble}).")
+        yield Sleep(min(max(asked, pause * random.uniform(0.5, 1)), deadline.left))
+        pause = min(pause * 2, LONGEST_PAUSE)
+
+
+def retry_after(response: httpx.Response) -> float:
+    seconds = response.headers.get("Retry-After", "")
+    return float(seconds) if seconds.isdecimal() else 0
+
+
+def _json_in(response: httpx.Response) -> dict[str, Any]:
+    try:
+        body = exact.loads(response.content)
+    except ValueError:
+        return {}
+    return body if isinstance(body, dict) else {}
+
+
+def _read(link: Link, response: httpx.Response) -> Reply:
+    if response.is_success and (body := _json_in(response)):
+        return Reply(body, response)
+    raise refusal_in(link, response)
+
+
+def refusal_in(link: Link, response: httpx.Response) -> SendoffError:
+    problem, status = _json_in(response), response.status_code
+    if not {"code", "detail"} <= problem.keys():
+        moved = f", pointing to {response.headers['Location']}" if response.has_redirect_location else ""
+        message = f"{link.url} answered {status}{moved}, and not as Sendoff does. Check SENDOFF_URL and any proxy."
+        return Refused(message, status, "not_sendoff")
+    if problem.get("operation"):
+        return Conflict(problem["detail"], problem["code"], Operation.model_validate(problem["operation"]))
+    kind = Invalid if status in (413, 422) else CapReached if problem["code"] == "cap_reached" else Refused
+    return kind(problem["detail"], status, problem["code"], problem.get("errors", ()))
