@@ -10,6 +10,7 @@ import asyncio
 import sys
 
 from claude_agent_sdk import ClaudeAgentOptions, ResultMessage, SystemMessage, query
+
 from sendoff_client import Sendoff
 from sendoff_client.frameworks.claude import hooks
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from langchain.agents import create_agent
 from langgraph.checkpoint.sqlite import SqliteSaver
+
 from sendoff_client import Sendoff
 from sendoff_client.frameworks.langchain import as_tool, resume
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from agents import Agent, Runner, RunState
+
 from sendoff_client import Sendoff
 from sendoff_client.frameworks.openai_agents import as_tool, resume
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_ai import Agent, DeferredToolRequests, ModelMessage
+
 from sendoff_client import AsyncSendoff
 from sendoff_client.frameworks.pydantic_ai import as_tool, resume
 

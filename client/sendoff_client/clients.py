@@ -200,15 +200,35 @@ class Run(_Run):
 class AsyncRun(_Run):
     """Like `Run`. A step's function may be async; a blocking one runs in a thread."""
 
+    @overload
     async def step(
         self,
         name: str,
-        function: Callable[..., Awaitable[T]] | Callable[..., T],
+        function: Callable[..., Awaitable[T]],
         *args: Any,
         cost: steps.Cost = 0,
         unavailable_on: Exceptions = (),
         returns: Any = None,
-    ) -> T:
+    ) -> T: ...
+    @overload
+    async def step(
+        self,
+        name: str,
+        function: Callable[..., T],
+        *args: Any,
+        cost: steps.Cost = 0,
+        unavailable_on: Exceptions = (),
+        returns: Any = None,
+    ) -> T: ...
+    async def step(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        *args: Any,
+        cost: steps.Cost = 0,
+        unavailable_on: Exceptions = (),
+        returns: Any = None,
+    ) -> Any:
         flow = steps.step(self.link, self.name, name, function, args, cost, unavailable_on, returns)
         return await self.link.adrive(flow)
 

@@ -11,8 +11,8 @@ from uuid import uuid4
 
 import httpx
 import pytest
-from sendoff_client import Sendoff
 
+from sendoff_client import Sendoff
 from tests.fakes.http import DROP, Answer, Receiver
 from tests.fakes.smtp import MailServer
 from tests.helpers import smtp_channel, until

@@ -2,8 +2,8 @@ import json
 import sys
 
 import pytest
-from sendoff_client.cli import Exit, main
 
+from sendoff_client.cli import Exit, main
 from tests.fakes.http import refusing_socket
 from tests.helpers import mail
 

@@ -7,8 +7,8 @@ from importlib import import_module
 from importlib.util import find_spec
 
 import pytest
-from sendoff_client import Sendoff
 
+from sendoff_client import Sendoff
 from tests.client.conftest import ROOT
 from tests.fakes.http import DROP
 from tests.helpers import mail, missing

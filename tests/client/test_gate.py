@@ -9,6 +9,7 @@ from uuid import UUID
 
 import pytest
 from pydantic import BaseModel, SecretStr
+
 from sendoff_client import (
     ChangesRequested,
     Failed,
@@ -20,7 +21,6 @@ from sendoff_client import (
     Unknown,
     current_claim,
 )
-
 from tests.fakes.http import DROP
 from tests.helpers import mail, until
 

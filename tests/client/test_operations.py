@@ -9,8 +9,8 @@ from decimal import Decimal
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sendoff_client import AsyncSendoff, Conflict, Invalid, Refused, Sendoff, SendoffError, Unreachable, exact
 
+from sendoff_client import AsyncSendoff, Conflict, Invalid, Refused, Sendoff, SendoffError, Unreachable, exact
 from tests.fakes.http import DROP, Answer
 from tests.helpers import mail, until
 

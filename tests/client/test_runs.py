@@ -3,8 +3,8 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
-from sendoff_client import AsyncSendoff, CapReached, Invalid, Sendoff, Unavailable, note_step
 
+from sendoff_client import AsyncSendoff, CapReached, Invalid, Sendoff, Unavailable, note_step
 from tests.client.conftest import ROOT
 from tests.fakes.http import DROP
 from tests.helpers import mail

@@ -2,6 +2,7 @@ import asyncio
 
 from agents import Agent, Runner, set_tracing_disabled
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
+
 from sendoff_client.frameworks.openai_agents import as_tool
 
 set_tracing_disabled(True)  # traces would go to OpenAI

@@ -2,6 +2,7 @@ import asyncio
 
 from pydantic_ai import Agent, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
+
 from sendoff_client.frameworks.pydantic_ai import as_tool
 
 
