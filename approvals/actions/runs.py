@@ -80,7 +80,7 @@ def record_step(caller: Caller, body: Any) -> Step:
 def _with_output(step: Step) -> Step:
     """Running it again could repeat its effect, and a null would pass for its output."""
     if step.outcome in FINISHED and not step.output:
-        raise Refusal(409, "purged", "The step has finished, but its output was purged. Start a run with a new name.")
+        raise Refusal(410, "purged", "The step has finished, but its output was purged. Start a run with a new name.")
     return step
 
 

@@ -71,6 +71,7 @@ def test_a_purged_step_neither_runs_again_nor_passes_for_null(start, record):
     record("save", output="file-1")
     Step.objects.update(output="")
     assert start("save").json()["code"] == record("save").json()["code"] == "purged"
+    assert start("save").status_code == 410
 
 
 def test_nothing_found_and_source_unavailable_never_read_alike(record, summary):
