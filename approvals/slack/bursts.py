@@ -20,9 +20,9 @@ _Group = list[tuple[UUID, datetime]]
 def fold() -> None:
     backlogs: dict[tuple[str, str], dict[int, _Group]] = defaultdict(lambda: defaultdict(list))
     unposted = Card.objects.filter(due_at__isnull=False, version__gt=0).untried()
-    for channel, topic, agent, id, at in unposted.values_list(
-        "channel", "topic", "operation__agent_id", "id", "created_at"
-    ):
+    # The operation's own time, since a busy worker makes the cards of one burst at long intervals.
+    columns = ("channel", "topic", "operation__agent_id", "id", "operation__updated_at")
+    for channel, topic, agent, id, at in unposted.values_list(*columns):
         backlogs[channel, topic][agent].append((id, at))
     for (channel, topic), groups in backlogs.items():
         recent = timezone.now() - SUMMARY_TAKES_MORE_FOR
@@ -38,7 +38,7 @@ def fold() -> None:
 
 def _continues(summary: Card, agent: int, group: _Group) -> bool:
     since = min(at for _, at in group) - SAME_BURST
-    return Card.objects.filter(summary=summary, operation__agent_id=agent, created_at__gte=since).exists()
+    return Card.objects.filter(summary=summary, operation__agent_id=agent, operation__updated_at__gte=since).exists()
 
 
 @transaction.atomic

@@ -84,10 +84,16 @@ def _targeted(interaction: Interaction) -> tuple[Target, Operation]:
     return interaction.target, found[0]
 
 
-def _require_same_ballot(target: Target, operation: Operation) -> None:
-    """An approval of a first send must not count as one of a resend, which has the same version."""
+def _require_same_version(target: Target, operation: Operation) -> None:
     if target.version != operation.version:
         raise answers.stale(operation, target.version)
+    if not operation.digest.startswith(target.digest):
+        raise Refusal(409, "stale", "Nothing changed: that card shows other content than is stored now.", operation)
+
+
+def _require_same_ballot(target: Target, operation: Operation) -> None:
+    """An approval of a first send must not count as one of a resend, which has the same version."""
+    _require_same_version(target, operation)
     if (target.ballot, target.attempts) != (operation.ballot, operation.attempts):
         raise answers.too_late(operation)
 
@@ -115,8 +121,8 @@ def _decide(caller: Caller, interaction: Interaction) -> Reaction:
 
 def _resolve(caller: Caller, interaction: Interaction) -> Reaction:
     target, operation = _targeted(interaction)
-    if caller.is_admin and target.version != operation.version:
-        raise answers.stale(operation, target.version)
+    if caller.is_admin:
+        _require_same_version(target, operation)
     if interaction.verb != Verb.DISMISS:
         body = {"resolution": str(interaction.verb), "note": NOTE, "attempts": target.attempts}
         settled = actions.resolve(caller, target.id, body)

@@ -42,11 +42,12 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True):
     version: int
     ballot: int
     attempts: int
+    digest: str  # after a restore from a backup, a version's number can come to mean other content
     queue: bool = False  # reached from a list rather than from its card, so the next one is offered afterwards
 
     @classmethod
     def of(cls, operation: Operation, *, queue: bool = False) -> "Target":
-        return cls(operation.id, operation.version, operation.ballot, operation.attempts, queue)
+        return cls(operation.id, operation.version, operation.ballot, operation.attempts, operation.digest[:24], queue)
 
     def __str__(self) -> str:
         return msgspec.json.encode(self).decode()

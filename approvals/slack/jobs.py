@@ -4,7 +4,7 @@ from ledger import jobs
 from ledger.models import Event
 
 
-@jobs.follower("slack.follow", pause=0.25, when=is_configured, history=False)  # `catch_up` covers the past
+@jobs.follower("slack.follow", when=is_configured, history=False)  # `catch_up` covers the past
 def follow(events: list[Event]) -> None:
     tracking.follow(events)
 
@@ -25,6 +25,7 @@ def catch_up(key: str) -> None:
 def remind(key: str) -> float | None:
     if not is_configured():
         return None
+    reminders.forget_old()
     reminders.remind_owners()
     tracking.wake()
     return 3600

@@ -40,7 +40,7 @@ class Card(models.Model):
     operation = models.ForeignKey(Operation, models.CASCADE, null=True, related_name="+")
     version = models.IntegerField(default=0)
     text = models.TextField(default="")  # a notice's mrkdwn, a breaker's upstream, or a summary's topic
-    summary = models.ForeignKey("self", models.DO_NOTHING, null=True, related_name="members")
+    summary = models.ForeignKey("self", models.DO_NOTHING, null=True, db_index=False, related_name="members")
     channel = models.TextField()
     thread_ts = models.TextField(default="")
     created_at = models.DateTimeField(default=timezone.now)
@@ -64,6 +64,7 @@ class Card(models.Model):
         constraints = [models.UniqueConstraint(fields=["topic", "key"], name="one_card_per_matter")]
         indexes = [
             models.Index(fields=["due_at"], name="card_due", condition=Q(due_at__isnull=False)),
+            models.Index(fields=["summary"], name="card_folded", condition=Q(summary__isnull=False)),
             models.Index(fields=["topic"], name="card_live", condition=Q(live=True)),
             models.Index(fields=["remind_at"], name="card_reminder", condition=Q(remind_at__isnull=False)),
         ]

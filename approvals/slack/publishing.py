@@ -40,7 +40,8 @@ def publish() -> float | None:
     pacer, began, waits = Pacer(), timezone.now(), []
     due, end = Card.objects.filter(due_at__lte=began), time.monotonic() + TURN
     # Apart, so that a backlog of updates does not hide a new request.
-    posts, updates = due.filter(ts="").order_by("id")[:AT_ONCE], due.exclude(ts="").order_by("due_at")[:AT_ONCE]
+    posts = due.filter(ts="").order_by("created_at", "id")[:AT_ONCE]
+    updates = due.exclude(ts="").order_by("due_at")[:AT_ONCE]
     for card in [*posts, *updates]:
         if wait := pacer.outage_wait():
             return wait

@@ -63,8 +63,9 @@ def _handle(name: str, interaction: Interaction, answer: Future[dict[str, Any] |
     except Exception:
         logger.exception("A Slack click was not handled")
         reaction = Say(FAILED)
+    body = replies.acknowledgement(interaction, reaction) if handled else None
     if in_time := answer.set_running_or_notify_cancel():
-        answer.set_result(replies.acknowledgement(interaction, reaction) if handled else None)
+        answer.set_result(body)
     elif handled:
         backlog.forget(name)
     _in_hand.discard(name)

@@ -75,6 +75,11 @@ def _reminder(channel: str, pairs: list[tuple[Card, Operation]]) -> Card:
     return Card(topic=Topic.REMINDER, key=uuid4().hex, channel=channel, thread_ts=thread, text=text.strip())
 
 
+def forget_old() -> None:
+    """These never change once they are posted."""
+    Card.objects.filter(topic__in=[Topic.NOTICE, Topic.REMINDER], created_at__lt=timezone.now() - 7 * DAY).delete()
+
+
 def remind_owners() -> None:
     """Once a day, for as long as a hand-over is unsettled."""
     now, slack = timezone.now(), workspace.settings()

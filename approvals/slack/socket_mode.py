@@ -15,7 +15,7 @@ from ledger import reading
 
 logger = logging.getLogger(__name__)
 
-CHECK_EVERY = 1.0
+CHECK_EVERY = 2.0
 MAX_WAIT = 30
 
 
@@ -38,6 +38,7 @@ def keep_connected(stopped: threading.Event) -> None:
                     client.connect_to_new_endpoint()
                 else:
                     failures = 0
+                    _ping(client)
             except Exception as error:
                 logger.warning("Socket Mode is not connected, so Slack's buttons do nothing: %s", error)
                 pause = max(pause, min(error.outcome.retry_after or 0, 600) if isinstance(error, SlackError) else 0)
@@ -45,6 +46,14 @@ def keep_connected(stopped: threading.Event) -> None:
     finally:
         client.close()
         connection.close()
+
+
+def _ping(client: Any) -> None:
+    """After a bare hang-up the SDK spins on the dead socket for half a minute. A write finds it out sooner."""
+    try:
+        client.current_session.ping("alive")
+    except OSError:
+        client.disconnect()
 
 
 def _is_outdated() -> bool:

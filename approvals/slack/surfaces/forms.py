@@ -53,5 +53,5 @@ def _input(field: editing.Field) -> Block:
 
 def changed(fields: list[editing.Field], typed: dict[str, str]) -> dict[str, str]:
     """Slack may trim an input, which is no edit."""
-    trimmed = {field.name: field.value.replace("\r\n", "\n").strip() for field in fields}
-    return {name: text for name, text in typed.items() if name in trimmed and text.strip() != trimmed[name]}
+    shown = {field.name: field.value.strip().splitlines() for field in fields}
+    return {name: text for name, text in typed.items() if name in shown and text.strip().splitlines() != shown[name]}

@@ -12,7 +12,7 @@ from approvals.slack.surfaces.parts import Part
 from ledger.models import Operation
 from ledger.states import State
 
-FIRST_LOOK_UP_WITHIN = 10  # most unknown sends settle themselves, and need trouble nobody
+SETTLES_ITSELF_WITHIN = 10
 _LABELS = {
     Verb.DELIVERED: "Delivered",
     Verb.NOT_DELIVERED: "Not delivered",
@@ -27,10 +27,17 @@ def heading(operation: Operation) -> str:
 
 
 def card(operation: Operation, brief: bool) -> Drawing:
-    age = (timezone.now() - (operation.trouble_since or operation.updated_at)).total_seconds()
-    looking = operation.state == State.UNKNOWN and operation.due_at and not operation.finding
     drawn = _draw(operation, Target.of(operation), SMALL_CARD if brief else CARD)
-    return Drawing(heading(operation), drawn, not_for=1 if looking and age < FIRST_LOOK_UP_WITHIN else 0)
+    return Drawing(heading(operation), drawn, not_for=1 if _may_settle_itself(operation) else 0)
+
+
+def _may_settle_itself(operation: Operation) -> bool:
+    """Its first look-up, or a repeat under its key, is about to be made."""
+    channel = config().routes.get(operation.route)
+    if not (channel and operation.state == State.UNKNOWN and operation.due_at) or operation.finding:
+        return False
+    age = (timezone.now() - operation.updated_at).total_seconds()
+    return age < SETTLES_ITSELF_WITHIN and bool(channel.adapter.lookup() or channel.adapter.dedupe())
 
 
 def modal(operation: Operation) -> Block:
