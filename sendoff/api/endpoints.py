@@ -14,7 +14,7 @@ from ledger.models import Agent, Operation
 from sendoff.api.presenting import present
 from sendoff.api.problems import Problem
 
-PROBLEMS = frozenset({400, 401, 403, 404, 409, 413, 422, 429, 503})
+PROBLEMS = frozenset({400, 401, 403, 404, 409, 410, 413, 422, 429, 503})
 
 
 def caller_for(token: str, via: str) -> Caller:
