@@ -13,7 +13,7 @@ from ledger.models import Operation
 from ledger.transitions import Change, transact
 
 JOB = "judge.figures"
-SMALL = 100_000  # characters of payload and sources; a table of that size takes about as long as a page may
+SMALL = 50_000  # characters of payload and sources; a table of that size takes about as long as a page may
 NOTHING = Check(0, 0, [])
 
 
