@@ -73,6 +73,7 @@ def _serve_web(listener: socket.socket) -> None:
         )
     with processes.Heartbeat(Process.Role.WEB), slack.listening():
         serve(listener)
+    _close_adapters()
 
 
 def _deliver() -> None:
@@ -82,6 +83,10 @@ def _deliver() -> None:
         threading.Thread(target=running.dispatch, args=(stopped,), name="dispatcher", daemon=True).start()
         worker.run()
         stopped.set()
+    _close_adapters()
+
+
+def _close_adapters() -> None:
     for channel in config().routes.values():
         channel.adapter.close()
 
