@@ -1,6 +1,10 @@
 """The second trust boundary: nothing leaves unless people approved exactly these bytes for exactly this place."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from django.db import Error
 
 from approvals import drafts
 from approvals.config import config
@@ -12,10 +16,14 @@ from ledger.states import State
 from ledger.transitions import Change, doubt
 from ledger.transitions.change import SYSTEM
 
+logger = logging.getLogger(__name__)
+
+UNREADABLE = "Its approval could not be checked, so it was not sent. See the log, and run `sendoff verify`."
 ALTERED = "The stored payload no longer matches its digest, so it was not sent. Run `sendoff verify`."
 NO_CHANNEL = "Its channel has been removed or no longer takes this payload."
 NEW_DESTINATION = "The channel's destination changed, so it needs a new review."
 NEW_POLICY = "The policy changed, so it needs a new review."
+FALLBACK_UNMET = "Its approvals no longer meet the policy of the fallback channel, so it needs a new review."
 VOTES_GONE = "Someone who approved it may no longer do so, so it needs a new review."
 
 
@@ -23,15 +31,18 @@ class ApprovalGate:
     def screen(self, change: Change, operations: Sequence[Operation]) -> list[Operation]:
         cast, cleared = quorum.votes(operations), []
         for operation in operations:
-            version = operation.current
-            if not version.stored_digest() == version.digest == operation.digest:
-                doubt.fail(change, operation, ALTERED, SYSTEM)
-            elif why := self.what_changed(operation):
-                self.reopen(change, operation, why)
-            elif operation.approved_version != version.number or not quorum.is_met(version, cast[operation.id]):
-                self.reopen(change, operation, VOTES_GONE)
-            else:
-                cleared.append(operation)
+            with isolated(change, operation):
+                version = operation.current
+                if not version.stored_digest() == version.digest == operation.digest:
+                    doubt.fail(change, operation, ALTERED, SYSTEM)
+                elif why := self.what_changed(operation):
+                    self.reopen(change, operation, why)
+                elif operation.approved_version != version.number or not quorum.is_met(version, cast[operation.id]):
+                    self.reopen(change, operation, VOTES_GONE)
+                elif operation.route != operation.channel and not self.allows_fallback(operation, operation.route):
+                    self.reopen(change, operation, FALLBACK_UNMET)
+                else:
+                    cleared.append(operation)
         return cleared
 
     def what_changed(self, operation: Operation) -> str | None:
@@ -65,6 +76,19 @@ class ApprovalGate:
             doubt.fail(change, operation, NO_CHANNEL if intact else ALTERED, SYSTEM)
         else:
             operation.detail = NO_CHANNEL if intact else ALTERED
+
+
+@contextmanager
+def isolated(change: Change, operation: Operation) -> Iterator[None]:
+    """An operation that cannot be checked is not sent, and does not keep the rest of its set from being checked."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception:
+        logger.exception("Operation %s could not be checked", operation.id)
+        if operation.state == State.APPROVED:
+            doubt.fail(change, operation, UNREADABLE, SYSTEM)
 
 
 def _terms_on(channel: Channel, operation: Operation) -> Terms:

@@ -4,7 +4,7 @@ from uuid import UUID
 from django.db.models import F
 
 from approvals.config import config
-from approvals.gate import gate
+from approvals.gate import gate, isolated
 from ledger import jobs, reading
 from ledger.models import Operation
 from ledger.states import State
@@ -38,5 +38,6 @@ def _reopen_changed(change: Change, ids: list[UUID]) -> None:
     if reading.is_outdated(change.control):
         return
     for operation in reading.with_versions(list(change.operations(ids).values())):
-        if operation.state in _REVIEWED and (why := gate.what_changed(operation)):
-            gate.reopen(change, operation, why)
+        with isolated(change, operation):
+            if operation.state in _REVIEWED and (why := gate.what_changed(operation)):
+                gate.reopen(change, operation, why)

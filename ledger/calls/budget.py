@@ -8,6 +8,7 @@ from ledger.models import Run
 from ledger.transitions import Change
 
 RunKey = tuple[int, str]  # the agent's id and the run's name
+LARGEST_COST = Decimal(10**9 - 1)  # what the column holds
 
 
 def runs(change: Change, keys: Iterable[RunKey]) -> dict[RunKey, Run]:
@@ -33,5 +34,10 @@ def spend(run: Run, cost: Decimal) -> str | None:
         return f"The run has used its cap of {caps.max_calls} calls."
     if caps.max_cost is not None and (run.cost + cost > caps.max_cost or run.cost >= caps.max_cost > 0):
         return f"The run has spent {run.cost.normalize():f} of its cap of {caps.max_cost:f} {caps.currency}."
-    run.calls, run.cost = run.calls + 1, run.cost + cost
+    run.calls += 1
+    charge(run, cost)
     return None
+
+
+def charge(run: Run, cost: Decimal) -> None:
+    run.cost = min(run.cost + cost, LARGEST_COST)

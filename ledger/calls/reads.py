@@ -45,11 +45,7 @@ def read(
 
 def charge(run: budget.RunKey, cost: Decimal) -> None:
     """Add a cost that is known only afterwards, such as a model's tokens."""
-
-    def add(change: Change) -> None:
-        budget.runs(change, [run])[run].cost += cost
-
-    transact(add)
+    transact(lambda change: budget.charge(budget.runs(change, [run])[run], cost))
 
 
 @dataclass

@@ -71,6 +71,8 @@ def _candidates(change: Change, channel: Channel, upstream: Upstream, only: UUID
     slots = rows.query("SELECT t.id, t.state FROM ledger_operation t WHERE t.route = %s AND t.holds_slot", channel.name)
     if upstream.trial and not upstream.trial_until and upstream.trial not in {str(UUID(str(id))) for id, _ in slots}:
         upstream.trial = ""  # the operation on trial was withdrawn
+    elif upstream.trial_until and upstream.trial_until <= change.now:
+        upstream.trial, upstream.trial_until = "", None  # the process that made the trial read has died
     waiting = [id for id, state in slots if state == State.APPROVED]
     free = channel.config.concurrency - len(slots)
     if upstream.open_until is not None:
@@ -109,7 +111,8 @@ def _divert_backlog(change: Change, gate: Gate, channel: Channel, upstream: Upst
     if not channel.config.fallback:
         return
     clause = f"WHERE t.route = %s AND {MAY_START} ORDER BY t.due_at LIMIT {DIVERTED_AT_ONCE}"
-    for operation in reading.with_versions(change.hold(Operation, clause, channel.name, change.now)):
+    backlog = reading.with_versions(change.hold(Operation, clause, channel.name, change.now))
+    for operation in gate.screen(change, backlog):
         if fallback := fallback_for(gate, operation, channel):
             sending.divert(change, operation, fallback, SYSTEM)
         else:

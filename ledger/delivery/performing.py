@@ -38,16 +38,31 @@ def send(operation: Operation, channel: Channel, claimed: float, lease: float) -
         return Outcome(Verdict.UNREACHABLE, "The worker stalled before it could start the call.", "preparing")
     try:
         outcome = channel.adapter.send(parcel)
-        exact.canonical([outcome.verdict.value, outcome.value])  # an answer that cannot be stored must fail here
-        return outcome
-    except Exception as error:
+        exact.canonical(outcome.value)  # an answer that cannot be stored must fail here
+        return Outcome(Verdict(outcome.verdict), stage=_text(outcome.stage), value=outcome.value, **_words(outcome))
+    except BaseException as error:  # such as asyncio's CancelledError; no signal is raised on these threads
         logger.exception("The adapter of %s raised an exception", channel.name)
         return Outcome(Verdict.UNKNOWN, f"The adapter raised {type(error).__name__}: {error}")
 
 
 def look_up(operation: Operation, channel: Channel) -> Finding:
     try:
-        return channel.adapter.look_up(_parcel(operation, channel, time.monotonic()))
-    except Exception as error:
+        finding = channel.adapter.look_up(_parcel(operation, channel, time.monotonic()))
+        return Finding(Presence(finding.presence), **_words(finding))
+    except BaseException as error:
         logger.exception("The look-up of %s raised an exception", channel.name)
         return Finding(Presence.UNSURE, f"The adapter raised {type(error).__name__}: {error}")
+
+
+def _words(answer: Outcome | Finding) -> dict[str, Any]:
+    """An adapter may pass on a remote's id as a number, or null. The worker would fail to record that for ever."""
+    return {
+        "detail": _text(answer.detail),
+        "reply": _text(answer.reply),
+        "remote_id": _text(answer.remote_id),
+        "retry_after": None if answer.retry_after is None else float(answer.retry_after),
+    }
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value)

@@ -1,0 +1,74 @@
+"""One bad row, result or adapter must not stop the worker."""
+
+import asyncio
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+from django.utils import timezone
+
+from adapters.http import HttpAdapter
+from adapters.outcome import Outcome, Verdict
+from approvals.actions import runs
+from ledger.models import Upstream
+from tests.fakes.http import DROP
+from tests.helpers import http_channel, post
+
+pytestmark = pytest.mark.database
+
+
+def cancelled(*_):
+    raise asyncio.CancelledError
+
+
+def test_a_read_that_died_on_trial_does_not_hold_the_breaker(world, receiver):
+    world.configure(http_channel(receiver))
+    past = timezone.now() - timedelta(seconds=1)
+    Upstream.objects.update(failures=5, open_until=past, trial="read:dead", trial_until=past)
+    operation = world.approved("crm", post())
+    world.settle()
+    assert world.get(operation).state == "sent"
+
+
+def test_a_run_whose_cost_fills_its_column_still_sends(world, receiver):
+    world.configure(http_channel(receiver, "cost = 2"))
+    runs.record_step(world.agent, {"run": "r", "name": "costly", "cost": Decimal(10**9 - 1)})
+    for name in ("first", "second"):
+        world.reaches(world.approved("crm", post(name), run="r"), "sent")
+
+
+def test_a_result_with_fields_of_other_types_is_recorded(world, receiver, monkeypatch):
+    world.configure(http_channel(receiver))
+    monkeypatch.setattr(HttpAdapter, "send", lambda *_: Outcome(Verdict.DONE, reply=None, remote_id=17))
+    receipt = world.reaches(world.approved("crm", post()), "sent").receipt
+    assert (receipt["remote_id"], receipt["reply"]) == ("17", "")
+
+
+@pytest.mark.parametrize("look_up", [lambda *_: None, cancelled])
+def test_a_look_up_that_gives_no_finding_leaves_it_unknown(world, receiver, monkeypatch, look_up):
+    world.configure(http_channel(receiver, 'lookup.path = "/requests/{id}"'))
+    monkeypatch.setattr(HttpAdapter, "look_up", look_up)
+    receiver.script("/call", DROP)
+    operation = world.approved("crm", post())
+    world.work_until(lambda: world.get(operation).lookups, seconds=10)
+    assert world.get(operation).state == "unknown"
+
+
+@pytest.mark.parametrize("breaker_open", [False, True])
+def test_an_operation_that_the_gate_cannot_read_fails_alone(world, receiver, breaker_open):
+    world.configure(http_channel(receiver, 'fallback = "spare"'), http_channel(receiver, name="spare"))
+    broken, sound = world.approved("crm", post("broken")), world.approved("crm", post("sound"))
+    world.tamper(world.get(broken).current, terms="{")
+    if breaker_open:
+        Upstream.objects.filter(name="crm").update(open_until=timezone.now() + timedelta(hours=1))
+    world.reaches(sound, "sent")
+    assert (world.get(broken).state, receiver.to("/broken")) == ("failed", [])
+
+
+def test_such_an_operation_keeps_no_other_from_a_new_policy(world, receiver):
+    world.configure(http_channel(receiver))
+    broken, sound = world.submit("crm", post("broken")), world.submit("crm", post("sound"))
+    world.tamper(world.get(broken).current, terms="{")
+    world.configure(http_channel(receiver), "[[policies]]\nquorum = 2")
+    world.run_jobs(starters=True)
+    assert world.get(sound).version == 2
