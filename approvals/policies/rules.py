@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from typing import Annotated, Any, Self, TypeVar
+from urllib.parse import unquote
 
 import idna
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictStr, model_validator
@@ -20,6 +21,8 @@ OneOrMore = Annotated[list[T], BeforeValidator(lambda v: v if isinstance(v, list
 Scalar = StrictBool | StrictStr | Decimal
 
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
+_NAMED_ADDRESS = re.compile(r"<([^<>@]+@[^<>@]+)>$")
+_SLASHES = re.compile("//+")
 _MISSING = object()
 
 
@@ -46,13 +49,26 @@ def _number(value: Any) -> Decimal | None:
     return Decimal(value) if isinstance(value, int | Decimal) and not isinstance(value, bool) else None
 
 
+def _as_read(text: str) -> str:
+    """What a receiver may make of it. Many mind neither case, escapes, doubled slashes nor a display name."""
+    address = _NAMED_ADDRESS.search(text)
+    return _SLASHES.sub("/", unquote(address[1] if address else text)).lstrip().casefold()
+
+
+def _starts(value: Any, start: str) -> bool | None:
+    if not isinstance(value, str):
+        return None
+    alike = value.casefold().startswith(start.casefold()) or _as_read(value).startswith(_as_read(start))
+    return value.startswith(start) or (None if alike else False)
+
+
 def _equal(value: Any, expected: bool | str | Decimal) -> bool | None:
     if isinstance(expected, Decimal):
         return None if (number := _number(value)) is None else number == expected
     if type(value) is not type(expected):
         return None
-    if value != expected and str(value).strip().casefold() == str(expected).strip().casefold():
-        return None  # the receiver may or may not mind the case
+    if value != expected and len({_as_read(str(text)).rstrip().rstrip("/") for text in (value, expected)}) == 1:
+        return None
     return value == expected
 
 
@@ -108,8 +124,7 @@ class FieldTest(Section):
         if self.equals is not None:
             answers.append(_any([_equal(value, expected) for expected in self.equals]))
         if self.starts_with is not None:
-            start = value[: len(self.starts_with)] if isinstance(value, str) else value
-            answers.append(_equal(start, self.starts_with))
+            answers.append(_starts(value, self.starts_with))
         return _all(answers)
 
 

@@ -129,3 +129,19 @@ json_values = st.recursive(
 def test_opposite_tests_never_both_fail_or_both_hold(value, field):
     over, at_most = (FieldTest(field=field, **{bound: 10}).holds({"json": value}) for bound in ("over", "at_most"))
     assert (over, at_most) in [(True, False), (False, True), (None, None)]
+
+
+@pytest.mark.parametrize("test", ['equals = "/refunds/new"', 'starts_with = "/refunds/new"'])
+@pytest.mark.parametrize(
+    ("path", "needed"),
+    [("/refunds/new", 2), ("/%72efunds/new", 2), ("/refunds//new", 2), ("/refunds/new/", 2), ("/refunds/old", 1)],
+)
+def test_another_spelling_of_a_path_does_not_slip_past_its_rule(terms, test, path, needed):
+    rule = f'[[policies]]\nwhen = {{ field = "path", {test} }}\nquorum = 2'
+    assert terms([rule], "crm", post(path=path)).quorum == needed
+
+
+@pytest.mark.parametrize(("to", "needed"), [("Hana <ceo@example.test>", 2), ("Hana <hana@example.test>", 1)])
+def test_nor_does_an_address_behind_a_display_name(terms, to, needed):
+    rule = '[[policies]]\nwhen = { field = "to.*", equals = "ceo@example.test" }\nquorum = 2'
+    assert terms([rule], "mail", mail(to=to)).quorum == needed
