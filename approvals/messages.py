@@ -2,6 +2,7 @@
 
 from adapters.outcome import Verdict
 from approvals.config import config
+from ledger.delivery.results import late_arrivals
 from ledger.models import Operation
 from ledger.states import State
 
@@ -19,15 +20,16 @@ def is_agents_turn(operation: Operation) -> bool:
 
 
 def message_for(operation: Operation) -> str:
-    return " ".join(part for part in _parts(operation) if part)
+    late = late_arrivals(operation)
+    return " ".join(part for part in [*_parts(operation, late), *late] if part)
 
 
-def _parts(operation: Operation) -> list[str]:
+def _parts(operation: Operation, late: list[str]) -> list[str]:
     comment = f"The reviewer's comment: {operation.comment}" if operation.comment else ""
     edited = (
         "A reviewer edited it: `payload` is their version, not yours. Do not send yours." if operation.edited else ""
     )
-    decider, detail = name_of(operation.decided_by), operation.detail
+    decider, detail = name_of(operation.decided_by), "" if operation.detail in late else operation.detail
     match operation.state:
         case State.PENDING:
             return ["Pending, not sent: it waits for a person's approval.", detail, edited, _WAIT, comment]
@@ -50,16 +52,18 @@ def _parts(operation: Operation) -> list[str]:
             return ["Not sent.", detail, _after_failure(operation)]
         case State.UNKNOWN:
             settle = "Do not send it again by any route: Sendoff looks it up, or an admin settles it."
-            return ["It may or may not have been delivered. This is not a failure.", detail, settle]
+            asked = "An admin has asked to resend it, which waits for approval." if operation.resend_asked else ""
+            return ["It may or may not have been delivered. This is not a failure.", detail, asked, settle]
         case State.REJECTED if decider == "the policy":
             return ["Not sent.", operation.comment, "This is final: do not submit it again or try another route."]
         case State.REJECTED:
             final = "This is a decision, not an error, and it is final: do not submit it again or try another route."
             return [f"Rejected by {decider} and not sent.", final, comment]
         case State.CANCELLED:
-            return [f"Cancelled by {decider} and not sent.", detail if operation.trouble_since else ""]
+            return [f"Cancelled by {decider} and not sent."]
         case State.EXPIRED:
-            return ["Expired and not sent. Submit it again with a new key only if it is still wanted."]
+            again = "" if late else "Submit it again with a new key only if it is still wanted."
+            return ["Expired and not sent.", detail if operation.verdict else "", again]
     return ["Closed by an admin without knowing whether it was delivered. Do not send it again."]
 
 

@@ -56,9 +56,10 @@ def not_found() -> Refusal:
     return Refusal(404, "not_found", "There is no such operation, or it is not yours to see.")
 
 
-def outdated() -> Refusal:
+def outdated(deciding: Operation | None = None) -> Refusal:
+    """An agent is to try again. A person's decision is refused like any other that cannot be made now."""
     message = "This server runs an outdated sendoff.toml, so it decides nothing. It has to be restarted."
-    return Refusal(503, "outdated", message, retry_after=5)
+    return Refusal(409, "outdated", message, deciding) if deciding else Refusal(503, "outdated", message, retry_after=5)
 
 
 def stale(operation: Operation, seen: int) -> Refusal:
@@ -94,9 +95,9 @@ def unavailable(error: Unavailable) -> Refusal:
     return Refusal(503, "channel_unavailable", f"Nothing was stored; try again later. {error}", retry_after=5)
 
 
-def require_current_config(change: Change) -> None:
+def require_current_config(change: Change, deciding: Operation | None = None) -> None:
     if reading.is_outdated(change.control):
-        raise outdated()
+        raise outdated(deciding)
 
 
 def answer_of(action: Callable[..., T], *arguments: Any) -> T | Refusal:

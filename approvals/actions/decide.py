@@ -98,7 +98,7 @@ def _apply(sitting: Sitting, motion: _Motion) -> Done:
     if ruling.decision == "revoke":
         _revoke(sitting, caller, person, operation, ruling)
         return Done(operation)
-    require_current_config(change)
+    require_current_config(change, operation)
     if ruling.payload is not None and motion.edit is None:  # it changed between the check and the lock
         raise too_late(operation) if operation.final else stale(operation, ruling.version)
     if operation.resend_asked and motion.edit is None:
@@ -129,6 +129,7 @@ def _edit_and_vote(sitting: Sitting, caller: Caller, person: Person, operation: 
         seen = operation.current
         operation.edited = True
         drafts.start_version(change, operation, edit, "edited", caller.actor)
+        operation.comment = operation.comment or ruling.comment
         unseen = channel_of(operation).adapter.is_news(exact.loads(edit.basis), exact.loads(seen.basis))
         if unseen or operation.final or not permissions.may_approve(caller, operation, change.now):
             return

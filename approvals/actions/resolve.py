@@ -69,7 +69,7 @@ def _seat_admin(sitting: Sitting, asking: Caller, id: UUID, attempted: str) -> t
     caller, person, operation = sitting.seat(asking, id, attempted)
     if not permissions.may_resolve(caller, operation):
         raise sitting.refuse(caller, operation, attempted, ADMINS_ONLY)
-    require_current_config(sitting.change)
+    require_current_config(sitting.change, operation)
     return caller, person, operation
 
 

@@ -26,6 +26,7 @@ from ledger.transitions.review import Draft
 
 @dataclass(frozen=True)
 class _Proposal:
+    caller: Caller
     agent: Agent
     fields: Submission
     draft: Draft
@@ -68,7 +69,7 @@ def _prepare(caller: Caller, agent: Agent, raw: Any) -> _Proposal:
         )
     fields = body.sound(fields)
     draft = drafts.draft(body.sound(channel), body.sound(payload), agent.name, fields.requested_by)
-    return _Proposal(agent, fields, draft, freeze_sources(fields.sources))
+    return _Proposal(caller, agent, fields, draft, freeze_sources(fields.sources))
 
 
 def lock_agents(change: Change, ids: Sequence[int]) -> None:
@@ -103,6 +104,8 @@ class _Intake:
         if fields.key and (known := self.keyed.get((proposal.agent.pk, fields.key))):
             if known.channel == fields.channel and (known.id, content) in self.submitted:
                 return Done(known)
+            if not proposal.caller.may_use(known.channel):
+                raise Refusal(409, "key_conflict", "Not submitted: the key is in use on another channel.")
             message = f"Not submitted: the key belongs to operation {known.id}, which has other content. "
             raise Refusal(409, "key_conflict", message + "Revise that one, or use a new key for a new action.", known)
         operation = self._build(proposal)

@@ -19,8 +19,10 @@ def time_left(change: Change, operation: Operation) -> float:
 def key_protects(change: Change, doubtful: Sequence[Attempt], channel: Channel) -> bool:
     """Every doubtful attempt carried a key, under today's credentials, that the remote keeps until a repeat ends."""
     scope, retention = sending.key_scope(channel)
-    if not scope or not doubtful or any(attempt.key_scope != scope for attempt in doubtful):
+    if not scope or any(attempt.key_scope != scope for attempt in doubtful):
         return False
+    if not doubtful:  # their results came after the lease had ended, and none had any effect
+        return True
     kept = min(retention, *(attempt.key_retention for attempt in doubtful)) * (1 - KEY_MARGIN)
     return change.later(channel.config.retry.timeout) < doubtful[0].started_at + timedelta(seconds=kept)
 

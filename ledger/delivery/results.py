@@ -115,6 +115,12 @@ def _succeed(
         )
 
 
+def late_arrivals(operation: Operation) -> list[str]:
+    """The warnings that an earlier version was delivered after it had been replaced."""
+    words = ARRIVED_AFTER_ALL.partition("{}")[2]
+    return [warning for warning in operation.warnings if warning.endswith(words)]
+
+
 def _hold_newer_version(change: Change, gate: Gate, operation: Operation, delivered: int, actor: str) -> None:
     warning = ARRIVED_AFTER_ALL.format(delivered)
     if warning in operation.warnings:

@@ -181,6 +181,7 @@ class TestQuorum:
         operation = world.reaches(world.decide(world.decide(world.submit("crm", post()), by=ana), by=ben), "unknown")
         assert refused(world.decide, operation, by=ana).status == 409
         assert world.resolve(operation, "resend").resend_asked
+        assert "waits for approval" in message_for(world.get(operation))
         assert world.decide(operation, by=ana).state == "unknown"
         assert not world.decide(operation, "reject", by=ben).resend_asked
         world.resolve(operation, "resend")
@@ -252,7 +253,8 @@ class TestChangedConfiguration:
         pending, approved = world.submit("crm", post("a")), world.approved("crm", post("b"))
         configure("[[policies]]\nquorum = 2")
         configure(take_over=False)
-        assert refused(world.decide, pending).code == "outdated"
+        refusal = refused(world.decide, pending)
+        assert (refusal.status, refusal.code) == (409, "outdated")
         world.settle()
         assert (world.get(approved).state, receiver.requests) == ("approved", [])
 
@@ -298,3 +300,8 @@ def test_the_last_admin_stays(world):
     assert refused(people.change_person, SET_UP, world.admin.who, role="reviewer").code == "last_admin"
     other = world.add_person("joon", "admin")
     assert not Caller(people.change_person(SET_UP, other.who, is_active=False), "api").is_admin
+
+
+def test_the_comment_on_an_edit_that_is_only_saved_reaches_the_agent(world):
+    edited = world.decide(world.submit("mail", mail()), "edit", payload=mail("Shorter"), comment="Too long.")
+    assert edited.state == "pending" and "Too long." in message_for(edited)

@@ -1,5 +1,6 @@
 """Keys, twins and revisions."""
 
+from dataclasses import replace
 from datetime import timedelta
 from decimal import Decimal
 
@@ -126,3 +127,9 @@ class TestRevising:
     def test_cancelling_twice_is_harmless(self, world):
         operation = world.submit("mail", mail())
         assert [actions.cancel(world.agent, operation.id).state for _ in range(2)] == ["cancelled"] * 2
+
+
+def test_a_key_conflict_shows_a_limited_token_nothing_of_another_channel(world):
+    world.submit("mail", mail(), key="k")
+    conflict = refused(world.submit, "crm", post(), by=replace(world.agent, channels=("crm",)), key="k")
+    assert (conflict.code, conflict.operation) == ("key_conflict", None)

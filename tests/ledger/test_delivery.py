@@ -291,3 +291,26 @@ class TestFallback:
         waiting = world.approved("crm", post("while-open"))
         world.settle()
         assert (world.get(waiting).state, spare.requests) == ("approved", [])
+
+
+@pytest.mark.parametrize("demand", ["deny = true", "quorum = 2"])
+def test_the_fallbacks_policy_is_checked_again_before_its_attempt(world, receiver, demand):
+    channels = http_channel(receiver, 'fallback = "spare"'), http_channel(receiver, name="spare")
+    world.configure(*channels)
+    Upstream.objects.filter(name="crm").update(open_until=timezone.now() + timedelta(hours=1))
+    controls.set_paused(world.admin.actor, "spare", True)
+    operation = world.approved("crm", post())
+    world.work_until(lambda: world.get(operation).route == "spare")
+    world.configure(*channels, f'[[policies]]\nchannel = "spare"\n{demand}')
+    controls.set_paused(world.admin.actor, "spare", False)
+    world.settle()
+    now = world.get(operation)
+    assert (now.state, now.route, receiver.requests) == ("pending", "crm", [])
+
+
+def test_a_failure_that_has_expired_still_names_its_cause(world, receiver):
+    world.configure(http_channel(receiver))
+    receiver.script("/call", 401)
+    operation = world.reaches(world.approved("crm", post()), "failed")
+    world.overdue(operation, "expires_at", "due_at")
+    assert "401" in message_for(world.reaches(operation, "expired"))

@@ -247,6 +247,36 @@ class TestLateResults:
         assert (held.version, held.approvals) == (3, [])
         assert "Version 1 was delivered" in held.warnings[0]
 
+    @pytest.mark.parametrize("end", ["reject", "expire", "send"])
+    def test_the_agent_hears_of_it_however_the_newer_version_ends(self, world, receiver, silent, end):
+        operation = world.revise(world.resolve(silent(), "not_delivered"), post("newer"))
+        if end == "expire":
+            world.overdue(operation, "expires_at", "due_at")
+        else:
+            world.decide(operation, "reject" if end == "reject" else "approve")
+        world.work_until(lambda: world.get(operation).final)
+        receiver.release()
+        world.settle()
+        message = message_for(world.get(operation))
+        assert message.count("Version 1 was delivered") == 1
+        assert "Submit it again" not in message and "reported a failure" not in message
+
+    def test_a_late_refusal_does_not_stop_a_keyed_repeat(self, world, receiver):
+        world.configure(http_channel(receiver, QUICK, KEYED))
+        receiver.answer = lambda request: 503 if len(receiver.requests) == 1 and receiver.released.wait() else 200
+        operation = world.approved("crm", post())
+        world.work_until(lambda: receiver.requests)
+        controls.set_paused(world.admin.actor, "crm", True)
+        world.work_until(
+            lambda: world.overdue(operation, "due_at") or world.worker.step() or world.get(operation).in_doubt
+        )
+        receiver.release()
+        world.settle()
+        controls.set_paused(world.admin.actor, "crm", False)
+        world.overdue(operation, "due_at")
+        world.settle()
+        assert (world.get(operation).state, len(receiver.requests)) == ("sent", 2)
+
     def test_a_stale_failure_does_not_settle_a_newer_attempt(self, world, receiver):
         world.configure(http_channel(receiver, QUICK))
         receiver.answer = lambda request: (len(receiver.requests) == 1 and receiver.released.wait() and 404) or DROP
