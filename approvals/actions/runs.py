@@ -17,7 +17,7 @@ from ledger.models import Agent, Run, Step
 from ledger.transitions import Change, transact
 
 # What the cost columns hold. Rounding up keeps many tiny costs from adding up to nothing.
-SMALLEST_COST, LARGEST_COST = Decimal("0.000001"), Decimal(10**9 - 1)
+SMALLEST_COST = Decimal("0.000001")
 Cost = Annotated[Money, AfterValidator(lambda cost: cost.quantize(SMALLEST_COST, ROUND_UP))]
 
 _TROUBLE = {
@@ -90,7 +90,7 @@ def _record(change: Change, agent: Agent, fields: StepRecord) -> Step:
     if fields.nonce and fields.nonce == step.nonce:
         return step
     step.nonce = fields.nonce
-    step.cost, run.cost = (min(spent + fields.cost, LARGEST_COST) for spent in (step.cost, run.cost))
+    step.cost, run.cost = (min(spent + fields.cost, budget.LARGEST_COST) for spent in (step.cost, run.cost))
     if step.outcome not in FINISHED:
         finished = fields.outcome in FINISHED
         late = finished and step.pk is not None and _went_on_without(run, step)

@@ -8,7 +8,8 @@ from adapters.outcome import Finding, Presence
 from ledger import reading
 from ledger.calls import retry
 from ledger.config import Channel, config
-from ledger.delivery import repeats
+from ledger.delivery import repeats, results
+from ledger.gate import Gate
 from ledger.models import Operation
 from ledger.states import State
 from ledger.transitions import Change, doubt, sending
@@ -45,10 +46,12 @@ def claim(change: Change, channel: Channel, room: int) -> list[Search]:
     return searches
 
 
-def record(change: Change, search: Search, finding: Finding, actor: str) -> None:
+def record(change: Change, gate: Gate, search: Search, finding: Finding, actor: str) -> None:
     asked = search.operation
     operation = change.operations([asked.id])[asked.id]
-    if finding.presence == Presence.FOUND and operation.version == asked.version and operation.state != State.SENT:
+    if finding.presence == Presence.FOUND and operation.version != asked.version:
+        results.hold_newer_version(change, gate, operation, asked.version, actor, shown_by="lookup")
+    elif finding.presence == Presence.FOUND and operation.state != State.SENT:
         receipt = {
             "request_id": asked.request_id,
             "remote_id": excerpt(finding.remote_id, 500),

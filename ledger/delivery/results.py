@@ -103,8 +103,7 @@ def _succeed(
     facts: dict[str, Any],
 ) -> None:
     if attempt.version != operation.version:
-        change.note(operation, "attempt.arrived_late", actor, **facts)
-        _hold_newer_version(change, gate, operation, attempt.version, actor)
+        hold_newer_version(change, gate, operation, attempt.version, actor, **facts)
     elif operation.state == State.SENT:
         change.note(operation, "attempt.ended_late", actor, **facts)
         if operation.receipt and not operation.receipt.get("result"):
@@ -121,7 +120,10 @@ def late_arrivals(operation: Operation) -> list[str]:
     return [warning for warning in operation.warnings if warning.endswith(words)]
 
 
-def _hold_newer_version(change: Change, gate: Gate, operation: Operation, delivered: int, actor: str) -> None:
+def hold_newer_version(
+    change: Change, gate: Gate, operation: Operation, delivered: int, actor: str, **facts: Any
+) -> None:
+    change.note(operation, "attempt.arrived_late", actor, **facts)
     warning = ARRIVED_AFTER_ALL.format(delivered)
     if warning in operation.warnings:
         return

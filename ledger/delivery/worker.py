@@ -76,14 +76,15 @@ class Worker:
         if self._in_flight and now - self._renewed >= config().lease / 4:
             transact(lambda change: timers.renew(change, list(self._in_flight.values())))
             self._renewed = now
-        more = self._exchange()
+        more = False
+        # Straight after the renewal: the exchange can wait for a lock until this worker's own leases look ended.
         if now - self._timed >= TIMER_INTERVAL and not self._stopping:
             overdue = timers.overdue()
             if overdue and not reading.is_outdated(reading.control()):
                 transact(lambda change: timers.run_out(change, self.gate, overdue))
                 more = True
             self._timed = now if len(overdue) < timers.AT_ONCE else 0
-        return more
+        return self._exchange() or more
 
     def _exchange(self) -> bool:
         sendable, doubtful = (set(), set()) if self._stopping else survey()
@@ -99,7 +100,7 @@ class Worker:
             change.upstreams(freed | sendable)
             results.record(change, self.gate, [(claim.attempt, outcome) for claim, outcome in outcomes], self.name)
             for search, finding in findings:
-                lookups.record(change, search, finding, self.name)
+                lookups.record(change, self.gate, search, finding, self.name)
             change.flush()
             searches = [
                 s for n in doubtful for s in lookups.claim(change, routes[n], lookups.AT_ONCE - self._searching[n])

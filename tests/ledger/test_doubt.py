@@ -261,6 +261,32 @@ class TestLateResults:
         assert message.count("Version 1 was delivered") == 1
         assert "Submit it again" not in message and "reported a failure" not in message
 
+    def test_a_find_that_comes_late_holds_a_newer_version_too(self, world, receiver, unknown):
+        operation = unknown()
+        world.configure(http_channel(receiver, LISTED))
+        receiver.script(operation.request_id, HANG)
+        actions.look_up_again(world.admin, [operation.id])
+        world.work_until(lambda: receiver.to(operation.request_id))
+        world.revise(world.resolve(operation, "not_delivered"), post("newer"))
+        receiver.release()
+        world.settle()
+        assert "Version 1 was delivered" in message_for(world.get(operation))
+
+    def test_a_worker_that_had_to_wait_does_not_end_its_own_leases(self, world, receiver):
+        world.configure(http_channel(receiver))
+        receiver.script("/call", HANG)
+        operation = world.reaches(world.approved("crm", post()), "sending")
+
+        def wait_long_for_a_lock():
+            world.overdue(operation, "due_at")
+            world.worker._renewed = 0
+
+        world.worker._exchange = wait_long_for_a_lock
+        for _ in range(2):
+            world.worker._timed = 0
+            world.worker.step()
+        assert world.get(operation).state == "sending"
+
     def test_a_late_refusal_does_not_stop_a_keyed_repeat(self, world, receiver):
         world.configure(http_channel(receiver, QUICK, KEYED))
         receiver.answer = lambda request: 503 if len(receiver.requests) == 1 and receiver.released.wait() else 200

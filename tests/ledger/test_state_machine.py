@@ -144,7 +144,7 @@ class Machine(RuleBasedStateMachine):
         for search in transact(lambda change: lookups.claim(change, config().routes["crm"], 8)):
             found = any(c.arrived and c.attempt.request_id == search.operation.request_id for c in self.known.calls)
             finding = Finding(Presence.FOUND if found else Presence.ABSENT)
-            transact(lambda change, search=search, finding=finding: lookups.record(change, search, finding, "w"))
+            transact(lambda change, s=search, finding=finding: lookups.record(change, gate, s, finding, "w"))
 
     @rule(said=st.sampled_from(["resend", "resend", "not_delivered", "not_delivered", "delivered", "abandon"]))
     def resolve(self, said):
