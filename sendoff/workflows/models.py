@@ -7,7 +7,6 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from adapters import exact
 from ledger.models import Agent, Operation
 
 if TYPE_CHECKING:
@@ -60,7 +59,7 @@ class Version(models.Model):
     def graph(self) -> "Graph":
         from sendoff.workflows.language import parsing  # every command loads this module, and few need that
 
-        return parsing.read(exact.loads(self.text))
+        return parsing.read_stored(self.text)
 
 
 class Run(models.Model):

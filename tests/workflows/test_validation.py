@@ -135,6 +135,9 @@ def test_the_longest_chain_passes_and_one_node_more_is_refused(desk):
     assert desk.errors(flow(*nodes[:-1])) == []
     assert found(desk, flow(*nodes)) == [("size", "nodes")]
     assert found(desk, flow(send("a", "x" * format.MAX_BYTES))) == [("size", "")]
+    assert found(desk, flow(send("a", "{{trigger.date}}" * (format.MAX_REFERENCES + 1)))) == [("size", "nodes")]
+    assert found(desk, flow(node("w", "ai", prompt="Hi", schema={"title": "x" * 200_000}))) == [("size", "nodes")]
+    assert len(desk.errors({"nodes": [{"junk": 1}] * 900, "edges": []})) == format.MAX_ERRORS + 1
 
 
 def test_data_that_nothing_uses_and_a_missing_model_are_warnings(desk):

@@ -129,8 +129,7 @@ class _Driver:
         turn, backing_off = Turn(self.progress, node, result), result.due_at and result.due_at > timezone.now()
         if result.settled or backing_off or (node.id, item) in self.calling:
             return None
-        rewriting = any(each.node.type == "ai" and not each.result.settled for each in turn.inputs())
-        if rewriting and not result.operation_id:
+        if not result.operation_id and not turn.inputs_are_settled():
             return None
         outcome = _guarded(lambda: HANDLERS[node.type](turn))
         if isinstance(outcome, Ending):

@@ -8,6 +8,7 @@ from adapters import exact
 from adapters.base import Adapter
 from approvals import actions
 from approvals.actions import Refusal
+from approvals.actions.answers import answer_of, done
 from approvals.messages import name_of
 from ledger.models import Operation
 from ledger.states import State as Stands
@@ -33,8 +34,10 @@ def send(turn: Turn) -> Ending | None:
         result.operation_id = operation.id
         return _follow(turn, operation)
     except Refusal as refusal:
-        if refusal.retry_after is not None or refusal.code in ("stale", "too_late"):
-            return Ending(State.WAITING, refusal.message, wait=refusal.retry_after or 1)
+        policy, wait = config().channels[turn.node.config.channel].retry, refusal.retry_after
+        # With an operation, a reviewer was quicker or the channel is busy, and the operation's own expiry is the limit.
+        if operation or (wait is not None and turn.may_wait(policy, 0, wait)):
+            return Ending(State.WAITING, refusal.message, wait=wait or 1)
         if refusal.code == "twin" and refusal.operation:
             twin = refusal.operation
             raise Unfit(
@@ -95,7 +98,8 @@ def _follow(turn: Turn, operation: Operation) -> Ending | None:
     if operation.state == Stands.CHANGES_REQUESTED and result.version_answered < operation.version:
         result.version_answered = operation.version
         return _ask_for_a_rewrite(turn, operation)
-    if result.comments_seen != _comments(turn) and all(writer.result.has_output for writer in _writers(turn)):
+    rewritten = result.comments_seen != _comments(turn) and all(each.result.has_output for each in _writers(turn))
+    if rewritten and turn.inputs_are_settled():
         return _revise(turn, operation)
     return Ending(State.WAITING) if result.state != State.WAITING or result.due_at else None
 
@@ -131,7 +135,7 @@ def _revise(turn: Turn, operation: Operation) -> Ending:
             body = {"version": operation.version, "payload": _revised_payload(turn, operation)}
             actions.revise(runs.agent_caller(turn.progress.run), operation.id, body)
         except (ValueError, Refusal) as problem:
-            if isinstance(problem, Refusal) and problem.code not in ("invalid", "twin", "no_channel"):
+            if isinstance(problem, Refusal) and (problem.retry_after or problem.code in ("stale", "too_late")):
                 raise
             turn.result.comments_seen = _comments(turn)
             ending = _left_to_a_person(turn, "the rewritten text could not be proposed")
@@ -144,7 +148,7 @@ def _revise(turn: Turn, operation: Operation) -> Ending:
 def _revised_payload(turn: Turn, operation: Operation) -> dict[str, Any]:
     """Only the fields that a model wrote are replaced, so a recipient whom a reviewer took out stays out."""
     adapter, graph = _adapter(turn), turn.progress.graph
-    fresh = exact.loads(adapter.accept(proposals.payload_and_warnings(turn, adapter)[0]).freeze())
+    fresh = exact.loads(done(answer_of(adapter.accept, proposals.payload_and_warnings(turn, adapter)[0])).freeze())
     written = {
         name
         for name, template in turn.node.config.payload.items()

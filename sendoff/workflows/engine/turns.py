@@ -58,7 +58,13 @@ class Turn:
         return [turn for turn in found if turn and turn.result.state != Result.State.SKIPPED]
 
     def gaps(self) -> list[Gap]:
-        return distinct(gap for turn in self.inputs() for gap in turn.result.gaps)
+        # A loop's own gaps are those of all its items, and an item has only those of the list.
+        behind = (turn.gaps() if turn.node is self.node.loop else turn.result.gaps for turn in self.inputs())
+        return distinct(gap for gaps in behind for gap in gaps)
+
+    def inputs_are_settled(self) -> bool:
+        """They are not while a text is being rewritten, or a loop is being tried again."""
+        return all(turn.result.settled or turn.node is self.node.loop for turn in self.inputs())
 
     def may_wait(self, policy: Retry, attempts: int, wait: float) -> bool:
         """Whether the policy allows another attempt after that wait, given so many more than are on record."""

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from adapters import intake
@@ -77,11 +78,16 @@ def syntax_of(name: str, holder: dict[str, Any]) -> Syntax:
     return named.get(name, escaping.field)
 
 
+@lru_cache(maxsize=64)
+def _schema(adapter: Adapter[Any, Any]) -> dict[str, Any]:
+    return adapter.schema()
+
+
 class Filling:
     """One payload or read being filled in. `faults` holds what could not be, and `places` where references stood."""
 
     def __init__(self, resolve: Resolver, adapter: Adapter[Any, Any]) -> None:
-        self.resolve, self.schema, self.is_mail = resolve, adapter.schema(), adapter.payload_model is Mail
+        self.resolve, self.schema, self.is_mail = resolve, _schema(adapter), adapter.payload_model is Mail
         self.faults: list[tuple[intake.Path, str]] = []
         self.places: list[intake.Path] = []
 

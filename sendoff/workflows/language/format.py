@@ -14,6 +14,9 @@ from sendoff.workflows.language.cron import expression, zone_name
 MAX_BYTES = 1024 * 1024
 MAX_NODES = 1000
 MAX_EDGES = 5000
+MAX_REFERENCES = 10_000
+MAX_SCHEMA_BYTES = 100 * 1024  # of all output schemas together; they are slow to check
+MAX_ERRORS = 200
 MAX_LOOP_NODES = 50
 MAX_ITEMS = 100
 MAX_REWRITES = 10

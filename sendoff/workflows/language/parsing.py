@@ -2,15 +2,18 @@
 
 import json
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from adapters import exact, intake
 from sendoff.workflows.language import format, structure
+from sendoff.workflows.language.format import MAX_ERRORS
 from sendoff.workflows.language.graph import Edge, Error, Graph, Node, error
 from sendoff.workflows.language.references import BUILT_IN
 
 M = TypeVar("M", bound=intake.Loose)
 
+_STRUCTURED = ("payload", "query", "fallback", "outputSchema", "items")
 _TOO_LARGE = f"The workflow is larger than {format.MAX_BYTES >> 20} MB, which is the limit"
 
 
@@ -43,13 +46,24 @@ def read(value: Any) -> Graph:
         return Graph(errors=oversize)
     graph = Graph()
     _parse(graph, format.Document, value | {key: [] for key in ("nodes", "edges") if _entries(value.get(key))}, ())
-    written = [_add_node(graph, index, entry) for index, entry in enumerate(nodes or [])]
-    graph.document = value | {"nodes": written, "edges": list(map(_object, edges or []))}
-    if nodes is not None:
-        for index, entry in enumerate(edges or []):
+    # Past the limit on errors the rest is left unread, and so is the shape, which would be judged on a part.
+    written = [_add_node(graph, n, entry) for n, entry in enumerate(nodes or []) if len(graph.errors) <= MAX_ERRORS]
+    graph.document = value | {
+        "nodes": written + (nodes or [])[len(written) :],
+        "edges": list(map(_object, edges or [])),
+    }
+    for index, entry in enumerate(edges or []):
+        if nodes is not None and len(graph.errors) <= MAX_ERRORS:
             _add_edge(graph, index, entry)
-        structure.arrange(graph, edges_known=edges is not None)
+    if nodes is not None:
+        structure.arrange(graph, edges_known=edges is not None and len(graph.errors) <= MAX_ERRORS)
     return graph
+
+
+@lru_cache(maxsize=16)
+def read_stored(text: str) -> Graph:
+    """A saved version. Its graph is shared, so it must not be changed."""
+    return read(exact.loads(text))
 
 
 def _entries(value: Any) -> list[Any] | None:
@@ -65,12 +79,17 @@ def _object(value: Any) -> Any:
 
 
 def _oversize(value: Any, nodes: list[Any], edges: list[Any]) -> list[Error]:
-    counted = [("nodes", len(nodes), format.MAX_NODES), ("edges", len(edges), format.MAX_EDGES)]
-    if found := [
-        error("size", (key,), f"has {n:,} entries; the limit is {cap:,}") for key, n, cap in counted if n > cap
-    ]:
-        return found
-    return [error("size", (), _TOO_LARGE)] if len(exact.dumps(value)) > format.MAX_BYTES else []
+    if len(text := exact.dumps(value)) > format.MAX_BYTES:
+        return [error("size", (), _TOO_LARGE)]
+    configs = (_object(entry.get("config")) for entry in map(_object, nodes) if isinstance(entry, dict))
+    schemas = (format.respelled(config).get("outputSchema") for config in configs if isinstance(config, dict))
+    counted = [
+        ("nodes", "entries", len(nodes), format.MAX_NODES),
+        ("edges", "entries", len(edges), format.MAX_EDGES),
+        ("nodes", "references", text.count(b"{{"), format.MAX_REFERENCES),
+        ("nodes", "bytes of output schemas", sum(len(exact.dumps(s)) for s in schemas if s), format.MAX_SCHEMA_BYTES),
+    ]
+    return [error("size", (at,), f"has {n:,} {unit}; the limit is {cap:,}") for at, unit, n, cap in counted if n > cap]
 
 
 def _parse(graph: Graph, model: type[M], value: Any, at: intake.Path, whose: str = "") -> M | None:
@@ -107,9 +126,6 @@ def _add_node(graph: Graph, index: int, entry: Any) -> Any:
     else:
         graph.strays.append(node)
     return entry
-
-
-_STRUCTURED = ("payload", "query", "fallback", "outputSchema", "items")
 
 
 def _add_edge(graph: Graph, index: int, entry: Any) -> None:

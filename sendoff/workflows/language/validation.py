@@ -1,17 +1,18 @@
 """Everything that can be known to be wrong with a workflow before it runs."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from adapters import intake
+from adapters.base import Unavailable
 from adapters.http import HttpAdapter
 from sendoff.config import config
 from sendoff.workflows.language import filling, format, references
+from sendoff.workflows.language.format import MAX_ERRORS
 from sendoff.workflows.language.graph import Error, Graph, Node, error
 from sendoff.workflows.language.scopes import Scopes
-
-MAX_ERRORS = 200
 
 MayUse = Callable[[str], bool]
 
@@ -20,7 +21,9 @@ def errors_in(graph: Graph, may_use: MayUse = lambda channel: True) -> list[Erro
     found, scopes = list(graph.errors), Scopes(graph)
     for node in (*graph.nodes.values(), *graph.strays):
         if len(found) <= MAX_ERRORS:
-            found += [*scopes.errors(node), *_against_config(node, may_use)]
+            whose = f" (node {node.id[:64]!r})" if node.id else ""
+            own = (*scopes.errors(node), *_against_config(node, may_use))
+            found += [replace(each, message=each.message + whose) for each in own]
     if len(found := list(dict.fromkeys(found))) > MAX_ERRORS:
         found[MAX_ERRORS:] = [error("size", (), f"There are more errors than these {MAX_ERRORS}")]
     return found
@@ -103,6 +106,8 @@ def _refusals(attempt: filling.Filling, accept: Callable[[], object], at: intake
     yield from (error("unsafe_reference", (*at, *place), message) for place, message in attempt.faults)
     try:
         accept()
+    except Unavailable:
+        return  # the channel checks payloads by asking its remote, as it will again when the node runs
     except intake.Invalid as invalid:
         places, prefix = {intake.fault(place, "").path for place in attempt.places}, intake.fault(at, "").path
         for fault in invalid.faults:

@@ -90,7 +90,9 @@ def _changes(old: Version, new: Version) -> list[tuple[str, list[str]]]:
         return nodes | {"edges": edges}
 
     def lines(part: Any) -> list[str]:
-        return [] if part is None else part if isinstance(part, list) else _masked_text(part).splitlines()
+        if isinstance(part, dict):
+            return [line.rstrip(",") for line in _masked_text(part).splitlines()]
+        return part or []
 
     before, after = parts(old.graph), parts(new.graph)
     changed = {

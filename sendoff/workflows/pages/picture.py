@@ -31,8 +31,9 @@ def draw(graph: Graph, captions: Mapping[Node, Caption]) -> SafeString:
     height = 34 + LINE * max((len(caption.lines) for caption in captions.values()), default=0)
     layout = lay_out(graph, height)
     width, depth = round(layout.width) + 2 * MARGIN, round(layout.height) + 2 * MARGIN
+    shape = " broad" * (width > 760) + " short" * (depth < 640)
     parts = [
-        f'<svg class="graph{" broad" * (width > 760)}" role="group" aria-label="The workflow as a graph" '
+        f'<svg class="graph{shape}" role="group" aria-label="The workflow as a graph" '
         f'width="{width}" height="{depth}" viewBox="{-MARGIN} {-MARGIN} {width} {depth}">{_ARROW}',
         *(
             f'<rect class="frame" x="{f.x:.0f}" y="{f.y:.0f}" width="{f.width:.0f}" height="{f.height:.0f}" rx="14"/>'

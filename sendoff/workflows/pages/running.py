@@ -97,6 +97,11 @@ def _with_operations(results: QuerySet[Result]) -> list[Result]:
     return found
 
 
+def _is_news(result: Result | None) -> bool:
+    waits = result is not None and result.operation_id is not None and not result.settled
+    return waits or (result is not None and result.state == Result.State.UNAVAILABLE)
+
+
 def _handed_to(person: Person) -> QuerySet[Result]:
     return Result.objects.filter(state=Result.State.FAILED, failed_on__in=permissions.owned_channels(person))
 
@@ -131,6 +136,7 @@ def run(request: HttpRequest, id: int) -> HttpResponse:
         "standings": [standing for standing in standings if standing.node in notable] if person.is_admin else [],
         "left_out": len(standings) - len(notable),
         "failures": [(s, r) for s, r in failures if person.is_admin or r.failed_on in owned][:20],
+        "news": [(s, s.single) for s in standings if person.is_admin and _is_news(s.single)][:5],
         "may_retry": bool(failures) and not found.purged_at and found.state != Run.State.CANCELLED,
         "cost": _money(spent.cost) if spent else "",
         "calls": spent.calls if spent else 0,
