@@ -27,10 +27,14 @@ def pieces(old: str, new: str) -> list[Piece]:
     for was, now in aligner.align(old.splitlines(keepends=True), new.splitlines(keepends=True)):
         finer = [(was, now)] if was is now or aligner.budget < 0 else aligner.align(_words(was), _words(now))
         for before, after in finer:
-            same: list[Piece] = [("same", "".join(before))]
-            found += same if before is after else [("removed", "".join(before)), ("added", "".join(after))]
+            found += [("same", "".join(before))] if before is after else _replaced("".join(before), "".join(after))
     filled = (piece for piece in found if piece[1])
     return [(kind, "".join(text for _, text in run)) for kind, run in groupby(filled, key=lambda piece: piece[0])]
+
+
+def _replaced(was: str, now: str) -> list[Piece]:
+    space = int(was[:1] == now[:1] == " ")
+    return [("same", was[:space]), ("removed", was[space:]), ("added", now[space:])]
 
 
 def _words(lines: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 import pytest
+from django.test import Client
 
-from tests.helpers import http_channel, smtp_channel
+from tests.helpers import http_channel, mail, smtp_channel
 
 LOCAL_CHANNELS = '[channels.tools]\nadapter = "agent"\n[channels.reports]\nadapter = "file"\nroot = "reports"\n'
 FINANCE = '[[policies]]\nname = "Refunds"\nchannel = "refunds"\nreviewers = "finance"\nquorum = 2\n'
@@ -22,3 +23,36 @@ def office(world, mailbox, receiver):
     """A world with a channel of each kind, of which `refunds` takes two people from finance."""
     world.configure(*channels(mailbox, receiver))
     return world
+
+
+@pytest.fixture
+def mira(office, client):
+    """A client signed in as the admin."""
+    client.force_login(office.admin.who)
+    return client
+
+
+def signed_in(caller):
+    client = Client()
+    client.force_login(caller.who)
+    return client
+
+
+def url(operation, rest=""):
+    return f"/operations/{operation.id}/{rest}"
+
+
+def press(client, operation, action, rest="", **fields):
+    """Post the form of a page that showed `operation` as it is given here."""
+    shown = {"version": operation.version, "ballot": operation.ballot, "attempts": operation.attempts}
+    return client.post(url(operation, rest), shown | {"action": action} | fields)
+
+
+def listed(client, path="/", **query):
+    response = client.get(path, query)
+    assert response.status_code == 200
+    return response.context["found"].operations
+
+
+def unknown(world, subject="Invoice"):
+    return world.reaches(world.approved("mail", mail(f"{subject} [drop]")), "unknown")
