@@ -14,7 +14,8 @@ from ledger.models import Agent, Operation
 from ledger.states import State
 
 NEWEST = UUID(int=2**128 - 1)
-RECENT_TROUBLE = 5000  # what lies behind these comes into view as they are settled
+# Of the latest so many unsettled operations, so many are picked. The rest come into view as those are settled.
+RECENT_TROUBLE, PICKED = 5000, 500
 _RANGES_AT_ONCE = 100
 
 # Steps from one distinct value of the index to the next, instead of reading every row.
@@ -28,7 +29,7 @@ _AUDIENCES = """WITH RECURSIVE seen(state, audience) AS (
 _TROUBLED = f"""SELECT id, channel, audience FROM (
         SELECT id, state, channel, audience FROM ledger_operation WHERE trouble_since IS NOT NULL
         ORDER BY trouble_since DESC LIMIT {RECENT_TROUBLE}
-    ) recent WHERE state IN %s"""
+    ) recent WHERE state IN %s {{}} LIMIT {PICKED}"""
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,11 @@ def audiences(states: Collection[str]) -> list[tuple[str, str]]:
     return rows.query(_AUDIENCES.format(", ".join(f"('{State(state)}')" for state in states)))
 
 
-def troubled(states: Collection[str]) -> list[tuple[UUID, str, str]]:
+def troubled(states: Collection[str], channels: Sequence[str] = ()) -> list[tuple[UUID, str, str]]:
     """The id, channel and audience of those that somebody has to settle."""
-    return [(as_id(id), channel, audience) for id, channel, audience in rows.query(_TROUBLED, [*map(str, states)])]
+    sql = _TROUBLED.format("AND channel IN %s" if channels else "")
+    found = rows.query(sql, [*map(str, states)], *([list(channels)] if channels else []))
+    return [(as_id(id), channel, audience) for id, channel, audience in found]
 
 
 def scope(caller: Caller, states: Collection[str]) -> Scope:
@@ -102,8 +105,9 @@ def scope(caller: Caller, states: Collection[str]) -> Scope:
         if who.is_admin or permissions.is_in_audience(who, audience)
     ]
     owned = [] if who.is_admin else list(filter(caller.may_use, permissions.owned_channels(who)))
-    handed_over = [id for id, channel, _ in troubled(states) if channel in owned] if owned else []
-    return Scope(ranges, handed_over, caller.channels)
+    handed_over = troubled(states, owned) if owned else []
+    foreign = [id for id, _, audience in handed_over if not permissions.is_in_audience(who, audience)]
+    return Scope(ranges, foreign, caller.channels)
 
 
 def slices(caller: Caller, states: Collection[str]) -> list[Q]:

@@ -4,21 +4,22 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC
 from functools import cached_property
 from typing import Self
 from urllib.parse import urlencode
 from uuid import UUID
 
-from django.db.models import F
 from django.http import QueryDict
 from django.urls import reverse
 from django.utils import timezone
 
-from adapters import intake
+from adapters import exact, intake
 from approvals import listing, permissions
 from approvals.callers import Caller
 from approvals.models import Person
 from approvals.policies import quorum
+from approvals.policies.terms import thaw
 from approvals.web.index import words
 from approvals.web.index.finding import Search
 from ledger import reading, rows
@@ -28,7 +29,12 @@ from ledger.states import FINAL, State
 TABS = {"waiting": "Waiting for me", "all": "All", "unknown": "Unknown", "failed": "Failed", "done": "Done"}
 MAX_COUNT = 200  # past this a tab says "200+"
 AT_ONCE = MAX_COUNT + 1
-PATIENCE = 0.2  # seconds of looking, after which a page offers to look further back
+PATIENCE = 0.2  # seconds of searching, after which a page offers to look further back
+PLAIN_PATIENCE = 4  # sets of candidates without a search; not by the clock, so that a count holds still
+
+_UNDER_REVIEW = """SELECT o.id, CAST(o.approvals AS TEXT), v.terms, v.created_at FROM ledger_operation o
+    JOIN ledger_version v ON v.operation_id = o.id AND v.number = o.version
+    WHERE o.id IN %s AND (o.state || '' = 'pending' OR o.resend_asked)"""
 
 _STATES: dict[str, list[str]] = {
     "waiting": [State.PENDING, State.UNKNOWN],
@@ -81,8 +87,8 @@ class Queue:
     def find(self, size: int, before: UUID | None = None) -> Found:
         found, give_up = Found(), time.monotonic() + PATIENCE
         reached = None
-        for candidates in self._candidates(before):
-            if reached and candidates and time.monotonic() > give_up:
+        for done, candidates in enumerate(self._candidates(before)):
+            if reached and candidates and (time.monotonic() > give_up if self.search else done >= PLAIN_PATIENCE):
                 return Found(found.ids, reached, cut_short=True)
             found.ids += self._kept(candidates) if candidates else []
             reached = candidates[-1] if candidates else reached
@@ -129,11 +135,12 @@ class Queue:
             if labels := self._labels():
                 yield from self.search.candidates(labels, self._scope.extra, before)
         elif not (self.search and self.filters.q) or self.search.wanted:
-            while ids := self._scope.newest(AT_ONCE, before):
+            size = AT_ONCE
+            while ids := self._scope.newest(size, before):
                 yield ids
-                if len(ids) < AT_ONCE:
+                if len(ids) < size:
                     return
-                before = ids[-1]
+                before, size = ids[-1], 4 * AT_ONCE if self.search and self.search.is_current else AT_ONCE
 
     @cached_property
     def _id_asked_for(self) -> UUID | None:
@@ -150,35 +157,36 @@ class Queue:
         return groups if groups[0] else [[words.label("nothing", "")]] * bool(self._scope.extra)
 
     def _kept(self, ids: list[UUID]) -> list[UUID]:
-        kept = set(ids)
-        if self.search:
-            kept = {operation.id for operation in reading.operations(ids) if self._passes(operation)}
-        if kept and self.tab == "waiting":
-            kept = self._awaiting_me(kept)
-        if kept and self.search and not self._id_asked_for:
-            kept = self.search.matching(list(kept))
-        return [id for id in ids if id in kept]
+        """The cheapest tests come first."""
+        kept = self._filtered(ids) if self.filters.channel or self.filters.agent else ids
+        if kept and self.search:
+            kept = kept if self._id_asked_for else list(self.search.matching(kept))
+            kept = [operation.id for operation in reading.operations(kept) if self._belongs(operation)] if kept else []
+        passed = set(self._awaiting_me(kept) if kept and self.tab == "waiting" else kept)
+        return [id for id in ids if id in passed]
 
-    def _passes(self, operation: Operation) -> bool:
+    def _filtered(self, ids: list[UUID]) -> list[UUID]:
+        channel, agent = self.filters.channel, self._agent_id or 0
+        tests: dict[str, object] = {"channel = %s": channel} if channel else {}
+        tests |= (
+            {"agent_id + 0 = %s": agent} if self.filters.agent else {}
+        )  # adding 0 keeps the agent's index out of it
+        sql = " AND ".join(["SELECT id FROM ledger_operation WHERE id IN %s", *tests])
+        return [listing.as_id(id) for (id,) in rows.query(sql, ids, *tests.values())]
+
+    def _belongs(self, operation: Operation) -> bool:
         late_failure = self.tab == "failed" and operation.final and operation.trouble_since is not None
-        return (
-            (operation.state in _STATES[self.tab] or late_failure)
-            and permissions.may_see(self.caller, operation)
-            and self.filters.channel in ("", operation.channel)
-            and (not self.filters.agent or operation.agent_id == self._agent_id)
-        )
+        return (operation.state in _STATES[self.tab] or late_failure) and permissions.may_see(self.caller, operation)
 
-    def _awaiting_me(self, ids: set[UUID]) -> set[UUID]:
-        current = Version.objects.filter(operation_id__in=ids, number=F("operation__version"))
-        about = ("operation_id", "operation__state", "operation__resend_asked", "operation__approvals")
-        now = timezone.now()
-        return {
-            id
-            for id, state, resend_asked, voters, terms, created_at in current.values_list(*about, "terms", "created_at")
-            if (state == State.PENDING or resend_asked)
-            and self.person.email not in voters
-            and quorum.is_eligible(self.person, Version(terms=terms, created_at=created_at), now)
-        }
+    def _awaiting_me(self, ids: list[UUID]) -> Iterator[UUID]:
+        now, verdicts = timezone.now(), dict[str, bool]()
+        for id, voters, terms, made in rows.query(_UNDER_REVIEW, ids):
+            # Only an escalation makes the same terms mean different things for two versions.
+            if terms not in verdicts or any(need.escalate_to for need in thaw(terms).needs):
+                version = Version(terms=terms, created_at=made.replace(tzinfo=made.tzinfo or UTC))
+                verdicts[terms] = quorum.is_eligible(self.person, version, now)
+            if verdicts[terms] and self.person.email not in exact.loads(voters):
+                yield listing.as_id(id)
 
 
 def _resends_asked() -> list[UUID]:

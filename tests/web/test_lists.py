@@ -124,8 +124,9 @@ def test_the_index_holds_no_secret_forgets_what_is_purged_and_can_be_rebuilt(off
 @pytest.mark.parametrize(("path", "query"), [("/", {}), ("/all/", {"q": "call"}), ("/all/", {"channel": "crm"})])
 @pytest.mark.parametrize("patience", [600, 0])
 def test_paging_reaches_each_operation_once(office, mira, monkeypatch, catch_up, path, query, patience):
-    for module, name, value in ((inbox, "PAGE", 3), (queues, "AT_ONCE", 2), (queues, "PATIENCE", patience)):
-        monkeypatch.setattr(module, name, value)
+    monkeypatch.setattr(inbox, "PAGE", 3)
+    for name, value in {"AT_ONCE": 2, "PATIENCE": patience, "PLAIN_PATIENCE": patience}.items():
+        monkeypatch.setattr(queues, name, value)
     made = [office.submit("crm", post(json={"n": n})) for n in range(8)]
     catch_up()
     seen, before = [], ""

@@ -1,6 +1,7 @@
 """Search: the index as far as it has got, and the operations themselves beyond that."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from uuid import UUID
 
 from approvals.listing import as_id
@@ -25,6 +26,11 @@ class Search:
         kinds = feeding.REWRITTEN
         found = rows.query(_REWRITTEN, self.position, TAIL, kinds, gaps, [*kinds, feeding.SUBMITTED])
         self.outdated = {as_id(id) for (id,) in found}  # their rows in the index are old or missing
+
+    @cached_property
+    def is_current(self) -> bool:
+        """Whether few operations would have to be read one by one."""
+        return newest_event() - self.position < 4 * AT_ONCE
 
     def candidates(
         self, labels: Sequence[Sequence[str]], extra: Sequence[UUID], before: UUID | None

@@ -53,6 +53,7 @@ for (const field of all("[data-draft]")) {
 for (const form of all("[data-decision], [data-editor]")) {
   let sentAt = 0;
   form.addEventListener("submit", (event) => {
+    if (event.submitter?.formMethod === "dialog") return;
     if (Date.now() - sentAt < 2 * SETTLE) event.preventDefault();
     sentAt = Date.now();
     sessionStorage.setItem("sendoff.decided", "yes");
