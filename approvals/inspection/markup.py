@@ -57,6 +57,7 @@ class Reading:
     remote: list[str] = field(default_factory=list)  # what opening the mail would fetch
     active: set[str] = field(default_factory=set)  # such as "script" and "form"
     depth: int = 0  # of nesting
+    attributes: int = 0  # the most in one tag
 
 
 @dataclass(frozen=True)
@@ -102,6 +103,7 @@ class _Reader(HTMLParser):
             self.handle_endtag(tag)
         given = {name: value or "" for name, value in reversed(attrs)}  # of two, a browser takes the first
         self.words.append("\n" if tag in _BLOCKS else " " if tag in ("td", "th") else "")
+        self.found.attributes = max(self.found.attributes, len(attrs))
         self._note_resources(tag, given)
         element = self._element(tag, given)
         if tag not in _EMPTY:

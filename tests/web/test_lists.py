@@ -144,3 +144,10 @@ def test_unknowns_are_grouped_by_channel_and_time(office, mira, receiver):
     outages = mira.get("/unknown/").context["outages"]
     assert [[operation for operation, _ in outage.rows] for outage in outages] == [[call], [first, second], [earlier]]
     assert all(approved_at for outage in outages for _, approved_at in outage.rows)
+
+
+def test_a_text_with_more_words_than_a_row_holds_does_not_stop_the_index(office, mira):
+    text = " ".join(f"слово{n}" + "ж" * 30 for n in range(25_000))
+    operation = office.submit("mail", mail("Glossary", text=text))
+    office.run_jobs(early=True)
+    assert index.progress()[0] and listed(mira, "/all/", q="glossary СЛОВО12") == [operation]

@@ -185,3 +185,14 @@ def test_a_malformed_form_changes_nothing(office, mira, fields):
     for path in (url(operation), url(operation, "edit/")):
         assert 400 <= mira.post(path, fields).status_code < 500
     assert office.kinds(operation) == ["operation.submitted"]
+
+
+@pytest.mark.parametrize(
+    "html",
+    ["<div>" * 600, "<p " + " ".join(f"a{n}" for n in range(200)) + ">", "&" * 500_000],
+    ids=["deep", "wide", "escapes"],
+)
+def test_html_that_would_take_too_long_to_draw_is_shown_as_source(office, mira, html):
+    operation = office.submit("mail", mail(html=f"{html} the last words"))
+    assert "too intricate" in mira.get(url(operation, "versions/1/html/")).text
+    assert "the last words" in mira.get(url(operation)).text

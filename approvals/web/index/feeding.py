@@ -66,7 +66,7 @@ def feed(events: list[Event]) -> None:
         if operation.id in written:
             about = {"audience": operation.audience, "channel": operation.channel, "agent": operation.agent_id}
             found = words_of(operation, preview)
-            documents[written[operation.id]] = found and found + [words.label(*pair) for pair in about.items()]
+            documents[written[operation.id]] = found and [words.label(*pair) for pair in about.items()] + found
         if operation.id in sent and preview:
             reached.append((operation, preview.recipients))
     with transaction.atomic():  # all the reading is done by now, so SQLite's one writer is held briefly

@@ -6,7 +6,7 @@ same. Each word carries the number of its row's segment, so a query for a common
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from zlib import crc32
 
@@ -16,38 +16,39 @@ from approvals.inspection import characters
 from ledger import rows
 
 SEGMENT = 2**16  # events
-MAX_WORDS = 20_000  # distinct ones in one operation; PostgreSQL's limit is a megabyte
+MAX_WORDS = 20_000  # distinct ones in one operation, and as many pairs
+MAX_BYTES = 900_000  # of one row; PostgreSQL refuses a megabyte
 MAX_LENGTH = 32
 
 # Scripts that put no space between words, or none before an ending. They are indexed in pairs of characters.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U0003ffff"
-_RUN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)")
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+_WORD = re.compile(rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+")  # Indic vowel signs are no letters
+_ASCII_WORD = re.compile("[a-z0-9]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
+_THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3})")
 
 
-def _runs(text: str) -> Iterable[tuple[str, str]]:
-    if not text.isascii():
-        decomposed = unicodedata.normalize("NFKD", characters.without_unseen(text))
-        text = unicodedata.normalize("NFC", _ACCENT.sub("", decomposed))
-    return dict.fromkeys(_RUN.findall(_THOUSANDS.sub("", text.casefold())))
+def _split(text: str) -> tuple[list[str], list[str]]:
+    """Its words, and its runs of unspaced script."""
+    text = _THOUSANDS.sub("", text)
+    if text.isascii():
+        return [word[:MAX_LENGTH] for word in _ASCII_WORD.findall(text.lower())], []
+    decomposed = unicodedata.normalize("NFKD", characters.without_unseen(text))
+    text = unicodedata.normalize("NFC", _ACCENT.sub("", decomposed)).casefold()
+    return [word[:MAX_LENGTH] for word in _WORD.findall(text)], _UNSPACED_RUN.findall(text)
 
 
 def of_text(text: str) -> list[str]:
-    found: dict[str, None] = {}
-    for unspaced, word in _runs(text):
-        found.update(dict.fromkeys([unspaced[n : n + 2] for n in range(len(unspaced))] or [word[:MAX_LENGTH]]))
-        if len(found) >= MAX_WORDS:
-            break
-    return list(islice(found, MAX_WORDS))
+    spaced, runs = _split(text)
+    pairs = dict.fromkeys(run[n : n + 2] for run in runs for n in range(len(run)))
+    return [*islice(dict.fromkeys(spaced), MAX_WORDS), *islice(pairs, MAX_WORDS)]
 
 
 def of_query(text: str) -> list[str]:
     """Each must begin some word of a match."""
-    found = []
-    for unspaced, word in _runs(text):
-        found += [unspaced[n : n + 2] for n in range(len(unspaced) - 1)] or [unspaced or word[:MAX_LENGTH]]
-    return list(dict.fromkeys(found))
+    spaced, runs = _split(text)
+    return list(dict.fromkeys([*spaced, *(run[n : n + 2] for run in runs for n in range(max(1, len(run) - 1)))]))
 
 
 def label(kind: str, value: object) -> str:
@@ -59,10 +60,15 @@ def _is_postgres() -> bool:
     return connection.vendor == "postgresql"
 
 
+def _row(id: int, words: Sequence[str]) -> str:
+    mark = f"{id // SEGMENT}_"
+    return (mark + f" {mark}".join(words)).encode()[:MAX_BYTES].decode(errors="ignore").rstrip()
+
+
 def store(documents: Mapping[int, Sequence[str]]) -> None:
     """Replace these rows. One with no words is deleted."""
     key, value = ("id", "array_to_tsvector(string_to_array(%s, ' '))") if _is_postgres() else ("rowid", "%s")
-    filled = [(id, " ".join(f"{id // SEGMENT}_{w}" for w in words)) for id, words in sorted(documents.items()) if words]
+    filled = [(id, _row(id, words)) for id, words in sorted(documents.items()) if words]
     with connection.cursor() as cursor:
         cursor.executemany(f"DELETE FROM web_words WHERE {key} = %s", [(id,) for id in sorted(documents)])
         cursor.executemany(f"INSERT INTO web_words ({key}, words) VALUES (%s, {value})", filled)

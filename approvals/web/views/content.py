@@ -13,7 +13,10 @@ from approvals.inspection import characters, markup, previews
 from approvals.web.access import signed_in
 from approvals.web.views import requests
 
-MAX_DEPTH = 512  # where browsers stop nesting; past it, cleaning takes quadratic time
+# Cleaning takes quadratic time in the depth, in one tag's attributes, and in the escapes of one long text.
+MAX_DEPTH = 512  # where browsers stop nesting
+MAX_ATTRIBUTES = 100
+MAX_WORK = 2 * 10**11  # characters times escapes: about a megabyte of dense markup, or many of embedded images
 
 # With no script allowed, the same origin gives the mail nothing, and lets the page fit the frame to its height.
 _POLICY = (
@@ -35,6 +38,14 @@ def _preview(request: HttpRequest, id: UUID, number: int) -> Preview:
     raise Http404
 
 
+def _too_intricate(source: str) -> bool:
+    raw = source.encode()
+    if len(raw) * sum(map(raw.count, b'&<>"\xc2')) > MAX_WORK:  # 0xC2 starts a no-break space
+        return True
+    reading = markup.read(source)
+    return reading.depth > MAX_DEPTH or reading.attributes > MAX_ATTRIBUTES
+
+
 def _inert(tag: str, attribute: str, value: str) -> str | None:
     """A browser connects ahead to a link under the pointer, which no policy prevents. The page lists the targets."""
     if attribute == "href":
@@ -49,8 +60,8 @@ def html(request: HttpRequest, id: UUID, number: int) -> HttpResponse:
     source = next((body.text for body in _preview(request, id, number).bodies if body.format == "html"), None)
     if source is None:
         raise Http404
-    if markup.read(source).depth > MAX_DEPTH:
-        cleaned = "<p>This HTML is nested too deeply to be drawn. Read its text and its source below.</p>"
+    if _too_intricate(source):
+        cleaned = "<p>This HTML is too intricate to be drawn here. Read its words and its source below.</p>"
     else:
         cleaned = nh3.clean(
             source,
