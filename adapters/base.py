@@ -134,6 +134,11 @@ class Adapter(ABC, Generic[S, P]):
         """The outside state that a reviewer's decision rests on, such as the file to be replaced."""
         return {}
 
+    @property
+    def checks_outside(self) -> bool:
+        """Whether taking a payload in may wait for a remote or a disk."""
+        return type(self).accept is not Adapter.accept or type(self).basis is not Adapter.basis
+
     def is_news(self, basis: Mapping[str, Any], seen: Mapping[str, Any]) -> bool:
         """Whether an edit's basis holds something that its editor, who saw `seen`, must look at before approving."""
         return basis != seen

@@ -48,16 +48,20 @@ class _Motion:
 
 def decide(caller: Caller, id: UUID | str, body: Any) -> Operation:
     """`body` has the fields of `bodies.Ruling`. Masks in an edited payload are turned back into their secrets."""
-    return done(in_order([answer_of(_prepare, caller, body, operation_id(id))], _commit)[0]).operation
+    return done(decide_each([(caller, body, id)])[0]).operation
 
 
 def decide_many(caller: Caller, bodies: Sequence[Any]) -> list[Answer]:
     """Each body also has the operation's `id`."""
-    return in_order((answer_of(_prepare, caller, body) for body in bodies), _commit)
+    return decide_each([(caller, body, None) for body in bodies])
 
 
-def _prepare(caller: Caller, raw: Any, id: UUID | None = None) -> _Motion:
-    body = Reading(raw)
+def decide_each(requests: Sequence[tuple[Caller, Any, UUID | str | None]]) -> list[Answer]:
+    return in_order((answer_of(_prepare, *request) for request in requests), _commit)
+
+
+def _prepare(caller: Caller, raw: Any, named: UUID | str | None) -> _Motion:
+    id, body = None if named is None else operation_id(named), Reading(raw)
     ruling = body.sound(body.envelope(Ruling if id else RulingItem))
     id, edited = id or ruling.id, body.raw.get("payload")  # type: ignore[attr-defined]
     if (edited is None and ruling.decision == "edit") or (

@@ -38,8 +38,12 @@ def submit(caller: Caller, body: Any) -> Done:
 
 
 def submit_many(caller: Caller, bodies: Sequence[Any]) -> list[Answer]:
-    agent = agent_of(caller)
-    return in_order((answer_of(_prepare, caller, agent, body) for body in bodies), _commit)
+    agent_of(caller)
+    return submit_each([(caller, body) for body in bodies])
+
+
+def submit_each(requests: Sequence[tuple[Caller, Any]]) -> list[Answer]:
+    return in_order((answer_of(_prepare, *request) for request in requests), _commit)
 
 
 def read_payload(body: Reading, channel: Channel, value: Any) -> Payload | None:
@@ -54,8 +58,8 @@ def freeze_sources(sources: Sequence[Source]) -> str:
     return exact.canonical([source.model_dump() for source in sources]) if sources else ""
 
 
-def _prepare(caller: Caller, agent: Agent, raw: Any) -> _Proposal:
-    body, payload = Reading(raw), None
+def _prepare(caller: Caller, raw: Any) -> _Proposal:
+    agent, body, payload = agent_of(caller), Reading(raw), None
     fields, name = body.envelope(Submission), body.raw.get("channel")
     channel = config().routes.get(name) if isinstance(name, str) else None
     if channel and not caller.may_use(channel.name):

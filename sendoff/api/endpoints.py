@@ -18,7 +18,11 @@ PROBLEMS = frozenset({400, 401, 403, 404, 409, 410, 413, 422, 429, 503})
 
 
 def caller_for(token: str, via: str) -> Caller:
-    if (caller := authenticate(token.strip(), via)) is None:
+    return admitted(authenticate(token.strip(), via))
+
+
+def admitted(caller: Caller | None) -> Caller:
+    if caller is None:
         raise unauthenticated()
     if isinstance(caller.who, Agent):
         allowances.count_request(caller.who)

@@ -8,6 +8,7 @@ from typing import Any
 
 from a2wsgi.wsgi import build_environ
 from django.core.handlers.wsgi import WSGIHandler
+from django.http import HttpResponse
 from starlette.types import Message, Scope, Send
 
 from sendoff.server.threads import Threads
@@ -22,13 +23,17 @@ class Reply:
     body: bytes = b""
     hold: Any = None  # what the view asked the front to wait for
 
+    @classmethod
+    def of(cls, response: HttpResponse) -> "Reply":
+        return cls(response.status_code, list(response.items()), response.content)
+
     def start(self) -> Message:
         headers = [(name.lower().encode("latin-1"), value.strip().encode("latin-1")) for name, value in self.headers]
         return {"type": "http.response.start", "status": self.status, "headers": headers}
 
     async def send_to(self, send: Send) -> None:
         if self.status not in (204, 304) and not any(name == "Content-Length" for name, _ in self.headers):
-            self.headers.append(("Content-Length", str(len(self.body))))
+            self.headers = [*self.headers, ("Content-Length", str(len(self.body)))]
         await send(self.start())
         await send({"type": "http.response.body", "body": self.body})
 

@@ -13,9 +13,10 @@ from starlette.types import Receive, Scope, Send
 
 from adapters import exact, intake
 from approvals.actions import Refusal
-from sendoff.api import problems
+from sendoff.api import express, problems
 from sendoff.config import config
 from sendoff.server import bridge, threads
+from sendoff.server.batching import Batcher
 from sendoff.server.waiting import room
 
 # A form spells each byte of a payload with up to three.
@@ -31,6 +32,7 @@ class Front:
     def __init__(self) -> None:
         self.django, address = WSGIHandler(), config().address
         self.scheme, self.host, self.prefix = address.scheme, address.netloc.encode(), unquote(address.path)
+        self.submissions, self.decisions = (Batcher(name, express.answer) for name in ("submissions", "decisions"))
         self.hostname = self.host.removesuffix(f":{address.port}".encode())
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -46,6 +48,9 @@ class Front:
             return None
         if path.rstrip("/") == "/mcp":
             return await (await _mcp()).handle(scope | {"path": "/mcp"}, body, receive, send)  # type: ignore[operator]
+        call = express.call_in(scope, body)
+        if call and (reply := await (self.decisions if call.id else self.submissions)(call)):
+            return await reply.send_to(send)
         pool = threads.api if for_agents else threads.slack if path in _FROM_SLACK else threads.pages
         reply = await bridge.call(self.django, pool, scope, body, send)
         if reply and reply.hold:
