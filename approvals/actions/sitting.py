@@ -10,7 +10,7 @@ from approvals.actions.answers import Refusal, forbidden, not_found
 from approvals.callers import Caller
 from approvals.models import Decision, Person
 from approvals.policies import quorum
-from ledger import reading
+from ledger import reading, rows
 from ledger.models import Operation
 from ledger.transitions import Change
 
@@ -59,7 +59,8 @@ def record(
     change: Change, person: Person, via: str, operation: Operation, kind: str, comment: str = ""
 ) -> dict[str, Any]:
     """Store a decision. Returns the facts that exactly one event must carry."""
-    decision = Decision(
+    decision = rows.new(
+        Decision,
         operation_id=operation.id,
         version=operation.version,
         digest=operation.digest,

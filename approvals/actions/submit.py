@@ -130,8 +130,9 @@ class _Intake:
             name for name, id in references.items() if id and getattr(self.named.get(id), "agent_id", None) != agent.pk
         ]:
             raise intake.Invalid(intake.fault((name,), "is not the id of one of your operations") for name in strange)
-        return Operation(
-            agent=agent,
+        return rows.new(
+            Operation,
+            agent_id=agent.pk,
             key=fields.key,
             run=fields.run,
             channel=fields.channel,

@@ -4,11 +4,12 @@ import logging
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from uuid import UUID
 
-from django.db import Error, connection
+from django.db import Error, InterfaceError, OperationalError, connection
 
 from adapters.outcome import Finding, Outcome
 from ledger import reading, wakeups
@@ -24,6 +25,24 @@ POLL = 0.1
 TIMER_INTERVAL = 0.5
 # Threads start only when none is idle. The channels' `concurrency` is the real bound, so none can starve another.
 MAX_THREADS = 10_000
+REST_AFTER_FAULT = 5.0
+_AWAY = (OperationalError, InterfaceError)
+
+
+@dataclass
+class _Work:
+    """What goes into one transaction. Outcomes and findings are the oldest in their queues."""
+
+    outcomes: list[tuple[claims.Claim, Outcome]] = field(default_factory=list)
+    findings: list[tuple[lookups.Search, Finding]] = field(default_factory=list)
+    sendable: set[str] = field(default_factory=set)
+    doubtful: set[str] = field(default_factory=set)
+
+    def parts(self) -> Iterator["_Work"]:
+        yield from (_Work(outcomes=[outcome]) for outcome in self.outcomes)
+        yield from (_Work(findings=[finding]) for finding in self.findings)
+        yield from (_Work(sendable={name}) for name in self.sendable)
+        yield from (_Work(doubtful={name}) for name in self.doubtful)
 
 
 class Worker:
@@ -37,6 +56,7 @@ class Worker:
         self._searching: Counter[str] = Counter()
         self._outcomes: deque[tuple[claims.Claim, Outcome]] = deque()
         self._findings: deque[tuple[lookups.Search, Finding]] = deque()
+        self._rest_until: dict[str, float] = {}
         self._renewed = self._timed = 0.0
 
     @property
@@ -88,36 +108,63 @@ class Worker:
 
     def _exchange(self) -> bool:
         sendable, doubtful = (set(), set()) if self._stopping else survey()
+        outcomes = list(self._outcomes.copy())
+        freed = set() if self._stopping else {claim.channel.name for claim, _ in outcomes}
         doubtful = {name for name in doubtful if self._searching[name] < lookups.AT_ONCE}
-        outcomes, findings = list(self._outcomes.copy()), list(self._findings.copy())
-        if not (outcomes or findings or sendable or doubtful):
+        work = _Work(
+            outcomes, list(self._findings.copy()), (sendable | freed) - self._resting(), doubtful - self._resting()
+        )
+        if work == _Work():
             return False
-        freed = {claim.channel.name for claim, _ in outcomes}
+        try:
+            return self._commit(work)
+        except _AWAY:
+            raise
+        except Exception:
+            return any([self._commit_alone(part) for part in work.parts()])  # noqa: C419 - all must run
+
+    def _commit(self, work: _Work) -> bool:
         routes = config().routes
 
-        def work(change: Change) -> tuple[list[claims.Claim], list[lookups.Search], bool, float]:
-            began = time.monotonic()
-            change.upstreams(freed | sendable)
-            results.record(change, self.gate, [(claim.attempt, outcome) for claim, outcome in outcomes], self.name)
-            for search, finding in findings:
+        def apply(change: Change) -> tuple[list[claims.Claim], list[lookups.Search], bool, float]:
+            began, started, searches = time.monotonic(), [], []
+            change.upstreams(work.sendable | {claim.channel.name for claim, _ in work.outcomes})
+            results.record(change, self.gate, [(claim.attempt, outcome) for claim, outcome in work.outcomes], self.name)
+            for search, finding in work.findings:
                 lookups.record(change, self.gate, search, finding, self.name)
-            change.flush()
-            searches = [
-                s for n in doubtful for s in lookups.claim(change, routes[n], lookups.AT_ONCE - self._searching[n])
-            ]
-            started = []
-            for name in () if self._stopping else sorted(freed | sendable):
+            for name in work.doubtful:
+                change.flush()
+                searches += lookups.claim(change, routes[name], lookups.AT_ONCE - self._searching[name])
+            for name in sorted(work.sendable):
                 change.flush()
                 started += claims.claim(change, self.gate, routes[name], self.name, self.name)
-            return started, searches, change.moved or bool(doubtful), began
+            return started, searches, change.moved or bool(work.doubtful), began
 
-        started, searches, more, claimed = transact(work)
-        for _ in outcomes:
-            del self._in_flight[self._outcomes.popleft()[0].attempt.id]
-        for _ in findings:
-            self._searching[self._findings.popleft()[0].channel.name] -= 1
+        started, searches, more, claimed = transact(apply)
+        self._forget(work)
         self._launch(started, searches, claimed)
         return more
+
+    def _commit_alone(self, part: _Work) -> bool:
+        """One bad row must not stop every channel. A result that cannot be recorded ends as unknown with its lease."""
+        try:
+            return self._commit(part)
+        except _AWAY:
+            raise
+        except Exception:
+            logger.exception("The worker set aside work that it could not commit")
+            self._forget(part)
+            self._rest_until |= dict.fromkeys(part.sendable | part.doubtful, time.monotonic() + REST_AFTER_FAULT)
+            return False
+
+    def _resting(self) -> set[str]:
+        return {name for name, until in self._rest_until.items() if time.monotonic() < until}
+
+    def _forget(self, work: _Work) -> None:
+        for _ in work.outcomes:
+            del self._in_flight[self._outcomes.popleft()[0].attempt.id]
+        for _ in work.findings:
+            self._searching[self._findings.popleft()[0].channel.name] -= 1
 
     def _launch(self, started: Iterable[claims.Claim], searches: Iterable[lookups.Search], claimed: float) -> None:
         lease = config().lease

@@ -63,6 +63,6 @@ def _advance(cursor: Cursor, handler: EventHandler, kinds: Collection[str] | Non
     if found or gaps != cursor.gaps:
         # Only from where it was read, so that neither a stalled runner nor a reset is overwritten.
         Cursor.objects.filter(name=cursor.name, position=cursor.position).update(position=position, gaps=gaps)
-    if ahead == BATCH:
+    if ahead == BATCH or (not pause and newest_event() > position):
         return 0
     return pause if found and pause else max(pause, 1) if gaps else None

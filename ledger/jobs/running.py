@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -24,6 +25,7 @@ logger = logging.getLogger(__name__)
 QUEUED = "queued"
 MAX_QUEUED = 8  # per lane; the rest wait as rows, where wishes merge
 TICK = 0.25
+RECHECK = 5.0  # with no new event: whether a follower that was off is on now
 
 
 def queue_name(lane: Lane) -> str:
@@ -71,7 +73,7 @@ def dispatch(stopped: threading.Event) -> None:
     from django_q.tasks import async_task
 
     brokers = {lane: get_broker(queue_name(lane)) for lane in Lane}
-    started = False
+    started, followed, followed_at = False, -1, 0.0
     while not stopped.wait(TICK):
         try:
             if reading.is_outdated(reading.control()):
@@ -79,7 +81,9 @@ def dispatch(stopped: threading.Event) -> None:
             if not started:
                 schedule_starters()
                 started = True
-            wake_followers()
+            if (newest := newest_event()) != followed or time.monotonic() - followed_at > RECHECK:
+                wake_followers()
+                followed, followed_at = newest, time.monotonic()
             for lane, broker in brokers.items():
                 for job in take_due(lane):
                     async_task(f"{__name__}.run", job.name, job.key, broker=broker, save=False)

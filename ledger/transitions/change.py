@@ -101,7 +101,9 @@ class Change:
         self, subject: UUID | None, state: str, version: int, kind: str, actor: str, facts: dict[str, Any]
     ) -> Event:
         data = exact.canonical(facts)
-        return Event(operation_id=subject, kind=kind, state=state, version=version, actor=actor, at=self.now, data=data)
+        return rows.new(
+            Event, operation_id=subject, kind=kind, state=state, version=version, actor=actor, at=self.now, data=data
+        )
 
     def _link(self, chain: Operation | Control, event: Event) -> None:
         chain.seq = event.seq = chain.seq + 1

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
+from ledger import rows
 from ledger.audit import seals
 from ledger.models import Operation, Version
 from ledger.models.operations import new_id
@@ -55,7 +56,8 @@ def reopen(
 def _add_version(
     change: Change, operation: Operation, draft: Draft, actor: str, *, by_agent: bool, sources: str
 ) -> None:
-    version = Version(
+    version = rows.new(
+        Version,
         operation_id=operation.id,
         number=operation.version + 1,
         sameness=draft.sameness,

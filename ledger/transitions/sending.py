@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from adapters import exact
 from adapters.masking import excerpt
 from adapters.outcome import Outcome
+from ledger import rows
 from ledger.audit import seals
 from ledger.config import Channel, config
 from ledger.keys import keyed_hash
@@ -33,7 +34,8 @@ def begin(change: Change, operation: Operation, channel: Channel, holder: str, a
     operation.attempts += 1
     operation.deadline_at = operation.deadline_at or change.later(channel.config.retry.deadline)
     scope, retention = key_scope(channel)
-    attempt = Attempt(
+    attempt = rows.new(
+        Attempt,
         operation_id=operation.id,
         number=operation.attempts,
         version=operation.version,

@@ -32,6 +32,7 @@ from sendoff.server.supervisor import Role, supervise
 logger = logging.getLogger(__name__)
 
 MAX_SOCKETS = 65_536
+JOB_NICENESS = 10  # in a burst, deciding and sending go first
 JOB_PROCESSES = {Lane.QUICK: 3, Lane.SLOW: 3}
 
 
@@ -96,6 +97,7 @@ def _run_jobs(lane: Lane) -> None:
     from django_q.brokers import get_broker
     from django_q.cluster import Sentinel
 
+    os.nice(JOB_NICENESS)
     queue = running.queue_name(lane)
     while not _has_tasks(queue):
         time.sleep(0.25)

@@ -11,6 +11,7 @@ from adapters.http import HttpAdapter
 from adapters.outcome import Outcome, Verdict
 from approvals.actions import runs
 from ledger.models import Upstream
+from ledger.transitions import sending
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, post
 
@@ -72,3 +73,18 @@ def test_such_an_operation_keeps_no_other_from_a_new_policy(world, receiver):
     world.configure(http_channel(receiver), "[[policies]]\nquorum = 2")
     world.run_jobs(starters=True)
     assert world.get(sound).version == 2
+
+
+@pytest.mark.parametrize("stage", ["claim", "record"])
+def test_a_fault_on_one_channel_does_not_stop_the_others(world, receiver, monkeypatch, stage):
+    world.configure(http_channel(receiver), http_channel(receiver, name="bad"))
+    name = {"claim": "begin", "record": "end"}[stage]
+    real = getattr(sending, name)
+    monkeypatch.setattr(
+        sending, name, lambda change, row, *rest: 1 / 0 if row.route == "bad" else real(change, row, *rest)
+    )
+    bad, good = world.approved("bad", post("bad")), world.approved("crm", post())
+    world.reaches(good, "sent")
+    world.settle()
+    assert world.get(bad).state == {"claim": "approved", "record": "sending"}[stage]
+    assert len(receiver.to("/bad")) == (stage == "record")
