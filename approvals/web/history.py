@@ -45,6 +45,7 @@ _WORDS = {
     "lookup.requested": ("asked for another look-up", ""),
     "lookup.made": ("looked it up: {presence}", ""),
     "delivery.reported": ("reported it as {status}", ""),
+    "advice.given": ("looked at it", ""),
     "trouble.dismissed": ("dismissed the failure", ""),
 }
 _SHOWN_BY = {"admin": "found that it was delivered", "lookup": "found it at the remote", "report": "confirmed it"}

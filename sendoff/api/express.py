@@ -45,7 +45,7 @@ def call_in(scope: Scope, body: bytes) -> Call | None:
 
 
 def answer(calls: Sequence[Call]) -> list[Reply | None]:
-    """All submissions or all decisions. None for a call that is left to its route, as it could keep the others waiting."""
+    """All submissions or all decisions. None leaves a call that could keep the others waiting to its route."""
     bodies = [answer_of(intake.read_json, call.body) for call in calls]
     quick = [(call, body) for call, body in zip(calls, bodies, strict=True) if _is_quick(call, body)]
     try:
