@@ -1,0 +1,47 @@
+"""The demo, run from a wheel that is installed outside the checkout."""
+
+import re
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import until
+from tests.installation import Installation
+
+
+@pytest.fixture
+def demo(tmp_path):
+    """The wheel's files come first on the path; only its dependencies are borrowed from this environment."""
+    target, root = tmp_path / "site", Path(__file__).parents[2]
+    install = ["install", "--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--target", target, root]
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True)
+    installation = Installation(tmp_path, command=[sys.executable, str(target / "bin/sendoff")])
+    installation.env["PYTHONPATH"] = str(target)
+    installation.start("demo")
+    yield installation
+    installation.close()
+
+
+def test_a_newcomer_gets_from_the_printed_lines_to_a_delivered_mail(demo, page):
+    assert not (demo.home / "sendoff.toml").exists()
+    curl = shlex.split(re.search(r"(?m)^curl .*", demo.log())[0])
+    name, _, value = curl[3].partition(": ")
+    proposed = demo.http.post(curl[1], headers={name: value}, content=curl[5]).raise_for_status().json()
+    failed = []
+    page.on("response", lambda response: response.status >= 400 and failed.append(response.url))
+    page.goto(re.search(r"Sign in: +(\S+)", demo.log())[1])
+    page.get_by_role("button", name="Sign in").click()
+    page.goto(proposed["url"])
+    page.get_by_role("button", name="Send to 1 recipient").click()
+    until(lambda: "From my agent." in demo.http.get("/demo/mailbox/").text, "the mail")
+    unknown = until(lambda: demo.api(value.split()[1], "/operations?state=unknown").json()["items"])
+    page.goto(unknown[0]["url"])
+    assert "Weekly report, week 1" in page.content()
+    page.goto(f"{demo.url}/demo/mailbox/")
+    assert page.get_by_role("heading", name="Weekly report, week 1").count() == 1
+    assert not failed
+    assert demo.stop("demo", number=signal.SIGINT) == [0]
