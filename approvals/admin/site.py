@@ -15,6 +15,10 @@ class LedgerSite(AdminSite):
     index_title = "Records"
     enable_nav_sidebar = False
 
+    def get_urls(self) -> list[Any]:
+        """No record uses "view on site", whose view fails on a malformed id."""
+        return [url for url in super().get_urls() if getattr(url, "name", None) != "view_on_site"]
+
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         wanted = request.GET.get("next", "")
         target = (

@@ -73,7 +73,7 @@ def _unlisted(channel: Channel) -> str:
     return catalog.trouble
 
 
-@router.get("/channels", **described(ChannelList))
+@router.get("/channels", by_alias=True, **described(ChannelList))
 def list_channels(request: HttpRequest) -> HttpResponse:
     """The channels that this token may use, each with its payload schema and whether it is degraded."""
     return reply({"items": channels_for(caller_of(request))})

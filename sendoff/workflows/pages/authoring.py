@@ -48,7 +48,7 @@ def index(request: HttpRequest) -> HttpResponse:
 def workflow(request: HttpRequest, id: int, number: int | None = None) -> HttpResponse:
     """One version: the one asked for, else the active one, else the newest."""
     found = get_object_or_404(Workflow, id=id)
-    version = get_object_or_404(found.versions.all(), number=number) if number else found.active or found.newest
+    version = found.active or found.newest if number is None else _version(id, number)
     obstacles = list(catalog.obstacles(version.graph))
     before = int(text) if (text := request.GET.get("before", "")).isdecimal() and len(text) < 18 else 2**62
     listed = list(
@@ -75,6 +75,10 @@ def workflow(request: HttpRequest, id: int, number: int | None = None) -> HttpRe
         "starters": set(found.starters.values_list("name", flat=True)),
     }
     return render(request, "workflows/workflow.html", context)
+
+
+def _version(id: int, number: int | None) -> Version:
+    return get_object_or_404(get_object_or_404(Workflow, id=id).versions.all(), number=number)
 
 
 def _masked_text(document: Any) -> str:
@@ -104,7 +108,7 @@ def _changes(old: Version, new: Version) -> list[tuple[str, list[str]]]:
 @admins_only
 def edit(request: HttpRequest, id: int | None = None, number: int | None = None) -> HttpResponse:
     """A new workflow, or a new version made from an old one."""
-    base = get_object_or_404(Version, workflow_id=id, number=number) if id else None
+    base = None if id is None else _version(id, number)
     return _editor(
         request, base, base.workflow.name if base else "", exact.pretty(exact.loads(base.text) if base else _STARTER)
     )
@@ -181,7 +185,7 @@ def _act(request: HttpRequest, action: Callable[[str], None], success: str) -> N
 @require_POST
 @admins_only
 def activate(request: HttpRequest, id: int, number: int) -> HttpResponse:
-    version = get_object_or_404(Version, workflow_id=id, number=number)
+    version = _version(id, number)
     _act(request, lambda actor: catalog.activate(actor, version), f"Version {number} is active.")
     return redirect("workflows:version", id, number)
 
