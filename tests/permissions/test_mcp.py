@@ -1,0 +1,75 @@
+import json
+import sys
+
+import httpx
+import pytest
+from asgiref.sync import async_to_sync, sync_to_async
+from starlette.requests import Request
+
+from sendoff.mcp import endpoint, registry
+from sendoff.server.threads import Threads
+from tests.fakes import mcp_ledger
+from tests.helpers import mail
+from tests.permissions.scene import CALLERS, PRIVATE, TABLES, stored, undone
+
+GATED = (
+    f'[channels.books]\nadapter = "mcp"\ncommand = {json.dumps([sys.executable, "-I", "-S", mcp_ledger.__file__])}\n'
+)
+
+
+async def application(scope, receive, send):
+    await endpoint.handle(scope, await Request(scope, receive).body(), receive, send)
+
+
+@pytest.fixture
+def call(scene, monkeypatch):
+    """Work meant for other threads is done in the test's own, which alone sees its transaction."""
+    monkeypatch.setattr(Threads, "run", lambda _, function, *arguments: sync_to_async(function)(*arguments))
+    scene.office.configure(GATED, TABLES)
+
+    @async_to_sync
+    async def call(caller, tool, arguments, method="POST"):
+        headers = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2025-06-18"}
+        headers |= {"Authorization": f"Bearer {scene.tokens[caller]}"} if caller in scene.tokens else {}
+        body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+        try:
+            async with httpx.AsyncClient(transport=httpx.ASGITransport(application)) as client:
+                return await client.request(method, "http://127.0.0.1/mcp", json=body, headers=headers)
+        finally:
+            endpoint._running.cache_clear()  # it belongs to this event loop
+
+    return call
+
+
+def tools_for(scene):
+    """Arguments for each. Those that name an operation are for its own agent alone."""
+    named = {"id": str(scene.pending.id)}
+    return {
+        "list_channels": {},
+        "validate_workflow": {"nodes": [], "edges": []},
+        "submit_operation": {"channel": "mail", "payload": mail("New")},
+        "books__record": {"text": "entry"},
+        "get_operation": named,
+        "revise_operation": named | {"version": 1, "payload": mail(PRIVATE)},
+        "cancel_operation": named,
+    }
+
+
+def test_a_tool_answers_only_agents_and_each_only_about_its_own(scene, call):
+    tools, before = tools_for(scene), stored()
+    assert tools.keys() - {"books__record"} == registry.tools().keys()
+    for tool, arguments in tools.items():
+        for caller in set(CALLERS) - {"agent", "other_agent"}:
+            for method in ("GET", "POST"):
+                response = call(caller, tool, arguments, method)
+                assert response.status_code in (401, 403) and PRIVATE not in response.text, (tool, caller)
+        if "id" in arguments:
+            response = call("other_agent", tool, arguments)
+            assert response.json()["result"]["isError"] and "not_found" in response.text, tool
+            assert PRIVATE not in response.text, tool
+        assert stored() == before, tool
+        with undone():
+            response = call("agent", tool, arguments)
+            assert not response.json()["result"]["isError"], response.text
+            assert (PRIVATE in response.text) == ("id" in arguments), tool
+            assert (stored() == before) == tool.startswith(("list", "validate", "get")), tool
