@@ -1,6 +1,7 @@
 """Checks a version's figures against its sources: at once if it is small, else in the background."""
 
 from dataclasses import asdict
+from functools import lru_cache
 from uuid import UUID
 
 from approvals.judge import figures
@@ -22,11 +23,17 @@ def figure_check(operation: Operation) -> Check | None:
     if operation.purged_at or not (version := operation.current).sources:
         return NOTHING
     if len(version.payload) + len(version.sources) <= SMALL:
-        return _check(operation)
+        return _just_checked(operation, version.number)
     if stored := FigureCheck.objects.filter(operation_id=operation.id, version=version.number).first():
         return Check(**stored.result | {"listed": [Figure(**figure) for figure in stored.result["listed"]]})
     jobs.schedule(JOB, str(operation.id))
     return None
+
+
+@lru_cache(maxsize=1)
+def _just_checked(operation: Operation, version: int) -> Check:
+    """A page asks twice: for the line at its top, and for the panel."""
+    return _check(operation)
 
 
 def check_and_store(id: UUID) -> None:

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from adapters import exact, masking
+from adapters.fields import count
 from adapters.preview import Body, Preview
 from approvals.callers import Caller
 from approvals.inspection import flags, previews, recipients
 from approvals.inspection.recipients import Party
+from approvals.judge.sourcing import figure_check
 from ledger.models import Operation, Version
 
 
@@ -34,6 +36,8 @@ class Showing:
         if not self.is_current or self.operation.final:
             return []
         found = flags.flags_for(self.operation, self.preview, self.reader, self.parties)
+        if (checked := figure_check(self.operation)) and checked.missing:
+            found.append(flags.Flag("warning", "figures", f"{count(checked.missing, 'figure')} without a source."))
         return [flag for flag in found if flag.code not in ("outside", "first_time")]  # badges on the recipients
 
     @property

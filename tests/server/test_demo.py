@@ -35,13 +35,15 @@ def test_a_newcomer_gets_from_the_printed_lines_to_a_delivered_mail(demo, page):
     page.on("response", lambda response: response.status >= 400 and failed.append(response.url))
     page.goto(re.search(r"Sign in: +(\S+)", demo.log())[1])
     page.get_by_role("button", name="Sign in").click()
+    page.get_by_text("Your first week of the year").click()
+    page.get_by_text("1 figure without a source.").wait_for()
     page.goto(proposed["url"])
     page.get_by_role("button", name="Send to 1 recipient").click()
     until(lambda: "From my agent." in demo.http.get("/demo/mailbox/").text, "the mail")
     unknown = until(lambda: demo.api(value.split()[1], "/operations?state=unknown").json()["items"])
     page.goto(unknown[0]["url"])
     assert "Weekly report, week 1" in page.content()
-    page.goto(f"{demo.url}/demo/mailbox/")
+    page.get_by_role("link", name="Mailbox").click()
     assert page.get_by_role("heading", name="Weekly report, week 1").count() == 1
     assert not failed
     assert demo.stop("demo", number=signal.SIGINT) == [0]
