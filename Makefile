@@ -1,9 +1,9 @@
 PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/python -m pip install -qq --constraint constraints.txt
 
-.PHONY: demo test lint campaign bench constraints
+.PHONY: demo test lint campaign bench bench-pages bench-sizes constraints
 
 demo: .venv/.runtime
 	$(BIN)/sendoff demo --port $(PORT) $(ARGS)
@@ -24,6 +24,9 @@ campaign: .venv/.dev
 
 bench: .venv/.dev .venv-peers/.ready
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-pages bench-sizes: bench-%: .venv/.dev
+	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 # Pins the newest versions that pyproject.toml allows.
 constraints:
