@@ -2,16 +2,19 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install -qq --constraint constraints.txt
+PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q -n 4 --dist loadfile
 
-.PHONY: demo test lint campaign bench bench-pages bench-sizes constraints
+.PHONY: demo test test-postgres lint campaign bench bench-pages bench-sizes constraints
 
 demo: .venv/.runtime
 	$(BIN)/sendoff demo --port $(PORT) $(ARGS)
 
-# Everything on SQLite, then the tests that depend on the database again on PostgreSQL.
 test: .venv/.dev
-	$(BIN)/pytest -q -n 3 --dist loadfile
-	$(BIN)/pytest -q -n 3 --dist loadfile --postgres
+	$(PYTEST)
+
+# The tests that depend on the database, again on a PostgreSQL server that they start.
+test-postgres: .venv/.dev
+	$(PYTEST) --postgres
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -41,7 +44,7 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.runtime: pyproject.toml constraints.txt | $(BIN)/pip
-	$(INSTALL) --upgrade 'pip>=25.1'
+	$(INSTALL) 'pip>=25.1'
 	$(INSTALL) -e .
 	touch $@
 

@@ -1,5 +1,6 @@
 """Fills the home in SENDOFF_HOME through the real actions and transitions. Only the network is left out."""
 
+import logging
 import random
 import sys
 from typing import Any
@@ -75,5 +76,6 @@ def _follow_events() -> None:
 
 if __name__ == "__main__":
     with cli.django_ready():
+        logging.disable(logging.INFO)
         database.prepare()
         fill(int(sys.argv[1]))

@@ -13,9 +13,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from sendoff_client import Sendoff
-
 from benchmarks.browsing import sign_in
+from sendoff_client import Sendoff
 from tests.fakes.http import Receiver
 from tests.fakes.slack import Slack
 from tests.fakes.smtp import MailServer
@@ -111,12 +110,8 @@ def workflow(installation: Installation, count: int) -> None:
     installation.cli("workflow", "activate", name, 1)
     with timed("workflow: run it"):
         run = installation.api(installation.admin, f"/workflows/{name}/runs", {}).json()
-        until(
-            lambda: (
-                time.sleep(0.1)
-                or installation.api(installation.admin, f"/workflows/{name}/runs/{run['id']}").json()["finished"]
-            )
-        )
+        while not installation.api(installation.admin, f"/workflows/{name}/runs/{run['id']}").json()["finished"]:
+            time.sleep(0.1)
     with timed("workflow: its run page"):
         installation.http.get(run["url"]).raise_for_status()
 
@@ -136,10 +131,9 @@ def main() -> None:
         Receiver() as receiver,
         Slack() as slack,
     ):
-        app = f'bot_token = "{slack.bot_token}"\nsigning_secret = "{slack.signing_secret}"\nteam_id = "T0001"\nchannel = "C0001"'
-        installation.configure(
-            smtp_channel(mailbox), http_channel(receiver), f'[slack]\n{app}\napi_url = "{slack.url}/api/"'
-        )
+        keys = {name: getattr(slack, name) for name in ("bot_token", "signing_secret", "team_id", "api_url")}
+        app = ["[slack]", 'channel = "C0001"', *(f'{name} = "{value}"' for name, value in keys.items())]
+        installation.configure(smtp_channel(mailbox), http_channel(receiver), *app)
         installation.populate()
         installation.start("serve")
         sign_in(installation, "mira")

@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -31,9 +32,11 @@ COMMANDS = {
 }
 # These prepare the database themselves, or must work without it.
 _UNPREPARED = {"makemigrations", "migrate", "showmigrations", "restore"}
+_GC_THRESHOLDS = (10_000, 10, 10)  # a set of operations is thousands of objects that die together
 
 
 def main() -> None:
+    gc.set_threshold(0)  # loading makes little garbage, and looking for it would take a fifth of the start-up
     name, *arguments = sys.argv[1:] or ["help"]
     if name == "help" and arguments:
         name, arguments = arguments[0], ["--help"]
@@ -67,6 +70,8 @@ def django_ready(settings_module: str = "sendoff.settings") -> Iterator[None]:
     os.environ["DJANGO_SETTINGS_MODULE"] = settings_module
     try:
         django.setup()
+        gc.freeze()  # what is loaded now stays for good
+        gc.set_threshold(*_GC_THRESHOLDS)
         yield
     except (ImproperlyConfigured, CommandError) as error:
         sys.exit(f"sendoff: {error}")
