@@ -12,6 +12,7 @@ class Verdict:
     states: Counter = field(default_factory=Counter)
     doubts: Counter = field(default_factory=Counter)  # by channel; for a look-up, only those that did arrive
     settled: Counter = field(default_factory=Counter)
+    left: Counter = field(default_factory=Counter)  # why unknowns on the keyed channel were not settled
     violations: list = field(default_factory=list)
 
     def __str__(self):
@@ -22,6 +23,7 @@ class Verdict:
                 f"unknowns settled without a person, {channel}: {self.settled[channel]} of {count}"
                 for channel, count in sorted(self.doubts.items())
             ),
+            *(f"  {count} left on keyed: {why}" for why, count in self.left.most_common()),
             f"violations: {len(self.violations)}",
         ]
         return "\n".join(lines + self.violations[:20])
@@ -44,6 +46,8 @@ def judge(stories, operations, effects, doubted):
         if story.id in doubted and (arrived or story.channel != "listed"):
             verdict.doubts[story.channel] += 1
             verdict.settled[story.channel] += state == "sent"
+            if story.channel == "keyed" and state != "sent":
+                verdict.left[doubted[story.id] or "Its attempts ran out."] += 1
     return verdict
 
 

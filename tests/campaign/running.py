@@ -20,6 +20,8 @@ CLIENTS = 8
 # Attempts still to come, and unknowns that have not yet had a fair number of look-ups.
 _UNSETTLED = """SELECT count(*) FROM ledger_operation WHERE state IN ('approved', 'sending')
     OR (state = 'unknown' AND due_at IS NOT NULL AND lookups < 4)"""
+_DOUBTED = """SELECT id, barred FROM ledger_operation
+    WHERE id IN (SELECT operation_id FROM ledger_event WHERE state = 'unknown')"""
 
 
 def run(home, *, on_postgres, operations, kills, seed, without=None, progress=lambda _: None):
@@ -45,8 +47,8 @@ def run(home, *, on_postgres, operations, kills, seed, without=None, progress=la
         chaos.await_targets()
         until(lambda: time.sleep(0.2) or installation.query(_UNSETTLED) == [(0,)], "the queue to drain", 600)
         time.sleep(TIMEOUT)  # for requests that take effect late
-        doubted = installation.query("SELECT DISTINCT operation_id FROM ledger_event WHERE state = 'unknown'")
-        verdict = judge(stories, _all_operations(traffic), remotes.effects(), {str(UUID(str(id))) for (id,) in doubted})
+        doubted = {str(UUID(str(id))): barred for id, barred in installation.query(_DOUBTED)}
+        verdict = judge(stories, _all_operations(traffic), remotes.effects(), doubted)
         verdict.faults = chaos.done
         if (verified := installation.run("verify")).returncode:
             verdict.violations.append(f"audit trail: {verified.stdout}{verified.stderr}")
