@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
 
 from adapters import exact, intake
@@ -28,6 +29,8 @@ from adapters.secret_shapes import (
 
 _key = os.urandom(32)  # until `use_key`: safe, though not stable across processes
 _credentials = Credentials()
+
+_SHORT = 100
 
 Hide = Callable[[str], str]
 
@@ -135,6 +138,16 @@ def _hidden(text: str, spans: Iterable[Span], hide: Hide) -> str:
 
 
 def _text(text: str, hide: Hide) -> str:
+    return text if len(text) <= _SHORT and _is_clean(text, _credentials) else _searched(text, hide)
+
+
+@lru_cache(maxsize=1024)
+def _is_clean(text: str, credentials: Credentials) -> bool:
+    """Every send repeats the same few phrases and field names."""
+    return _searched(text, _mask_of) is text
+
+
+def _searched(text: str, hide: Hide) -> str:
     if len(text) < 100 and not CLUE.search(text) and not _credentials.any_spelling.search(text):
         return text
     finders: list[Callable[[str], Iterator[Span]]] = [_credentials.find, find_in_context, find_pairs, find_tokens]

@@ -71,6 +71,18 @@ async def batches(system: System, receiver: Receiver) -> Figures:
     return await cycles(system, receiver, batched=True)
 
 
+async def sustained(system: System, receiver: Receiver) -> Figures:
+    """Long enough that indexing for search, which sits out a short burst, has to keep up. It is waited for."""
+    assert system.installation
+    count, began = 10_000, time.perf_counter()
+    for _ in range(count // 1000):
+        await cycles(system, receiver)
+    behind = "SELECT (SELECT max(id) FROM ledger_event) - position FROM ledger_cursor WHERE name = 'web.index'"
+    while await asyncio.to_thread(system.installation.query, behind) != [(0,)]:
+        await asyncio.sleep(0.2)
+    return {"cycles/s sustained, with indexing": count / (time.perf_counter() - began)}
+
+
 async def backlog(system: System, receiver: Receiver, count: int = 2000) -> Figures:
     """From the first arrival to the last record. Sendoff is paused while its backlog is approved; a peer cannot be."""
     ids, first = await _submit(system, [proposal() for _ in range(count)]), len(receiver.arrivals)
@@ -134,4 +146,4 @@ async def footprint(system: System, receiver: Receiver, seconds: float = 20) -> 
 
 
 COMPARED = {"cycles": cycles, "backlog": backlog, "latency": latency}
-SENDOFF_ONLY = {"batches": batches, "waiting": waiting, "footprint": footprint}
+SENDOFF_ONLY = {"batches": batches, "sustained": sustained, "waiting": waiting, "footprint": footprint}

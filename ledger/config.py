@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from django.conf import settings as django_settings
 from pydantic import (
@@ -99,6 +99,8 @@ class LedgerConfig(Section):
     runs: RunCaps = RunCaps()
     purge_after: Seconds | None = None  # how long a final operation keeps its content
 
+    # Django's settings look for this on every access, and pydantic is slow to say that it is missing.
+    _mask_wrapped: ClassVar[bool] = True
     _home: Path = PrivateAttr()
     _digest: str = PrivateAttr()
 

@@ -7,7 +7,7 @@ transitions run thousands a second. Everything that is not on that path uses the
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from itertools import chain
 from operator import attrgetter
 from typing import Any, TypeVar
@@ -36,7 +36,12 @@ def _database() -> BaseDatabaseWrapper:
 def _for_sqlite(value: Any) -> Any:
     if isinstance(value, UUID):
         return value.hex
-    return str(value.replace(tzinfo=None)) if isinstance(value, datetime) else value
+    return _moment(value) if isinstance(value, datetime) else value
+
+
+@lru_cache(maxsize=64)  # the rows of one transaction share a few times
+def _moment(value: datetime) -> str:
+    return str(value.astimezone(UTC).replace(tzinfo=None))
 
 
 def _reader(field: models.Field, database: BaseDatabaseWrapper) -> Convert | None:
@@ -46,7 +51,7 @@ def _reader(field: models.Field, database: BaseDatabaseWrapper) -> Convert | Non
     [convert] = converters
     quick: dict[str, Convert] = {
         "BooleanField": bool,
-        "DateTimeField": lambda naive: naive.replace(tzinfo=UTC),
+        "DateTimeField": lambda naive: datetime.combine(naive, naive.time(), UTC),
         "JSONField": msgspec.json.decode,
         "UUIDField": UUID,
     }
@@ -55,10 +60,10 @@ def _reader(field: models.Field, database: BaseDatabaseWrapper) -> Convert | Non
 
 def _sqlite_writer(field: models.Field) -> Convert | None:
     quick: dict[str, Convert] = {
-        "DateTimeField": _for_sqlite,
+        "DateTimeField": _moment,
         "DecimalField": str,
         "JSONField": lambda value: _json.encode(value).decode(),
-        "UUIDField": _for_sqlite,
+        "UUIDField": attrgetter("hex"),
     }
     return quick.get(field.get_col("t").output_field.get_internal_type())
 

@@ -1,4 +1,4 @@
 from approvals.console import rollup
 from ledger.jobs import follower
 
-follower(rollup.FOLLOWER, kinds=rollup.KINDS, pause=5)(rollup.count)
+follower(rollup.FOLLOWER, kinds=rollup.KINDS, pause=5, unhurried=True)(rollup.count)

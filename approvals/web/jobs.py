@@ -4,6 +4,6 @@ from ledger.jobs import follower
 from ledger.models import Event
 
 
-@follower(index.FOLLOWER, kinds={feeding.SUBMITTED, feeding.SENT, *feeding.REWRITTEN}, pause=2)
+@follower(index.FOLLOWER, kinds={feeding.SUBMITTED, feeding.SENT, *feeding.REWRITTEN}, pause=2, unhurried=True)
 def keep_indexes(events: list[Event]) -> None:
     feeding.feed(events)

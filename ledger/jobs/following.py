@@ -24,11 +24,13 @@ def follower(
     lane: Lane = Lane.QUICK,
     when: Callable[[], bool] = always,
     history: bool = True,
+    unhurried: bool = False,
 ) -> Callable[[H], H]:
     """Declare a job that gets every event of these `kinds` at least once, roughly in order, from the very first.
 
     It rests for `pause` seconds between sets, and does not run while `when()` is false.
     Without `history`, its first run starts near the newest event, since a long trail would take it hours.
+    An `unhurried` one sits out a short burst of events, and leaves the processor to deciding and sending.
     """
 
     def declare(handler: H) -> H:
@@ -37,7 +39,7 @@ def follower(
             cursor, _ = Cursor.objects.get_or_create(name=name, defaults={"position": start})
             return _advance(cursor, handler, kinds, pause)
 
-        define(Definition(name, advance, lane, when, False, follows_events=True))
+        define(Definition(name, advance, lane, when, False, follows_events=True, unhurried=unhurried))
         return handler
 
     return declare

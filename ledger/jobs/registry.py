@@ -26,6 +26,7 @@ class Definition:
     when: Callable[[], bool]
     at_start: bool
     follows_events: bool = False
+    unhurried: bool = False
 
 
 _definitions: dict[str, Definition] = {}

@@ -25,6 +25,8 @@ logger = logging.getLogger(__name__)
 QUEUED = "queued"
 MAX_QUEUED = 8  # per lane; the rest wait as rows, where wishes merge
 TICK = 0.25
+BURST_EVENTS = 25  # in one tick
+LONGEST_BURST = 15.0  # after that it is the normal load, and every follower has to keep up
 RECHECK = 5.0  # with no new event: whether a follower that was off is on now
 
 
@@ -56,9 +58,10 @@ def wake_followers() -> None:
                 schedule(definition.name)
 
 
-def take_due(lane: Lane) -> list[Job]:
+def take_due(lane: Lane, *, in_burst: bool = False) -> list[Job]:
     """Mark due jobs as queued. If the task is lost or its runner dies, the job falls due again after a lease."""
-    names, now = [d.name for d in definitions().values() if d.lane == lane], timezone.now()
+    names = [d.name for d in definitions().values() if d.lane == lane and not (in_burst and d.unhurried)]
+    now = timezone.now()
     due = rows.select(Job, f"WHERE t.due_at <= %s AND t.name IN %s ORDER BY t.due_at LIMIT {MAX_QUEUED}", now, names)
     if not due:
         return []
@@ -67,26 +70,39 @@ def take_due(lane: Lane) -> list[Job]:
     return [job for job in due[: max(room, 0)] if Job.objects.filter(pk=job.pk, due_at=job.due_at).update(**mark)]
 
 
+class _Dispatcher:
+    def __init__(self) -> None:
+        from django_q.brokers import get_broker
+
+        self._brokers = {lane: get_broker(queue_name(lane)) for lane in Lane}
+        self._newest: int | None = None
+        self._followed_at = self._calm_at = time.monotonic()
+
+    def tick(self) -> None:
+        from django_q.tasks import async_task
+
+        if reading.is_outdated(reading.control()):
+            return
+        if self._newest is None:
+            schedule_starters()
+        newest, now = newest_event(), time.monotonic()
+        if newest != self._newest or now - self._followed_at > RECHECK:
+            wake_followers()
+            self._followed_at = now
+        if self._newest is None or newest - self._newest < BURST_EVENTS:
+            self._calm_at = now
+        self._newest = newest
+        for lane, broker in self._brokers.items():
+            for job in take_due(lane, in_burst=0 < now - self._calm_at < LONGEST_BURST):
+                async_task(f"{__name__}.run", job.name, job.key, broker=broker, save=False)
+
+
 def dispatch(stopped: threading.Event) -> None:
     """The loop of the worker's dispatcher thread."""
-    from django_q.brokers import get_broker
-    from django_q.tasks import async_task
-
-    brokers = {lane: get_broker(queue_name(lane)) for lane in Lane}
-    started, followed, followed_at = False, -1, 0.0
+    dispatcher = _Dispatcher()
     while not stopped.wait(TICK):
         try:
-            if reading.is_outdated(reading.control()):
-                continue
-            if not started:
-                schedule_starters()
-                started = True
-            if (newest := newest_event()) != followed or time.monotonic() - followed_at > RECHECK:
-                wake_followers()
-                followed, followed_at = newest, time.monotonic()
-            for lane, broker in brokers.items():
-                for job in take_due(lane):
-                    async_task(f"{__name__}.run", job.name, job.key, broker=broker, save=False)
+            dispatcher.tick()
         except Exception as error:
             logger.warning("No jobs were dispatched: %s", error, exc_info=not isinstance(error, Error))
             connection.close()
