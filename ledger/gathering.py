@@ -10,7 +10,7 @@ from django.db import connection
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MAX_ITEMS = 500
+MAX_ITEMS = 100  # a larger set is no cheaper for each item, and keeps the worker waiting
 
 
 @dataclass
