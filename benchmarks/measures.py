@@ -11,6 +11,7 @@ import psutil
 
 from benchmarks.systems import System
 from benchmarks.wire import Connection, Receiver, spread
+from tests.installation import Installation
 
 Figures = dict[str, float]
 
@@ -58,6 +59,12 @@ async def _delivered(system: System, receiver: Receiver, total: int) -> None:
         raise RuntimeError(f"{len(receiver.arrivals)} arrivals for {total} approvals")
 
 
+async def _indexed(installation: Installation) -> None:
+    behind = "SELECT (SELECT max(id) FROM ledger_event) - position FROM ledger_cursor WHERE name = 'web.index'"
+    while await asyncio.to_thread(installation.query, behind) != [(0,)]:
+        await asyncio.sleep(0.2)
+
+
 async def cycles(system: System, receiver: Receiver, count: int = 1000, *, batched: bool = False) -> Figures:
     submit, approve = (_submit_in_batches, _approve_in_batches) if batched else (_submit, _approve)
     proposals, total = [proposal() for _ in range(count)], len(receiver.arrivals) + count
@@ -77,9 +84,7 @@ async def sustained(system: System, receiver: Receiver) -> Figures:
     count, began = 10_000, time.perf_counter()
     for _ in range(count // 1000):
         await cycles(system, receiver)
-    behind = "SELECT (SELECT max(id) FROM ledger_event) - position FROM ledger_cursor WHERE name = 'web.index'"
-    while await asyncio.to_thread(system.installation.query, behind) != [(0,)]:
-        await asyncio.sleep(0.2)
+    await _indexed(system.installation)
     return {"cycles/s sustained, with indexing": count / (time.perf_counter() - began)}
 
 
@@ -91,6 +96,7 @@ async def backlog(system: System, receiver: Receiver, count: int = 2000) -> Figu
         await asyncio.to_thread(system.installation.cli, "pause")
     await _approve(system, ids)
     if system.installation:
+        await _indexed(system.installation)
         await asyncio.to_thread(system.installation.cli, "resume")
     await _delivered(system, receiver, first + count)
     receiver.delay = 0
@@ -135,7 +141,8 @@ async def waiting(system: System, receiver: Receiver, count: int = 2000) -> Figu
 async def footprint(system: System, receiver: Receiver, seconds: float = 20) -> Figures:
     assert system.installation
     await _submit(system, [proposal() for _ in range(5000)])
-    await asyncio.sleep(20)  # for background jobs to catch up
+    await _indexed(system.installation)
+    await asyncio.sleep(12)  # for the other jobs
     parent = psutil.Process(system.installation.processes["serve"].pid)
     family = [parent, *parent.children(recursive=True)]
     used = -sum(sum(process.cpu_times()[:2]) for process in family)

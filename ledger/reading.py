@@ -24,9 +24,8 @@ def operations(ids: Iterable[UUID]) -> list[Operation]:
 def with_versions(found: Sequence[Operation]) -> Sequence[Operation]:
     """Load `current` for all of them with one query."""
     if missing := {operation.id: operation for operation in found if "current" not in operation.__dict__}:
-        clause = "JOIN ledger_operation o ON o.id = t.operation_id AND o.version = t.number WHERE o.id IN %s"
-        for version in rows.select(Version, clause, list(missing)):
-            # Outside a transaction it may have been revised meanwhile; then `current` loads itself.
+        numbers = list({operation.version for operation in missing.values()})
+        for version in rows.select(Version, "WHERE t.operation_id IN %s AND t.number IN %s", list(missing), numbers):
             if missing[version.operation_id].version == version.number:
                 missing[version.operation_id].current = version
     return found

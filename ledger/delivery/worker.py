@@ -22,6 +22,7 @@ from ledger.transitions import Change, sending, transact
 logger = logging.getLogger(__name__)
 
 POLL = 0.1
+BUSY_SURVEY = 0.05  # while results keep coming, their own channels are refilled without asking
 TIMER_INTERVAL = 0.5
 # Threads start only when none is idle. The channels' `concurrency` is the real bound, so none can starve another.
 MAX_THREADS = 10_000
@@ -57,7 +58,7 @@ class Worker:
         self._outcomes: deque[tuple[claims.Claim, Outcome]] = deque()
         self._findings: deque[tuple[lookups.Search, Finding]] = deque()
         self._rest_until: dict[str, float] = {}
-        self._renewed = self._timed = 0.0
+        self._renewed = self._timed = self._surveyed = 0.0
 
     @property
     def busy(self) -> bool:
@@ -107,8 +108,10 @@ class Worker:
         return self._exchange() or more
 
     def _exchange(self) -> bool:
-        sendable, doubtful = (set(), set()) if self._stopping else survey()
-        outcomes = list(self._outcomes.copy())
+        outcomes, now = list(self._outcomes.copy()), time.monotonic()
+        sendable, doubtful = set[str](), set[str]()
+        if not self._stopping and (not outcomes or now - self._surveyed >= BUSY_SURVEY):
+            (sendable, doubtful), self._surveyed = survey(), now
         freed = set() if self._stopping else {claim.channel.name for claim, _ in outcomes}
         doubtful = {name for name in doubtful if self._searching[name] < lookups.AT_ONCE}
         work = _Work(
