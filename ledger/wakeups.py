@@ -12,7 +12,7 @@ from django.db import connection
 logger = logging.getLogger(__name__)
 
 _TOPIC = "sendoff"
-_SQLITE_POLL = 0.005
+_SQLITE_POLL = 0.01
 
 
 def announce() -> None:

@@ -21,7 +21,8 @@ from ledger.transitions import Change, sending, transact
 
 logger = logging.getLogger(__name__)
 
-POLL = 0.1
+POLL = 0.05  # for short waits between attempts
+QUIET_AFTER = 3.0
 BUSY_SURVEY = 0.05  # while results keep coming, their own channels are refilled without asking
 TIMER_INTERVAL = 0.5
 # Threads start only when none is idle. The channels' `concurrency` is the real bound, so none can starve another.
@@ -58,7 +59,7 @@ class Worker:
         self._outcomes: deque[tuple[claims.Claim, Outcome]] = deque()
         self._findings: deque[tuple[lookups.Search, Finding]] = deque()
         self._rest_until: dict[str, float] = {}
-        self._renewed = self._timed = self._surveyed = 0.0
+        self._renewed = self._timed = self._surveyed = self._worked = 0.0
 
     @property
     def busy(self) -> bool:
@@ -83,8 +84,10 @@ class Worker:
     def _turn(self) -> None:
         self._wake.clear()
         try:
-            if not self.step():
-                self._wake.wait(POLL)
+            if self.step():
+                self._worked = time.monotonic()
+            else:
+                self._wake.wait(POLL if time.monotonic() - self._worked < QUIET_AFTER else TIMER_INTERVAL)
         except Exception as error:
             # Results stay queued until they are committed, so nothing is lost while the database is away.
             logger.error("The worker could not record or claim work: %s", error, exc_info=not isinstance(error, Error))

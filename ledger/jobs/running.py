@@ -12,7 +12,7 @@ from django.db import Error, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ledger import reading, rows
+from ledger import rows
 from ledger.calls import retry
 from ledger.config import config
 from ledger.jobs.following import newest_event
@@ -28,6 +28,9 @@ TICK = 0.25
 BURST_EVENTS = 25  # in one tick
 LONGEST_BURST = 15.0  # after that it is the normal load, and every follower has to keep up
 RECHECK = 5.0  # with no new event: whether a follower that was off is on now
+
+_GLANCE = """SELECT (SELECT coalesce(max(id), 0) FROM ledger_event), (SELECT min(due_at) FROM ledger_job) <= %s
+    FROM ledger_control WHERE config_digest IN ('', %s)"""
 
 
 def queue_name(lane: Lane) -> str:
@@ -81,18 +84,18 @@ class _Dispatcher:
     def tick(self) -> None:
         from django_q.tasks import async_task
 
-        if reading.is_outdated(reading.control()):
-            return
+        if not (found := rows.query(_GLANCE, timezone.now(), config().digest)):
+            return  # this process is outdated
         if self._newest is None:
             schedule_starters()
-        newest, now = newest_event(), time.monotonic()
+        [(newest, any_due)], now = found, time.monotonic()
         if newest != self._newest or now - self._followed_at > RECHECK:
             wake_followers()
-            self._followed_at = now
+            self._followed_at, any_due = now, True
         if self._newest is None or newest - self._newest < BURST_EVENTS:
             self._calm_at = now
         self._newest = newest
-        for lane, broker in self._brokers.items():
+        for lane, broker in self._brokers.items() if any_due else ():
             for job in take_due(lane, in_burst=0 < now - self._calm_at < LONGEST_BURST):
                 async_task(f"{__name__}.run", job.name, job.key, broker=broker, save=False)
 

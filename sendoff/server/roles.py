@@ -100,7 +100,7 @@ def _run_jobs(lane: Lane) -> None:
     os.nice(JOB_NICENESS)
     queue = running.queue_name(lane)
     while not _has_tasks(queue):
-        time.sleep(0.25)
+        time.sleep(0.5)
     sentinel = Sentinel(threading.Event(), threading.Event(), uuid4(), get_broker(queue), start=False)
     sentinel.pool_size = JOB_PROCESSES[lane]
     signal.signal(signal.SIGTERM, _end_cluster)

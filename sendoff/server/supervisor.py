@@ -27,7 +27,7 @@ def supervise(roles: Mapping[str, Role]) -> None:
     gc.freeze()  # so that collections in the children do not copy the memory that they share
     children = {name: _start(name, role) for name, role in roles.items()}
     while not signals:
-        wait([child.sentinel for child in children.values()], timeout=0.25)
+        wait([child.sentinel for child in children.values()], timeout=0.5)
         for name, child in children.items():
             if not child.is_alive():
                 time.sleep(1)  # the whole group may have been signalled; and a crash must not spin

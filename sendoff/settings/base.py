@@ -95,6 +95,7 @@ Q_CLUSTER = {
     "scheduler": False,
     "catch_up": False,
     "guard_cycle": 2,
+    "poll": 0.3,
     "log_level": "WARNING",
 }
 
