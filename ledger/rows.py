@@ -5,12 +5,12 @@ transitions run thousands a second. Everything that is not on that path uses the
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cache, lru_cache
 from itertools import chain
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
 
 import msgspec
@@ -109,7 +109,7 @@ def _instance(model: type[M], values: dict[str, Any]) -> M:
 
 
 def new(model: type[M], **values: Any) -> M:
-    """A row for `insert`. Name a relation by its column: `agent_id`."""
+    """A row for `inserting`. Name a relation by its column: `agent_id`."""
     table = _table(model)
     return _instance(model, table.defaults | {name: make() for name, make in table.factories} | values)
 
@@ -151,27 +151,31 @@ def select(model: type[M], clause: str, *params: Any, lock: bool = False, also: 
     return found
 
 
-def insert(instances: Sequence[models.Model]) -> None:
-    """Add rows of one model, in order. An automatic id is not read back."""
+class Statement(NamedTuple):
+    sql: str
+    params: Sequence[Any]  # on SQLite, one sequence for each time that it runs
+    rows: int | None = None  # how many it must touch
+
+
+def inserting(instances: Sequence[models.Model]) -> Iterator[Statement]:
+    """Adds rows of one model, in order. An automatic id is not read back."""
     table, rows = _table(type(instances[0])), []
     for instance in instances:
         values = instance.__dict__["_stored"] = table.values(instance)
-        instance._state.adding, instance._state.db = False, DEFAULT_DB_ALIAS
         rows.append([values[n] for n in table.inserted])
     into = f"INSERT INTO {table.name} ({', '.join(table.columns[n] for n in table.inserted)})"
-    with _database().cursor() as cursor:
-        if table.postgres:
-            source, records = table.for_postgres(table.inserted, rows)
-            cursor.execute(f"{into} SELECT * FROM {source}", [records])
-            return
-        marks, size = f"({', '.join(['%s'] * len(table.inserted))})", _SQLITE_VARIABLES // len(table.inserted)
-        for start in range(0, len(rows), size):
-            some = table.for_sqlite(table.inserted, rows[start : start + size])
-            cursor.execute(f"{into} VALUES {', '.join([marks] * len(some))}", list(chain.from_iterable(some)))
+    if table.postgres:
+        source, records = table.for_postgres(table.inserted, rows)
+        yield Statement(f"{into} SELECT * FROM {source}", [records])
+        return
+    marks, size = f"({', '.join(['%s'] * len(table.inserted))})", _SQLITE_VARIABLES // len(table.inserted)
+    for start in range(0, len(rows), size):
+        some = table.for_sqlite(table.inserted, rows[start : start + size])
+        yield Statement(f"{into} VALUES {', '.join([marks] * len(some))}", [list(chain.from_iterable(some))])
 
 
-def update(instances: Sequence[models.Model], guard: str | None = None) -> None:
-    """Write the fields that were reassigned since `select`, provided that the column `guard` is still as read."""
+def updating(instances: Sequence[models.Model], guard: str | None = None) -> Iterator[Statement]:
+    """Writes the fields that were reassigned since `select`, provided that the column `guard` is still as read."""
     table, sets = _table(type(instances[0])), defaultdict(list)
     keys = [table.pk] + ([table.attributes.index(guard)] if guard in table.attributes else [])
     for instance in instances:
@@ -184,14 +188,29 @@ def update(instances: Sequence[models.Model], guard: str | None = None) -> None:
         indexes = [*changed, *keys]
         pairs = [f"{table.columns[n]} = {f's.c{at}' if table.postgres else '%s'}" for at, n in enumerate(indexes)]
         head, where = f"UPDATE {table.name} SET {', '.join(pairs[: len(changed)])}", " AND ".join(pairs[len(changed) :])
-        with _database().cursor() as cursor:
-            if table.postgres:
-                source, records = table.for_postgres(indexes, rows)
-                ids = _for_postgres([row[len(changed)] for row in rows])  # named, or the join may scan the table
-                cursor.execute(
-                    f"{head} FROM {source} WHERE {where} AND {table.columns[table.pk]} = ANY(%s)", [records, ids]
-                )
-            else:
-                cursor.executemany(f"{head} WHERE {where}", table.for_sqlite(indexes, rows))
-            if cursor.rowcount != len(rows):
-                raise LostRace(table.name)
+        if table.postgres:
+            source, records = table.for_postgres(indexes, rows)
+            named = f"{table.columns[table.pk]} = ANY(%s)"  # or the join may scan the table
+            ids = _for_postgres([row[len(changed)] for row in rows])
+            yield Statement(f"{head} FROM {source} WHERE {where} AND {named}", [records, ids], len(rows))
+        else:
+            yield Statement(f"{head} WHERE {where}", table.for_sqlite(indexes, rows), len(rows))
+
+
+def write(statements: Iterable[Statement]) -> None:
+    """PostgreSQL gets them all in one round trip."""
+    if not (statements := list(statements)):
+        return
+    database, counts = _database(), list[int]()
+    with database.cursor() as cursor:
+        if database.vendor == "postgresql":
+            cursor.execute("; ".join(s.sql for s in statements), [param for s in statements for param in s.params])
+        for statement in statements:
+            if database.vendor != "postgresql":
+                cursor.executemany(statement.sql, statement.params)
+            elif counts:
+                cursor.nextset()
+            counts.append(cursor.rowcount)
+    for statement, count in zip(statements, counts, strict=True):
+        if statement.rows not in (None, count):
+            raise LostRace(statement.sql)

@@ -9,17 +9,17 @@ from contextlib import closing
 
 from django.db import connection
 
+from ledger.rows import Statement
+
 logger = logging.getLogger(__name__)
 
 _TOPIC = "sendoff"
 _SQLITE_POLL = 0.01
 
 
-def announce() -> None:
-    """Call inside the transaction. On SQLite the commit itself is the announcement."""
-    if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute(f"NOTIFY {_TOPIC}")
+def announcing() -> list[Statement]:
+    """To be written inside the transaction. On SQLite the commit itself is the announcement."""
+    return [Statement(f"NOTIFY {_TOPIC}", [])] if connection.vendor == "postgresql" else []
 
 
 class Listener:

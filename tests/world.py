@@ -131,7 +131,7 @@ class World:
         [stored] = rows.select(type(row), "WHERE t.id = %s", row.pk)
         for name, value in fields.items():
             setattr(stored, name, value)
-        rows.update([stored])
+        rows.write(rows.updating([stored]))
 
     def overdue(self, operation, *fields):
         self.tamper(operation, **dict.fromkeys(fields, timezone.now() - timedelta(seconds=1)))

@@ -1,7 +1,7 @@
 """One transaction over a set of operations. One operation is a set of one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any, TypeVar
@@ -112,14 +112,15 @@ class Change:
 
     def flush(self) -> None:
         """Write what is buffered, so that later queries of this transaction see it."""
+        rows.write(self._writes())
+
+    def _writes(self) -> Iterator[rows.Statement]:
         self._reseal()
-        for new in self._new.values():
-            if new:
-                rows.insert(new)
-                new.clear()
-        for held in self._held.values():
-            if held:
-                rows.update(list(held.values()), guard="seq")
+        for new in filter(None, self._new.values()):
+            yield from rows.inserting(new)
+            new.clear()
+        for held in filter(None, self._held.values()):
+            yield from rows.updating(list(held.values()), guard="seq")
 
     def _reseal(self) -> None:
         """A seal that was found broken stays broken, or the next transition would hide the tampering."""
@@ -133,9 +134,7 @@ class Change:
             [control] = self.hold(Control, "")  # taken last and held briefly, since all processes share it
             for event in self._system_events:
                 self._link(control, event)
-        self.flush()
-        if self.moved:
-            wakeups.announce()
+        rows.write([*self._writes(), *(wakeups.announcing() if self.moved else ())])
 
 
 def transact(work: Callable[[Change], T], *, tries: int = 3) -> T:

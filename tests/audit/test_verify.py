@@ -131,7 +131,7 @@ def test_a_later_transition_does_not_hide_an_altered_row(world, trail):
 def test_a_forged_vote_is_found(world, trail):
     vote = Decision.objects.get(operation=trail.sent)
     vote.operation_id, vote.version, vote.digest = trail.pending.id, 1, trail.pending.digest
-    rows.insert([vote])
+    rows.write(rows.inserting([vote]))
     [fault] = faults()
     assert str(trail.pending.id) in fault and "no event seals it" in fault
 
