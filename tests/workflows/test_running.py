@@ -5,6 +5,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
+from approvals import actions
 from approvals.actions import Refusal, controls
 from approvals.cautions import POSSIBLY_SENT
 from ledger.models import Operation, Step
@@ -284,6 +285,17 @@ class TestRequestedChanges:
         desk.world.decide(desk.operation(run, "c"))
         desk.decide(desk.decide(run, "a", "request_changes", comment="Shorter."), "a")
         assert [desk.payload(run, name)["text"] for name in "abcd"] == ["Second.", "Second.", "First.", "Second."]
+
+    def test_a_job_that_dies_after_revising_does_not_write_the_text_again(self, desk, monkeypatch):
+        desk.model.say("First.", "Second.", "Third.")
+        run, revise = desk.run(memo()), actions.revise
+        with monkeypatch.context() as patch, pytest.raises(SystemExit):
+            patch.setattr(actions, "revise", lambda *arguments: (revise(*arguments), exit()))
+            desk.world.decide(desk.operation(run, "memo"), "request_changes", comment="Shorter.")
+            driver.advance(run.id)
+        desk.advance(run)
+        assert (desk.operation(run, "memo").version, desk.payload(run, "memo")["text"]) == (2, "Second.")
+        assert len(desk.model.prompts) == 2
 
     def test_a_rewrite_that_fails_is_handed_over_and_can_be_tried_again(self, desk):
         desk.model.say("First.", 400, "Second.")

@@ -131,6 +131,7 @@ def _left_to_a_person(turn: Turn, why: str) -> Ending:
 def _revise(turn: Turn, operation: Operation) -> Ending:
     """Also when the comment was on another send of the same text. What a person approved or is editing stays."""
     if operation.state == Stands.CHANGES_REQUESTED or (operation.state == Stands.PENDING and not operation.edited):
+        turn.progress.save()  # or after a crash the model would write another text than the one under review
         try:
             body = {"version": operation.version, "payload": _revised_payload(turn, operation)}
             actions.revise(runs.agent_caller(turn.progress.run), operation.id, body)
