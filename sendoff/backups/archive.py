@@ -21,6 +21,7 @@ from ledger import rows
 from ledger.audit.snapshot import snapshot
 from ledger.keys import keyed_hash
 from sendoff.backups import tables
+from sendoff.home import replace_durably
 
 FORMAT = 1
 MANIFEST = "sendoff-backup.json"
@@ -74,15 +75,6 @@ def write(path: Path, *, with_key: bool, progress: Progress) -> Manifest:
     finally:
         Path(draft).unlink(missing_ok=True)
     return manifest
-
-
-def replace_durably(source: Path, target: Path) -> None:
-    source.replace(target)
-    folder = os.open(target.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 def _is_backup(path: Path) -> bool:

@@ -9,7 +9,8 @@ from pathlib import Path
 from django.apps import apps
 from django.db import connection, transaction
 
-from sendoff.backups.archive import BackupError, replace_durably
+from sendoff.backups.archive import BackupError
+from sendoff.home import replace_durably
 
 _BESIDE = ("-wal", "-shm", "-journal")
 

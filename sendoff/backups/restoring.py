@@ -116,13 +116,13 @@ def _require_movable(manifest: Manifest) -> None:
 def _sqlite_retired(kept: Path, done: Restored) -> Iterator[None]:
     """Before the commit, so that at no moment could both databases send the same queue."""
     source = config().home / home.DATABASE_FILE
-    archive.replace_durably(source, kept)
+    home.replace_durably(source, kept)
     try:
         yield
     except BaseException:
         # If the commit's answer was lost, it may have taken effect. Then the file has to stay retired.
         if not _holds_operations():
-            archive.replace_durably(kept, source)
+            home.replace_durably(kept, source)
         raise
     done.kept.append(kept)
 
