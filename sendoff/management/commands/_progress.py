@@ -26,7 +26,3 @@ class Progress:
 
     def __exit__(self, *exception: object) -> None:
         self.clear()
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -4,10 +4,11 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from adapters.fields import count
 from approvals import commands
 from sendoff import home
 from sendoff.backups import archive
-from sendoff.management.commands._progress import Progress, counted
+from sendoff.management.commands._progress import Progress
 
 
 class Command(commands.Command):
@@ -29,4 +30,4 @@ class Command(commands.Command):
         except OSError as error:
             raise CommandError(f"No backup was written to {file}: {error.strerror or error}.") from None
         key = "It holds the secret key: keep it private." if with_key else "Restoring it will need the secret key."
-        return f"Backed up {counted(manifest.tables['ledger_operation'].rows, 'operation')} to {file}. {key}"
+        return f"Backed up {count(manifest.tables['ledger_operation'].rows, 'operation')} to {file}. {key}"

@@ -4,6 +4,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from adapters import masking
+from adapters.fields import count
 from approvals import commands
 from ledger import checkups
 
@@ -19,4 +20,4 @@ class Command(commands.Command):
                     faults += found.level == "fault"
                     self.stdout.write(masking.mask(f"{found.level:8}{found.subject}: {found.detail}"))
         if faults:
-            raise CommandError(f"{faults} fault{'s' * (faults > 1)} found.")
+            raise CommandError(f"{count(faults, 'fault')} found.")

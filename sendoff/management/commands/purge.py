@@ -5,11 +5,12 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.utils import timezone
 
+from adapters.fields import count
 from approvals import commands, retention
 from ledger import jobs, processes
 from sendoff import scrubbing
 from sendoff.config import config
-from sendoff.management.commands._progress import Progress, counted
+from sendoff.management.commands._progress import Progress
 from sendoff.workflows.retention import purge_some_runs
 
 
@@ -30,13 +31,13 @@ class Command(commands.Command):
             raise CommandError("Nothing was purged. Set purge_after in sendoff.toml, or give --older-than.")
         before, operations, steps = timezone.now() - timedelta(seconds=age), 0, 0
         with Progress() as progress:
-            while count := retention.purge_some_operations(before, commands.OPERATOR):
-                progress("operations", operations := operations + count)
-            while count := retention.purge_some_steps(before):
-                progress("steps", steps := steps + count)
-        self.stdout.write(f"Purged {counted(operations, 'operation')} and {counted(steps, 'run step')}.")
+            while some := retention.purge_some_operations(before, commands.OPERATOR):
+                progress("operations", operations := operations + some)
+            while some := retention.purge_some_steps(before):
+                progress("steps", steps := steps + some)
+        self.stdout.write(f"Purged {count(operations, 'operation')} and {count(steps, 'run step')}.")
         if runs := sum(iter(lambda: purge_some_runs(before), 0)):
-            self.stdout.write(f"Purged the data of {counted(runs, 'workflow run')}.")
+            self.stdout.write(f"Purged the data of {count(runs, 'workflow run')}.")
         rewrite = not scrubbing.is_large() or not processes.living().exists()
         if not scrubbing.scrub(rewrite=rewrite, patience=10):
             raise CommandError("A long read kept SQLite's journal, which still holds the content. Run this again.")

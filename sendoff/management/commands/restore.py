@@ -5,13 +5,14 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.db import DatabaseError
 
+from adapters.fields import count
 from approvals import commands
 from ledger.models import Operation
 from ledger.states import OPEN, State
 from sendoff.backups.archive import BackupError
 from sendoff.backups.restoring import restore
 from sendoff.config import config
-from sendoff.management.commands._progress import Progress, counted
+from sendoff.management.commands._progress import Progress
 
 NEXT_STEPS = """Sending is paused, everyone is signed out, and the restored tokens are suspended. Next:
   1. Start Sendoff, and settle the unknown operations that its look-ups do not.
@@ -39,13 +40,13 @@ class Command(commands.Command):
             raise CommandError(f"Nothing was restored. {error}") from None
         except (OSError, DatabaseError) as error:
             raise CommandError(f"The restore failed: {error}") from None
-        count = counted(done.manifest.tables["ledger_operation"].rows, "operation")
-        lines = [f"Restored {count} as of {done.manifest.taken_at:%Y-%m-%d %H:%M:%S} UTC."]
+        operations = count(done.manifest.tables["ledger_operation"].rows, "operation")
+        lines = [f"Restored {operations} as of {done.manifest.taken_at:%Y-%m-%d %H:%M:%S} UTC."]
         lines += [f"What it replaced is kept as {path}" for path in done.kept]
         used = Operation.objects.filter(state__in=OPEN).values_list("channel", flat=True).distinct()
         if lacking := sorted(set(used) - config().channels.keys()):
             lines.append(f"Before starting, put back sendoff.toml: it lacks the channels {', '.join(lacking)}.")
         if move:
             return "\n".join([*lines, "From now on, run every Sendoff command with this DATABASE_URL."])
-        unknown = counted(Operation.objects.filter(state=State.UNKNOWN).count(), "operation")
+        unknown = count(Operation.objects.filter(state=State.UNKNOWN).count(), "operation")
         return "\n".join([*lines, f"Unknown, and not sent again without an admin's order: {unknown}.", NEXT_STEPS])

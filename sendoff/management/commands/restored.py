@@ -3,11 +3,11 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from adapters.fields import count
 from approvals import commands
 from approvals.actions import restoring
 from approvals.models import Person
 from ledger import reading
-from sendoff.management.commands._progress import counted
 
 
 class Command(commands.Command):
@@ -39,7 +39,7 @@ def _reconfirm(end: str | None) -> str:
         raise CommandError(many if chosen else "No suspended token ends so. `sendoff restored` lists them.")
     for token in chosen:
         restoring.reconfirm(commands.OPERATOR, token)
-    return f"{restoring.WHAT_CAME_BACK}\nReconfirmed {counted(len(chosen), 'token')}."
+    return f"{restoring.WHAT_CAME_BACK}\nReconfirmed {count(len(chosen), 'token')}."
 
 
 def _overview() -> str:

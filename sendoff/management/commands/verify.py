@@ -4,11 +4,12 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from adapters.fields import count
 from adapters.intake import printable
 from approvals import audit, commands
 from ledger.audit import checkpoints
 from ledger.models import Operation
-from sendoff.management.commands._progress import Progress, counted
+from sendoff.management.commands._progress import Progress
 
 
 def anchor(text: str) -> str:
@@ -30,13 +31,13 @@ class Command(commands.Command):
         )
 
     def handle(self, *args: Any, anchor: list[str], **options: Any) -> str:
-        faults, newest, count = 0, checkpoints.newest(), Operation.objects.count()
+        faults, newest, total = 0, checkpoints.newest(), Operation.objects.count()
         with Progress() as progress:
             for fault in audit.verify(anchor, progress):
                 faults += 1
                 progress.clear()
                 self.stdout.write(printable(str(fault)))
         if faults:
-            raise CommandError(f"{counted(faults, 'fault')} found in the audit trail.")
+            raise CommandError(f"{count(faults, 'fault')} found in the audit trail.")
         covered = f"Anchor: {newest.anchor}" if newest else "There is no checkpoint yet; a worker takes them."
-        return f"The audit trail of {counted(count, 'operation')} is intact.\n{covered}"
+        return f"The audit trail of {count(total, 'operation')} is intact.\n{covered}"

@@ -1,11 +1,9 @@
 """Listing, writing, drafting and activating workflows. All of it is for admins."""
 
-from collections.abc import Callable
 from difflib import unified_diff
 from typing import Any
 from uuid import uuid4
 
-from django.contrib import messages
 from django.db import transaction
 from django.db.models import OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
@@ -174,19 +172,11 @@ def _request_draft(request: HttpRequest, name: str, base: Version | None) -> Htt
     return redirect("workflows:draft", asked.id)
 
 
-def _act(request: HttpRequest, action: Callable[[str], None], success: str) -> None:
-    try:
-        action(person_of(request).actor)
-        messages.success(request, success)
-    except Refusal as refusal:
-        messages.error(request, refusal.message)
-
-
 @require_POST
 @admins_only
 def activate(request: HttpRequest, id: int, number: int) -> HttpResponse:
     version = _version(id, number)
-    _act(request, lambda actor: catalog.activate(actor, version), f"Version {number} is active.")
+    running.act(request, lambda actor: catalog.activate(actor, version), f"Version {number} is active.")
     return redirect("workflows:version", id, number)
 
 
@@ -194,7 +184,7 @@ def activate(request: HttpRequest, id: int, number: int) -> HttpResponse:
 @admins_only
 def deactivate(request: HttpRequest, id: int) -> HttpResponse:
     found = get_object_or_404(Workflow, id=id)
-    _act(request, lambda actor: catalog.deactivate(actor, found), "No more runs start. Those under way go on.")
+    running.act(request, lambda actor: catalog.deactivate(actor, found), "No more runs start. Those under way go on.")
     return redirect("workflows:workflow", id)
 
 
@@ -202,5 +192,5 @@ def deactivate(request: HttpRequest, id: int) -> HttpResponse:
 @admins_only
 def starters(request: HttpRequest, id: int) -> HttpResponse:
     found, names = get_object_or_404(Workflow, id=id), request.POST.getlist("agent")
-    _act(request, lambda actor: catalog.set_starters(actor, found, names), "Saved who may start it.")
+    running.act(request, lambda actor: catalog.set_starters(actor, found, names), "Saved who may start it.")
     return redirect("workflows:workflow", id)

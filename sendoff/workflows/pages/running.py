@@ -184,23 +184,25 @@ def start(request: HttpRequest, id: int) -> HttpResponse:
     return redirect("workflows:run", started.id)
 
 
-def _act(request: HttpRequest, id: int, action: Callable[[str, Run], None], success: str) -> HttpResponse:
-    found = _visible(request, id)
+def act(request: HttpRequest, action: Callable[[str], None], success: str) -> None:
     try:
-        action(person_of(request).actor, found)
+        action(person_of(request).actor)
         messages.success(request, success)
     except Refusal as refusal:
         messages.error(request, refusal.message)
-    return redirect("workflows:run", id) if person_of(request).is_admin else redirect("workflows:index")
 
 
 @require_POST
 @signed_in
 def try_again(request: HttpRequest, id: int) -> HttpResponse:
-    return _act(request, id, runs.try_again, "The failed nodes run again. Whatever they lead to still needs approval.")
+    found, success = _visible(request, id), "The failed nodes run again. Whatever they lead to still needs approval."
+    act(request, lambda actor: runs.try_again(actor, found), success)
+    return redirect("workflows:run", id) if person_of(request).is_admin else redirect("workflows:index")
 
 
 @require_POST
 @admins_only
 def cancel(request: HttpRequest, id: int) -> HttpResponse:
-    return _act(request, id, runs.cancel, "The run is cancelled, and its unsent operations are withdrawn.")
+    found, success = _visible(request, id), "The run is cancelled, and its unsent operations are withdrawn."
+    act(request, lambda actor: runs.cancel(actor, found), success)
+    return redirect("workflows:run", id)
