@@ -1,0 +1,45 @@
+"""The doctor's checks of the home and the address."""
+
+import pytest
+
+from sendoff import checkups, home
+
+
+@pytest.fixture
+def folder(world):
+    for name in (home.CONFIG_FILE, home.KEY_FILE, home.DATABASE_FILE, f"{home.DATABASE_FILE}-wal"):
+        (world.home / name).touch(0o600)
+    world.home.chmod(0o700)
+    return world.home
+
+
+def faults():
+    return [found.detail for found in checkups.private_files() if found.level == "fault"]
+
+
+@pytest.mark.parametrize("name", [home.KEY_FILE, home.DATABASE_FILE, f"{home.DATABASE_FILE}-wal"])
+def test_a_key_or_database_that_others_can_read_is_a_fault(folder, name):
+    assert not faults()
+    (folder / name).chmod(0o640)
+    assert faults() == [f"{folder / name} is -rw-r-----; run: chmod go-rwx {folder / name}"]
+
+
+def test_the_configuration_is_a_fault_only_if_others_can_reach_it(folder):
+    (folder / home.CONFIG_FILE).chmod(0o644)
+    assert not faults()
+    folder.chmod(0o755)
+    assert [home.CONFIG_FILE in fault for fault in faults()] == [True]
+
+
+@pytest.mark.parametrize(
+    ("url", "warned"),
+    [
+        ("http://localhost", False),
+        ("http://[::1]:8000", False),
+        ("https://a.example", False),
+        ("http://a.example", True),
+    ],
+)
+def test_plain_http_beyond_this_machine_is_a_warning(world, url, warned):
+    world.configure(f'public_url = "{url}"')
+    assert [found.level for found in checkups.address()] == ["warning"] * warned
