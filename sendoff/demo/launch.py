@@ -13,11 +13,15 @@ from sendoff import cli, home
 from sendoff.config import DEFAULT_PORT
 
 
-def main(arguments: list[str]) -> None:
+def create_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("sendoff demo", description=cli.COMMANDS["demo"] + ". Nothing is kept.")
     parser.add_argument("--port", type=int, default=DEFAULT_PORT, help="default: %(default)s")
     parser.add_argument("--with", dest="extra", type=Path, metavar="FILE", help="more TOML tables, such as [judge]")
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    options = create_parser().parse_args(arguments)
     try:
         extra = options.extra.read_text("utf-8-sig") if options.extra else ""
     except (OSError, UnicodeDecodeError) as error:
