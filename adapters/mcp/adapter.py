@@ -122,7 +122,7 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
         try:
             session, tools = self._upstream.survey(parcel.deadline)
         except NoReply as failure:
-            return replace(_for_a_read(failure), stage="connecting")
+            return replace(failure.for_a_read, stage="connecting")
         if call.tool not in tools:
             return Outcome(Verdict.INVALID, f"The server no longer has the tool {call.tool}.", "preparing")
         if faults := tools[call.tool].faults(call.arguments):
@@ -142,14 +142,14 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
         try:
             answer = self._upstream.session(deadline).call(tool, call.arguments, deadline)
         except NoReply as failure:
-            return _for_a_read(failure)
+            return failure.for_a_read
         return _outcome(call.tool, answer, errors_are_clean=True)
 
     def probe(self, deadline: float) -> Outcome:
         try:
             _, tools = self._upstream.survey(deadline)
         except NoReply as failure:
-            return replace(lost := _for_a_read(failure), detail=f"{lost.detail} {excerpt(lost.reply, 500)}".strip())
+            return replace(lost := failure.for_a_read, detail=f"{lost.detail} {excerpt(lost.reply, 500)}".strip())
         named = {*(self.settings.tools or ()), *self.settings.reads, *self.settings.not_applied}
         if missing := sorted(named - tools.keys()):
             return Outcome(Verdict.DENIED, f"The settings name tools that the server lacks: {', '.join(missing)}.")
@@ -170,10 +170,6 @@ def _no_such_tool(name: str, known: list[str]) -> str:
     close = difflib.get_close_matches(name, known, n=1)
     hint = f"did you mean {close[0]!r}? " if close else ""
     return f"is not a tool of this channel; {hint}the tools are: {', '.join(known[:100]) or 'none'}"
-
-
-def _for_a_read(failure: NoReply) -> Outcome:
-    return replace(failure.for_a_read, reply=failure.outcome.reply)
 
 
 def _outcome(tool: str, answer: wire.Message, *, errors_are_clean: bool) -> Outcome:

@@ -31,7 +31,10 @@ class Streamable:
         answer = next((found for found in _messages(reply) if wire.answers(found, message.get("id"))), {})
         if answer and (verdict is Verdict.DONE or wire.error_of(answer).get("code") in _FROM_A_HANDLER):
             return answer
-        raise NoReply(reply.outcome(*self._trouble(reply, verdict)))
+        meaning, detail = self._trouble(reply, verdict)
+        if verdict is Verdict.INVALID and _may_be_the_tools(message, answer):
+            meaning, detail = Verdict.UNKNOWN, f"{self._answered(reply)}, which does not say whether the tool ran."
+        raise NoReply(reply.outcome(meaning, detail))
 
     def _trouble(self, reply: Reply, verdict: Verdict) -> tuple[Verdict, str]:
         if verdict is Verdict.DONE:
@@ -42,8 +45,10 @@ class Streamable:
             return Verdict.UNREACHABLE, f"{self.name} no longer knows the session."
         if verdict is Verdict.INVALID and reply.status != 413:
             verdict = Verdict.DENIED  # the address or the protocol is wrong, which an agent cannot fix
-        why = f" ({reply.complaint})" if reply.complaint else ""
-        return verdict, f"{self.name} answered {reply.status_line}{why}."
+        return verdict, f"{self._answered(reply)}."
+
+    def _answered(self, reply: Reply) -> str:
+        return f"{self.name} answered {reply.status_line}" + (f" ({reply.complaint})" if reply.complaint else "")
 
     def retire(self) -> None:
         self.usable = False
@@ -53,6 +58,12 @@ class Streamable:
             with suppress(NoReply):
                 self._remote.exchange("DELETE", "", self._headers, b"", time.monotonic() + 2)
         self.usable = False
+
+
+def _may_be_the_tools(request: wire.Message, answer: wire.Message) -> bool:
+    """Servers also put a 4xx on an error that a tool raised."""
+    refused = wire.error_of(answer).get("code") in wire.BEFORE_DISPATCH
+    return request["method"] == "tools/call" and bool(answer) and not refused
 
 
 def _messages(reply: Reply) -> Iterator[wire.Message]:

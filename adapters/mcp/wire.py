@@ -9,9 +9,10 @@ from adapters import intake
 Message = dict[str, Any]
 
 METHOD_NOT_FOUND = -32601
-UNSUPPORTED_VERSION = -32022
-# A server raises these before it runs a tool. "Invalid params" is not one: some raise it for a tool's bad output.
-BEFORE_DISPATCH = (-32700, -32600, METHOD_NOT_FOUND, -32020, UNSUPPORTED_VERSION)
+HEADER_MISMATCH, UNSUPPORTED_VERSION = -32020, -32022
+# A server raises these before it runs a tool. JSON-RPC's own codes prove nothing: tools raise "invalid request" when
+# they fail, and pass on the "method not found" with which Sendoff answers their questions.
+BEFORE_DISPATCH = (HEADER_MISMATCH, UNSUPPORTED_VERSION)
 
 
 class Transport(Protocol):

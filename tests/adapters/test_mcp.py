@@ -136,7 +136,9 @@ def test_a_tool_that_is_not_on_offer_is_refused_and_only_listed_reads_are_read(b
         ("bad output", Verdict.UNKNOWN),
         ("asks", Verdict.UNKNOWN),
         ("huge", Verdict.UNKNOWN),
-        ("no method", Verdict.DENIED),
+        ("no method", Verdict.UNKNOWN),
+        ("failed halfway", Verdict.UNKNOWN),
+        ("wrong revision", Verdict.DENIED),
         ("half a pair", Verdict.DONE),
     ],
 )
@@ -163,6 +165,31 @@ def test_an_operator_can_vouch_that_a_tools_errors_have_no_effect(build):
 def test_http_statuses_are_classed_and_never_followed_by_a_repeat(remote, server, step, verdict):
     server.next_call = step
     assert (send(remote, record()).verdict, len(server.calls)) == (verdict, 1)
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "verdict"),
+    [
+        *((status, -32002, Verdict.UNKNOWN) for status in (400, 404, 422)),
+        (400, -32022, Verdict.UNREACHABLE),
+        (429, -32000, Verdict.RATE_LIMITED),
+    ],
+)
+def test_a_tools_error_under_a_4xx_is_in_doubt_and_no_lost_session(remote, server, status, code, verdict):
+    answer = server.answer
+
+    def failing(request):
+        if b"tools/call" not in request.body:
+            return answer(request)
+        return Answer(status, {"jsonrpc": "2.0", "id": request.json["id"], "error": {"code": code, "message": "No"}})
+
+    server.answer = failing
+    assert send(remote, record()).verdict is verdict
+
+
+def test_a_tool_that_acts_and_then_asks_the_user_is_in_doubt(build, adapter_home):
+    outcome = send(build("mcp", command=NOTES), {"tool": "add_note", "arguments": {"text": "ask"}}, seconds=60)
+    assert (adapter_home / "notes.txt").read_text().startswith("ask") and outcome.verdict is Verdict.UNKNOWN
 
 
 def test_a_server_that_restarted_while_idle_costs_no_attempt(ledger, remote, server, adapter_home):

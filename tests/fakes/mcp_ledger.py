@@ -31,6 +31,8 @@ ANSWERS = {
     "tool error": {"result": {"content": [{"type": "text", "text": "Disk full"}], "isError": True}},
     "bad output": {"error": {"code": -32602, "message": "Output validation error"}},
     "no method": {"error": {"code": -32601, "message": "Method not found"}},
+    "failed halfway": {"error": {"code": -32600, "message": "Failed to update the comment: timeout"}},
+    "wrong revision": {"error": {"code": -32022, "message": "Unsupported protocol version"}},
     "asks": {"result": {"resultType": "input_required", "inputRequests": {}}},
     "half a pair": {"result": {"content": [{"type": "text", "text": "\ud800"}]}},
     "huge": {"result": {"content": [{"type": "text", "text": "x" * 6_000_000}]}},

@@ -6,10 +6,16 @@ import time
 from pathlib import Path
 
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
+from pydantic import BaseModel
 
 server = MCPServer("notes")
 book = Path("notes.txt")
+
+
+class More(BaseModel):
+    text: str
 
 
 def write(line):
@@ -18,9 +24,11 @@ def write(line):
 
 
 @server.tool()
-def add_note(text: str, tags: list[str] | None = None, priority: int = 0) -> str:
+async def add_note(context: Context, text: str, tags: list[str] | None = None, priority: int = 0) -> str:
     """Add a note to the book."""
     write(f"{text} {tags} {priority}")
+    if text == "ask":
+        await context.elicit("Anything else?", More)
     return f"Added {text}"
 
 
