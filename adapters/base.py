@@ -1,6 +1,5 @@
 """What an adapter is: a payload schema, a destination, a send and an optional look-up."""
 
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -80,10 +79,6 @@ class Parcel(Generic[P]):
     deadline: float  # on time.monotonic(); the whole call must end by then
     written_at: datetime  # when this version was made: a stable date, and no send is older
     basis: Mapping[str, Any] = field(default_factory=dict)  # what `Adapter.basis` saw before review
-
-    @property
-    def time_left(self) -> float:
-        return self.deadline - time.monotonic()
 
 
 @dataclass(frozen=True)

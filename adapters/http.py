@@ -188,8 +188,9 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
             return Finding(Presence.UNSURE, failure.outcome.detail)
         presence = {200: Presence.FOUND, 404: Presence.ABSENT}.get(reply.status, Presence.UNSURE)
         detail = f"The look-up was answered {reply.status_line}."
-        if presence is Presence.FOUND and _lists_nothing(reply, searched=quote(parcel.request_id) not in request.path):
-            presence, detail = Presence.UNSURE, "The look-up was answered with an empty list."
+        searched = quote(parcel.request_id) not in request.path
+        if presence is Presence.FOUND and not (_holds_record(reply, parcel.request_id) if searched else _filled(reply)):
+            presence, detail = Presence.UNSURE, "The look-up was answered 200, but with no record of this request."
         said = reply.outcome(Verdict.DONE if presence is Presence.FOUND else Verdict.UNKNOWN, detail)
         return Finding(presence, detail, said.reply, said.remote_id, said.retry_after)
 
@@ -242,7 +243,26 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
             yield ("query",), f"is not accepted on this channel; put the fields in {' or '.join(allowed)}"
 
 
-def _lists_nothing(reply: Reply, searched: bool) -> bool:
-    """A search answers 200 even when it finds nothing, and that must not count as delivered."""
-    lists = [value for value in reply.fields.values() if isinstance(value, list)] if searched else []
-    return b"".join(reply.body.split()) in (b"[]", b"null") or (bool(lists) and not any(lists))
+def _filled(reply: Reply) -> bool:
+    return b"".join(reply.body.split()) not in (b"[]", b"null")
+
+
+def _holds_record(reply: Reply, request_id: str) -> bool:
+    """A search answers 200 when it finds nothing, perhaps with its query echoed, and when it ignores the filter."""
+    try:
+        values = list(_values(intake.read_json(reply.body)))
+    except (intake.Invalid, RecursionError):
+        return False
+    has_empty_list = any(value == [] for value, _ in values)
+    return any(value == request_id and (listed or not has_empty_list) for value, listed in values)
+
+
+def _values(node: Any, listed: bool = False) -> Iterator[tuple[Any, bool]]:
+    """The value of every field at any depth, and whether its object is in a list."""
+    if isinstance(node, list):
+        for item in node:
+            yield from _values(item, listed=True)
+    elif isinstance(node, dict):
+        for value in node.values():
+            yield value, listed
+            yield from _values(value, listed)

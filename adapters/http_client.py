@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import cached_property
@@ -126,7 +126,7 @@ class NoReply(Exception):
     @property
     def for_a_read(self) -> Outcome:
         lost = self.outcome
-        return Outcome(Verdict.UNREACHABLE, lost.detail, lost.stage) if lost.verdict is Verdict.UNKNOWN else lost
+        return replace(lost, verdict=Verdict.UNREACHABLE) if lost.verdict is Verdict.UNKNOWN else lost
 
 
 class _Line(httpcore.NetworkStream):
@@ -163,7 +163,8 @@ class _Line(httpcore.NetworkStream):
     def is_fresh(self) -> bool:
         poll = select.poll()
         poll.register(self.sock, select.POLLIN)  # an idle connection is readable once the server has closed it
-        return time.monotonic() - self.idle_since < MAX_IDLE and not poll.poll(0)
+        surplus, _ = self.http._h11_state.trailing_data  # it would pass for the next reply, with no request sent
+        return time.monotonic() - self.idle_since < MAX_IDLE and not surplus and not poll.poll(0)
 
 
 class Remote:
@@ -326,8 +327,9 @@ def write_verdict(status: int, not_applied: Collection[int] = (429,)) -> Verdict
         return Verdict.DONE
     if status in not_applied:
         return Verdict.RATE_LIMITED if status == 429 else Verdict.UNREACHABLE
-    # A proxy can answer 502 to 504 after forwarding, a redirect can follow a write, and 409 can mean "in progress".
-    if not 400 <= status < 500 or status in (408, 409, 429):
+    # A proxy can answer 502 to 504 after forwarding, a redirect can follow a write, 409 can mean "in progress",
+    # and 499 is a call that was cancelled on its way.
+    if not 400 <= status < 500 or status in (408, 409, 429, 499):
         return Verdict.UNKNOWN
     return _REFUSALS.get(status, Verdict.INVALID)
 

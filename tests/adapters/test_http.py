@@ -179,7 +179,7 @@ def test_each_status_has_its_class_and_no_redirect_is_followed(channel, receiver
         Verdict.DENIED: [401, 403],
         Verdict.BLOCKED: [451],
         Verdict.RATE_LIMITED: [429],
-        Verdict.UNKNOWN: [302, 307, 408, 409, 500, 502, 503, 504],
+        Verdict.UNKNOWN: [302, 307, 408, 409, 499, 500, 502, 503, 504],
     }
     adapter = channel()
     for verdict, statuses in classes.items():
@@ -247,6 +247,15 @@ def test_a_connection_is_reused_only_while_fresh_and_open(channel, receiver, mon
     assert {outcome.verdict for outcome in outcomes} == {Verdict.DONE}
 
 
+@pytest.mark.parametrize("surplus", [b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n", b"more than it announced\n\n"])
+def test_surplus_bytes_of_one_reply_are_not_the_reply_to_the_next_request(channel, receiver, monkeypatch, surplus):
+    monkeypatch.setattr(http_client, "MAX_IDLE", 1000)
+    receiver.script("/x", Answer(200, b"{}" + surplus, {"Content-Length": 2}), 201)
+    adapter = channel()
+    assert [send(adapter, POST).verdict for _ in range(2)] == [Verdict.DONE] * 2
+    assert len(receiver.requests) == 2
+
+
 def test_certificates_are_verified(build, certificates):
     with Receiver(tls=certificates.server) as good, Receiver(tls=certificates.misnamed) as misnamed:
         trusting = build("http", base_url=good.url, ca_file=certificates.ca_file)
@@ -264,14 +273,34 @@ def test_a_slow_resolver_does_not_outlast_the_deadline(build, monkeypatch):
     assert "timed out" in send(build("http", base_url="http://crm.example.test"), POST, seconds=0.1).detail
 
 
+NOTHING_FOUND = [
+    {"data": []},
+    {"data": {"items": []}, "ok": True},
+    {"results": [], "links": [{"href": "/r?ref=id-1"}], "query": {"ref": ["id-1"]}},
+    {"data": None, "ok": True},
+    {"total": 0, "page": 1},
+    {"results": [], "ref": "id-1"},
+    {"data": [{"id": 1, "ref": "id-0"}, {"id": 2, "ref": "id-10"}]},
+    {},
+    b"",
+    b"<html>Sign in</html>",
+]
+SOMETHING_FOUND = [
+    {"data": {"items": [{"ref": "id-1", "tags": []}]}},
+    {"data": [{"metadata": {"ref": "id-1"}}], "errors": []},
+    {"id": 1, "ref": "id-1"},
+    [{"ref": "id-1"}],
+]
+
+
 @pytest.mark.parametrize(
     ("path", "step", "presence"),
     [
         ("/r/{id}", Answer(200, {"refunds": []}), Presence.FOUND),
         ("/r/{id}", 404, Presence.ABSENT),
         *(("/r/{id}", step, Presence.UNSURE) for step in (202, 302, 401, 500, DROP, Answer(200, b"[ ]"))),
-        ("/r?ref={id}", Answer(200, {"data": []}), Presence.UNSURE),
-        ("/r?ref={id}", Answer(200, {"data": [{"id": 1}]}), Presence.FOUND),
+        *(("/r?ref={id}", Answer(200, body), Presence.UNSURE) for body in NOTHING_FOUND),
+        *(("/r?ref={id}", Answer(200, body), Presence.FOUND) for body in SOMETHING_FOUND),
     ],
 )
 def test_a_look_up_is_sure_only_of_a_200_or_a_404(channel, receiver, path, step, presence):
