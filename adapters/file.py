@@ -161,14 +161,14 @@ class FileAdapter(Adapter[FileSettings, FileWrite]):
             if ((now := place.existing()) and now.fingerprint) != expected:
                 return changed
             sockets.time_left(parcel.deadline)
+            published = False
             try:
-                place.publish(draft, replace=now is not None)
+                if not (published := place.publish(draft, replace=now is not None)):
+                    return changed
                 os.fsync(place.directory)
-            except FileExistsError:
-                return changed
-            except PermissionError:
-                raise
             except OSError as error:
+                if isinstance(error, PermissionError) and not published:
+                    raise
                 detail = f"The disk failed while {path} was being put in place: {sockets.reason(error)}."
                 return Outcome(Verdict.UNKNOWN, detail, "putting the file in place")
         return Outcome(Verdict.DONE, f"Wrote {count(len(data), 'byte')} to {path}.", "written", remote_id=path)

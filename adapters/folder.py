@@ -79,15 +79,19 @@ class Place:
             except BlockingIOError:
                 time.sleep(min(0.005, time_left(deadline)))
 
-    def publish(self, draft: str, replace: bool) -> None:
-        """Raises FileExistsError if a file that is not to be replaced has appeared."""
+    def publish(self, draft: str, replace: bool) -> bool:
+        """False if a file that is not to be replaced has appeared."""
         if not replace:
             try:
-                return os.link(draft, self.name, src_dir_fd=self.directory, dst_dir_fd=self.directory)
+                os.link(draft, self.name, src_dir_fd=self.directory, dst_dir_fd=self.directory)
+                return True
+            except FileExistsError:
+                return os.stat(draft, dir_fd=self.directory).st_nlink > 1  # NFS repeats a link whose reply it lost
             except OSError as error:
                 if error.errno not in (errno.EPERM, errno.ENOTSUP, errno.ENOSYS):  # a file system without links
                     raise
-        return os.rename(draft, self.name, src_dir_fd=self.directory, dst_dir_fd=self.directory)
+        os.rename(draft, self.name, src_dir_fd=self.directory, dst_dir_fd=self.directory)
+        return True
 
 
 class Folder:

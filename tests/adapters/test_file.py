@@ -142,20 +142,31 @@ def test_of_several_writes_on_one_basis_only_one_wins(adapter, root):
 
 
 @pytest.mark.parametrize(
-    ("failing", "verdict", "text"), [(1, Verdict.UNREACHABLE, "old"), (2, Verdict.UNKNOWN, "new\n")]
+    ("failing", "code", "verdict", "text"),
+    [
+        (1, errno.ENOSPC, Verdict.UNREACHABLE, "old"),
+        (2, errno.ENOSPC, Verdict.UNKNOWN, "new\n"),
+        (2, errno.EACCES, Verdict.UNKNOWN, "new\n"),
+    ],
 )
-def test_a_failing_disk_leaves_a_whole_file(adapter, root, monkeypatch, failing, verdict, text):
+def test_a_failing_disk_leaves_a_whole_file(adapter, root, monkeypatch, failing, code, verdict, text):
     (root / "a.md").write_text("old")
     calls = []
 
     def fsync(handle):
         calls.append(handle)
         if len(calls) == failing:
-            raise OSError(errno.ENOSPC, "No space left on device")
+            raise OSError(code, os.strerror(code))
 
     monkeypatch.setattr(os, "fsync", fsync)
     assert send(adapter, REPLACE).verdict is verdict
     assert [path.read_text() for path in root.iterdir()] == [text]
+
+
+def test_a_link_that_nfs_made_twice_counts_as_written(adapter, root, monkeypatch):
+    link = os.link
+    monkeypatch.setattr(os, "link", lambda *names, **folders: [link(*names, **folders) for _ in range(2)])
+    assert (send(adapter, REPLACE).verdict, (root / "a.md").read_text()) == (Verdict.DONE, "new\n")
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)
