@@ -29,7 +29,7 @@ MAX_TEXT = 1600
 _FAILED = {"failed", "undelivered", "canceled"}
 _OPTED_OUT = 21610
 # The account, the sender, its permissions for a country, or the callback URL: nothing that an agent can fix.
-_SET_UP_FAULTS = {20404, 21212, 21408, 21603, 21606, 21608, 21609, 21659, 21660, 63007}
+_SET_UP_FAULTS = {10001, 20404, 21212, 21264, 21267, 21408, 21603, 21606, 21608, 21609, 21659, 21660, 21661, 63007}
 _MEANINGS = {
     "21610": "the recipient has opted out",
     "30003": "the phone is unreachable",

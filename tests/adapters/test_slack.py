@@ -76,10 +76,11 @@ def test_listed_channels_are_the_only_ones_and_have_names(channel):
         (error("invalid_auth", 503), Verdict.UNKNOWN),
         (Answer(302, b"", {"Location": "/api/chat.postMessage"}), Verdict.UNKNOWN),
         (rate_limited(7), Verdict.RATE_LIMITED),
-        (error("not_in_channel"), Verdict.DENIED),
+        *((error(code), Verdict.DENIED) for code in ("not_in_channel", "no_permission", "accesslimited")),
         (Answer(404, b"no such page"), Verdict.DENIED),
         (error("is_archived"), Verdict.INVALID),
-        (error("restricted_action"), Verdict.BLOCKED),
+        (error("restricted_action_thread_only_channel"), Verdict.INVALID),
+        *((error(code), Verdict.BLOCKED) for code in ("restricted_action", "ekm_access_denied")),
     ],
 )
 def test_each_answer_has_its_class_and_is_asked_for_once(channel, slack, answer, verdict):

@@ -77,6 +77,12 @@ def test_each_error_has_its_class(channel, twilio):
     assert [send(channel(), SMS).verdict for _ in range(3)] == [Verdict.DENIED, Verdict.RATE_LIMITED, Verdict.UNKNOWN]
 
 
+@pytest.mark.parametrize("code", [21267, 21661])
+def test_a_sender_that_cannot_send_is_not_the_agents_fault(channel, twilio, code):
+    twilio.script("/Messages.json", error(400, code, "From"))
+    assert send(channel(), SMS).verdict is Verdict.DENIED
+
+
 def test_a_signed_callback_reports_on_its_own_send_only(channel, twilio):
     adapter = channel()
     send(adapter, SMS, request_id="id-1")
