@@ -57,7 +57,9 @@ def request(
             trouble = f"{type(error).__name__}: {error}".removesuffix(": ")
             in_doubt = in_doubt or not isinstance(error, NOT_SENT)
         else:
-            if response.status_code not in (408, 429) and response.status_code < 500:
+            # Some proxies answer 404 while the server behind them restarts, perhaps after it stored this request.
+            restarting = in_doubt and response.status_code == 404 and "code" not in _json_in(response)
+            if response.status_code not in (408, 429) and response.status_code < 500 and not restarting:
                 return _read(link, response)
             refusal, asked = refusal_in(link, response), retry_after(response)
             trouble, in_doubt = str(refusal), in_doubt or response.status_code != 429

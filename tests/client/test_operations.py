@@ -58,6 +58,13 @@ def test_lost_replies_change_nothing(proxy, server, mira, tag):
     assert len(mira.operations()) == 1
 
 
+def test_a_proxys_404_after_a_lost_reply_is_no_refusal(proxy, server, mira, tag):
+    proxy.lose_first_replies()
+    proxy.before = lambda _: Answer(404, b"404 page not found") if len(proxy.requests) == 2 else None
+    with Sendoff(proxy.url, server.agent) as sendoff:
+        assert sendoff.submit("mail", mail(tag)).id == mira.operations()[0]["id"]
+
+
 def test_busy_answers_are_retried_and_silence_hands_back_the_key(proxy, server, tag):
     busy = [Answer(502, b"<html>"), Answer(429, {}, {"Retry-After": "0"})]
     proxy.before = lambda _: busy and busy.pop()
