@@ -16,7 +16,7 @@ numerals = st.builds(
     st.sampled_from(["", ".0", ".50", ".5", ".000000000000000000000000000001"]),
     st.sampled_from(["", "e0", "E+1", "e-07", "e99"]),
 )
-texts = st.text(st.characters(codec="utf-8", min_codepoint=1), max_size=8)
+texts = st.text(st.characters(exclude_categories=["Cs"], min_codepoint=1), max_size=8)
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | texts,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner, max_size=3),

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from adapters.base import Unavailable
-from adapters.mcp import session, upstream
+from adapters.mcp import session, stdio, upstream
 from adapters.mcp.schemas import plain
 from adapters.mcp.tools import Tool
 from adapters.outcome import Verdict
@@ -47,7 +47,8 @@ def once_listed(adapter):
 
 
 @pytest.fixture
-def ledger(build):
+def ledger(monkeypatch, build):
+    monkeypatch.setattr(stdio, "GRACE", 0.2)
     return build("mcp", command=LEDGER, env={"LEDGER_KEY": "s3cret-of-the-ledger"})
 
 

@@ -9,11 +9,15 @@ import subprocess
 import sys
 from contextlib import suppress
 from importlib.util import find_spec
+from io import BytesIO
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import psutil
 import pytest
 
+from sendoff_client.cli import main
 from tests.client.conftest import ROOT
 from tests.fakes.claude import ScriptedClaude
 from tests.fakes.http import DROP, refusing_socket
@@ -107,19 +111,22 @@ def test_a_session_killed_after_its_command_and_resumed_does_not_run_it_again(
     assert (tmp_path / tag).read_text() == "ran\n" and "may or may not" in claude.model.results()[-1]
 
 
-def test_the_hook_fails_closed(python, mira, tmp_path, tag):
+def test_the_hook_fails_closed(python, mira, tmp_path, tag, capfd):
     event = {"hook_event_name": "PreToolUse", "session_id": tag, "tool_use_id": "1", "tool_name": "Bash"}
 
-    def refusal(text=None, **env):
-        process = python(*HOOK, "--timeout", 0, "--patience", 0, env={"XDG_STATE_HOME": str(tmp_path)} | env)
-        out, err = process.communicate(text or json.dumps(event | {"tool_input": {"command": tag}}))
-        if process.returncode == 2:
+    def refusal(**env):
+        stdin = SimpleNamespace(buffer=BytesIO(json.dumps(event | {"tool_input": {"command": tag}}).encode()))
+        with patch.dict(os.environ, XDG_STATE_HOME=str(tmp_path), **env), patch("sys.stdin", stdin):
+            code = main(["claude-hook", "--timeout", "0", "--patience", "0"])
+        out, err = capfd.readouterr()
+        if code == 2:
             return err
         assert json.loads(out)["hookSpecificOutput"]["permissionDecision"] == "deny"
         return out
 
+    broken = python(*HOOK)
+    assert "hook failed" in broken.communicate("{cut")[1] and broken.returncode == 2
     assert "Pending, not run yet" in refusal()
-    assert "hook failed" in refusal("{cut")
     assert "SENDOFF_TOKEN" in refusal(SENDOFF_TOKEN="")
     with refusing_socket() as closed:
         assert "gave no answer" in refusal(SENDOFF_URL=f"http://127.0.0.1:{closed.getsockname()[1]}")
