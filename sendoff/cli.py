@@ -95,7 +95,8 @@ def _run(name: str, arguments: list[str]) -> None:
             sys.exit(f"sendoff: there is no command {name!r}. {hint}")
         if name not in _UNPREPARED and not {"-h", "--help"} & set(arguments):
             database.prepare()
-        load_command_class(get_commands()[name], name).run_from_argv(["sendoff", name, *arguments])
+        # With --traceback, Django passes a CommandError on, instead of printing it under its class's name.
+        load_command_class(get_commands()[name], name).run_from_argv(["sendoff", name, "--traceback", *arguments])
 
 
 def _note_port(arguments: list[str]) -> None:

@@ -161,6 +161,6 @@ def test_an_empty_home_is_set_up_privately_even_by_two_commands_at_once(tmp_path
         assert "Traceback" not in fresh.http.get("/nowhere").text + fresh.log()
         assert {path.stat().st_mode & 0o077 for path in (home, *home.iterdir())} == {0}
         assert "# [channels.mail]" in (home / "sendoff.toml").read_text()
-        assert "Cannot listen" in fresh.run("web", "--port", fresh.port).stderr
+        assert fresh.run("web", "--port", fresh.port).stderr.startswith("sendoff: Cannot listen")
     finally:
         fresh.close()
