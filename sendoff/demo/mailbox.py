@@ -13,6 +13,7 @@ from aiosmtpd.smtp import SMTP, Envelope, Session
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
+from approvals.inspection import markup
 from sendoff.config import config
 
 LOST_REPLY_SUBJECT = "Weekly report, week 1"
@@ -55,10 +56,11 @@ def page(request: HttpRequest) -> HttpResponse:
 
 def _shown(message: EmailMessage) -> dict[str, Any]:
     body = message.get_body(("plain", "html"))
+    text = body.get_content() if body else ""
     headers = ("From", "To", "Cc", "Delivered-To", "Date", "Message-ID")
     return {
         "subject": message["Subject"],
         "headers": [(name, message[name]) for name in headers if name in message],
-        "text": body.get_content() if body else "",
+        "text": markup.read(text).text if body and body.get_content_subtype() == "html" else text,
         "attachments": [part.get_filename() for part in message.iter_attachments()],
     }

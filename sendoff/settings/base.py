@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 from sendoff import config, database, home
 
@@ -99,7 +100,7 @@ Q_CLUSTER = {
     "log_level": "WARNING",
 }
 
-LOGGING = {
+LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"masked": {"()": "sendoff.logs.formatter", "style_name": _environment.log_format}},

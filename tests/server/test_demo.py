@@ -37,6 +37,8 @@ def test_a_newcomer_gets_from_the_printed_lines_to_a_delivered_mail(demo, page):
     page.get_by_role("button", name="Sign in").click()
     page.get_by_text("Your first week of the year").click()
     page.get_by_text("1 figure without a source.").wait_for()
+    page.get_by_role("button", name="Send to 3 recipients").click()
+    until(lambda: "We took 1,250 orders in week 1" in demo.http.get("/demo/mailbox/").text, "the HTML mail's words")
     page.goto(proposed["url"])
     page.get_by_role("button", name="Send to 1 recipient").click()
     until(lambda: "From my agent." in demo.http.get("/demo/mailbox/").text, "the mail")
@@ -45,5 +47,5 @@ def test_a_newcomer_gets_from_the_printed_lines_to_a_delivered_mail(demo, page):
     assert "Weekly report, week 1" in page.content()
     page.get_by_role("link", name="Mailbox").click()
     assert page.get_by_role("heading", name="Weekly report, week 1").count() == 1
-    assert not failed
+    assert not failed and "Audit anchor" not in demo.log()
     assert demo.stop("demo", number=signal.SIGINT) == [0]
