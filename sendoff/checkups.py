@@ -2,6 +2,9 @@ import stat
 from collections.abc import Iterator
 from ipaddress import ip_address
 
+from adapters.fields import count
+from approvals.actions import restoring
+from ledger import reading
 from ledger.checkups import Result, checkup
 from sendoff import home
 from sendoff.config import config
@@ -21,6 +24,13 @@ def private_files() -> Iterator[Result]:
         yield Result("fault", "file modes", f"{path} is {stat.filemode(path.stat().st_mode)}; run: chmod go-rwx {path}")
     if not exposed:
         yield Result("ok", "file modes", f"{folder} is private to its user")
+
+
+@checkup
+def restore() -> Iterator[Result]:
+    if reading.control().restored_at:
+        left = f"not cleared yet, with {count(len(restoring.suspended_tokens()), 'token')} suspended"
+        yield Result("warning", "restore", f"{left}; `sendoff restored` shows what is left to do")
 
 
 @checkup

@@ -1,8 +1,10 @@
-"""The doctor's checks of the home and the address."""
+"""The doctor's checks of the home, the address and a restore."""
 
 import pytest
 
+from approvals.actions import restoring
 from sendoff import checkups, home
+from tests.world import SET_UP
 
 
 @pytest.fixture
@@ -43,3 +45,14 @@ def test_the_configuration_is_a_fault_only_if_others_can_reach_it(folder):
 def test_plain_http_beyond_this_machine_is_a_warning(world, url, warned):
     world.configure(f'public_url = "{url}"')
     assert [found.level for found in checkups.address()] == ["warning"] * warned
+
+
+def test_a_restore_is_a_warning_until_it_is_cleared(world):
+    assert not list(checkups.restore())
+    restoring.distrust(SET_UP)
+    [found] = checkups.restore()
+    assert found.level == "warning" and "1 token suspended" in found.detail
+    for token in restoring.suspended_tokens():
+        restoring.reconfirm(SET_UP, token)
+    restoring.clear(SET_UP)
+    assert not list(checkups.restore())
