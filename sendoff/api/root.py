@@ -36,7 +36,7 @@ class _Api(NinjaAPI):
 api = _Api(
     title="Sendoff",
     version=version("sendoff"),
-    description="An agent proposes an action, a person approves it, and Sendoff delivers exactly that, once.",
+    description="An agent proposes an action, a person approves it, and Sendoff delivers exactly what was approved.",
     auth=BearerToken(),
     urls_namespace="api",
 )
