@@ -66,6 +66,7 @@ class Ruling(Loose):
     payload: RawPayload = Field(
         None, description="With `approve`, your edit, approved at once. With `edit`, only saved"
     )
+    attempts: Count | None = Field(None, description="Only to decide on a resend: the count of attempts that you saw")
 
 
 class Resolution(Loose):

@@ -140,8 +140,13 @@ def _repeat_of(operation: Operation) -> Operation | None:
 
 
 def vote_on_resend(sitting: Sitting, caller: Caller, person: Person, operation: Operation, ruling: Ruling) -> None:
-    """An ordinary decision on an unknown send whose resend waits for its quorum."""
+    """A decision on an unknown send whose resend waits for its quorum."""
     change = sitting.change
+    # A resend has the version of the first send, so only the count tells a vote on it from a late one on that.
+    if ruling.attempts != operation.attempts:
+        message = "Nothing changed: it may already have been delivered, and an admin asks to send it again."
+        how = f" To decide on that, give `attempts`, which is now {operation.attempts}." * (caller.via == "api")
+        raise Refusal(409, "stale", message + how, operation)
     if ruling.decision != "approve":
         facts = record(change, person, caller.via, operation, ruling.decision, ruling.comment)
         change.note(operation, "resend.declined", caller.actor, **facts)

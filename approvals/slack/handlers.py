@@ -113,7 +113,7 @@ def _decide(caller: Caller, interaction: Interaction) -> Reaction:
         _require_same_ballot(target, operation)
     comment = interaction.typed.get(review.COMMENT, "")
     body = {"version": target.version, "decision": str(interaction.verb), "comment": comment}
-    decided = actions.decide(caller, target.id, body)
+    decided = actions.decide(caller, target.id, body | {"attempts": target.attempts})
     if matters.awaits_review(decided):
         return _outcome(f"Your approval is counted. {review.progress(decided)}", target, routine=False)
     return _outcome(closed.status(decided), target)

@@ -182,13 +182,23 @@ class TestQuorum:
         assert refused(world.decide, operation, by=ana).status == 409
         assert world.resolve(operation, "resend").resend_asked
         assert "waits for approval" in message_for(world.get(operation))
-        assert world.decide(operation, by=ana).state == "unknown"
-        assert not world.decide(operation, "reject", by=ben).resend_asked
+        assert world.decide(operation, by=ana, attempts=1).state == "unknown"
+        assert not world.decide(operation, "reject", by=ben, attempts=1).resend_asked
         world.resolve(operation, "resend")
-        assert world.decide(operation, by=ben).state == "unknown"
+        assert world.decide(operation, by=ben, attempts=1).state == "unknown"
         world.settle()
         assert len(receiver.requests) == 1
-        world.reaches(world.decide(operation, by=ana), "sent")
+        world.reaches(world.decide(operation, by=ana, attempts=1), "sent")
+
+    def test_a_late_decision_on_the_first_send_is_none_on_its_resend(self, world, configure, receiver, ana, ben):
+        configure(FINANCE)
+        receiver.script("/call", DROP, 200)
+        operation = world.reaches(world.decide(world.decide(world.submit("crm", post()), by=ana), by=ben), "unknown")
+        world.resolve(operation, "resend")
+        for decision, seen in [("approve", {}), ("approve", {"attempts": 0}), ("reject", {})]:
+            refusal = refused(world.decide, operation, decision, ana, **seen)
+            assert refusal.status == 409 and "give `attempts`, which is now 1" in refusal.message
+        assert world.get(operation).resend_asked and not world.get(operation).approvals
 
     def test_a_resend_after_a_certain_failure_does_not(self, world, configure, receiver, ana, ben):
         configure(FINANCE)

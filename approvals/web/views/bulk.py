@@ -15,7 +15,7 @@ from django.views.decorators.http import require_http_methods
 
 from adapters.fields import count
 from approvals import actions, evidence, permissions
-from approvals.actions import Answer, Refusal
+from approvals.actions import Refusal
 from approvals.actions.resolve import ADMINS_ONLY
 from approvals.web import queues
 from approvals.web.access import caller_of, person_of, signed_in
@@ -112,7 +112,6 @@ def _chosen(form: QueryDict, name: str) -> dict[UUID, Seen]:
 def _carry_out(request: HttpRequest, action: str, chosen: dict[UUID, Seen]) -> HttpResponse | None:
     """The page again, with those that were refused, if any were."""
     caller, comment, resolution = caller_of(request), requests.comment(request), request.POST.get("resolution")
-    answers: dict[UUID, Answer]
     if _ACTIONS[action].choices:
         if not (resolution and comment.strip()):
             return _show(request, action, chosen, error=NOTE_NEEDED)
@@ -120,13 +119,9 @@ def _carry_out(request: HttpRequest, action: str, chosen: dict[UUID, Seen]) -> H
         orders = [common | {"id": str(id), "attempts": seen.attempts} for id, seen in chosen.items()]
         answers = dict(zip(chosen, actions.resolve_many(caller, orders), strict=True))
     else:
-        # On one that was sent meanwhile, the same decision would be a vote on sending it again.
-        moved_on = {operation.id for operation in reading.operations(chosen) if operation.resend_asked}
-        wanted = {id: seen for id, seen in chosen.items() if id not in moved_on}
         common = {"decision": action, "comment": comment}
-        rulings = [common | {"id": str(id), "version": seen.version} for id, seen in wanted.items()]
-        answers = dict.fromkeys(moved_on, Refusal(409, "too_late", "It no longer waits for review."))
-        answers |= zip(wanted, actions.decide_many(caller, rulings), strict=True)
+        rulings = [common | {"id": str(id), "version": seen.version} for id, seen in chosen.items()]
+        answers = dict(zip(chosen, actions.decide_many(caller, rulings), strict=True))
     refused = {id: answer.message for id, answer in answers.items() if isinstance(answer, Refusal)}
     if done := [answer.operation for answer in answers.values() if not isinstance(answer, Refusal)]:
         short = sum(op.state == State.PENDING or op.resend_asked for op in done)

@@ -120,10 +120,10 @@ def _act(request: HttpRequest, operation: Operation, seen: int) -> HttpResponse:
         body = {"resolution": action, "note": comment, "attempts": requests.number(form, "attempts")}
         done = actions.resolve(caller, operation.id, body)
     else:
-        # An Approve from before the first send must not count as a vote to send it again.
-        if operation.resend_asked and requests.number(form, "ballot") != operation.ballot:
-            raise Refusal(409, "stale", "Nothing changed: it may have been sent since you opened it. Look again.")
-        done = actions.decide(caller, operation.id, {"version": seen, "decision": action, "comment": comment})
+        # Only a page that showed this very request for a resend votes on it.
+        on_resend = operation.resend_asked and requests.number(form, "ballot") == operation.ballot
+        ruling = {"version": seen, "decision": action, "comment": comment}
+        done = actions.decide(caller, operation.id, ruling | {"attempts": operation.attempts if on_resend else None})
     return conclude(request, done, action)
 
 
