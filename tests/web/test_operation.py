@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from approvals import actions
@@ -150,6 +152,15 @@ def test_an_approve_from_before_the_send_is_no_vote_to_resend(office, receiver):
         assert "Send it again?" in signed_in(voter).get(url(asked)).text
         press(signed_in(voter), asked, "approve")
     office.reaches(asked, "sent")
+
+
+def test_edit_does_not_open_a_version_that_the_page_did_not_show(office, mira):
+    operation = office.submit("mail", mail(attachments=[{"filename": "iban.txt", "content": "DE02"}]))
+    link = re.search(r'href="([^"]+)" data-key="e"', mira.get(url(operation)).text)[1]
+    assert "Save, approve and send" in mira.get(link).text
+    office.revise(operation, mail(attachments=[{"filename": "iban.txt", "content": "RU77"}]))
+    page = mira.get(link, follow=True).text
+    assert "Save, approve and send" not in page and "What changed since version 1" in page
 
 
 def test_a_faulty_edit_keeps_what_was_typed(office, mira):

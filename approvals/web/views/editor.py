@@ -55,6 +55,10 @@ class Row:
 def page(request: HttpRequest, id: UUID) -> HttpResponse:
     operation = requests.visible(request, id)
     if request.method != "POST":
+        # The form can approve, yet shows neither warnings nor what attachments hold.
+        if (seen := requests.number(request.GET, "seen")) and seen != operation.version:
+            messages.warning(request, f"Version {seen} has been replaced. Look at this one before you edit it.")
+            return redirect(reverse("operation", args=[id], query={"since": seen}))
         if Standing(person_of(request), operation).can_edit and editing.fields_of(operation):
             return _show(request, operation)
         messages.info(request, "You cannot edit this one now.")
