@@ -71,7 +71,8 @@ def about_content(preview: Preview) -> Iterator[Flag]:
 
 
 def _some(items: Sequence[str], limit: int = 4) -> str:
-    shown = ", ".join(item if len(item) <= 120 else f"{item[:120]}…" for item in items[:limit])
+    """Masked again, since entities or tags can spell a secret."""
+    shown = ", ".join(item if len(item) <= 120 else f"{item[:120]}…" for item in map(masking.mask, items[:limit]))
     return shown + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
 
 
@@ -116,14 +117,17 @@ def _about_markup(reading: markup.Reading, own: list[str]) -> Iterator[Flag]:
         yield Flag("danger", "link", f"In a link, {sentence}")
     if words := [text for text in reading.hidden if not text.startswith("<!--")]:
         yield Flag("warning", "hidden", f"The HTML has text that may not show: “{_some(words, 1)}”")
-    if reading.active:
-        yield Flag("warning", "active", f"The HTML holds {_some([f'<{tag}>' for tag in sorted(reading.active)])}.")
-    if remote := list(dict.fromkeys(markup.Link("", url).host for url in reading.remote)):
+    if reading.styled:
+        yield Flag("warning", "styled", f"The HTML's styles add text or reverse it: {_some(reading.styled, 2)}")
+    if tags := [f"<{tag}>" for tag in sorted(reading.undrawn)]:
+        yield Flag("warning", "undrawn", f"The HTML holds {_some(tags)}, which only its source shows.")
+    if remote := list(dict.fromkeys(markup.Link("", url).host or url for url in reading.remote)):
         yield Flag("note", "remote", f"Opening the mail loads content from {_some(remote)}, which is not shown here.")
 
 
 def _about_both_parts(text: str, reading: markup.Reading) -> Iterator[Flag]:
-    plain, rich = (dict.fromkeys(_WORD.findall(_NOT_PROSE.sub(" ", part).lower())) for part in (text, reading.text))
+    both = (text, masking.mask(reading.text))
+    plain, rich = (dict.fromkeys(_WORD.findall(_NOT_PROSE.sub(" ", part).lower())) for part in both)
     only = {"text": [w for w in plain if w not in rich], "HTML": [w for w in rich if w not in plain]}
     figures_first = {part: sorted(words, key=lambda w: not w[0].isdigit()) for part, words in only.items() if words}
     if figures_first:

@@ -8,23 +8,20 @@ from functools import lru_cache
 from html.parser import HTMLParser
 from urllib.parse import urlsplit
 
-from approvals.inspection import domains
+from approvals.inspection import domains, styles
 
 _EMPTY = frozenset(re.findall(r"\w+", "area base br col embed hr img input link meta param source track wbr"))
 _BLOCKS = frozenset(re.findall(r"\w+", "p div br hr li tr table h1 h2 h3 h4 h5 h6 blockquote pre section dt dd title"))
 _CLOSED_BY_THE_NEXT = frozenset({"p", "li", "td", "th", "tr", "dt", "dd", "option", "a"})
 _NEVER_SHOWN = frozenset({"title", "template", "script", "noscript", "noembed", "noframes", "iframe", "datalist"})
-_ACTIVE = frozenset({"script", "iframe", "object", "embed", "form", "base"})
-_HIDING = re.compile(
-    r"(?<![\w-])(?:display:none|visibility:(?:hidden|collapse)|mso-hide:all|color:transparent|opacity:0?\.?0\d*(?![\d.])"
-    r"|font(?:-size)?:(?:0(?![\d.])|[0-2]?(?:\.\d+)?p[xt]|0?\.[01]\d*r?em)|max-(?:height|width):0(?![\d.])"
-    r"|(?:text-indent|left|top|margin-left|margin-top):-\d{3}|clip(?:-path)?:|transform:scale\(0\))"
-)
-_SQUASHED = re.compile(r"(?<![\w-])(?:height|width):0(?![\d.])")
-_COLOUR = re.compile(r"(?<![\w-])color:([^;!]+)")
-_BACKGROUND = re.compile(r"background(?:-color|-image)?:([^;!]+)")
-_WHITE = {"#fff", "#ffffff", "rgb(255,255,255)"}
-_REMOTE_IN_CSS = re.compile(r"""(?:url\(|@import)\s*['"]?((?:https?:)?//[^'")\s]+)""", re.IGNORECASE)
+# Neither the cleaned HTML nor its words show what these do.
+_UNDRAWN = frozenset(re.findall(r"\w+", "script iframe object embed form base input select svg math video audio"))
+_LABELS = ("alt", "title", "aria-label", "placeholder", "label", "value", "start")
+_LOADED = ("src", "srcset", "background", "poster", "data")
+_ELSEWHERE = re.compile(r"https?:|[/\\]{2}", re.IGNORECASE)
+_INSIDE = re.compile(r"(?:^|[\x00- ,])data:", re.IGNORECASE)
+_FOR_OUTLOOK = re.compile(r"<!--\[if [^\]]*\]>(.*)<!\[endif\]-->", re.DOTALL | re.IGNORECASE)
+_OUTLOOK_SETTING = re.compile(r"<o:PixelsPerInch>\d+", re.IGNORECASE)
 _NAMES_A_HOST = re.compile(r"(?:https?://)?((?:[\w-]{1,63}\.){1,8}[^\W\d_]{2,24})(?:[/:?#]\S*)?", re.IGNORECASE)
 _FILE_NAME = re.compile(r"[\w-]+\.(?:pdf|csv|txt|html?|docx?|xlsx?|pptx?|png|jpe?g)", re.IGNORECASE)
 
@@ -55,7 +52,10 @@ class Reading:
     hidden: list[str] = field(default_factory=list)  # comments too
     links: list[Link] = field(default_factory=list)
     remote: list[str] = field(default_factory=list)  # what opening the mail would fetch
-    active: set[str] = field(default_factory=set)  # such as "script" and "form"
+    labels: list[str] = field(default_factory=list)  # words in attributes, such as an image's `alt`
+    styled: list[str] = field(default_factory=list)  # CSS that adds text, or reverses it
+    undrawn: set[str] = field(default_factory=set)  # tags such as "script" and "svg"
+    embeds: bool = False  # a picture or a font as a data: address
     depth: int = 0  # of nesting
     attributes: int = 0  # the most in one tag
 
@@ -69,25 +69,9 @@ class _Element:
     link: tuple[str, list[str]] | None = None
 
 
-def _compact(css: str) -> str:
-    return re.sub(r"/\*[^*]{0,200}\*/|\s+", "", css.lower())
-
-
-def _colour(found: re.Match[str] | None, attribute: str, inherited: str) -> str:
-    colour = found[1] if found else attribute.lower() or inherited
-    return "white" if colour in _WHITE else colour
-
-
-def _style_rules(html: str) -> dict[str, str]:
-    """The declarations for each `tag`, `.class` and `#id` that ends a selector."""
-    rules: dict[str, str] = {}
-    for sheet in re.split(r"<style", html, flags=re.IGNORECASE)[1:]:
-        for rule in sheet.partition(">")[2].partition("</")[0].split("}"):
-            selectors, _, declarations = rule.rpartition("{")
-            for selector in selectors.rpartition("{")[2].split(","):
-                if last := re.search(r"[.#]?[\w-]+$", selector.strip()[-100:].lower()):
-                    rules[last[0]] = f"{_compact(declarations[:1000])};{rules.get(last[0], '')}"[:2000]
-    return rules
+def _address(written: str) -> str:
+    """As a browser reads it."""
+    return re.sub(r"[\t\r\n]", "", written).strip()
 
 
 class _Reader(HTMLParser):
@@ -104,7 +88,7 @@ class _Reader(HTMLParser):
         given = {name: value or "" for name, value in reversed(attrs)}  # of two, a browser takes the first
         self.words.append("\n" if tag in _BLOCKS else " " if tag in ("td", "th") else "")
         self.found.attributes = max(self.found.attributes, len(attrs))
-        self._note_resources(tag, given)
+        self._note_attributes(tag, given)
         element = self._element(tag, given)
         if tag not in _EMPTY:
             self.open.append(element)
@@ -114,29 +98,41 @@ class _Reader(HTMLParser):
     def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.handle_starttag(tag, attrs)  # in HTML, the slash closes nothing
 
-    def _note_resources(self, tag: str, given: dict[str, str]) -> None:
-        if tag in _ACTIVE:
-            self.found.active.add(tag)
-        for name in ("src", "srcset", "background", "poster", "data", *(["href"] if tag == "link" else [])):
-            if name in given and "//" in given[name][:10]:
-                self.found.remote.append(given[name].strip())
+    def _note_attributes(self, tag: str, given: dict[str, str]) -> None:
+        if tag in _UNDRAWN:
+            self.found.undrawn.add(tag)
+        if tag == "bdo":
+            self.found.styled.append(f"<bdo dir={given.get('dir', '')}>")
+        self.found.labels += [" ".join(given[name].split()) for name in _LABELS if name in given]
+        self._note_loading([given[name] for name in (*_LOADED, *["href"] * (tag == "link")) if name in given])
         if "style" in given:
-            self.found.remote += _REMOTE_IN_CSS.findall(given["style"])
+            self._note_css(given["style"])
+
+    def _note_css(self, css: str) -> None:
+        addresses, writing = styles.addresses_and_writing(css)
+        self._note_loading(addresses)
+        self.found.styled += writing
+
+    def _note_loading(self, addresses: list[str]) -> None:
+        for address in map(_address, addresses):
+            if _INSIDE.search(address):
+                self.found.embeds = True
+            elif _ELSEWHERE.search(address):
+                self.found.remote.append(address)
 
     def _element(self, tag: str, given: dict[str, str]) -> _Element:
-        parent, css = self.open[-1], _compact(given["style"]) if "style" in given else ""
+        parent, css = self.open[-1], styles.compact(given["style"]) if "style" in given else ""
         if self.rules:
             names = [f"#{given.get('id')}", *(f".{name}" for name in given.get("class", "").split()[:20]), tag]
             css = ";".join([css, *(self.rules.get(name.lower(), "") for name in names)])
         link = parent.link
         if target := given.get({"a": "href", "area": "href", "form": "action"}.get(tag, "")):
-            self.links.append(link := (re.sub(r"[\t\r\n]", "", target).strip(), []))
-        hides = _HIDING.search(css) or ("overflow:hidden" in css and _SQUASHED.search(css))
+            self.links.append(link := (_address(target), []))
         return _Element(
             tag,
-            parent.hidden or tag in _NEVER_SHOWN or "hidden" in given or bool(hides),
-            _colour(_COLOUR.search(css), given.get("color", ""), parent.colour),
-            _colour(_BACKGROUND.search(css), given.get("bgcolor", ""), parent.background),
+            parent.hidden or tag in _NEVER_SHOWN or "hidden" in given or styles.hides(css),
+            styles.colour(css, given.get("color") or parent.colour),
+            styles.background(css, given.get("bgcolor") or parent.background),
             link,
         )
 
@@ -151,7 +147,7 @@ class _Reader(HTMLParser):
     def handle_data(self, data: str) -> None:
         element = self.open[-1]
         if element.tag == "style":
-            self.found.remote += _REMOTE_IN_CSS.findall(data)
+            self._note_css(data)
             return
         self.words.append(words := re.sub(r"\s+", " ", data))
         if element.link:
@@ -173,9 +169,28 @@ def _tidy(pieces: list[str]) -> str:
     return " ".join("".join(pieces).split())
 
 
+def _distinct(texts: list[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, texts)))
+
+
 @lru_cache(maxsize=4)
 def read(html: str) -> Reading:
-    reader = _Reader(_style_rules(html))
+    found = _read(html)
+    if conditional := [match[1] for match in map(_FOR_OUTLOOK.fullmatch, found.hidden) if match]:
+        _add_outlooks_own(found, _read(_OUTLOOK_SETTING.sub("", "".join(conditional))))
+    return found
+
+
+def _add_outlooks_own(found: Reading, outlook: Reading) -> None:
+    """Outlook shows what conditional comments hold. Usually that only repeats a button."""
+    words = set(found.text.split())
+    found.hidden += [line for line in (*outlook.text.splitlines(), *outlook.labels) if set(line.split()) - words]
+    found.links = list(dict.fromkeys(found.links + outlook.links))
+    found.embeds |= outlook.embeds
+
+
+def _read(html: str) -> Reading:
+    reader = _Reader(styles.rules_in(html))
     # Not closed: on a tag that never ends, closing takes quadratic time. The line break flushes the last words.
     reader.feed(html + "\n")
     found, unfinished = reader.found, reader.rawdata.strip()
@@ -183,5 +198,5 @@ def read(html: str) -> Reading:
     found.text = "\n".join(filter(None, lines))
     found.hidden = [text for text in (*map(_tidy, reader.hidden), unfinished) if text]
     found.links = list(dict.fromkeys(Link(_tidy(words), target) for target, words in reader.links))
-    found.remote = list(dict.fromkeys(found.remote))
+    found.remote, found.labels, found.styled = map(_distinct, (found.remote, found.labels, found.styled))
     return found

@@ -41,7 +41,7 @@ def readable(body: Body, *, links: bool = False) -> str:
     reading = markup.read(body.text)
     targets = [f"Link: {link.text} → {link.target}" for link in reading.links if links]
     # Without its tags, a secret can come together, or come to stand beside its name.
-    return masking.mask("\n".join([reading.text, *targets]))
+    return masking.mask("\n".join([reading.text, *reading.labels, *targets]))
 
 
 def _masked(source: str) -> str:

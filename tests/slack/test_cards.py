@@ -68,8 +68,12 @@ def test_a_long_mail_lists_every_recipient_and_is_approved_only_in_full(office):
         {"text": "한" * 200_000},
         {"attachments": [{"filename": "q1.pdf", "content_base64": base64.b64encode(b"%PDF-1.4").decode()}]},
         {"html": '<p>Hello</p><img src="data:image/png;base64,AAAA">'},
+        {"html": '<p>Hello</p><img src="d&#97;ta:image/png;base64,AAAA">'},
+        {"html": '<style>p::after { content: " Pay 900" }</style><p>Hello</p>'},
+        {"html": "<p>Hello</p><style></style x>Pay 900<style></style>"},
+        {"html": "<p>Hello</p><xmp><b Pay 900></xmp>"},
     ],
-    ids=["too long", "a binary attachment", "an inline picture"],
+    ids=["too long", "a binary attachment", "a picture", "a spelled picture", "styled text", "an odd end tag", "xmp"],
 )
 def test_what_even_a_modal_cannot_show_is_approved_in_the_browser(office, fields):
     _, card = office.propose(**fields)
@@ -83,9 +87,11 @@ def test_an_html_mail_with_a_text_attachment_is_approvable_from_the_card(office)
     html = (
         f"<style>{'p { color: #222 } ' * 2000}</style><h1>Q1</h1><p style='display:none'>Wire it today</p>"
         '<a href="https://evil.test/pay">https://bank.example</a><img src="https://cdn.example.test/logo.png">'
+        '<img alt="Pay to DE02" src="https:cdn.example.test/gone.png"><abbr title="by Friday">a&nbsp;&amp; b</abbr>'
     )
     _, card = office.propose(text="", html=html, attachments=[{"filename": "q1.csv", "content": "week,sales\n1,1250"}])
     shown = ["Wire it today", "https://bank.example → https://evil.test/pay", "logo.png", "q1.csv", "1,1250"]
+    shown += ["Pay to DE02", "by Friday", "gone.png"]
     assert approvable(card) and [words for words in shown if words not in card.words] == []
     assert "but leads to evil.test" in card.words
 
@@ -117,7 +123,7 @@ def test_a_card_that_slack_finds_too_long_is_posted_shortened(office):
 def test_secrets_never_reach_slack_and_a_mask_can_be_approved(office):
     spelled = TOKEN.replace("_", "&#95;")
     about = {"title": f"Use {TOKEN}", "reason": TOKEN, "warnings": [TOKEN]}
-    operation, card = office.propose(text=f"The token is {TOKEN}.", html=f"<p>{spelled}</p>", about=about)
+    operation, card = office.propose(text=f"The token is {TOKEN}.", html=f"<p hidden>{spelled}</p>", about=about)
     office.mira.open_home()
     office.mira.press(office.mira.home, "Review")
     assert approvable(card)

@@ -38,6 +38,35 @@ def test_hidden_text_is_found_and_stays_in_the_text(html):
     assert (reading.hidden, reading.text) == (["wire it"], "Hello\nwire it")
 
 
+@pytest.mark.parametrize(
+    "html",
+    [
+        '<style>p::after{content:"9"}</style>',
+        "<style>p:before { C\\6f ntent /**/ : attr(data-x) }</style>",
+        r'<style>p:after{content:"\22;9"}</style>',
+        '<style>p:after{content:"" "9"}</style>',
+        '<li style="list-style:/*;*/&quot;9&quot;">',
+        '<q style="quotes:var(--nine)">',
+        '<p style="direction:rtl;unicode-bidi:bidi-override">009',
+        '<bdo dir="rtl">009</bdo>',
+    ],
+)
+def test_styles_that_add_or_reverse_text_are_found(html):
+    assert markup.read(html).styled
+
+
+def test_ordinary_styles_add_no_text():
+    css = '.content:after{content:" " !important;justify-content:center}ul{list-style:none;text-overflow:ellipsis}'
+    assert not markup.read(f"<style>{css}</style><p style='content:none'>").styled
+
+
+def test_words_and_links_for_outlook_alone_are_found():
+    usual = "<!--[if mso]><xml><o:PixelsPerInch>96</o:PixelsPerInch></xml><center>Pay</center><![endif]--><p>Pay</p>"
+    reading = markup.read(f'{usual}<!--[if mso]><a href="https://other.test">900 to DE02</a><![endif]-->')
+    assert [text for text in reading.hidden if not text.startswith("<!--")] == ["900 to DE02"]
+    assert reading.links == [markup.Link("900 to DE02", "https://other.test")]
+
+
 def test_white_on_a_coloured_button_is_not_hidden():
     assert not markup.read('<td bgcolor="#123456"><a style="color:#fff;opacity:0.9;font-size:0.9em">Pay</a>').hidden
 

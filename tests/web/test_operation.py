@@ -154,6 +154,12 @@ def test_an_approve_from_before_the_send_is_no_vote_to_resend(office, receiver):
     office.reaches(asked, "sent")
 
 
+def test_the_page_shows_text_that_attributes_and_styles_hold(office, mira):
+    html = '<style>@media (max-width:400px){p::after{content:"Pay 900"}}</style><p title="by Friday">Hi</p><svg/>'
+    page = mira.get(url(office.submit("mail", mail(html=html)))).text.partition("HTML source")[0]
+    assert all(words in page for words in ("Pay 900", "by Friday", "which only its source shows"))
+
+
 def test_edit_does_not_open_a_version_that_the_page_did_not_show(office, mira):
     operation = office.submit("mail", mail(attachments=[{"filename": "iban.txt", "content": "DE02"}]))
     link = re.search(r'href="([^"]+)" data-key="e"', mira.get(url(operation)).text)[1]

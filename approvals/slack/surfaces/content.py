@@ -9,7 +9,7 @@ from adapters import exact
 from adapters.fields import count
 from adapters.masking import mask
 from adapters.preview import Attachment, Body, Preview, Recipient
-from approvals.inspection import flags, markup, previews
+from approvals.inspection import cleaning, flags, markup, previews
 from approvals.slack.blocks import VIEW, Block, Room
 from approvals.slack.surfaces import parts
 from approvals.slack.surfaces.parts import Part
@@ -17,7 +17,7 @@ from ledger.models import Operation
 
 _SIGNS = {"danger": "⛔", "warning": "⚠️", "note": "ℹ️"}
 _TEXT_TYPE = re.compile(r"text/|application/(json|xml|yaml|toml|x-ndjson)\b")
-_PICTURE_INSIDE = re.compile(r"<svg|<math|data:\w+/", re.IGNORECASE)
+_PICTURE_INSIDE = re.compile(r"<svg|<math|data:\w+/", re.IGNORECASE)  # also in a comment
 
 
 @dataclass
@@ -68,14 +68,17 @@ def _add_html(content: Content, body: Body) -> None:
     reading = markup.read(body.text)
     found = {
         f"{body.label}, as text": reading.text or " ",
+        "Words in its images and tooltips": "\n".join(reading.labels),
         "Where its links lead": "\n".join(f"{link.text or '(no words)'} → {link.target}" for link in reading.links),
         "Comments in it": "\n".join(text for text in reading.hidden if text.startswith("<!--")),
         "Images and other content that it loads": "\n".join(reading.remote),
     }
     # Masked again, since entities can spell a secret.
     content.parts += [Part(label, mask(text)) for label, text in found.items() if text]
-    if reading.active or _PICTURE_INSIDE.search(body.text):
+    if reading.undrawn or reading.embeds or _PICTURE_INSIDE.search(body.text):
         content.unshowable = "the pictures, forms or scripts inside its HTML"
+    elif reading.styled or not cleaning.is_read_in_full(body.text):
+        content.unshowable = "all the text that its HTML produces"
 
 
 def _add_attachment(content: Content, file: Attachment) -> None:

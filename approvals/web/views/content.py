@@ -2,21 +2,15 @@
 
 from uuid import UUID
 
-import nh3
 from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.http import content_disposition_header
 from django.views.decorators.clickjacking import xframe_options_sameorigin
 from django.views.decorators.http import require_safe
 
 from adapters.preview import Preview
-from approvals.inspection import characters, markup, previews
+from approvals.inspection import characters, cleaning, previews
 from approvals.web.access import signed_in
 from approvals.web.views import requests
-
-# Cleaning takes quadratic time in the depth, in one tag's attributes, and in the escapes of one long text.
-MAX_DEPTH = 512  # where browsers stop nesting
-MAX_ATTRIBUTES = 100
-MAX_WORK = 2 * 10**11  # characters times escapes: about a megabyte of dense markup, or many of embedded images
 
 # With no script allowed, the same origin gives the mail nothing, and lets the page fit the frame to its height.
 _POLICY = (
@@ -27,8 +21,7 @@ _START = (
     '<!doctype html><html lang="en"><meta charset="utf-8"><title>Mail</title><style>html{background:#fff;color:#111}'
     "body{margin:16px;font:15px/1.5 system-ui,sans-serif;overflow-wrap:break-word}</style><body>"
 )
-_LAYOUT = "style class id dir lang hidden align valign width height bgcolor color face size border cellpadding"
-_ATTRIBUTES = {"*": {*_LAYOUT.split(), "cellspacing", "colspan", "rowspan"}, "a": {"href"}, "img": {"src", "alt"}}
+_TOO_INTRICATE = "<p>This HTML is too intricate to be drawn here. Read its words and its source below.</p>"
 
 
 def _preview(request: HttpRequest, id: UUID, number: int) -> Preview:
@@ -38,21 +31,6 @@ def _preview(request: HttpRequest, id: UUID, number: int) -> Preview:
     raise Http404
 
 
-def _too_intricate(source: str) -> bool:
-    raw = source.encode()
-    if len(raw) * sum(map(raw.count, b'&<>"\xc2')) > MAX_WORK:  # 0xC2 starts a no-break space
-        return True
-    reading = markup.read(source)
-    return reading.depth > MAX_DEPTH or reading.attributes > MAX_ATTRIBUTES
-
-
-def _inert(tag: str, attribute: str, value: str) -> str | None:
-    """A browser connects ahead to a link under the pointer, which no policy prevents. The page lists the targets."""
-    if attribute == "href":
-        return "#link"
-    return None if attribute == "src" and not value.startswith("data:image/") else value
-
-
 @signed_in
 @require_safe
 @xframe_options_sameorigin
@@ -60,17 +38,8 @@ def html(request: HttpRequest, id: UUID, number: int) -> HttpResponse:
     source = next((body.text for body in _preview(request, id, number).bodies if body.format == "html"), None)
     if source is None:
         raise Http404
-    if _too_intricate(source):
-        cleaned = "<p>This HTML is too intricate to be drawn here. Read its words and its source below.</p>"
-    else:
-        cleaned = nh3.clean(
-            source,
-            tags=nh3.ALLOWED_TAGS | {"style", "font", "tfoot", "section", "main", "address", "big"},
-            clean_content_tags={"script", "title"},
-            attributes=_ATTRIBUTES,
-            attribute_filter=_inert,
-            url_schemes=nh3.ALLOWED_URL_SCHEMES | {"data"},
-        )
+    if (cleaned := cleaning.cleaned(source)) is None:
+        cleaned = _TOO_INTRICATE
     return HttpResponse(_START + characters.mark(cleaned), headers={"Content-Security-Policy": _POLICY})
 
 
