@@ -177,7 +177,7 @@ def _distinct(texts: list[str]) -> list[str]:
 def read(html: str) -> Reading:
     found = _read(html)
     if conditional := [match[1] for match in map(_FOR_OUTLOOK.fullmatch, found.hidden) if match]:
-        _add_outlooks_own(found, _read(_OUTLOOK_SETTING.sub("", "".join(conditional))))
+        _add_outlooks_own(found, _read(_OUTLOOK_SETTING.sub("", "<br>".join(conditional))))
     return found
 
 
