@@ -10,7 +10,7 @@ from approvals.slack.pacing import LIMITS
 from ledger.models import Operation
 from tests.fakes.http import DROP
 from tests.fakes.slack import Channel, error, rate_limited
-from tests.helpers import mail, smtp_channel, until
+from tests.helpers import mail, post, smtp_channel, until
 
 pytestmark = pytest.mark.database
 POST = "chat.postMessage"
@@ -169,6 +169,18 @@ def test_cards_wait_for_a_channel_that_the_bot_has_not_joined_and_that_is_said(o
     office.slack.channels["C0002"] = Channel()
     office.later()
     assert [message.channel for message in office.slack.messages] == ["C0001", "C0002", "C0002"]
+
+
+def test_a_card_tells_nothing_of_a_later_version_that_belongs_in_another_channel(office):
+    office.configure('[[policies]]\nwhen = { field = "json.amount", over = 1000 }\nslack_channel = "C0002"')
+    office.receiver.script("/refunds", 400)
+    operation = office.world.submit("crm", post("refunds", json={"amount": 5}))
+    office.sync()
+    revised = office.world.revise(operation, post("refunds", json={"amount": 5000}))
+    failed = office.world.reaches(office.world.decide(revised), "failed")
+    office.sync()
+    [old] = [message for message in office.slack.messages if message.channel == "C0001"]
+    assert "replaced by version 2" in old.words and failed.detail not in old.words and "mira" not in old.words
 
 
 def test_correcting_a_wrong_channel_posts_the_waiting_cards_there(office):

@@ -40,9 +40,11 @@ def draw(card: Card, operation: Operation) -> Drawing:
     replaced, purged = card.version != operation.version, operation.purged_at is not None
     # A later version may belong in a channel with other members.
     matters.with_terms([operation])
-    private = purged or (replaced and matters.channel_for(card.topic, operation) != card.channel)
+    moved = replaced and matters.channel_for(card.topic, operation) != card.channel
+    private = purged or moved
+    outcome = "It is reviewed elsewhere." if moved else status(operation)  # which may quote the remote's reply
     name = "An operation whose content is not shown" if private else parts.name(operation)
-    said = [f"Version {card.version} was replaced by version {operation.version}."] * replaced + [status(operation)]
+    said = [f"Version {card.version} was replaced by version {operation.version}."] * replaced + [outcome]
     if operation.comment and not private:
         said.append(f"Comment: {blocks.one_line(operation.comment, 1000)}")
     drawn = [
@@ -50,4 +52,4 @@ def draw(card: Card, operation: Operation) -> Drawing:
         *(() if private else parts.outline(operation)),
         blocks.section(blocks.plain("\n".join(said)), parts.open_link(operation)),
     ]
-    return Drawing(f"{name}: {status(operation)}", drawn, live=False)
+    return Drawing(f"{name}: {outcome}", drawn, live=False)
