@@ -3,7 +3,6 @@ from collections.abc import Iterator
 from approvals.config import config
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.terms import need_of
 from ledger.checkups import Result, checkup
 from ledger.models import Agent
 
@@ -13,9 +12,9 @@ def people_and_policies() -> Iterator[Result]:
     everyone, agents = list(Person.objects.filter(is_active=True)), set(Agent.objects.values_list("name", flat=True))
     if not any(person.is_admin for person in everyone):
         yield Result("warning", "people", "there is no admin yet; `sendoff serve` prints a link to create one")
+    for name, sentence in quorum.unsatisfiable_rules(everyone):
+        yield Result("fault", name, sentence)
     for name, rule in config().named_rules:
-        for sentence in () if rule.deny else quorum.unsatisfiable([need_of(rule, "")], everyone):
-            yield Result("fault", name, sentence)
         for agent in set(rule.agent or ()) - agents:
             yield Result("warning", name, f"there is no agent named {agent}")
     for name, channel in config().channels.items():

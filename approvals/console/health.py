@@ -8,10 +8,6 @@ from importlib.metadata import version
 from django.utils import timezone
 
 from approvals.config import config
-from approvals.models import Person
-from approvals.policies import quorum
-from approvals.policies.rules import Rule
-from approvals.policies.terms import need_of
 from ledger import processes, reading
 from ledger.models import Process, Upstream
 
@@ -43,10 +39,6 @@ def of_upstream(upstream: Upstream) -> list[Status]:
     if upstream.on_hold(now):
         found.append(Status("warning", "Rate-limited", "The remote has asked for a wait.", upstream.hold_until))
     return found
-
-
-def unsatisfiable(rule: Rule, everyone: list[Person]) -> list[str]:
-    return [] if rule.deny else quorum.unsatisfiable([need_of(rule, "")], everyone)
 
 
 def of_processes() -> list[tuple[Process, list[Status]]]:

@@ -17,7 +17,7 @@ from approvals import links
 from approvals.config import config
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.terms import need_of, terms_of, thaw
+from approvals.policies.terms import terms_of, thaw
 from ledger import reading
 from ledger.models import Event, Operation, Upstream, Version
 from ledger.states import State
@@ -116,10 +116,9 @@ def _breakers(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
 
 def _hopeless_rules(everyone: Sequence[Person]) -> Iterator[Lot]:
     """Told once, before any operation is caught by them."""
-    for name, rule in config().named_rules:
-        for sentence in () if rule.deny else quorum.unsatisfiable([need_of(rule, "")], everyone):
-            matter = {_mark(Topic.POLICY, name, sentence): Matter(max(person.created_at for person in everyone))}
-            yield Lot(Topic.POLICY, _admins(everyone), matter, f"{name}: {sentence}", reminds=False)
+    for name, sentence in quorum.unsatisfiable_rules(everyone):
+        matter = {_mark(Topic.POLICY, name, sentence): Matter(max(person.created_at for person in everyone))}
+        yield Lot(Topic.POLICY, _admins(everyone), matter, f"{name}: {sentence}", reminds=False)
 
 
 def _reviews(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:

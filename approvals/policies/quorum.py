@@ -8,8 +8,10 @@ from uuid import UUID
 
 from django.utils import timezone
 
+from approvals.config import config
 from approvals.models import Decision, Person
-from approvals.policies.terms import Need, Terms, terms_of
+from approvals.policies.rules import Rule
+from approvals.policies.terms import Need, Terms, need_of, terms_of
 from ledger import rows
 from ledger.models import Operation, Version
 
@@ -89,3 +91,12 @@ def unsatisfiable(needs: Iterable[Need], everyone: Sequence[Person] | None = Non
                 f"It needs {need}, but {f'only {count}' if count else 'nobody'} can approve. An admin must add people."
             )
     return found
+
+
+def unsatisfiable_rules(everyone: Sequence[Person]) -> list[tuple[str, str]]:
+    """The name of each rule that today's people cannot meet, with a sentence that says why."""
+    return [(name, sentence) for name, rule in config().named_rules for sentence in unsatisfiable_rule(rule, everyone)]
+
+
+def unsatisfiable_rule(rule: Rule, everyone: Sequence[Person]) -> list[str]:
+    return [] if rule.deny else unsatisfiable([need_of(rule, "")], everyone)

@@ -1,7 +1,5 @@
 from collections.abc import Iterator
-from contextlib import suppress
-from datetime import UTC, tzinfo
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from datetime import UTC
 
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
@@ -14,7 +12,9 @@ from approvals.console import charts, counts, health, rollup
 from approvals.console.health import Status
 from approvals.console.pages import actor_of, admin_page, back, button, page
 from approvals.models import Person
+from approvals.policies import quorum
 from approvals.web.access import person_of
+from approvals.web.templatetags.pages import zone_of
 from ledger import reading
 from ledger.models import Agent
 
@@ -26,7 +26,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     if button(request):
         return back(request, _act(request))
     days = request.GET["days"] if request.GET.get("days") in RANGES else "7"
-    control, zone = reading.control(), _zone(person_of(request))
+    control, zone = reading.control(), zone_of(person_of(request)) or UTC
     suspended = restoring.suspended_tokens() if control.restored_at else []
     return page(
         request,
@@ -70,20 +70,13 @@ def _act(request: HttpRequest) -> str:
     return ""
 
 
-def _zone(person: Person) -> tzinfo:
-    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
-        return ZoneInfo(person.time_zone)
-    return UTC
-
-
 def _attention() -> Iterator[tuple[str, str, Status]]:
     for name, upstream in health.upstreams().items():
         for status in health.of_upstream(upstream):
             yield name, f"{reverse('console:channels')}#channel-{name}", status
     everyone = list(Person.objects.filter(is_active=True)) if config().policies else []
-    for name, rule in config().named_rules:
-        for sentence in health.unsatisfiable(rule, everyone):
-            yield name, reverse("console:policies"), Status("error", "Cannot be met", sentence)
+    for name, sentence in quorum.unsatisfiable_rules(everyone):
+        yield name, reverse("console:policies"), Status("error", "Cannot be met", sentence)
     for process, statuses in health.of_processes():
         for status in statuses:
             if status.label not in ("Dead", "Doubled"):  # a restart leaves the one, and the other may be meant

@@ -4,9 +4,9 @@ from django.http import HttpRequest, HttpResponse
 
 from adapters import exact
 from approvals.config import config
-from approvals.console import health
 from approvals.console.pages import admin_page, page
 from approvals.models import Person
+from approvals.policies import quorum
 from approvals.policies.rules import FieldTest, Rule
 from approvals.policies.terms import DEFAULT_LIFETIME, need_of
 from approvals.wording import duration
@@ -37,7 +37,7 @@ def policies(request: HttpRequest) -> HttpResponse:
                 "demands": list(_demands(rule)),
                 "able": able[:NAMED],
                 "more": len(able[NAMED:]),
-                "faults": health.unsatisfiable(rule, everyone),
+                "faults": quorum.unsatisfiable_rule(rule, everyone),
                 "strangers": sorted(set(rule.agent or ()) - names),
             }
         )

@@ -31,9 +31,10 @@ _TONES: dict[str, str] = {
 }
 
 
-def _zone(context: Context) -> tzinfo | None:
+def zone_of(reader: object) -> tzinfo | None:
+    """None unless a person has chosen one."""
     with suppress(ZoneInfoNotFoundError, ValueError, OSError):
-        return ZoneInfo(name) if (name := getattr(context.get("user"), "time_zone", "")) else None
+        return ZoneInfo(name) if (name := getattr(reader, "time_zone", "")) else None
     return None
 
 
@@ -47,7 +48,7 @@ def when(context: Context, moment: datetime | None) -> str:
     """A date and time in the reader's zone: their own if they set one, else the browser's, else UTC."""
     if not moment:
         return ""
-    zone = _zone(context)
+    zone = zone_of(context.get("user"))
     local = mark_safe("" if zone else ' data-local="textContent"')
     return format_html('<time datetime="{}"{}>{}</time>', moment.isoformat(), local, _spelled(moment, zone))
 
@@ -57,7 +58,7 @@ def ago(context: Context, moment: datetime | None) -> str:
     """Such as "5 minutes ago" or "in 2 days", with the exact time as its tooltip."""
     if not moment:
         return ""
-    zone, seconds = _zone(context), (timezone.now() - moment).total_seconds()
+    zone, seconds = zone_of(context.get("user")), (timezone.now() - moment).total_seconds()
     words = "just now" if -1 < seconds < 60 else ("{} ago" if seconds > 0 else "in {}").format(duration(abs(seconds)))
     local = mark_safe("" if zone else ' data-local="title"')
     return format_html(

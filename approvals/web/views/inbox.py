@@ -13,7 +13,6 @@ from approvals import evidence
 from approvals.config import config
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.terms import need_of
 from approvals.web import queues
 from approvals.web.access import person_of, signed_in
 from approvals.web.queues import Filters, Queue
@@ -60,7 +59,7 @@ def page(request: HttpRequest, tab: str = "waiting") -> HttpResponse:
         "found": found,
         "before": before,
         "outages": sorted(_outages(found.operations), key=lambda o: o.start, reverse=True) if tab == "unknown" else [],
-        "stuck_rules": list(_stuck_rules()) if person.is_admin and tab == "waiting" else [],
+        "stuck_rules": _stuck_rules() if person.is_admin and tab == "waiting" else [],
     }
     return render(request, "web/inbox.html", context)
 
@@ -87,9 +86,6 @@ def _outages(operations: list[Operation]) -> Iterator[Outage]:
         yield outage
 
 
-def _stuck_rules() -> Iterator[tuple[str, str]]:
-    if rules := [(name, rule) for name, rule in config().named_rules if not rule.deny]:
-        everyone = list(Person.objects.filter(is_active=True).only("email", "groups", "is_active"))
-        yield from (
-            (name, text) for name, rule in rules for text in quorum.unsatisfiable([need_of(rule, "")], everyone)
-        )
+def _stuck_rules() -> list[tuple[str, str]]:
+    everyone = Person.objects.filter(is_active=True).only("email", "groups", "is_active")
+    return quorum.unsatisfiable_rules(list(everyone)) if config().policies else []
