@@ -4,8 +4,6 @@ import json
 import re
 from uuid import uuid4
 
-from django.test import Client
-
 from sendoff.api import express
 from tests.helpers import mail, post
 from tests.permissions.scene import CALLERS, PRIVATE, stored, undone
@@ -29,8 +27,8 @@ def gist(status, headers, body):
     return status, [dict(headers).get(name) for name in _HEADERS], _FRESH.sub("*", body.decode())
 
 
-def by_route(token, path, body):
-    response = Client().post(path, spelled(body), "application/json", headers={"Authorization": f"Bearer {token}"})
+def by_route(client, token, path, body):
+    response = client.post(path, spelled(body), "application/json", headers={"Authorization": f"Bearer {token}"})
     return gist(response.status_code, response.items(), response.content)
 
 
@@ -50,7 +48,7 @@ def requests_for(scene):
         yield from ((f"{SUBMIT}/{id}/decision", body) for body in (approval, approval | {"version": 2}))
 
 
-def test_its_answers_are_those_of_the_routes(scene):
+def test_its_answers_are_those_of_the_routes(scene, client):
     limited = [scene.world.token(scene.callers[name], "crm") for name in ("agent", "member")]
     statuses = set()
     for path, body in list(requests_for(scene)):
@@ -58,7 +56,8 @@ def test_its_answers_are_those_of_the_routes(scene):
             with undone():
                 [reply] = express.answer([call_for(token, path, body)])
             with undone():
-                assert gist(reply.status, reply.headers, reply.body) == by_route(token, path, body), (path, body)
+                expected = by_route(client, token, path, body)
+            assert gist(reply.status, reply.headers, reply.body) == expected, (path, body)
             statuses.add(reply.status)
     assert statuses == {200, 201, 401, 403, 404, 409, 422}
 
