@@ -62,8 +62,8 @@ class Manifest(msgspec.Struct):
 
 def write(path: Path, *, with_key: bool, progress: Progress) -> Manifest:
     """The file appears whole or not at all, and only its owner can read it."""
-    if path.exists() and not (path.is_file() and (path.stat().st_size == 0 or _is_backup(path))):
-        raise BackupError(f"{path} exists and is not a Sendoff backup, so it was not replaced.")
+    if path.exists() and not (path.is_file() and path.stat().st_size == 0):
+        _require_own_backup(path)
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name[:100]}.", suffix=".partial")
     try:
         with os.fdopen(descriptor, "wb") as file:
@@ -77,10 +77,16 @@ def write(path: Path, *, with_key: bool, progress: Progress) -> Manifest:
     return manifest
 
 
-def _is_backup(path: Path) -> bool:
-    with suppress(*_DAMAGE), zipfile.ZipFile(path) as archive:
-        return MANIFEST in archive.namelist()
-    return False
+def _require_own_backup(path: Path) -> None:
+    """A command that lacks SENDOFF_HOME gets a new, empty home, whose backup must not replace the real one."""
+    key_check = None
+    if path.is_file():
+        with suppress(*_DAMAGE, TypeError), zipfile.ZipFile(path) as archive:
+            key_check = msgspec.json.decode(archive.read(MANIFEST))["key_check"]
+    if key_check is None:
+        raise BackupError(f"{path} exists and is not a Sendoff backup, so it was not replaced.")
+    if key_check != keyed_hash("check", ""):
+        raise BackupError(f"{path} is a backup of another home than {settings.SENDOFF.home}, so it was not replaced.")
 
 
 def _fill(archive: zipfile.ZipFile, with_key: bool, progress: Progress) -> Manifest:

@@ -58,6 +58,13 @@ def test_a_failed_backup_leaves_the_earlier_one_and_no_other_file_is_replaced(ba
     assert backup.read_bytes() == before and notes.read_text() == "mine" and not list(tmp_path.glob(".*partial"))
 
 
+def test_a_backup_of_another_home_is_not_replaced(backup, settings):
+    before, settings.SECRET_KEY = backup.read_bytes(), "the key of a new and empty home"
+    with pytest.raises(CommandError, match="backup of another home"):
+        call_command("backup", backup)
+    assert backup.read_bytes() == before
+
+
 def test_damage_is_refused_unless_it_changed_nothing(backup, tmp_path):
     whole, expected, damaged = backup.read_bytes(), contents(backup), tmp_path / "damaged"
 
