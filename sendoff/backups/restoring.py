@@ -133,6 +133,10 @@ def _load(backup: Backup, progress: Progress) -> None:
     plan = [step for step in everything if (step[0].app_label, step[0].name) in applied]
     shaped = tables.of_state(executor.migrate([], plan))
     with connection.constraint_checks_disabled(), transaction.atomic():
+        if connection.vendor == "postgresql":
+            # A migration that adds a foreign key makes it immediate for the rest of the transaction.
+            with connection.cursor() as cursor:
+                cursor.execute("SET CONSTRAINTS ALL DEFERRED")
         for table in shaped.values():
             tables.empty(table)  # of rows that a migration has put there
         for name, contents in backup.manifest.tables.items():

@@ -15,6 +15,13 @@ from tests.installation import Installation
 pytestmark = [pytest.mark.database, pytest.mark.timeout(600)]  # each restore runs every migration
 
 AWKWARD = {"text": "박도윤 \\N\t'\"\r\n😀", "id": 2**63 + 1}
+WORKFLOW = {
+    "nodes": [
+        {"id": "start", "type": "trigger", "name": "By hand", "config": {}},
+        {"id": "ping", "type": "send", "name": "Ping", "config": {"channel": "crm", "payload": {"path": "/ping"}}},
+    ],
+    "edges": [{"from": "start", "to": "ping"}],
+}
 
 
 def refusal(installation, *arguments):
@@ -26,6 +33,8 @@ def refusal(installation, *arguments):
 def test_a_restored_backup_does_not_send_again(installation, receiver):
     backup = installation.home / "before.backup"
     installation.configure(http_channel(receiver))
+    installation.cli("workflow", "add", "ping", "-", stdin=json.dumps(WORKFLOW))
+    installation.cli("workflow", "activate", "ping", 1)  # it and its version now refer to each other
     installation.start("web")
     queued = installation.approved("crm", post("queued", json=AWKWARD), title=AWKWARD["text"])
     installation.cli("backup", backup)
@@ -49,6 +58,7 @@ def test_a_restored_backup_does_not_send_again(installation, receiver):
     assert later["id"].replace("-", "") in zipfile.ZipFile(replaced).read("ledger_operation.jsonl").decode().replace(
         "-", ""
     )
+    assert "version 1 is active" in installation.cli("workflow", "list")
     installation.cli("verify")
 
 
