@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import dj_database_url
+from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
+from django.db import connection
 
 from adapters import masking
 from sendoff import home
@@ -46,11 +48,14 @@ def settings_for(environment: home.Environment, folder: Path, lease: float) -> d
 def prepare() -> None:
     """Migrate if needed, and check that this home's key belongs to this database."""
     from django.core.management import call_command
-    from django.db import connection
 
     from ledger import processes, rows
     from ledger.models import Control
 
+    if is_forsaking_postgresql():
+        raise ImproperlyConfigured(
+            f"This home uses PostgreSQL, but DATABASE_URL is not set. To use SQLite instead, delete {_mark()}"
+        )
     if _is_behind():
         with alone():
             if connection.vendor == "sqlite":
@@ -59,10 +64,26 @@ def prepare() -> None:
                 call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
     Control.objects.get_or_create(id=1)
     processes.check_key()
+    remember_kind()
+
+
+def _mark() -> Path:
+    return settings.SENDOFF.home / home.POSTGRESQL_MARK
+
+
+def is_forsaking_postgresql() -> bool:
+    """Without DATABASE_URL, a command would pause, revoke in or back up an empty SQLite file, and report success."""
+    return connection.vendor == "sqlite" and _mark().exists()
+
+
+def remember_kind() -> None:
+    if connection.vendor == "sqlite":
+        _mark().unlink(missing_ok=True)
+    elif not _mark().exists():
+        _mark().touch(0o600)
 
 
 def _is_behind() -> bool:
-    from django.db import connection
     from django.db.migrations.loader import MigrationLoader
 
     loader = MigrationLoader(connection)
@@ -75,8 +96,6 @@ def _is_behind() -> bool:
 @contextmanager
 def alone() -> Iterator[None]:
     """No other command sets up this home or migrates this database meanwhile."""
-    from django.conf import settings
-    from django.db import connection
 
     with home.lock(settings.SENDOFF.home):
         if connection.vendor != "postgresql":

@@ -15,6 +15,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 CONFIG_FILE = "sendoff.toml"
 KEY_FILE = "secret.key"
 DATABASE_FILE = "sendoff.sqlite3"
+POSTGRESQL_MARK = "uses-postgresql"
 
 
 class Environment(BaseSettings):

@@ -51,6 +51,7 @@ def restore(path: Path, *, move: bool, progress: Progress) -> Restored:
                 _settle(manifest, move)
                 if move:
                     undo.enter_context(_sqlite_retired(aside.with_suffix(".sqlite3"), done))
+            database.remember_kind()
             if key != old_key:
                 done.kept.append(aside.with_suffix(".key"))
                 home.write_private(done.kept[-1], old_key + "\n")

@@ -117,5 +117,6 @@ def test_a_move_to_postgresql_keeps_the_queue_and_works_only_once(server_url, re
         home.env["DATABASE_URL"] = postgres.create_database(server_url)
         assert "--move needs" in refusal(home, "restore", "--move", backup)
         del home.env["DATABASE_URL"]
-        home.cli("restore", backup)  # and back again
+        assert "DATABASE_URL is not set" in refusal(home, "backup", backup)
+        assert "now uses SQLite" in home.run("restore", backup).stdout
         assert "of 1 operation is intact" in home.run("verify").stdout

@@ -9,6 +9,7 @@ from adapters.fields import count
 from approvals import commands
 from ledger.models import Operation
 from ledger.states import OPEN, State
+from sendoff import database
 from sendoff.backups.archive import BackupError
 from sendoff.backups.restoring import restore
 from sendoff.config import config
@@ -33,6 +34,7 @@ class Command(commands.Command):
         )
 
     def handle(self, *args: Any, file: Path, move: bool, **options: Any) -> str:
+        left_postgresql = database.is_forsaking_postgresql()
         try:
             with Progress() as progress:
                 done = restore(file.expanduser(), move=move, progress=progress)
@@ -43,6 +45,8 @@ class Command(commands.Command):
         operations = count(done.manifest.tables["ledger_operation"].rows, "operation")
         lines = [f"Restored {operations} as of {done.manifest.taken_at:%Y-%m-%d %H:%M:%S} UTC."]
         lines += [f"What it replaced is kept as {path}" for path in done.kept]
+        if left_postgresql:
+            lines.append("DATABASE_URL is not set, so this home now uses SQLite. PostgreSQL is unchanged: keep it off.")
         used = Operation.objects.filter(state__in=OPEN).values_list("channel", flat=True).distinct()
         if lacking := sorted(set(used) - config().channels.keys()):
             lines.append(f"Before starting, put back sendoff.toml: it lacks the channels {', '.join(lacking)}.")
