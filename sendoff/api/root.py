@@ -1,6 +1,7 @@
 """Assembles the API, and turns every error into a problem document."""
 
 import logging
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -23,7 +24,12 @@ class _Api(NinjaAPI):
         return operation.view_func.__name__
 
     def get_openapi_schema(self, *args: Any, **kwargs: Any) -> Any:
-        schema = super().get_openapi_schema(*args, **kwargs)
+        return self._document
+
+    @cached_property
+    def _document(self) -> Any:
+        """Built once, since that is slow and anyone may ask for it."""
+        schema = super().get_openapi_schema()
         for operation in (operation for path in schema["paths"].values() for operation in path.values()):
             for status, answer in operation["responses"].items():
                 if int(status) >= 400 and "application/json" in answer.get("content", {}):
