@@ -286,6 +286,33 @@ class TestRequestedChanges:
         desk.decide(desk.decide(run, "a", "request_changes", comment="Shorter."), "a")
         assert [desk.payload(run, name)["text"] for name in "abcd"] == ["Second.", "Second.", "First.", "Second."]
 
+    def siblings(self):
+        sends = [send(name, "{{w.output}}") for name in "ab"]
+        return flow(node("w", "ai", prompt="Hi."), *sends, edges="start>w w>a w>b")
+
+    def test_comments_on_two_sends_of_one_text_both_reach_the_model(self, desk):
+        desk.model.say("First.", "Second.", "Third.")
+        run = desk.run(self.siblings())
+        desk.world.decide(desk.operation(run, "a"), "request_changes", comment="Shorter.")
+        desk.decide(run, "b", "request_changes", comment="Warmer.")
+        assert "Shorter." in desk.model.prompts[-1] and "Warmer." in desk.model.prompts[-1]
+        assert [desk.payload(run, name)["text"] for name in "ab"] == ["Third.", "Third."]
+
+    @pytest.mark.parametrize(
+        ("decision", "outcome"), [("approve", ("approved", "First.")), ("request_changes", ("pending", "Third."))]
+    )
+    def test_a_decision_made_while_the_model_writes_is_respected(self, busy_desk, decision, outcome):
+        def meanwhile(_):
+            desk.world.decide(desk.operation(run, "b"), decision, comment="Warmer.")
+            connection.close()
+            return "Second."
+
+        desk = busy_desk
+        desk.model.say("First.", meanwhile, "Third.")
+        run = desk.run(self.siblings())
+        desk.decide(run, "a", "request_changes", comment="Shorter.")
+        assert (desk.operation(run, "b").state, desk.payload(run, "b")["text"]) == outcome
+
     def test_a_job_that_dies_after_revising_does_not_write_the_text_again(self, desk, monkeypatch):
         desk.model.say("First.", "Second.", "Third.")
         run, revise = desk.run(memo()), actions.revise

@@ -25,7 +25,9 @@ State = Result.State
 def send(turn: Turn) -> Ending | None:
     result, run = turn.result, turn.progress.run
     key = f"{run.name}/{result}"
-    known = turn.progress.operations.get(result.operation_id) if result.operation_id else None
+    # Before a revision it is read again, since a reviewer may have decided while the model was writing.
+    unrevised = result.comments_seen == _comments(turn)
+    known = turn.progress.operations.get(result.operation_id) if result.operation_id and unrevised else None
     # A job that died may have proposed it without recording that.
     operation = known or Operation.objects.filter(agent=run.workflow.agent, key=key).first()
     try:
@@ -95,7 +97,8 @@ def _follow(turn: Turn, operation: Operation) -> Ending | None:
         return Ending(State.DONE, output=output, gaps=turn.gaps())
     if operation.final:
         return Ending(State.STOPPED, f"Its operation ended as {operation.state}.")
-    if operation.state == Stands.CHANGES_REQUESTED and result.version_answered < operation.version:
+    unanswered = operation.state == Stands.CHANGES_REQUESTED and result.version_answered < operation.version
+    if unanswered and turn.inputs_are_settled():  # a rewrite that is under way would not see this comment
         result.version_answered = operation.version
         return _ask_for_a_rewrite(turn, operation)
     rewritten = result.comments_seen != _comments(turn) and all(each.result.has_output for each in _writers(turn))
