@@ -57,6 +57,14 @@ def test_names_and_outputs_stay_text_and_secrets_stay_masked(desk, visit):
         assert "&lt;script&gt;" in page and not re.search(f"<script>|hunter2|{SECRET}", page)
 
 
+def test_of_a_large_output_the_start_is_shown_until_all_is_asked_for(desk, visit):
+    desk.receiver.script("/a", Answer(200, {"first": SECRET, "rows": ["row"] * 20_000, "last": f"canary {SECRET}"}))
+    path = f"runs/{desk.run(flow(read('a'))).id}/nodes/1/"
+    start = visit(path).text
+    whole = visit(path + re.search(r'href="([^"]*)">Show all 117', start)[1]).text
+    assert "first" in start and "canary" not in start and "canary" in whole and SECRET not in start + whole
+
+
 def test_editing_around_a_mask_saves_the_secret_behind_it(desk, visit):
     first = desk.save(flow(read("a", query={"token": SECRET})))
     path = f"{first.workflow.id}/versions/1/edit/"

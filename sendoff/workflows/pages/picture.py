@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from html import escape
 
 from django.utils.safestring import SafeString, mark_safe
@@ -64,7 +65,7 @@ def _labels(layout: Layout) -> Iterator[str]:
 def _box(node: Node, corner: Point, height: int, caption: Caption) -> str:
     name, rounding = mask(node.name[:200]), 22 if node.type == "trigger" else 8
     lines = "".join(
-        f'<text class="line{n}" x="14" y="{39 + n * LINE}">{_fitted(line, 30)}</text>'
+        f'<text class="line{n}" x="14" y="{39 + n * LINE}">{_fitted(line[:200], 30)}</text>'
         for n, line in enumerate(caption.lines)
     )
     box = (
@@ -75,9 +76,10 @@ def _box(node: Node, corner: Point, height: int, caption: Caption) -> str:
     return f'<a href="{escape(caption.link)}">{box}</a>' if caption.link else box
 
 
+@lru_cache(maxsize=4096)  # most lines are the same in many boxes, and on each refresh of a run's page
 def _fitted(text: str, room: int) -> str:
     """SVG neither wraps nor shortens text. A wide character, as in Korean, takes the room of two."""
-    text, used = " ".join(text[:200].split()), 0.0
+    text, used = " ".join(text.split()), 0.0
     if not text.isascii():
         text = "".join("\ufffd" if unicodedata.category(sign) == "Cf" else sign for sign in text)
     for end, sign in enumerate(text):

@@ -30,7 +30,8 @@ from sendoff.workflows.language.references import spelled
 from sendoff.workflows.models import ONCE, Result, Run, Workflow
 from sendoff.workflows.pages import definitions, picture
 
-MAX_CARDS = 100
+MAX_CARDS = 50
+LARGE_OUTPUT = 100_000  # characters; masking and drawing more makes a page slow, so that is done only on request
 
 # The worst first: a node in a loop takes the tone of its worst item.
 _TONES: dict[str, str] = {
@@ -122,7 +123,7 @@ def handed_over(request: HttpRequest) -> HttpResponse:
 @signed_in
 def run(request: HttpRequest, id: int) -> HttpResponse:
     found, person, by_node = _visible(request, id), person_of(request), defaultdict(list)
-    for result in _with_operations(found.results.defer("output", "gaps", "comments")):
+    for result in _with_operations(found.results.defer("output", "gaps", "comments", "started_at")):
         by_node[result.node].append(result)
     graph, nodes = found.version.graph, reverse("workflows:run", args=[id]) + "nodes/"
     standings = [_Standing(n, by_node[n.id], f"{nodes}{n.index}/" * person.is_admin) for n in graph.order]
@@ -146,14 +147,13 @@ def run(request: HttpRequest, id: int) -> HttpResponse:
 
 @admins_only
 def node(request: HttpRequest, id: int, index: int) -> HttpResponse:
-    """A node's whole output or, for one in a loop, the list of its items."""
+    """A node's output or, for one in a loop, the list of its items."""
     found = _visible(request, id)
     if (shown := next((n for n in found.version.graph.order if n.index == index), None)) is None:
         raise Http404
     results = _with_operations(found.results.filter(node=shown.id).defer("output"))
     item = request.GET.get("item", "") if shown.loop else str(ONCE + 1)
     chosen = next((result for result in results if str(result.item + 1) == item), None)
-    output = spelled(masking.mask_value(exact.loads(chosen.output))) if chosen and chosen.output else None
     rows = [_Standing(shown, [result], f"?item={result.item + 1}") for result in ([chosen] if chosen else results)]
     for row in rows:
         row.single, row.state = row.results[0], _word(row.results[0])
@@ -162,10 +162,17 @@ def node(request: HttpRequest, id: int, index: int) -> HttpResponse:
         "standing": _Standing(shown, results, ""),
         "rows": rows,
         "chosen": chosen,
-        "output": output,
+        "comments": masking.mask_value(chosen.comments) if chosen else [],
     }
-    context["comments"] = masking.mask_value(chosen.comments) if chosen else []
-    return render(request, "workflows/node.html", context)
+    return render(request, "workflows/node.html", context | _output(chosen, whole="whole" in request.GET))
+
+
+def _output(result: Result | None, *, whole: bool) -> dict[str, str | int | None]:
+    if result is None or not result.output:
+        return {"output": None}
+    if len(result.output) > LARGE_OUTPUT and not whole:
+        return {"output": result.glimpse, "whole_size": len(result.output.encode())}
+    return {"output": spelled(masking.mask_value(exact.loads(result.output)))}
 
 
 @require_POST
