@@ -6,19 +6,19 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from django.apps import apps
 from django.db import connection, transaction
 
 from sendoff.backups.archive import BackupError
 from sendoff.home import replace_durably
 
 _BESIDE = ("-wal", "-shm", "-journal")
+_WITHOUT_A_MODEL = ("django_migrations", "web_words")
 
 
 def own_tables() -> list[str]:
-    """By prefix, so that tables without a model count too. Another program's tables do not."""
-    prefixes = ("django_", *(f"{app.label}_" for app in apps.get_app_configs()))
-    return [name for name in connection.introspection.table_names() if name.startswith(prefixes)]
+    """By their whole names, since another program's `audit_log` or `account_balance` is not ours to drop."""
+    own = {*connection.introspection.django_table_names(), *_WITHOUT_A_MODEL}
+    return [name for name in connection.introspection.table_names() if name in own]
 
 
 @contextmanager

@@ -77,7 +77,9 @@ def _keep_present_database(aside: Path, done: Restored, progress: Progress) -> P
     if sqlite := connection.vendor == "sqlite":
         replacing.require_unused(Path(connection.settings_dict["NAME"]))
     try:
-        if "ledger_control" not in replacing.own_tables():
+        if "ledger_control" not in (present := replacing.own_tables()):
+            if present and not sqlite:  # every Django site has some of them
+                raise BackupError(f"This database is not Sendoff's, but has a table {present[0]}. Use an empty one.")
             return None
         if alive := [str(process) for process in processes.living().only("role", "host", "pid")]:
             wait = f"A process that was killed counts for {config().lease:g} seconds more."
@@ -103,13 +105,16 @@ def _require_movable(manifest: Manifest) -> None:
     if _holds_operations():
         raise BackupError("--move needs a PostgreSQL database that holds no operations yet.")
     replacing.require_unused(source)
+    quote = connection.ops.quote_name
     with closing(sqlite3.connect(source)) as old:
         # An attempt is an event before it is a send, so the same newest event means that nothing has left since.
+        # The counts show what was added with no event, such as a workflow's run.
         try:
             newest = "".join(hash for (hash,) in old.execute(archive.NEWEST_EVENT))
+            counts = [old.execute(f"SELECT count(*) FROM {quote(name)}").fetchone()[0] for name in manifest.tables]
         except sqlite3.DatabaseError as error:
             raise BackupError(f"{source} cannot be read ({error}). Restore without --move.") from None
-    if newest != manifest.newest_event:
+    if newest != manifest.newest_event or counts != [contents.rows for contents in manifest.tables.values()]:
         raise BackupError("The SQLite database has changed since this backup. With Sendoff stopped, take a new one.")
 
 

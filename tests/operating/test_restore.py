@@ -9,7 +9,7 @@ import pytest
 
 from sendoff.backups.archive import MANIFEST
 from tests import postgres
-from tests.helpers import http_channel, post
+from tests.helpers import http_channel, post, until
 from tests.installation import Installation
 
 pytestmark = [pytest.mark.database, pytest.mark.timeout(600)]  # each restore runs every migration
@@ -93,24 +93,30 @@ def test_a_backup_from_an_earlier_schema_opens_in_a_wrecked_home_with_another_ke
 
 
 def test_a_move_to_postgresql_keeps_the_queue_and_works_only_once(server_url, receiver, tmp_path):
-    backup, stale = tmp_path / "move.backup", tmp_path / "stale.backup"
+    backup, stale, before_a_run = (tmp_path / f"{name}.backup" for name in ("move", "stale", "before a run"))
     with closing(Installation(tmp_path)) as home:
         home.populate()
         home.configure(http_channel(receiver))
         home.start("web")
+        home.cli("workflow", "add", "ping", "-", stdin=json.dumps(WORKFLOW))
+        home.cli("workflow", "activate", "ping", 1)
         home.cli("backup", stale)
         queued = home.approved("crm", post("queued", json=AWKWARD), run="nightly", warnings=[AWKWARD["text"]])
+        home.cli("backup", before_a_run)
+        home.cli("workflow", "start", "ping")
         home.cli("backup", backup)
         home.env["DATABASE_URL"] = postgres.create_database(server_url)
         assert "Stop Sendoff" in refusal(home, "restore", "--move", backup)
         home.stop("web")
         assert "has changed since" in refusal(home, "restore", "--move", stale)
+        assert "has changed since" in refusal(home, "restore", "--move", before_a_run)
 
         home.cli("restore", "--move", backup)
         home.start("serve")
         sent = home.reaches(queued, "sent")
         assert (sent["warnings"], sent["created_at"]) == (queued["warnings"], queued["created_at"])
         assert [request.json for request in receiver.requests] == [AWKWARD]
+        until(lambda: home.query("SELECT 1 FROM ledger_operation WHERE run = 'ping-1'"), "the moved run's send")
         home.cli("backup", backup)
         home.stop("serve")
 
@@ -119,4 +125,41 @@ def test_a_move_to_postgresql_keeps_the_queue_and_works_only_once(server_url, re
         del home.env["DATABASE_URL"]
         assert "DATABASE_URL is not set" in refusal(home, "backup", backup)
         assert "now uses SQLite" in home.run("restore", backup).stdout
-        assert "of 1 operation is intact" in home.run("verify").stdout
+        assert "of 2 operations is intact" in home.run("verify").stdout
+
+
+def test_rows_of_every_table_come_back_unchanged_from_either_database(server_url, tmp_path):
+    def every_table(function):
+        return home.cli("shell", "-c", f"from tests.operating import every_table; every_table.{function}()")
+
+    def changed_by_a_restore(*options):
+        home.cli("restore", *options, tmp_path / "copy")
+        now = json.loads(every_table("show"))
+        return {table: (rows, now[table]) for table, rows in before.items() if now[table] != rows}
+
+    with closing(Installation(tmp_path)) as home:
+        every_table("fill")
+        before = json.loads(every_table("show"))
+        assert {len(rows) for rows in before.values()} == {2}
+        home.cli("backup", tmp_path / "copy")
+        home.env["DATABASE_URL"] = postgres.create_database(server_url)
+        assert changed_by_a_restore("--move") == {}
+        home.cli("backup", tmp_path / "copy")
+        assert changed_by_a_restore() == {}
+        del home.env["DATABASE_URL"]
+        assert changed_by_a_restore() == {}
+
+
+def test_a_restore_drops_no_table_of_another_program(server_url, installation, tmp_path):
+    import psycopg
+
+    installation.cli("backup", tmp_path / "copy")
+    shared, foreign = installation.env["DATABASE_URL"], postgres.create_database(server_url)
+    for url, table in ((shared, "audit_log"), (foreign, "django_migrations")):
+        with psycopg.connect(url) as database:
+            database.execute(f"CREATE TABLE {table} AS SELECT 'theirs' AS note")
+    installation.cli("restore", tmp_path / "copy")
+    assert installation.query("SELECT note FROM audit_log") == [("theirs",)]
+    installation.env["DATABASE_URL"] = foreign
+    assert "not Sendoff's" in refusal(installation, "restore", tmp_path / "copy")
+    assert installation.query("SELECT note FROM django_migrations") == [("theirs",)]
