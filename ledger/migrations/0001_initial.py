@@ -207,6 +207,7 @@ class Migration(migrations.Migration):
             name='Step',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('run', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='steps', to='ledger.run')),
                 ('name', models.TextField()),
                 ('outcome', models.TextField(choices=[('done', 'Done'), ('empty', 'Empty'), ('unavailable', 'Unavailable'), ('failed', 'Failed')])),
                 ('warning', models.TextField(default='')),
@@ -214,13 +215,13 @@ class Migration(migrations.Migration):
                 ('recorded_at', models.DateTimeField(default=django.utils.timezone.now)),
                 ('nonce', models.TextField(default='')),
                 ('output', models.TextField(default='null')),
-                ('run', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='steps', to='ledger.run')),
             ],
         ),
         migrations.CreateModel(
             name='Version',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('operation', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='versions', to='ledger.operation')),
                 ('number', models.IntegerField()),
                 ('digest', models.TextField()),
                 ('sameness', models.TextField()),
@@ -232,7 +233,6 @@ class Migration(migrations.Migration):
                 ('basis', models.TextField()),
                 ('sources', models.TextField(default='')),
                 ('payload', models.TextField()),
-                ('operation', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='versions', to='ledger.operation')),
             ],
         ),
         migrations.AddIndex(
@@ -261,7 +261,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name='operation',
-            index=models.Index(condition=models.Q(('trouble_since__isnull', False)), fields=['trouble_since'], name='operation_trouble'),
+            index=models.Index(condition=models.Q(('trouble_since__isnull', False)), fields=['trouble_since', 'state', 'id', 'channel', 'audience'], name='operation_trouble'),
         ),
         migrations.AddConstraint(
             model_name='operation',

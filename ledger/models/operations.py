@@ -107,7 +107,11 @@ class Operation(Record):
             models.Index(fields=["route"], name="operation_slots", condition=Q(holds_slot=True)),
             models.Index(fields=["id"], name="operation_resend_asked", condition=Q(resend_asked=True)),
             models.Index(fields=["repeat_of"], name="operation_repeats", condition=Q(repeat_of__isnull=False)),
-            models.Index(fields=["trouble_since"], name="operation_trouble", condition=Q(trouble_since__isnull=False)),
+            models.Index(
+                fields=["trouble_since", "state", "id", "channel", "audience"],  # all that the inbox's counts read
+                name="operation_trouble",
+                condition=Q(trouble_since__isnull=False),
+            ),
             models.Index(
                 fields=["updated_at"],
                 name="operation_unpurged",

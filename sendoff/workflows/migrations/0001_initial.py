@@ -67,6 +67,8 @@ class Migration(migrations.Migration):
             name='Run',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('version', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='workflows.version')),
+                ('workflow', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='runs', to='workflows.workflow')),
                 ('key', models.TextField(null=True)),
                 ('started_by', models.TextField()),
                 ('due_at', models.DateTimeField()),
@@ -77,14 +79,14 @@ class Migration(migrations.Migration):
                 ('purged_at', models.DateTimeField(null=True)),
                 ('input_digest', models.TextField()),
                 ('input', models.TextField()),
-                ('version', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='workflows.version')),
-                ('workflow', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='runs', to='workflows.workflow')),
             ],
         ),
         migrations.CreateModel(
             name='Result',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('operation', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='ledger.operation')),
+                ('run', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='results', to='workflows.run')),
                 ('node', models.TextField()),
                 ('item', models.IntegerField(default=-1)),
                 ('state', models.TextField(choices=[('running', 'Running'), ('waiting', 'Waiting'), ('done', 'Done'), ('unavailable', 'Unavailable'), ('skipped', 'Skipped'), ('stopped', 'Stopped'), ('failed', 'Failed')], default='running')),
@@ -102,8 +104,6 @@ class Migration(migrations.Migration):
                 ('rewrites', models.IntegerField(default=0)),
                 ('glimpse', models.TextField(default='')),
                 ('output', models.TextField(default='')),
-                ('operation', models.ForeignKey(null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='ledger.operation')),
-                ('run', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.PROTECT, related_name='results', to='workflows.run')),
             ],
             options={
                 'indexes': [models.Index(condition=models.Q(('state', 'failed')), fields=['failed_on', 'run'], name='workflow_failures')],
