@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from uuid import UUID
 
+from benchmarks import commands
 from benchmarks.browsing import sign_in
 from tests import postgres
 from tests.installation import Installation
@@ -94,6 +95,7 @@ if __name__ == "__main__":
     parser.add_argument("--operations", type=int, default=1_000_000)
     parser.add_argument("--postgres", nargs="?", const=True, metavar="URL", help="default: a throwaway server")
     parser.add_argument("--home", type=Path, help="keep the filled home here, and use it again")
+    parser.add_argument("--commands", action="store_true", help="time verify, export, backup and restore instead")
     options = parser.parse_args()
     with ExitStack() as stack:
         home = options.home or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sendoff-bench-")))
@@ -105,4 +107,4 @@ if __name__ == "__main__":
         )
         filled = stack.enter_context(closing(Installation(home, url, lease=30)))
         fill(filled, options.operations)
-        measure(filled)
+        (commands.measure if options.commands else measure)(filled)
