@@ -27,7 +27,7 @@ if unknown := set(options.measures) - set(MEASURES):
 
 async def measure(name: str, system_name: str, database_url: str | None) -> measures.Figures:
     receiver = Receiver()
-    with systems.start(system_name, database_url, await receiver.start()) as system:
+    with systems.start(system_name, database_url, await receiver.start(), name) as system:
         await measures.cycles(system, receiver, WARM_UP)
         await asyncio.sleep(1)
         return await MEASURES[name](system, receiver)

@@ -122,6 +122,8 @@ async def latency(system: System, receiver: Receiver, count: int = 200) -> Figur
 
 async def waiting(system: System, receiver: Receiver, count: int = 2000) -> Figures:
     async def submit_rate() -> float:
+        assert system.installation
+        await _indexed(system.installation)  # or it would share the machine with work left from the step before
         proposals, began = [proposal() for _ in range(count)], time.perf_counter()
         await _submit(system, proposals)
         return count / (time.perf_counter() - began)

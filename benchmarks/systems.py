@@ -40,11 +40,12 @@ class System:
 
 
 @contextmanager
-def start(name: str, database_url: str | None, receiver: str) -> Iterator[System]:
+def start(name: str, database_url: str | None, receiver: str, measure: str) -> Iterator[System]:
     with tempfile.TemporaryDirectory(prefix="sendoff-bench-") as folder:
-        yield from (
-            _peer(name, folder, database_url, receiver) if name in PEERS else _sendoff(folder, database_url, receiver)
-        )
+        if name in PEERS:
+            yield from _peer(name, folder, database_url, receiver, measure)
+        else:
+            yield from _sendoff(folder, database_url, receiver)
 
 
 def _sendoff(folder: str, database_url: str | None, receiver: str) -> Iterator[System]:
@@ -60,10 +61,10 @@ def _sendoff(folder: str, database_url: str | None, receiver: str) -> Iterator[S
         yield System(installation.port, recorded, installation, installation.agent, installation.admin)
 
 
-def _peer(name: str, folder: str, database_url: str | None, receiver: str) -> Iterator[System]:
+def _peer(name: str, folder: str, database_url: str | None, receiver: str, measure: str) -> Iterator[System]:
     port = free_port()
     command = [_ROOT / ".venv-peers/bin/python", _ROOT / f"benchmarks/peers/with_{name}.py"]
-    environment = {"PORT": str(port), "RECEIVER": receiver, "DATABASE_URL": database_url or ""}
+    environment = {"PORT": str(port), "RECEIVER": receiver, "DATABASE_URL": database_url or "", "MEASURE": measure}
     client = httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=120)
 
     def is_up() -> bool:
