@@ -15,6 +15,7 @@ from typing import Any
 from adapters.outcome import Outcome, Verdict
 
 MAX_HEARD = 1024 * 1024  # through `makefile`, which is how smtplib and imaplib read
+TIMEOUT_SLACK = 0.1
 
 
 def time_left(deadline: float) -> float:
@@ -27,14 +28,20 @@ class TimedSocket(socket.socket):
     deadline = 0.0
     heard = 0
 
+    def _limit_next_call(self) -> None:
+        # Setting a time-out hands the interpreter to another thread, which costs more than the call that follows.
+        left = time_left(self.deadline)
+        if abs((self.gettimeout() or 0) - left) > min(TIMEOUT_SLACK, left / 100):
+            self.settimeout(left)
+
     def recv(self, *args: Any) -> bytes:
-        self.settimeout(time_left(self.deadline))
+        self._limit_next_call()
         return super().recv(*args)
 
     def recv_into(self, *args: Any) -> int:
         if self.heard > MAX_HEARD:
             raise ConnectionError("the reply is too long")
-        self.settimeout(time_left(self.deadline))
+        self._limit_next_call()
         self.heard += (count := super().recv_into(*args))
         return count
 
@@ -42,7 +49,7 @@ class TimedSocket(socket.socket):
         rest = memoryview(data)
         try:
             while rest:
-                self.settimeout(time_left(self.deadline))
+                self._limit_next_call()
                 rest = rest[self.send(rest[:65536], flags) :]
         except TimeoutError:
             self.discard_on_close()
