@@ -79,7 +79,7 @@ async def batches(system: System, receiver: Receiver) -> Figures:
 
 
 async def sustained(system: System, receiver: Receiver) -> Figures:
-    """Long enough that indexing for search, which sits out a short burst, has to keep up. It is waited for."""
+    """Also waits for the search index, which sits out a short burst and so is not counted in `cycles`."""
     assert system.installation
     count, began = 10_000, time.perf_counter()
     for _ in range(count // 1000):

@@ -12,6 +12,7 @@ EventHandler = Callable[[list[Event]], None]
 H = TypeVar("H", bound=EventHandler)
 
 BATCH = 2000
+TURN = 1.5  # seconds for one that is far behind, since a trip through the queue takes longer than a set
 # PostgreSQL commits out of id order, so a missing id may still appear. No transaction lives this long.
 GAP_PATIENCE = 3600
 
@@ -36,8 +37,13 @@ def follower(
     def declare(handler: H) -> H:
         def advance(key: str) -> float | None:
             start = 0 if history else lambda: max(newest_event() - 10 * BATCH, 0)
-            cursor, _ = Cursor.objects.get_or_create(name=name, defaults={"position": start})
-            return _advance(cursor, handler, kinds, pause)
+            turn_ends = time.monotonic() + TURN
+            while True:
+                cursor, _ = Cursor.objects.get_or_create(name=name, defaults={"position": start})
+                far_behind = newest_event() > cursor.position + 2 * BATCH
+                delay = _advance(cursor, handler, kinds, pause)
+                if not far_behind or time.monotonic() >= turn_ends:
+                    return delay
 
         define(Definition(name, advance, lane, when, False, follows_events=True, unhurried=unhurried))
         return handler

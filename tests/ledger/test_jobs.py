@@ -2,7 +2,7 @@ import pytest
 
 from approvals.actions import controls
 from ledger import jobs
-from ledger.jobs import registry, running
+from ledger.jobs import following, registry, running
 from ledger.models import Event, Job
 
 pytestmark = pytest.mark.database
@@ -62,3 +62,18 @@ def test_a_follower_gets_an_event_that_commits_out_of_order(world):
     for _ in range(2):
         world.run_jobs(early=True)
     assert seen == [0, 2, 1]
+
+
+@pytest.mark.parametrize(("turn", "in_one_run"), [(0, 2), (600, 8)])
+def test_a_follower_that_is_far_behind_takes_sets_until_its_turn_ends(world, monkeypatch, turn, in_one_run):
+    monkeypatch.setattr(following, "BATCH", 2)
+    monkeypatch.setattr(following, "TURN", turn)
+    seen = []
+    jobs.follower("test", kinds=["test.made"])(lambda events: seen.extend(event.facts["n"] for event in events))
+    world.run_jobs()
+    for n in range(10):
+        controls.note("system", "test.made", n=n)
+    running.definitions()["test"].handler("")
+    assert seen == list(range(in_one_run))
+    world.run_jobs(early=True)
+    assert seen == list(range(10))
