@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,7 @@ from tests.installation import Installation
 
 SIZES = {"1 KB": 1_000, "500 KB": 500_000, "5 MB": 5_000_000}
 NODES = (5, 50, 500)
+ROUNDS = 3
 _chance = random.Random(3)
 _figures: dict[str, list[float]] = defaultdict(list)
 
@@ -94,7 +97,7 @@ def _mcp(installation: Installation, method: str, params: dict[str, Any]) -> Any
     ).json()["result"]
 
 
-def workflow(installation: Installation, count: int) -> None:
+def workflow(installation: Installation, name: str, count: int) -> None:
     reads = [
         {"id": f"n{n}", "type": "read", "name": "Read", "config": {"channel": "crm", "path": f"/{n}"}}
         for n in range(1, count)
@@ -106,7 +109,7 @@ def workflow(installation: Installation, count: int) -> None:
     with timed("workflow: validate a chain of reads"):
         assert not installation.api(installation.agent, "/workflows/validate", graph).json()["errors"]
     (file := installation.home / "chain.json").write_text(json.dumps(graph))
-    installation.cli("workflow", "add", name := f"chain{count}", file)
+    installation.cli("workflow", "add", name, file)
     installation.cli("workflow", "activate", name, 1)
     with timed("workflow: run it"):
         run = installation.api(installation.admin, f"/workflows/{name}/runs", {}).json()
@@ -117,9 +120,10 @@ def workflow(installation: Installation, count: int) -> None:
 
 
 def report(columns: list[str]) -> None:
-    print(f"\n{'milliseconds':40}" + "".join(f"{column:>10}" for column in columns))
+    print(f"\n{f'milliseconds, median of {ROUNDS}':40}" + "".join(f"{column:>10}" for column in columns))
     for name, times in _figures.items():
-        print(f"{name:40}" + "".join(f"{taken:10,.0f}" for taken in times[-len(columns) :]), flush=True)
+        medians = [statistics.median(times[column :: len(columns)]) for column in range(len(columns))]
+        print(f"{name:40}" + "".join(f"{taken:10,.0f}" for taken in medians), flush=True)
     _figures.clear()
 
 
@@ -137,11 +141,14 @@ def main() -> None:
         installation.populate()
         installation.start("serve")
         sign_in(installation, "mira")
-        for name, size in ({"warm-up": 900} | SIZES).items():
-            through_interfaces(installation, slack, name, size)
+        through_interfaces(installation, slack, "warm-up", 900)
+        workflow(installation, "warm-up", 2)
+        _figures.clear()
+        for turn, (name, size) in product(range(ROUNDS), SIZES.items()):
+            through_interfaces(installation, slack, f"{name} {turn}", size)
         report(list(SIZES))
-        for count in (2, *NODES):
-            workflow(installation, count)
+        for turn, count in product(range(ROUNDS), NODES):
+            workflow(installation, f"chain{count}-{turn}", count)
         report([f"{count} nodes" for count in NODES])
 
 
