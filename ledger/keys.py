@@ -16,3 +16,8 @@ def keyed_hash(purpose: str, text: str) -> str:
     digest = _keyed(settings.SECRET_KEY).copy()
     digest.update(f"{purpose}\n{text}".encode())
     return digest.hexdigest()
+
+
+def own_key_check() -> str:
+    """Stored in a database and in its backups, to show which key they belong to."""
+    return keyed_hash("check", "")

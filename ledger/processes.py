@@ -15,7 +15,7 @@ from django.utils import timezone
 
 from ledger import reading
 from ledger.config import config
-from ledger.keys import keyed_hash
+from ledger.keys import own_key_check
 from ledger.models import Control, Process
 from ledger.transitions.change import SYSTEM, Change, transact
 
@@ -26,7 +26,7 @@ FORGET_AFTER = timedelta(days=1)
 
 def check_key() -> None:
     """Refuse to add to a trail that another key signed: it could never be verified again."""
-    expected = keyed_hash("check", "")
+    expected = own_key_check()
     if not reading.control().key_check:
         Control.objects.filter(key_check="").update(key_check=expected)
     if reading.control().key_check != expected:

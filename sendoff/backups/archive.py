@@ -19,7 +19,7 @@ from django.utils import timezone
 
 from ledger import rows
 from ledger.audit.snapshot import snapshot
-from ledger.keys import keyed_hash
+from ledger.keys import own_key_check
 from sendoff.backups import tables
 from sendoff.home import replace_durably
 
@@ -85,7 +85,7 @@ def _require_own_backup(path: Path) -> None:
             key_check = msgspec.json.decode(archive.read(MANIFEST))["key_check"]
     if key_check is None:
         raise BackupError(f"{path} exists and is not a Sendoff backup, so it was not replaced.")
-    if key_check != keyed_hash("check", ""):
+    if key_check != own_key_check():
         raise BackupError(f"{path} is a backup of another home than {settings.SENDOFF.home}, so it was not replaced.")
 
 
@@ -100,7 +100,7 @@ def _fill(archive: zipfile.ZipFile, with_key: bool, progress: Progress) -> Manif
         taken_at=timezone.now(),
         migrations=applied,
         key_check=key_check,
-        secret_key=settings.SECRET_KEY if with_key and key_check == keyed_hash("check", "") else None,
+        secret_key=settings.SECRET_KEY if with_key and key_check == own_key_check() else None,
         newest_event="".join(hash for (hash,) in rows.query(NEWEST_EVENT)),
         tables={},
     )

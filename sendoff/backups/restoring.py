@@ -17,7 +17,7 @@ from approvals.actions import controls, restoring
 from approvals.commands import OPERATOR
 from approvals.web import index
 from ledger import processes, rows
-from ledger.keys import keyed_hash
+from ledger.keys import own_key_check
 from ledger.models import Control, Cursor
 from sendoff import database, home
 from sendoff.backups import archive, replacing, tables
@@ -60,7 +60,7 @@ def restore(path: Path, *, move: bool, progress: Progress) -> Restored:
 
 
 def _key_for(manifest: Manifest) -> str:
-    if manifest.key_check in ("", keyed_hash("check", "")):
+    if manifest.key_check in ("", own_key_check()):
         return settings.SECRET_KEY
     if home.read_environment().secret_key:
         raise BackupError("The backup belongs to another secret key than SENDOFF_SECRET_KEY.")
