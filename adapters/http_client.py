@@ -97,6 +97,10 @@ class Reply:
         return " ".join(excerpt(said, 300).split()).rstrip(".") if isinstance(said, str) else ""
 
     @property
+    def status_and_complaint(self) -> str:
+        return f"{self.status_line} ({why})" if (why := self.complaint) else self.status_line
+
+    @property
     def retry_after(self) -> float | None:
         wait = self.headers.get("retry-after", "").strip()
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", wait):
@@ -262,8 +266,8 @@ class Remote:
                 self._idle.pop().close()
 
     def _answered(self, reply: Reply, verdict: Verdict) -> str:
-        why = f" ({reply.complaint})" if verdict is not Verdict.DONE and reply.complaint else ""
-        return f"{self.host} answered {reply.status_line}{why}{_MEANINGS.get(verdict, '')}."
+        said = reply.status_line if verdict is Verdict.DONE else reply.status_and_complaint
+        return f"{self.host} answered {said}{_MEANINGS.get(verdict, '')}."
 
     def _request(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> httpcore.Request:
         lines = {

@@ -33,7 +33,8 @@ class Streamable:
             return answer
         meaning, detail = self._trouble(reply, verdict)
         if verdict is Verdict.INVALID and _may_be_the_tools(message, answer):
-            meaning, detail = Verdict.UNKNOWN, f"{self._answered(reply)}, which does not say whether the tool ran."
+            meaning = Verdict.UNKNOWN
+            detail = f"{self.name} answered {reply.status_and_complaint}, which does not say whether the tool ran."
         raise NoReply(reply.outcome(meaning, detail))
 
     def _trouble(self, reply: Reply, verdict: Verdict) -> tuple[Verdict, str]:
@@ -45,10 +46,7 @@ class Streamable:
             return Verdict.UNREACHABLE, f"{self.name} no longer knows the session."
         if verdict is Verdict.INVALID and reply.status != 413:
             verdict = Verdict.DENIED  # the address or the protocol is wrong, which an agent cannot fix
-        return verdict, f"{self._answered(reply)}."
-
-    def _answered(self, reply: Reply) -> str:
-        return f"{self.name} answered {reply.status_line}" + (f" ({reply.complaint})" if reply.complaint else "")
+        return verdict, f"{self.name} answered {reply.status_and_complaint}."
 
     def retire(self) -> None:
         self.usable = False
