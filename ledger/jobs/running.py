@@ -12,7 +12,7 @@ from django.db import Error, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ledger import rows
+from ledger import reading, rows
 from ledger.calls import retry
 from ledger.config import config
 from ledger.jobs.following import newest_event
@@ -29,8 +29,7 @@ BURST_EVENTS = 25  # in one tick
 LONGEST_BURST = 15.0  # after that it is the normal load, and every follower has to keep up
 RECHECK = 5.0  # with no new event: whether a follower that was off is on now
 
-_GLANCE = """SELECT (SELECT coalesce(max(id), 0) FROM ledger_event), (SELECT min(due_at) FROM ledger_job) <= %s
-    FROM ledger_control WHERE config_digest IN ('', %s)"""
+_GLANCE = "SELECT (SELECT coalesce(max(id), 0) FROM ledger_event), (SELECT min(due_at) FROM ledger_job) <= %s"
 
 
 def queue_name(lane: Lane) -> str:
@@ -84,11 +83,11 @@ class _Dispatcher:
     def tick(self) -> None:
         from django_q.tasks import async_task
 
-        if not (found := rows.query(_GLANCE, timezone.now(), config().digest)):
-            return  # this process is outdated
+        if reading.is_outdated(reading.control()):
+            return
         if self._newest is None:
             schedule_starters()
-        [(newest, any_due)], now = found, time.monotonic()
+        [(newest, any_due)], now = rows.query(_GLANCE, timezone.now()), time.monotonic()
         if newest != self._newest or now - self._followed_at > RECHECK:
             wake_followers()
             self._followed_at, any_due = now, True
