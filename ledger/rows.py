@@ -205,12 +205,13 @@ def write(statements: Iterable[Statement]) -> None:
     with database.cursor() as cursor:
         if database.vendor == "postgresql":
             cursor.execute("; ".join(s.sql for s in statements), [param for s in statements for param in s.params])
-        for statement in statements:
-            if database.vendor != "postgresql":
-                cursor.executemany(statement.sql, statement.params)
-            elif counts:
-                cursor.nextset()
             counts.append(cursor.rowcount)
+            while cursor.nextset():
+                counts.append(cursor.rowcount)
+        else:
+            for statement in statements:
+                cursor.executemany(statement.sql, statement.params)
+                counts.append(cursor.rowcount)
     for statement, count in zip(statements, counts, strict=True):
         if statement.rows not in (None, count):
             raise LostRace(statement.sql)
