@@ -99,6 +99,8 @@ class Adapter(ABC, Generic[S, P]):
     settings_model: ClassVar[type[Settings]]
     payload_model: ClassVar[type[Payload]]
     performed_by_agent: ClassVar[bool] = False
+    concurrency: ClassVar[int] = 16  # sends at once that its provider takes, unless the channel says otherwise
+    follows_up: ClassVar[bool] = False  # its provider may fail a send after taking it, and `follow_up` can ask
 
     def __init__(self, settings: S, site: Site) -> None:
         self.settings, self.site = settings, site
@@ -150,6 +152,13 @@ class Adapter(ABC, Generic[S, P]):
         return None
 
     def look_up(self, parcel: Parcel[P]) -> Finding:
+        raise NotImplementedError
+
+    def follow_up(self, remote_id: str, deadline: float) -> Report | Outcome:
+        """Ask what became of a send that the provider took.
+
+        Without an answer, return the call's outcome: Sendoff asks again later only if that is retryable.
+        """
         raise NotImplementedError
 
     def where_to_check(self, request_id: str) -> str:

@@ -7,9 +7,10 @@ from typing import Any
 
 class Verdict(StrEnum):
     DONE = "done"
-    # The next five promise that the call had no effect.
+    # The next six promise that the call had no effect.
     UNREACHABLE = "unreachable"  # passing trouble: retry within the limits
     RATE_LIMITED = "rate_limited"  # the whole channel waits
+    OVER_QUOTA = "over_quota"  # the account's allowance is used up: the channel waits, and its owner is told
     DENIED = "denied"  # credentials, permissions or set-up: for the channel's owner
     INVALID = "invalid"  # the payload is at fault: for the agent
     BLOCKED = "blocked"  # the remote's own policy said no: never retried or routed around
@@ -17,7 +18,12 @@ class Verdict(StrEnum):
 
     @property
     def retryable(self) -> bool:
-        return self in (Verdict.UNREACHABLE, Verdict.RATE_LIMITED)
+        return self is Verdict.UNREACHABLE or self.throttled
+
+    @property
+    def throttled(self) -> bool:
+        """The remote works, and asks to wait."""
+        return self in (Verdict.RATE_LIMITED, Verdict.OVER_QUOTA)
 
     @property
     def blames_remote(self) -> bool:
@@ -61,3 +67,4 @@ class Report:
     failed: bool = False
     detail: str = ""
     remote_id: str = ""
+    final: bool = False  # no later report will follow, so there is no need to ask again

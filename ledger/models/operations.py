@@ -59,7 +59,7 @@ class Operation(Record):
     # Delivery
     route = models.TextField()  # the channel, or its fallback
     request_id = models.TextField()
-    due_at = models.DateTimeField(null=True)  # by state: expiry, next attempt, end of the lease, next look-up
+    due_at = models.DateTimeField(null=True)  # by state: expiry, next attempt, end of the lease
     attempts = models.IntegerField(default=0)
     attempts_before = models.IntegerField(default=0)  # those made under earlier limits
     deadline_at = models.DateTimeField(null=True)
@@ -76,6 +76,8 @@ class Operation(Record):
     resend_asked = models.BooleanField(default=False)  # a resend waits for its quorum
     lookups = models.IntegerField(default=0)
     finding = models.TextField(default="")  # of the last look-up
+    look_up_at = models.DateTimeField(null=True)  # when to ask the remote about it next
+    restored_at = models.DateTimeField(null=True)  # of the restore that may have forgotten a send of it
 
     # The end of its event chain
     seq = models.IntegerField(default=0)
@@ -129,6 +131,16 @@ class Operation(Record):
     @property
     def in_doubt(self) -> bool:
         return self.doubt_at is not None
+
+    @property
+    def possibly_sent(self) -> bool:
+        """It may have left after the backup that Sendoff was restored from."""
+        return self.restored_at is not None and not self.final
+
+    @property
+    def failed_after_sending(self) -> bool:
+        """The provider took it, and later reported a failure."""
+        return self.state == State.SENT and bool(self.receipt and self.receipt.get("failed"))
 
     @property
     def attempts_used(self) -> int:

@@ -9,6 +9,7 @@ class Control(models.Model):
     key_check = models.TextField(default="")  # shows whether a process has the key that signed the trail
     paused = models.BooleanField(default=False)
     restored_at = models.DateTimeField(null=True)  # set from a restore until an admin clears it
+    backup_taken_at = models.DateTimeField(null=True)  # of the backup that was last restored
     seq = models.IntegerField(default=0)  # the end of the system's event chain
     head = models.TextField(default="")
 
