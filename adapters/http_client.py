@@ -19,12 +19,13 @@ from typing import Annotated, Any
 from urllib.parse import quote, urlsplit
 
 import httpcore
-from pydantic import AfterValidator
+from pydantic import AfterValidator, SecretStr
 
 from adapters import intake, sockets
-from adapters.base import TEN_YEARS
+from adapters.base import TEN_YEARS, Settings, Site
 from adapters.masking import excerpt
 from adapters.outcome import Outcome, Verdict
+from adapters.proxies import ProxyUrl
 
 MAX_REPLY = 64 * 1024
 MAX_READ = 5 * 1024 * 1024
@@ -174,7 +175,8 @@ class _Line(httpcore.NetworkStream):
 class Remote:
     """The server of one URL. Any number of threads may call it; each exchange has a connection to itself."""
 
-    def __init__(self, url: str, ca_file: Path | None = None) -> None:
+    def __init__(self, url: str, ca_file: Path | None = None, proxy: SecretStr | None = None) -> None:
+        self.proxy = proxy
         parts = urlsplit(url)
         self.host, self.ca_file = _ascii_host(parts.hostname or ""), ca_file
         self.secure = parts.scheme == "https"
@@ -292,6 +294,19 @@ class Remote:
             with sock:  # wrapping takes the descriptor over, so this closes it only on failure
                 sock = sockets.tls_context("http", self.ca_file).wrap_socket(sock, server_hostname=self.host)
         return _Line(sock, self._origin)
+
+
+class RemoteSettings(Settings):
+    """The settings of a channel that talks HTTP. They say how to get there, so are no part of the destination."""
+
+    proxy: ProxyUrl | None = None  # used whatever the host, in place of the environment's
+    ca_file: str = ""  # the only authorities to trust
+
+    def remote(self, url: str, site: Site) -> Remote:
+        ca_file = None
+        if self.ca_file:
+            ca_file = site.home / self.ca_file
+        return Remote(url, ca_file, self.proxy)
 
 
 def _read(response: httpcore.Response, limit: int) -> Reply:
