@@ -6,6 +6,7 @@
         [first, *_] = receiver.to("/refunds")
 
 `Receiver(answer)` or a subclass's `answer` decides by function instead. Anything unscripted gets 200.
+`Receiver(per_second=2)` answers 429 beyond that rate, and keeps those requests in `throttled`, not in `requests`.
 """
 
 import json
@@ -28,6 +29,16 @@ class Answer:
     body: object = None  # bytes as they are, anything else as JSON
     headers: dict = field(default_factory=dict)
     delay: float = 0
+
+
+# 200s that report a failure, as Slack, Cloudflare, GraphQL, JSON-RPC and JSend word it.
+FAILING_200S = [
+    Answer(200, {"ok": False, "error": "no_such_room"}),
+    Answer(200, {"success": False, "errors": [{"code": 1004, "message": "Validation failed"}], "result": None}),
+    Answer(200, {"data": None, "errors": [{"message": "Not allowed"}]}),
+    Answer(200, {"jsonrpc": "2.0", "id": 1, "error": {"code": -32602, "message": "Invalid params"}}),
+    Answer(200, {"status": "error", "message": "The account is locked"}),
+]
 
 
 @dataclass
@@ -87,8 +98,9 @@ class _Handler(BaseHTTPRequestHandler):
         if len(request.body) < length:
             self.close_connection = True
             return
-        with receiver.lock:
-            receiver.requests.append(request)
+        if not receiver.admit(request):
+            self.write_answer(receiver.too_many_requests)
+            return
         step = receiver.answer(request)
         if step == HANG:
             receiver.released.wait()
@@ -130,8 +142,11 @@ class _Server(ThreadingHTTPServer):
 
 
 class Receiver:
-    def __init__(self, answer=None, *, port=0, tls=None):
+    too_many_requests = Answer(429, {"message": "Too many requests"}, {"Retry-After": "1"})
+
+    def __init__(self, answer=None, *, port=0, tls=None, per_second=None):
         """`tls` is a server-side SSLContext."""
+        self.per_second, self.throttled, self._admitted_at = per_second, [], []
         self.requests, self.lock, self.released = [], threading.RLock(), threading.Event()
         self._scripts = {}
         if answer:
@@ -143,6 +158,18 @@ class Receiver:
         self.port = self._server.server_address[1]
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def admit(self, request):
+        with self.lock:
+            if self.per_second is not None:
+                now = time.monotonic()
+                self._admitted_at = [at for at in self._admitted_at if now - at < 1]
+                if len(self._admitted_at) >= self.per_second:
+                    self.throttled.append(request)
+                    return False
+                self._admitted_at.append(now)
+            self.requests.append(request)
+            return True
 
     def script(self, suffix, *steps):
         """One step for each request whose path ends so: a status, DROP, HANG, an Answer or a Raw."""

@@ -7,14 +7,22 @@ Steps are CONNECT, MAIL, RCPT, DATA (the command) and DOT (the end of the messag
 reply, DROP, HANG or a Trickle. At DOT the mail is kept unless the reply is a 4xx or a 5xx.
 
 With no script: the mailbox `gone` is refused, and a subject holding [drop] or [hang] is kept and then treated so.
+
+A provider's limits, each also an attribute that a test may change; `refusals` lists the replies that they caused:
+
+    MailServer(connections=3, delay=0.05)  # 432 on a connection beyond the third; `peak` is the most at once
+    MailServer(quota=10)                   # 554 5.2.0 once it holds ten mails
+    server.outage(seconds=5)               # 451 to every MAIL; without seconds, until `recover()`
 """
 
 import asyncio
 import email
 import email.policy
 import logging
+import math
 import re
 import threading
+import time
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -22,6 +30,11 @@ from aiosmtpd.smtp import SMTP, AuthResult
 
 DROP = "drop"  # hang up without a reply
 HANG = "hang"  # stay silent until `release()`, then go on normally
+
+# As Microsoft 365 words them, after the message.
+TOO_MANY_CONNECTIONS = "432 4.3.2 Concurrent connections limit exceeded"
+OVER_QUOTA = "554 5.2.0 STOREDRV.Submission.Exception:SubmissionQuotaExceededException"
+TRY_LATER = "451 4.3.0 Temporary server error. Please try again later"
 
 logging.getLogger("mail.log").setLevel(logging.CRITICAL)
 
@@ -56,6 +69,12 @@ class Mail:
 
 
 class _Session(SMTP):
+    one_too_many = False
+
+    def connection_lost(self, error):
+        self.event_handler.sessions.discard(self)
+        super().connection_lost(error)
+
     async def misbehave(self, step):
         """True if the step has answered in place of the server."""
         if step == HANG:
@@ -71,6 +90,7 @@ class _Session(SMTP):
         return step not in (None, HANG)
 
     async def _handle_client(self):
+        self.one_too_many = not self.event_handler.admit(self)
         if not await self.misbehave(self.event_handler.next_step("CONNECT")):
             await super()._handle_client()
 
@@ -79,7 +99,7 @@ class _Session(SMTP):
             await super().push(status)
 
     async def smtp_MAIL(self, arg):
-        if not await self.misbehave(self.event_handler.next_step("MAIL")):
+        if not await self.misbehave(self.event_handler.outage_reply() or self.event_handler.next_step("MAIL")):
             await super().smtp_MAIL(arg)
 
     async def smtp_RCPT(self, arg):
@@ -92,17 +112,23 @@ class _Session(SMTP):
             await super().smtp_DATA(arg)
 
     async def smtp_QUIT(self, arg):
+        self.event_handler.sessions.discard(self)
         if not await self.misbehave(self.event_handler.next_step("QUIT")):
             await super().smtp_QUIT(arg)
 
 
 class MailServer:
-    def __init__(self, *, port=0, starttls=None, tls=None, login=None, **options):
+    def __init__(
+        self, *, port=0, starttls=None, tls=None, login=None, connections=None, quota=None, delay=0, **options
+    ):
         """`starttls` and `tls` take a server-side SSLContext, `login` a (user, password) to demand.
 
-        Other options go to aiosmtpd's SMTP.
+        `delay` is the seconds that each message takes. Other options go to aiosmtpd's SMTP.
         """
         self.mails, self.logins, self.released = [], [], asyncio.Event()
+        self.connections, self.quota, self.delay = connections, quota, delay
+        self.sessions, self.peak, self.refusals = set(), 0, []
+        self._outage_ends, self._outage_reply = 0, TRY_LATER
         self._scripts, self._login = {}, login
         self._loop = asyncio.new_event_loop()
         self._loop.set_exception_handler(lambda *_: None)  # clients are killed on purpose
@@ -123,6 +149,28 @@ class MailServer:
     def next_step(self, step):
         answers = self._scripts.get(step) or [None]
         return answers.pop(0) if len(answers) > 1 else answers[0]
+
+    def outage(self, seconds=math.inf, reply=TRY_LATER):
+        self._outage_ends, self._outage_reply = time.monotonic() + seconds, reply
+
+    def recover(self):
+        self._outage_ends = 0
+
+    def outage_reply(self):
+        if time.monotonic() < self._outage_ends:
+            return self._refuse(self._outage_reply)
+        return None
+
+    def admit(self, session):
+        self.peak = max(self.peak, len(self.sessions) + 1)
+        if self.connections is not None and len(self.sessions) >= self.connections:
+            return False
+        self.sessions.add(session)
+        return True
+
+    def _refuse(self, reply):
+        self.refusals.append(reply)
+        return reply
 
     def about(self, subject):
         return [mail for mail in list(self.mails) if subject in mail.subject]
@@ -151,6 +199,11 @@ class MailServer:
     async def handle_DATA(self, server, session, envelope):
         if self._login and not session.authenticated:
             return "530 5.7.0 Authentication required"
+        await asyncio.sleep(self.delay)
+        if server.one_too_many:
+            return self._refuse(TOO_MANY_CONNECTIONS)
+        if self.quota is not None and len(self.mails) >= self.quota:
+            return self._refuse(OVER_QUOTA)
         secure = bool(server.transport.get_extra_info("ssl_object"))
         mail = Mail(envelope.mail_from, list(envelope.rcpt_tos), envelope.content, envelope.mail_options, secure)
         step = self.next_step("DOT") or next((way for way in (DROP, HANG) if f"[{way}]" in mail.subject), None)

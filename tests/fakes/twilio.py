@@ -24,20 +24,26 @@ def signature(token, url, fields, algorithm="sha1"):
 
 
 class Twilio(Receiver):
-    """`messages` holds what it took. A scripted DROP or HANG follows the effect; other steps replace it."""
+    """`messages` holds what it took. A scripted DROP or HANG follows the effect; other steps replace it.
+
+    A message is `queued` until `settle` or `report` says otherwise. Free WhatsApp text to a number in `window_closed`
+    is accepted and then fails. Sends and reads share `per_second`; `quota` is the messages of one day.
+    """
 
     account_sid = "AC" + "0" * 32
     auth_token = "12345678901234567890123456789012"
+    too_many_requests = error(429, 20429, "Too Many Requests")
 
-    def __init__(self):
-        self.messages = []
-        super().__init__()
+    def __init__(self, *, per_second=None, quota=None):
+        self.messages, self.statuses, self.window_closed, self.quota = [], {}, set(), quota
+        super().__init__(per_second=per_second)
 
     def answer(self, request):
         step = self.next_step(request)
         if step not in (None, DROP, HANG):
             return step
-        answer = self._handle(request)
+        with self.lock:
+            answer = self._handle(request)
         return step or answer
 
     def _handle(self, request):
@@ -47,9 +53,19 @@ class Twilio(Receiver):
             return error(401, 20003, "Authenticate")
         if request.path == f"{account}.json":
             return Answer(200, {"sid": self.account_sid, "status": "active", "auth_token": self.auth_token})
+        sid = request.path.removeprefix(f"{account}/Messages/").removesuffix(".json")
+        if request.method == "GET" and sid in self.statuses:
+            return Answer(200, self.statuses[sid])
         if (request.method, request.path) != ("POST", f"{account}/Messages.json"):
             return error(404, 20404, "The requested resource was not found")
-        if form["To"].startswith("whatsapp:") != form["From"].startswith("whatsapp:"):
+        return self._create(form)
+
+    def _create(self, form):
+        if not (form.get("From") or form.get("MessagingServiceSid")):
+            return error(400, 21603, "A 'From' or 'MessagingServiceSid' parameter is required to send a message")
+        if len(form.get("Body", "")) > 1600:
+            return error(400, 21617, "The concatenated message body exceeds the 1600 character limit")
+        if "From" in form and form["To"].startswith("whatsapp:") != form["From"].startswith("whatsapp:"):
             return error(400, 21910, "Invalid From and To pair")
         if form["To"].endswith(OPTED_OUT):
             return error(400, 21610, "Attempt to send to unsubscribed recipient")
@@ -57,14 +73,26 @@ class Twilio(Receiver):
             return error(400, 21211, "Invalid 'To' Phone Number")
         if not (form.get("Body") or form.get("ContentSid")):
             return error(400, 21602, "Message body is required")
-        self.messages.append(message := form | {"sid": f"SM{uuid.uuid4().hex}"})
-        return Answer(201, {"sid": message["sid"], "status": "queued", "to": form["To"], "error_code": None})
+        if self.quota is not None and len(self.messages) >= self.quota:
+            return error(429, 63038, f"Account {self.account_sid} exceeded the {self.quota} daily messages limit")
+        message = form | {"sid": f"SM{uuid.uuid4().hex}"}
+        self.messages.append(message)
+        self.settle(message, "queued")
+        accepted = Answer(201, self.statuses[message["sid"]])
+        if form.get("Body") and form["To"] in {f"whatsapp:{number}" for number in self.window_closed}:
+            self.settle(message, "undelivered", 63016)
+        return accepted
+
+    def settle(self, message, status, error_code=None):
+        """Set what a read of one of `messages` says, with no callback."""
+        fields = {"sid": message["sid"], "to": message["To"], "body": message.get("Body", "")}
+        self.statuses[message["sid"]] = fields | {"status": status, "error_code": error_code, "error_message": None}
 
     def callback(self, message, status, **extra):
         """The URL, headers and body of a status callback for one of `messages`."""
         url = message["StatusCallback"]
         fields = {"AccountSid": self.account_sid, "MessageSid": message["sid"], "MessageStatus": status, **extra}
-        fields |= {"To": message["To"], "From": message["From"], "ApiVersion": "2010-04-01"}
+        fields |= {"To": message["To"], "From": message.get("From", ""), "ApiVersion": "2010-04-01"}
         headers = {"content-type": "application/x-www-form-urlencoded"}
         return (
             url,
@@ -74,6 +102,7 @@ class Twilio(Receiver):
 
     def report(self, message, status, **extra):
         """Post that callback. Returns the HTTP status."""
+        self.settle(message, status, int(extra.get("ErrorCode", 0)) or None)
         url, headers, body = self.callback(message, status, **extra)
         try:
             with urllib.request.urlopen(urllib.request.Request(url, body, headers), timeout=30) as response:
