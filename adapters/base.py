@@ -41,9 +41,12 @@ class Payload(intake.Loose):
     """Validating a payload's own frozen text must give that text again."""
 
     def freeze(self) -> str:
+        """The text that is stored and hashed. The fields are sorted; the keys inside them keep the agent's order."""
         empty = _empty_defaults(type(self))
-        fields = self.model_dump()
-        return exact.canonical({k: v for k, v in fields.items() if k not in empty or v != empty[k]})
+        fields = sorted(self.model_dump().items())
+        return exact.dumps(
+            {name: value for name, value in fields if name not in empty or value != empty[name]}
+        ).decode()
 
 
 @cache

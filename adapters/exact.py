@@ -46,7 +46,7 @@ def dumps(value: object) -> bytes:
 
 
 def canonical(value: object) -> str:
-    """The one spelling that is stored and hashed: sorted keys, no spaces."""
+    """One spelling whatever the order of keys: sorted, with no spaces. Not for payloads, whose order counts."""
     return _sorted.encode(value).decode()
 
 
@@ -72,3 +72,8 @@ _value_decoder = json.JSONDecoder(parse_float=_by_value, parse_int=_by_value)
 def sameness(text: str) -> str:
     """A hash that is equal for equal content, so that 10.50 and 10.5 are the same amount."""
     return sha256(canonical(_value_decoder.decode(text)))
+
+
+def same_in_order(first: str, second: str) -> bool:
+    """Whether two texts hold equal content, as for `sameness`, with their keys in the same order too."""
+    return first == second or dumps(_value_decoder.decode(first)) == dumps(_value_decoder.decode(second))

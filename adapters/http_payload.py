@@ -80,7 +80,7 @@ def _grouped(pairs: list[tuple[str, str]]) -> Fields:
     groups: dict[str, list[str]] = {}
     for name, text in pairs:
         groups.setdefault(name, []).append(text)
-    return {name: texts if len(texts) > 1 else texts[0] for name, texts in sorted(groups.items())}
+    return {name: texts if len(texts) > 1 else texts[0] for name, texts in groups.items()}
 
 
 def _parsed_query(text: str) -> Fields:
@@ -175,7 +175,7 @@ class HttpRequest(Payload):
 
     @property
     def target(self) -> str:
-        query = urlencode(sorted(self.query.items()), doseq=True, quote_via=quote) if self.query else ""
+        query = urlencode(self.query, doseq=True, quote_via=quote) if self.query else ""
         return escaped(self.path) + (f"?{query}" if query else "")
 
     @property
@@ -186,7 +186,7 @@ class HttpRequest(Payload):
     def content(self) -> tuple[Mapping[str, str], bytes]:
         """The default Content-Type, as a header, and the bytes of the body."""
         if self.json_body is not None:
-            return {"Content-Type": "application/json"}, exact.canonical(self.json_body).encode()
+            return {"Content-Type": "application/json"}, exact.dumps(self.json_body)
         if self.form:
-            return {"Content-Type": FORM}, urlencode(sorted(self.form.items()), doseq=True).encode()
+            return {"Content-Type": FORM}, urlencode(self.form, doseq=True).encode()
         return {"Content-Type": "text/plain; charset=utf-8"} if self.body else {}, self.body.encode()

@@ -7,7 +7,16 @@ from functools import cache
 from pathlib import PurePosixPath
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, Field, ValidationInfo, WithJsonSchema, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationInfo,
+    WithJsonSchema,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from adapters.addresses import Address, Addresses, Mailbox, mailbox
 from adapters.base import MAX_RECIPIENTS, Adapter, Payload, Settings
@@ -75,6 +84,11 @@ class MailAttachment(Content):
         implied = _types_by_suffix().get(PurePosixPath(self.filename).suffix.lower(), BINARY)
         normalise(self, content_type=self.content_type or implied)
         return self
+
+    @model_serializer(mode="wrap")
+    def _sorted(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Like a payload's own fields, so that the same mail always freezes to the same text."""
+        return dict(sorted(dump(self).items()))
 
     @property
     def full_type(self) -> str:

@@ -43,7 +43,7 @@ def _field(value: Any, name: str) -> Any:
 def _shown(value: Any, spec: str) -> str | None:
     if value is None:
         return None
-    text = value if isinstance(value, str) else exact.canonical(value)
+    text = value if isinstance(value, str) else exact.dumps(value).decode()
     if not spec:
         text = " ".join(text[: MAX_VALUE * 2].split())
         return text if len(text) <= MAX_VALUE else text[:MAX_VALUE] + "…"

@@ -140,7 +140,7 @@ class TwilioAdapter(Adapter[TwilioSettings, TextMessage]):
             From=self.settings.sender,
             Body=message.text,
             ContentSid=message.content_sid,
-            ContentVariables=message.content_variables and exact.canonical(message.content_variables),
+            ContentVariables=message.content_variables and exact.dumps(message.content_variables).decode(),
             StatusCallback=self._calls_back and self.site.report_url(parcel.request_id),
         )
         headers = self._authorization | {"Content-Type": "application/x-www-form-urlencoded"}

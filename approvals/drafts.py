@@ -7,7 +7,7 @@ from adapters.base import Payload
 from approvals.config import config
 from approvals.policies.terms import evaluate, terms_of
 from ledger.config import Channel
-from ledger.models import Operation
+from ledger.models import Operation, Version
 from ledger.states import State
 from ledger.transitions import Change, review
 from ledger.transitions.review import Draft
@@ -29,6 +29,11 @@ def draft(channel: Channel, payload: Payload, agent: str, requested_by: str, bas
         audience=terms.audience,
         lifetime=terms.lifetime,
     )
+
+
+def same_payload(new: Draft, version: Version) -> bool:
+    """Whether an edit or a revision leaves the payload as it is. Unlike for twins, the order of keys counts."""
+    return new.sameness == version.sameness and exact.same_in_order(new.payload, version.payload)
 
 
 def redraft(operation: Operation) -> Draft | None:

@@ -35,7 +35,8 @@ def require_changeable(change: Change, operation: Operation, seen: int) -> None:
         raise too_late(operation)
 
 
-def revise(caller: Caller, id: UUID | str, raw: Any) -> Operation:
+def revise(caller: Caller, id: UUID | str, raw: Any, *, warnings: list[str] | None = None) -> Operation:
+    """`warnings` replaces the operation's own. Only workflows pass it: an agent cannot take a warning back."""
     agent, seen = agent_of(caller), find(caller, id)
     fields, draft = done(answer_of(_prepare, seen, agent.name, raw))
 
@@ -44,13 +45,15 @@ def revise(caller: Caller, id: UUID | str, raw: Any) -> Operation:
         operation = change.operations([seen.id])[seen.id]
         require_changeable(change, operation, fields.version)
         sources = None if fields.sources is None else freeze_sources(fields.sources)
-        if not _changes_anything(operation, draft, sources):
+        if not _changes_anything(operation, draft, sources) and warnings in (None, operation.warnings):
             return operation
         if draft.sameness != operation.current.sameness:
             Twins(change, [draft.sameness], [operation.run]).check(draft.sameness, operation)
         if thaw(draft.terms).denial and reading.is_outdated(change.control):
             raise outdated()
         operation.edited = False
+        if warnings is not None:
+            operation.warnings = warnings
         drafts.start_version(change, operation, draft, "revised", caller.actor, by_agent=True, sources=sources)
         return operation
 
@@ -67,7 +70,7 @@ def _prepare(operation: Operation, agent: str, raw: Any) -> tuple[Revision, Draf
 def _changes_anything(operation: Operation, draft: Draft, sources: str | None) -> bool:
     """After a failure or a request for changes, even the same content asks for a new review."""
     version = operation.current
-    same = (draft.sameness, draft.basis) == (version.sameness, version.basis) and sources in (None, version.sources)
+    same = drafts.same_payload(draft, version) and draft.basis == version.basis and sources in (None, version.sources)
     return not same or operation.state in (State.FAILED, State.CHANGES_REQUESTED)
 
 

@@ -82,8 +82,8 @@ def test_numbers_and_text_leave_exactly_as_written(channel, receiver):
         ({"path": "/503,503,200/kind", "json": []}, "/v1/503,503,200/kind", b"[]"),
         ({"path": "notes/한 글%2F5%", "json": {}}, "/v1/notes/%ED%95%9C%20%EA%B8%80%2F5%25", b"{}"),
         ({"path": "/compare/a...b"}, "/v1/compare/a...b", b""),
-        ({"path": "/x?b=1", "query": {"a": [True, "&"], "c": None}}, "/v1/x?a=true&a=%26&b=1", b""),
-        ({"form": {"n": 5, "m": {"k": "a b"}, "i": [{"p": 1}]}}, "/v1", b"i%5B0%5D%5Bp%5D=1&m%5Bk%5D=a+b&n=5"),
+        ({"path": "/x?b=1", "query": {"a": [True, "&"], "c": None}}, "/v1/x?b=1&a=true&a=%26", b""),
+        ({"form": {"n": 5, "m": {"k": "a b"}, "i": [{"p": 1}]}}, "/v1", b"n=5&m%5Bk%5D=a+b&i%5B0%5D%5Bp%5D=1"),
         ({"method": "put", "body": '{"left": "alone" }'}, "/v1", b'{"left": "alone" }'),
     ],
 )
