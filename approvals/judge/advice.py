@@ -38,6 +38,23 @@ class Opinion:
     why_none: str = ""
     awaited: bool = False  # the judge still means to ask
 
+    @property
+    def lowest(self) -> int:
+        return min(score.score for score in self.scores)
+
+    @property
+    def concern(self) -> str:
+        """One short sentence if any score is poor."""
+        weak = [score for score in self.scores if score.weak]
+        if not weak:
+            return ""
+        worst = [score.label for score in weak if score.score == self.lowest]
+        if len(worst) == len(self.scores) > 1:
+            return f"The judge scored it {self.lowest}/5 on everything."
+        if len(weak) > 1:
+            return f"The judge scored it {self.lowest}/5 on {worst[0]}, and poorly on {len(weak) - 1} more."
+        return f"The judge scored it {self.lowest}/5 on {worst[0]}."
+
 
 def opinion(operation: Operation) -> Opinion | None:
     """None if it was not judged and is not meant to be."""
@@ -52,6 +69,13 @@ def opinion(operation: Operation) -> Opinion | None:
     if not judged:
         return None
     return Opinion(awaited=True) if pending else Opinion(why_none="the review ended before the judge got to it")
+
+
+def concern(operation: Operation) -> str:
+    """For wherever it can be approved without its panel in sight. Empty unless a score is poor."""
+    if config().judge and (said := opinion(operation)):
+        return said.concern
+    return ""
 
 
 def lines(operation: Operation) -> list[str]:

@@ -1,5 +1,6 @@
 from django.urls import include, path, re_path
 
+from approvals.judge import views as judge
 from approvals.web.views import bulk, content, editor, inbox, operation
 
 one_operation = [
@@ -7,6 +8,7 @@ one_operation = [
     path("edit/", editor.page, name="edit"),
     path("next/", operation.skip, name="skip"),
     path("pulse/", operation.pulse, name="operation_pulse"),
+    path("versions/<int:number>/advice/", judge.advice, name="operation_advice"),
     path("versions/<int:number>/html/", content.html, name="mail_html"),
     path("versions/<int:number>/attachments/<int:index>/", content.attachment, name="attachment"),
 ]

@@ -14,10 +14,9 @@ from ledger import jobs, reading
 from ledger.models import Agent
 from sendoff.workflows.language import cron, validation
 from sendoff.workflows.language.graph import Error, Graph
-from sendoff.workflows.models import Version, Workflow
+from sendoff.workflows.models import AGENT_PREFIX, Version, Workflow
 
 CLOCK = "workflows.clock"
-AGENT_PREFIX = "workflow."
 
 
 def checked_name(text: str) -> str:

@@ -13,22 +13,35 @@ if TYPE_CHECKING:
     from sendoff.workflows.language.graph import Graph
 
 ONCE = -1  # the item of a node that is in no loop
+AGENT_PREFIX = "workflow."
+
+
+class WorkflowQuerySet(models.QuerySet["Workflow"]):
+    def undeleted(self) -> "WorkflowQuerySet":
+        return self.filter(deleted_at=None)
 
 
 class Workflow(models.Model):
-    name = models.TextField(unique=True)
-    agent = models.OneToOneField(Agent, models.PROTECT, related_name="+")  # proposes its sends; it has no token
+    name = models.TextField()
+    # Proposes its sends, and has no token. A rename leaves it alone, since policies and the audit trail name it.
+    agent = models.ForeignKey(Agent, models.PROTECT, related_name="+")
     active = models.ForeignKey("Version", models.PROTECT, null=True, related_name="+")
     starters = models.ManyToManyField(Agent, related_name="+")  # the agents that may start it by API
     next_tick = models.DateTimeField(null=True)
     tick_set_at_seq = models.IntegerField(default=0)  # the end of the system's trail when `next_tick` was set
     skipping = models.TextField(default="")  # why its last tick started no run
+    deleted_at = models.DateTimeField(null=True)  # its versions and runs stay, as the record of what it sent
+
+    objects = WorkflowQuerySet.as_manager()
 
     id: int
     agent_id: int
     active_id: int | None
     versions: "models.Manager[Version]"
     runs: "models.Manager[Run]"
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["name"], condition=Q(deleted_at=None), name="one_workflow_name")]
 
     def __str__(self) -> str:
         return self.name
@@ -79,6 +92,7 @@ class Run(models.Model):
     due_at_seq = models.IntegerField()  # a restore after this point of the system's trail may have lost part of it
     state = models.TextField(choices=State.choices, default=State.RUNNING)
     ticket = models.TextField(default="")  # of the one job that may write its results
+    retries = models.IntegerField(default=0)
     finished_at = models.DateTimeField(null=True)
     purged_at = models.DateTimeField(null=True)
     input_digest = models.TextField()
@@ -101,8 +115,8 @@ class Run(models.Model):
 
     @property
     def name(self) -> str:
-        """Its name in the ledger, where its operations, calls and cost are."""
-        return f"{self.workflow.name}-{self.id}"
+        """Its name in the ledger, where its operations, calls and cost are. A rename does not change it."""
+        return f"{self.workflow.agent.name.removeprefix(AGENT_PREFIX)}-{self.id}"
 
     @property
     def path(self) -> str:
@@ -140,6 +154,9 @@ class Result(models.Model):
     comments_seen = models.IntegerField(default=0)  # of a send: how many had been worked into its text
     version_answered = models.IntegerField(default=0)  # of a send: the last one on which changes were asked for
     rewrites = models.IntegerField(default=0)
+    obstacle = models.TextField(default="")  # of a send: why that request for changes got no new version
+    edits_seen = models.IntegerField(default=0)  # of a send: how many hand edits of other sends it has followed
+    outdated = models.BooleanField(default=False)  # it is being made again, because of a retry
 
     glimpse = models.TextField(default="")  # the start of its output, masked
     output = models.TextField(default="")  # JSON; last, so that SQLite reads the others without paging through it
@@ -149,7 +166,7 @@ class Result(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "node", "item"], name="one_result_per_node")]
-        indexes = [models.Index(fields=["failed_on", "run"], name="workflow_failures", condition=Q(state="failed"))]
+        indexes = [models.Index(fields=["failed_on", "run"], name="workflow_failures", condition=Q(failed_on__gt=""))]
 
     def __str__(self) -> str:
         return self.node if self.item == ONCE else f"{self.node}[{self.item}]"
@@ -172,6 +189,8 @@ class Draft(models.Model):
 
     name = models.TextField()  # of the workflow, which may not exist yet
     base = models.ForeignKey(Version, models.PROTECT, null=True, related_name="+")  # the version to change
+    newest_seen = models.IntegerField(null=True)  # the workflow's newest version when its author began
+    key = models.TextField(null=True, unique=True)  # so that a form that is posted twice asks once
     model = models.TextField()
     author = models.TextField()
     created_at = models.DateTimeField(default=timezone.now)
@@ -183,6 +202,8 @@ class Draft(models.Model):
     cost = models.DecimalField(max_digits=21, decimal_places=9, default=Decimal(0))
     saved = models.ForeignKey(Version, models.PROTECT, null=True, related_name="drafts")
     wish = models.TextField()
+    start = models.TextField(default="")  # what stood in the editor, with its masks; if empty, `base` is changed
+    originals = models.JSONField(default=list)  # the texts that hold the secrets behind those masks
     text = models.TextField(default="")
 
     id: int

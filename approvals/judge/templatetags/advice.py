@@ -12,9 +12,17 @@ register = template.Library()
 def advice_panel(operation: Operation) -> dict[str, Any]:
     """Renders nothing if there is neither a judge nor a figure to check."""
     figures = sourcing.figure_check(operation)
+    opinion = advice.opinion(operation)
     return {
-        "version": operation.version,
-        "opinion": advice.opinion(operation),
+        "operation": operation,
+        "opinion": opinion,
         "figures": figures if figures and figures.checked else None,
         "checking": figures is None,
+        "awaited": figures is None or (opinion and opinion.awaited),
     }
+
+
+@register.inclusion_tag("judge/verdict.html")
+def advice_verdict(operation: Operation) -> dict[str, Any]:
+    """One line for beside the buttons. The panel's script keeps it current."""
+    return {"operation": operation, "opinion": advice.opinion(operation)}

@@ -1,0 +1,19 @@
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_safe
+
+from approvals.judge.templatetags.advice import advice_panel
+from approvals.web.access import signed_in
+from approvals.web.views import requests
+
+
+@signed_in
+@require_safe
+def advice(request: HttpRequest, id: UUID, number: int) -> HttpResponse:
+    """For a page that awaits advice. That of a newer version must never appear beside the one that it shows."""
+    operation = requests.visible(request, id)
+    if operation.version != number:
+        return HttpResponse(status=204)
+    return render(request, "judge/refreshed.html", advice_panel(operation))
