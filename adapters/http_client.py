@@ -1,15 +1,14 @@
 """One HTTP exchange under a total deadline, and what its result means for a write or a read.
 
-This drives httpcore, the transport under httpx, because only there can a caller supply the socket. That gives
-the deadline, and tells for certain whether any byte of a request left. Redirects are never followed.
+Requests go straight to our httpx transport. An `httpx.Client` around it would keep cookies between sends, log each
+URL, and raise on a `Location` that it cannot parse. Redirects are never followed.
 """
 
+import html
 import re
-import select
 import time
-from collections import deque
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
@@ -18,20 +17,19 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import quote, urlsplit
 
-import httpcore
+import httpx
+import idna
+import nh3
 from pydantic import AfterValidator, SecretStr
 
-from adapters import intake, sockets
+from adapters import intake, proxies, sockets, transport
 from adapters.base import TEN_YEARS, Settings, Site
 from adapters.masking import excerpt
 from adapters.outcome import Outcome, Verdict
-from adapters.proxies import ProxyUrl
 
 MAX_REPLY = 64 * 1024
 MAX_READ = 5 * 1024 * 1024
 MAX_IDLE = 1.0  # a server closing an idle connection looks like one that crashed after acting
-
-_FAILURES = (OSError, httpcore.ProtocolError)
 
 
 def escaped(path: str) -> str:
@@ -54,8 +52,6 @@ def _base_url(url: str) -> str:
 def _ascii_host(host: str) -> str:
     if host.isascii():
         return host
-    import idna
-
     return idna.encode(host, uts46=True).decode()
 
 
@@ -69,6 +65,11 @@ class Reply:
     headers: Mapping[str, str]  # with lower-case names
     body: bytes
     cut: bool  # the body went past the limit
+
+    @classmethod
+    def of(cls, response: httpx.Response, body: bytes = b"", cut: bool = False) -> "Reply":
+        headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers.raw}
+        return cls(response.status_code, response.extensions["reason_phrase"].decode("latin-1"), headers, body, cut)
 
     @cached_property
     def fields(self) -> dict[str, Any]:
@@ -91,11 +92,14 @@ class Reply:
 
     @property
     def complaint(self) -> str:
-        """The message of an error, where most APIs put it."""
-        error = self.fields.get("error")
-        fields = error if isinstance(error, dict) else self.fields
-        said = fields.get("message") or fields.get("detail") or error
-        return " ".join(excerpt(said, 300).split()).rstrip(".") if isinstance(said, str) else ""
+        """The remote's own words about an error, on one line."""
+        if self.body.lstrip().startswith((b"{", b"[")):
+            said = _message_in(self.fields)
+        elif "html" in self.headers.get("content-type", ""):
+            said = _words_of_page(self.text[:MAX_REPLY])
+        else:
+            said = self.text
+        return " ".join(excerpt(said, 300).split()).rstrip(".")
 
     @property
     def status_and_complaint(self) -> str:
@@ -121,6 +125,27 @@ class Reply:
         return Outcome(verdict, detail, "reply received", said, remote_id, self.retry_after, value)
 
 
+def _message_in(error: Any) -> str:
+    """The message of a JSON error, where most APIs put it."""
+    if isinstance(error, str):
+        return error
+    if isinstance(error, list) and error:
+        return _message_in(error[0])
+    if isinstance(error, dict):
+        for key in ("message", "detail", "error_description", "error", "errors", "description", "title"):
+            message = _message_in(error.get(key))
+            if message:
+                return message
+    return ""
+
+
+def _words_of_page(page: str) -> str:
+    """Proxies and firewalls explain themselves in HTML."""
+    spaced = page.replace("<", " <")  # or neighbouring paragraphs would run together
+    words = html.unescape(nh3.clean(spaced, tags=set(), clean_content_tags={"title", "script", "style"}))
+    return " ".join(words.split())
+
+
 class NoReply(Exception):
     """`outcome` is what this means for a write: `UNKNOWN` if any of the request left."""
 
@@ -134,58 +159,42 @@ class NoReply(Exception):
         return replace(lost, verdict=Verdict.UNREACHABLE) if lost.verdict is Verdict.UNKNOWN else lost
 
 
-class _Line(httpcore.NetworkStream):
-    """One connection. It holds a request back until the reply is wanted, so that all of it leaves together."""
-
-    def __init__(self, sock: sockets.TimedSocket, origin: httpcore.Origin) -> None:
-        self.sock, self.stage, self.idle_since = sock, "connecting", 0.0
-        self.unsent: list[bytes] = []
-        self.http = httpcore.HTTP11Connection(origin, self)
-
-    def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        self.unsent.append(buffer)
-
-    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        try:
-            if self.unsent:
-                self._flush()
-            return self.sock.recv(max_bytes)
-        except TimeoutError:
-            self.sock.discard_on_close()
-            raise
-
-    def _flush(self) -> None:
-        request, self.unsent = b"".join(self.unsent), []
-        sockets.time_left(self.sock.deadline)
-        self.stage = "sending the request"
-        with suppress(ConnectionError):  # a server may refuse a large request early, and still say why
-            self.sock.sendall(request)
-            self.stage = "waiting for the reply"
-
-    def close(self) -> None:
-        self.sock.close()
-
-    def is_fresh(self) -> bool:
-        poll = select.poll()
-        poll.register(self.sock, select.POLLIN)  # an idle connection is readable once the server has closed it
-        surplus, _ = self.http._h11_state.trailing_data  # it would pass for the next reply, with no request sent
-        return time.monotonic() - self.idle_since < MAX_IDLE and not surplus and not poll.poll(0)
-
-
 class Remote:
     """The server of one URL. Any number of threads may call it; each exchange has a connection to itself."""
 
     def __init__(self, url: str, ca_file: Path | None = None, proxy: SecretStr | None = None) -> None:
-        self.proxy = proxy
+        """Without a `proxy`, the environment says which to use."""
         parts = urlsplit(url)
         self.host, self.ca_file = _ascii_host(parts.hostname or ""), ca_file
         self.secure = parts.scheme == "https"
         self.port = parts.port or (443 if self.secure else 80)
         self.path = escaped(parts.path)
-        self._origin = httpcore.Origin(parts.scheme.encode(), self.host.encode(), self.port)
-        authority = (f"[{self.host}]" if ":" in self.host else self.host) + (f":{parts.port}" if parts.port else "")
+        self._scheme = parts.scheme
+        authority = proxies.authority(self.host, self.port)
+        if not parts.port:
+            authority = authority.rpartition(":")[0]
         self._headers = {"Host": authority, "User-Agent": "Sendoff", "Accept": "*/*", "Accept-Encoding": "identity"}
-        self._idle: deque[_Line] = deque()
+        own_proxy = None
+        if proxy:
+            own_proxy = proxies.parse(proxy.get_secret_value())
+        self._transport = transport.Transport(ca_file, own_proxy)
+
+    @contextmanager
+    def stream(
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes, deadline: float
+    ) -> Iterator[httpx.Response]:
+        """Like `exchange`, but the caller reads the body with `iter_raw`, as far as it needs. Raises `NoReply`."""
+        status = ""
+        try:
+            request = self._request(method, target, headers, body, deadline)
+            with closing(self._transport.handle_request(request)) as response:
+                status = f"HTTP {response.status_code}"
+                yield response
+        except transport.NotSent as error:
+            raise NoReply(self._not_sent(error)) from None
+        except transport.BrokeOff as error:
+            detail = f"The exchange with {self.host} broke off while {error.stage}: {error}."
+            raise NoReply(Outcome(Verdict.UNKNOWN, excerpt(detail), error.stage, status)) from None
 
     def exchange(
         self,
@@ -197,26 +206,8 @@ class Remote:
         limit: int = MAX_REPLY,
     ) -> Reply:
         """Make one request. `target` is an escaped path and query, appended to the URL's path. Raises `NoReply`."""
-        request = self._request(method, target, headers, body)
-        try:
-            line = self._reusable() or self._connect(deadline)
-        except OSError as error:
-            raise NoReply(sockets.not_reached(self.host, error)) from None
-        line.sock.deadline, line.stage, status = deadline, "connecting", ""
-        try:
-            response = line.http.handle_request(request)
-            line.stage, status = "reading the reply", f"HTTP {response.status}"
-            reply = _read(response, limit)
-        except _FAILURES as error:
-            line.close()
-            if line.stage == "connecting":
-                raise NoReply(sockets.not_reached(self.host, error)) from None
-            detail = f"The exchange with {self.host} broke off while {line.stage}: {sockets.reason(error)}."
-            raise NoReply(Outcome(Verdict.UNKNOWN, excerpt(detail), line.stage, status)) from None
-        if line.http.is_idle():
-            line.idle_since = time.monotonic()
-            self._idle.append(line)
-        return reply
+        with self.stream(method, target, headers, body, deadline) as response:
+            return read_reply(response, limit)
 
     def write(
         self,
@@ -257,49 +248,64 @@ class Remote:
     def probe(self, deadline: float) -> Outcome:
         """Connect, and check the certificate, without making a request."""
         try:
-            self._connect(deadline).close()
-        except OSError as error:
-            return sockets.not_reached(self.host, error)
-        return Outcome(Verdict.DONE, f"Connected to {self.host}:{self.port}; credentials were not tried.")
+            proxy = self._transport.probe(self._origin, deadline)
+        except transport.NotSent as error:
+            return self._not_sent(error)
+        server = f"{self.host}:{self.port}"
+        if proxy is None:
+            return Outcome(Verdict.DONE, f"Connected to {server}; credentials were not tried.")
+        if self.secure:
+            return Outcome(
+                Verdict.DONE, f"Connected to {server} through the proxy {proxy}; credentials were not tried."
+            )
+        return Outcome(Verdict.DONE, f"Connected to the proxy {proxy}; {server} and credentials were not tried.")
 
     def close(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()
+        self._transport.close()
 
     def _answered(self, reply: Reply, verdict: Verdict) -> str:
         said = reply.status_line if verdict is Verdict.DONE else reply.status_and_complaint
         return f"{self.host} answered {said}{_MEANINGS.get(verdict, '')}."
 
-    def _request(self, method: str, target: str, headers: Mapping[str, str], body: bytes) -> httpcore.Request:
+    def _not_sent(self, error: transport.NotSent) -> Outcome:
+        server, cause = self.host, error.cause
+        if error.proxy:
+            server = f"{self.host} through the proxy {error.proxy}"
+        outcome = sockets.not_reached(server, cause)
+        is_forbidden = isinstance(cause, transport.TunnelRefused) and not read_verdict(cause.status).retryable
+        if is_forbidden or isinstance(cause, proxies.Unusable | httpx.InvalidURL):
+            outcome = replace(outcome, verdict=Verdict.DENIED)
+        return replace(outcome, detail=excerpt(outcome.detail))
+
+    @cached_property
+    def _origin(self) -> httpx.URL:
+        try:
+            return httpx.URL(scheme=self._scheme, host=self.host, port=self.port)
+        except httpx.InvalidURL as error:
+            raise transport.NotSent(error) from None
+
+    def _request(
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes, deadline: float
+    ) -> httpx.Request:
         lines = {
             name.lower(): (name.encode(), value.encode()) for name, value in (self._headers | dict(headers)).items()
         }
         if body or method in ("POST", "PUT", "PATCH"):
             lines["content-length"] = b"Content-Length", b"%d" % len(body)
         path = self.path.rstrip("/") + target if target.startswith("/") else (self.path or "/") + target
-        url = httpcore.URL(scheme=self._origin.scheme, host=self._origin.host, port=self.port, target=path.encode())
-        return httpcore.Request(method, url, headers=list(lines.values()), content=body)
-
-    def _reusable(self) -> _Line | None:
-        with suppress(IndexError):
-            while not (line := self._idle.pop()).is_fresh():
-                line.close()
-            return line
-        return None
-
-    def _connect(self, deadline: float) -> _Line:
-        sock: Any = sockets.connect(self.host, self.port, deadline)
-        if self.secure:
-            with sock:  # wrapping takes the descriptor over, so this closes it only on failure
-                sock = sockets.tls_context("http", self.ca_file).wrap_socket(sock, server_hostname=self.host)
-        return _Line(sock, self._origin)
+        return httpx.Request(
+            method,
+            self._origin,
+            headers=list(lines.values()),
+            stream=httpx.ByteStream(body),  # with `content`, httpx would add headers of its own
+            extensions={"target": path.encode(), "deadline": deadline, "max_idle": MAX_IDLE},
+        )
 
 
 class RemoteSettings(Settings):
     """The settings of a channel that talks HTTP. They say how to get there, so are no part of the destination."""
 
-    proxy: ProxyUrl | None = None  # used whatever the host, in place of the environment's
+    proxy: proxies.ProxyUrl | None = None  # used whatever the host, in place of the environment's
     ca_file: str = ""  # the only authorities to trust
 
     def remote(self, url: str, site: Site) -> Remote:
@@ -309,18 +315,24 @@ class RemoteSettings(Settings):
         return Remote(url, ca_file, self.proxy)
 
 
-def _read(response: httpcore.Response, limit: int) -> Reply:
-    chunks, size = [], 0
-    try:
-        for chunk in response.iter_stream() if response.status != 101 else ():
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > limit:
-                break
-    finally:
-        response.close()
-    headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers}
-    reason = response.extensions["reason_phrase"].decode("latin-1")
-    return Reply(response.status, reason, headers, b"".join(chunks)[:limit], size > limit)
+def read_reply(response: httpx.Response, limit: int) -> Reply:
+    body = bytearray()
+    for chunk in response.iter_raw():
+        body += chunk
+        if len(body) > limit:
+            break
+    return Reply.of(response, bytes(body[:limit]), cut=len(body) > limit)
+
+
+def fetch(method: str, url: str, headers: Mapping[str, str], body: bytes, deadline: float) -> Reply:
+    """One request to a whole, escaped URL, for a library that makes its own. Raises `NoReply`."""
+    parts = urlsplit(url)
+    target = parts.path
+    if parts.query:
+        target += f"?{parts.query}"
+    uncompressed = {**headers, "accept-encoding": "identity"}
+    with closing(Remote(f"{parts.scheme}://{parts.netloc}")) as remote:
+        return remote.exchange(method, target, uncompressed, body, deadline, MAX_READ)
 
 
 def _decoded(reply: Reply) -> Any:

@@ -12,6 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import certifi
+
 from adapters.outcome import Outcome, Verdict
 
 MAX_HEARD = 1024 * 1024  # through `makefile`, which is how smtplib and imaplib read
@@ -78,7 +80,11 @@ class _TimedContext(ssl.SSLContext):
 @cache
 def tls_context(protocol: str, ca_file: Path | None = None) -> ssl.SSLContext:
     """Verifies certificates and host names. One is shared per protocol, since each sets its own ALPN."""
-    context = _TimedContext(ssl.PROTOCOL_TLS_CLIENT)
+    return with_authorities(_TimedContext(ssl.PROTOCOL_TLS_CLIENT), ca_file)
+
+
+def with_authorities(context: ssl.SSLContext, ca_file: Path | None = None) -> ssl.SSLContext:
+    """Trust `ca_file`, or else the system's store, which SSL_CERT_FILE and SSL_CERT_DIR can name."""
     if ca_file:
         try:
             context.load_verify_locations(ca_file)
@@ -87,8 +93,6 @@ def tls_context(protocol: str, ca_file: Path | None = None) -> ssl.SSLContext:
     elif (system := ssl.get_default_verify_paths()).cafile or system.capath:
         context.load_default_certs()
     else:
-        import certifi
-
         context.load_verify_locations(certifi.where())
     return context
 

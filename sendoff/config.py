@@ -13,7 +13,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from pydantic import BaseModel, Field, HttpUrl, SecretStr, ValidationError, field_validator
 
-from adapters import exact, intake, masking
+from adapters import exact, intake, masking, proxies
 from approvals.config import ApprovalsConfig
 from sendoff.home import CONFIG_FILE
 
@@ -72,7 +72,7 @@ def parse(text: str, home: Path, secret_key: str) -> Config:
     content = exact.canonical([written, parsed.model_dump(mode="json", exclude={"public_url"}, exclude_unset=True)])
     parsed._home, parsed._digest = home, hmac.digest(secret_key.encode(), content.encode(), "sha256").hex()
     masking.use_key(secret_key)
-    masking.remember([secret_key, *_secrets(parsed)])
+    masking.remember([secret_key, *_secrets(parsed), *proxies.secrets_in_environment()])
     return parsed
 
 
