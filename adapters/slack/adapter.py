@@ -8,13 +8,14 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, StringConstraints
 
 from adapters import intake
-from adapters.base import Adapter, Lookup, Parcel, Payload, Settings, Site
+from adapters.base import Adapter, Lookup, Parcel, Payload, Site
 from adapters.fields import FilledLine, Key, present
+from adapters.http_client import RemoteSettings
 from adapters.outcome import Finding, Outcome, Presence, Verdict
 from adapters.preview import Body, Preview, Recipient
-from adapters.slack.api import API_URL, CHANNEL_ID, LITERAL, ApiUrl, Mark, SlackApi, SlackError, escape
+from adapters.slack.api import API_URL, CHANNEL_ID, LITERAL, ApiUrl, Mark, SlackApi, SlackError, escape, length
 
-MAX_TEXT = 40_000  # Slack cuts a longer text short, and still says ok
+MAX_TEXT = 4000  # Slack splits a longer text into several messages, wherever it likes, and names only one of them
 HISTORY_SCOPES = {"channels:history", "groups:history", "im:history", "mpim:history"}
 
 
@@ -31,11 +32,9 @@ def _name(text: str) -> str:
     return text.strip().removeprefix("#").lower()
 
 
-def _fits(text: str) -> str:
+def _filled(text: str) -> str:
     if not text.strip():
         raise ValueError("must not be empty")
-    if len(text) > MAX_TEXT or len(escape(text).encode("utf-16-le")) > 2 * MAX_TEXT:
-        raise ValueError(f"must be at most {MAX_TEXT:,} characters, counting & as five, and < and > as four")
     return text
 
 
@@ -49,13 +48,15 @@ class ChatMessage(Payload):
     """One Slack message. Mentions and labelled links in it stay plain text."""
 
     channel: FilledLine = Field(max_length=100, description="The id of a Slack channel, such as C012AB3CD.")
-    text: Annotated[str, AfterValidator(_fits)] = Field(description="The message.")
+    text: Annotated[str, AfterValidator(_filled)] = Field(
+        description="The message.", json_schema_extra={"maxLength": MAX_TEXT}
+    )
     thread_ts: Annotated[str, AfterValidator(_timestamp)] = Field(
         "", description="To reply in a thread, the ts of its first message."
     )
 
 
-class SlackSettings(Settings):
+class SlackSettings(RemoteSettings):
     bot_token: Key
     channels: dict[Annotated[str, AfterValidator(_name)], ChannelId] = {}  # if given, the only ones, by name
     mrkdwn: bool = False  # whether Slack formats *bold*, _italics_ and `code`
@@ -66,10 +67,11 @@ class SlackSettings(Settings):
 class SlackAdapter(Adapter[SlackSettings, ChatMessage]):
     settings_model = SlackSettings
     payload_model = ChatMessage
+    concurrency = 1  # Slack takes about one post a second in a channel
 
     def __init__(self, settings: SlackSettings, site: Site) -> None:
         super().__init__(settings, site)
-        self._api = SlackApi(settings.bot_token, settings.api_url)
+        self._api = SlackApi(settings.bot_token, settings.api_url, settings.remote(settings.api_url, site))
         self._names = {id: f"#{name}" for name, id in settings.channels.items()}
 
     def destination(self) -> dict[str, str]:
@@ -96,6 +98,10 @@ class SlackAdapter(Adapter[SlackSettings, ChatMessage]):
             yield ("channel",), f"must be one of {', '.join(self._names.values())}"
         elif not re.fullmatch(CHANNEL_ID, id):
             yield ("channel",), "must be a Slack channel's id, such as C012AB3CD, not its name"
+        # Not in the payload's model, which must still read the longer texts that are stored.
+        if length(payload.text) > MAX_TEXT:
+            limit = f"must be at most {MAX_TEXT:,} characters, counting & as five, < and > as four, and an emoji as two"
+            yield ("text",), f"{limit}. Slack would split it, so shorten it or submit several messages"
 
     def schema(self) -> dict[str, Any]:
         schema = super().schema()

@@ -2,16 +2,17 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 from pydantic import AfterValidator, SecretStr
 
-from adapters.http_client import BaseUrl, NoReply, Remote, Reply, write_verdict
+from adapters.http_client import MAX_READ, BaseUrl, NoReply, Remote, Reply, write_verdict
 from adapters.masking import excerpt
 from adapters.outcome import Outcome, Verdict
+from adapters.slack.errors import REFUSALS
 
 API_URL = "https://slack.com/api/"
 CHANNEL_ID = r"[CGD][A-Z0-9]{2,30}"
@@ -22,40 +23,6 @@ PAGE = 200
 
 ApiUrl = Annotated[BaseUrl, AfterValidator(lambda url: url.rstrip("/") + "/")]
 
-_NEW_TOKEN = "Slack does not accept the token; copy it again from the app's settings"
-# Errors that are documented to come before any effect. Any other may follow one.
-_ERRORS = {
-    "ratelimited": (Verdict.RATE_LIMITED, "a rate limit"),
-    "rate_limited": (Verdict.RATE_LIMITED, "a rate limit"),
-    "invalid_auth": (Verdict.DENIED, _NEW_TOKEN),
-    "not_authed": (Verdict.DENIED, _NEW_TOKEN),
-    "token_revoked": (Verdict.DENIED, _NEW_TOKEN),
-    "token_expired": (Verdict.DENIED, _NEW_TOKEN),
-    "account_inactive": (Verdict.DENIED, "the app has been removed from the workspace"),
-    "not_allowed_token_type": (Verdict.DENIED, "this is the wrong kind of token"),
-    "missing_scope": (Verdict.DENIED, "the app lacks the scope {needed}; add it and reinstall the app"),
-    "no_permission": (Verdict.DENIED, "the app may not do that in this channel"),
-    "accesslimited": (Verdict.DENIED, "the workspace allows no calls from this network"),
-    "not_in_channel": (Verdict.DENIED, "the bot has not joined the channel; /invite it there"),
-    "channel_not_found": (Verdict.INVALID, "there is no such channel, or it is private and the bot has not joined"),
-    "is_archived": (Verdict.INVALID, "the channel is archived"),
-    "no_text": (Verdict.INVALID, "the message is empty"),
-    "msg_too_long": (Verdict.INVALID, "the message is too long"),
-    "msg_blocks_too_long": (Verdict.INVALID, "the message is too long"),
-    "invalid_blocks": (Verdict.INVALID, "Slack cannot show the message"),
-    "cannot_reply_to_message": (Verdict.INVALID, "that message cannot have a thread"),
-    "restricted_action_non_threadable_channel": (Verdict.INVALID, "the channel has no threads"),
-    "restricted_action_thread_only_channel": (Verdict.INVALID, "the channel takes only replies in threads"),
-    "thread_not_found": (Verdict.INVALID, "there is no such thread"),
-    "message_not_found": (Verdict.INVALID, "the message has been deleted"),
-    "cant_update_message": (Verdict.BLOCKED, "the message cannot be changed"),
-    "cant_delete_message": (Verdict.BLOCKED, "the message cannot be deleted"),
-    "edit_window_closed": (Verdict.BLOCKED, "the workspace allows no more changes to the message"),
-    "ekm_access_denied": (Verdict.BLOCKED, "the workspace's admins have suspended posting"),
-    "restricted_action": (Verdict.BLOCKED, "the workspace's settings forbid it"),
-    "restricted_action_read_only_channel": (Verdict.BLOCKED, "the channel is read-only"),
-    "restricted_action_thread_locked": (Verdict.BLOCKED, "the thread is locked"),
-}
 # Slack takes JSON only for methods that write.
 _TAKE_JSON = ("chat.", "views.")
 
@@ -63,6 +30,11 @@ _TAKE_JSON = ("chat.", "views.")
 def escape(text: str) -> str:
     """Without this, text can forge `<!channel>`, `<@U…>` and `<url|label>`."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def length(text: str) -> int:
+    """The strictest way in which Slack may count: escaped, in UTF-16."""
+    return len(escape(text).encode("utf-16-le", "replace")) // 2
 
 
 class SlackError(Exception):
@@ -88,6 +60,7 @@ class Identity:
     team: str
     bot_id: str
     scopes: frozenset[str] | None  # None if Slack did not say
+    enterprise_id: str  # the organisation, on Enterprise Grid
 
 
 @dataclass(frozen=True)
@@ -105,16 +78,13 @@ class Mark:
         return found.get("event_type") == self.kind and (found.get("event_payload") or {}).get("id") == self.id
 
 
-@dataclass
 class SlackApi:
     """One token's calls, from any number of threads. Each is made once, and raises `SlackError` unless it is ok."""
 
-    token: SecretStr
-    api_url: str = API_URL
-    _identity: Identity | None = field(default=None, init=False)
-
-    def __post_init__(self) -> None:
-        self._remote = Remote(self.api_url)
+    def __init__(self, token: SecretStr, api_url: str = API_URL, remote: Remote | None = None) -> None:
+        self.token, self.api_url = token, api_url
+        self._remote = remote or Remote(api_url)
+        self._identity: Identity | None = None
 
     def call(self, method: str, deadline: float, **arguments: Any) -> dict[str, Any]:
         return self._exchange(method, deadline, arguments)[0]
@@ -123,12 +93,22 @@ class SlackApi:
         said, reply = self._exchange("auth.test", deadline, {})
         listed = reply.headers.get("x-oauth-scopes")
         scopes = None if listed is None else frozenset(scope.strip() for scope in listed.split(","))
-        self._identity = Identity(said.get("team_id", ""), said.get("team", ""), said.get("bot_id", ""), scopes)
+        self._identity = Identity(
+            team_id=said.get("team_id", ""),
+            team=said.get("team", ""),
+            bot_id=said.get("bot_id", ""),
+            scopes=scopes,
+            enterprise_id=said.get("enterprise_id") or "",
+        )
         return self._identity
+
+    def identity(self, deadline: float) -> Identity:
+        """Like `identify`, but Slack is asked only once."""
+        return self._identity or self.identify(deadline)
 
     def find(self, mark: Mark, channel: str, thread_ts: str, since: datetime, deadline: float) -> Iterator[str]:
         """The `ts` of each message that this bot posted with the mark."""
-        bot = (self._identity or self.identify(deadline)).bot_id
+        bot = self.identity(deadline).bot_id
         method = "conversations.replies" if thread_ts else "conversations.history"
         query = {"channel": channel, "ts": thread_ts, "oldest": f"{since.timestamp() - CLOCK_SKEW:.6f}", "limit": PAGE}
         cursor = None
@@ -143,34 +123,62 @@ class SlackApi:
         self._remote.close()
 
     def _exchange(self, method: str, deadline: float, arguments: dict[str, Any]) -> tuple[dict[str, Any], Reply]:
-        from slack_sdk.errors import SlackApiError
-
-        from adapters.slack.sdk import OneCall
-
-        given: Any = {name: value for name, value in arguments.items() if value not in (None, "")}
-        client = OneCall(self.token.get_secret_value(), self.api_url, self._remote, deadline)
+        content_type, body = _encode(method, arguments)
+        headers = {"Authorization": f"Bearer {self.token.get_secret_value()}", "Content-Type": content_type}
         try:
-            encoded = {"json" if method.startswith(_TAKE_JSON) else "params": given}
-            said: Any = client.api_call(method, **encoded).data
+            reply = self._remote.exchange("POST", f"/{method}", headers, body, deadline, MAX_READ)
         except NoReply as failure:
             raise SlackError(failure.outcome) from None
-        except (SlackApiError, AttributeError):  # the SDK raises the second for JSON that is no object
-            raise _refusal(method, client.reply) from None
-        return said, client.reply
+        said = _decode(reply)
+        if reply.status != 200 or not said.get("ok"):
+            raise _refusal(method, reply, said)
+        return said, reply
 
 
-def _refusal(method: str, reply: Reply) -> SlackError:
-    said: dict[str, Any] = {}
-    with suppress(ValueError, TypeError):
-        said = dict(json.loads(reply.body))
+def _encode(method: str, arguments: dict[str, Any]) -> tuple[str, bytes]:
+    given = {name: value for name, value in arguments.items() if value not in (None, "")}
+    if method.startswith(_TAKE_JSON):
+        return "application/json;charset=utf-8", json.dumps(given).encode()
+    for name, value in given.items():
+        if isinstance(value, bool):
+            given[name] = int(value)
+    return "application/x-www-form-urlencoded", urlencode(given).encode()
+
+
+def _decode(reply: Reply) -> dict[str, Any]:
+    """Not `Reply.fields`, which would refuse a whole history for one odd character in someone's message."""
+    try:
+        said = json.loads(reply.body)
+    except (ValueError, RecursionError):
+        return {}
+    if not isinstance(said, dict):
+        return {}
+    return said
+
+
+def _refusal(method: str, reply: Reply, said: dict[str, Any]) -> SlackError:
     code = excerpt(str(said.get("error", "")), 100)
-    if reply.status == 429:
-        verdict, meaning = _ERRORS["ratelimited"]
-    elif code in _ERRORS and reply.status < 500:
-        verdict, meaning = _ERRORS[code]
-    elif (verdict := write_verdict(reply.status)) in (Verdict.DONE, Verdict.UNKNOWN):
+    if code in REFUSALS and reply.status < 500:
+        verdict, meaning = REFUSALS[code]
+    elif reply.status == 429:
+        verdict, meaning = REFUSALS["ratelimited"]
+    elif write_verdict(reply.status) in (Verdict.DONE, Verdict.UNKNOWN):
         verdict, meaning = Verdict.UNKNOWN, "that does not say whether it took effect"
     else:
         verdict, meaning = Verdict.DENIED, "check api_url, and any proxy on the way"
     meaning = meaning.format(needed=excerpt(str(said.get("needed", "that this needs")), 200))
-    return SlackError(reply.outcome(verdict, f"{method} answered {code or reply.status_line}: {meaning}."), code)
+    answer = code or reply.status_line
+    explanation = _explanation(said)
+    if explanation:
+        answer += f" ({explanation})"
+    return SlackError(reply.outcome(verdict, f"{method} answered {answer}: {meaning}."), code)
+
+
+def _explanation(said: dict[str, Any]) -> str:
+    """What Slack adds to some errors, such as which block is at fault."""
+    lines = said.get("errors")
+    if not lines and isinstance(said.get("response_metadata"), dict):
+        lines = said["response_metadata"].get("messages")
+    if not isinstance(lines, list):
+        return ""
+    return excerpt("; ".join(map(str, lines)), 300)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from adapters import masking
-from adapters.slack.api import escape
+from adapters.slack.api import escape, length
 from approvals.inspection import characters
 
 Block = dict[str, Any]
@@ -17,14 +17,9 @@ MAX_FALLBACK = 600  # chat.update refuses more than 4,000 bytes
 _MASK_REACH = 8192
 
 
-def _units(text: str) -> int:
-    """The strictest way in which Slack may count: escaped, in UTF-16."""
-    return len(escape(text).encode("utf-16-le", "replace")) // 2
-
-
 def _head(text: str, limit: int) -> str:
     head = text[:limit]
-    while (units := _units(head)) > limit:
+    while (units := length(head)) > limit:
         head = head[: min(len(head) - 1, len(head) * limit // units)]
     return head
 

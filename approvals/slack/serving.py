@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 
 from approvals.slack import receiving, socket_mode, workspace
 
@@ -12,7 +11,6 @@ from approvals.slack import receiving, socket_mode, workspace
 def listening() -> Iterator[None]:
     stopped = threading.Event()
     if workspace.is_configured():
-        import_module("adapters.slack.sdk")  # now, rather than within the first click's three seconds
         for loop in (socket_mode.keep_connected, receiving.work_off_backlog):
             threading.Thread(target=loop, args=(stopped,), name=f"slack {loop.__name__}", daemon=True).start()
     try:

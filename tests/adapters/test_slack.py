@@ -1,3 +1,4 @@
+import json
 import time
 
 import pytest
@@ -50,13 +51,14 @@ def test_text_stays_text(channel, slack):
     [
         ({"channel": "#general"}, "channel"),
         ({"text": " \n"}, "text"),
-        ({"text": "&" * 8001}, "text"),
-        ({"text": "x" * 40_001}, "text"),
+        ({"text": "&" * 801}, "text"),
+        ({"text": "x" * 4001}, "text"),
+        ({"text": "😀" * 2001}, "text"),
         ({"thread_ts": "1735800000.0001"}, "thread_ts"),
         ({"blocks": []}, "blocks"),
     ],
 )
-def test_a_message_that_slack_would_cut_or_misplace_is_refused(channel, change, path):
+def test_a_message_that_slack_would_split_or_misplace_is_refused(channel, change, path):
     assert list(faults(channel(), POST | change)) == [path]
 
 
@@ -78,7 +80,14 @@ def test_listed_channels_are_the_only_ones_and_have_names(channel):
         (rate_limited(7), Verdict.RATE_LIMITED),
         *((error(code), Verdict.DENIED) for code in ("not_in_channel", "no_permission", "accesslimited")),
         (Answer(404, b"no such page"), Verdict.DENIED),
-        (error("is_archived"), Verdict.INVALID),
+        (error("message_limit_exceeded"), Verdict.OVER_QUOTA),
+        (error("team_added_to_org"), Verdict.UNREACHABLE),
+        *((error(code), Verdict.DENIED) for code in ("app_access_restricted", "messages_tab_disabled")),
+        *((error(code), Verdict.INVALID) for code in ("is_archived", "invalid_blocks_format", "metadata_too_large")),
+        *(
+            (error(f"slack_connect_{kind}_sharing_blocked"), Verdict.BLOCKED)
+            for kind in ("canvas", "file_link", "lists")
+        ),
         (error("restricted_action_thread_only_channel"), Verdict.INVALID),
         *((error(code), Verdict.BLOCKED) for code in ("restricted_action", "ekm_access_denied")),
     ],
@@ -130,3 +139,24 @@ def test_a_probe_names_a_missing_scope_or_membership(channel, slack):
     assert outcome.verdict is Verdict.DENIED and "#sales" in outcome.detail and "/invite" in outcome.detail
     slack.scopes.remove("chat:write")
     assert "chat:write" in channel().probe(time.monotonic() + 30).detail
+
+
+def test_a_refusal_keeps_slacks_own_words(channel, slack):
+    explained = {"messages": ["[ERROR] invalid thread_ts"]}
+    slack.script("chat.postMessage", error("invalid_arguments", response_metadata=explained))
+    outcome = send(channel(), POST)
+    assert "invalid_arguments ([ERROR] invalid thread_ts)" in outcome.detail
+    assert '"error": "invalid_arguments"' in outcome.reply
+
+
+def test_the_longest_text_arrives_as_the_one_message_that_the_receipt_names(channel, slack):
+    text = "word " * 799 + "final"
+    outcome = send(channel(), POST | {"text": text})
+    assert [(message.ts, message.text) for message in slack.messages] == [(outcome.remote_id, text)]
+
+
+def test_a_longer_text_that_is_already_stored_can_be_read_and_is_objected_to(channel):
+    adapter = channel()
+    stored = adapter.thaw(json.dumps(POST | {"text": "word " * 2000}))
+    assert adapter.preview(stored, {}).bodies[0].text == "word " * 2000
+    assert [path for path, _ in adapter.objections(stored)] == [("text",)]

@@ -9,6 +9,7 @@ A scripted DROP or HANG follows the effect; any other step replaces it. `tests.f
 
 import json
 import re
+import textwrap
 import time
 import uuid
 from collections import defaultdict
@@ -22,6 +23,8 @@ SCOPES = {"chat:write", "channels:history", "groups:history", "users:read", "use
 # Calls a minute. Posts have their own limit: one a second in each channel, with short bursts.
 TIERS = {"chat.update": 50, "chat.delete": 50, "conversations.history": 50, "conversations.replies": 50}
 POST_BURST = 4
+SPLIT_AT = 4000  # a longer text without blocks becomes several messages
+KEEP_SPACES = {"expand_tabs": False, "replace_whitespace": False, "drop_whitespace": False}
 
 
 class Refused(Exception):
@@ -220,7 +223,10 @@ class Slack(Receiver):
         channel = self._channel(fields, writing=True)
         if not any(message.ts == fields.get("thread_ts") for message in self.messages):
             fields.pop("thread_ts", None)
-        message = self.add_message(channel, fields | {"text": fields.get("text", "")[:40_000]})
+        text = fields.get("text", "")[:40_000]
+        pieces = [text] if fields.get("blocks") else textwrap.wrap(text, SPLIT_AT, **KEEP_SPACES)
+        for piece in pieces:
+            message = self.add_message(channel, fields | {"text": piece})
         return {"channel": channel, "ts": message.ts}
 
     def _chat_update(self, fields):
