@@ -28,7 +28,7 @@ class Verdict(StrEnum):
     @property
     def blames_remote(self) -> bool:
         """Whether a call that ends this way counts toward the breaker."""
-        return self not in (Verdict.DONE, Verdict.INVALID, Verdict.BLOCKED)
+        return self in (Verdict.UNREACHABLE, Verdict.DENIED, Verdict.UNKNOWN)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from uuid import UUID
 
-from ledger import reading, rows
+from ledger import rows
 from ledger.models import Operation
 
 POSSIBLY_SENT = (
@@ -27,10 +27,10 @@ def warnings_for(operations: Sequence[Operation]) -> dict[UUID, list[str]]:
     for listed in of_runs.values():
         if len(listed) > MAX_OF_A_RUN + 1:
             listed[MAX_OF_A_RUN:] = [f"{len(listed) - MAX_OF_A_RUN:,} more steps of this run have warnings."]
-    restored = reading.control().restored_at is not None
-    return {
-        op.id: list(
-            dict.fromkeys([POSSIBLY_SENT] * (restored and not op.final) + op.warnings + of_runs[op.agent_id, op.run])
-        )
-        for op in operations
-    }
+    found = {}
+    for operation in operations:
+        warnings = [*operation.warnings, *of_runs[operation.agent_id, operation.run]]
+        if operation.possibly_sent:
+            warnings.insert(0, POSSIBLY_SENT)
+        found[operation.id] = list(dict.fromkeys(warnings))
+    return found

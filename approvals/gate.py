@@ -20,6 +20,7 @@ logger = logging.getLogger(__name__)
 
 UNREADABLE = "Its approval could not be checked, so it was not sent. See the log, and run `sendoff verify`."
 ALTERED = "The stored payload no longer matches its digest, so it was not sent. Run `sendoff verify`."
+SEAL_BROKEN = "Its record was changed outside Sendoff, so it was not sent. Run `sendoff verify`."
 NO_CHANNEL = "Its channel has been removed or no longer takes this payload."
 NEW_DESTINATION = "The channel's destination changed, so it needs a new review."
 NEW_POLICY = "The policy changed, so it needs a new review."
@@ -35,6 +36,8 @@ class ApprovalGate:
                 version = operation.current
                 if not version.stored_digest() == version.digest == operation.digest:
                     doubt.fail(change, operation, ALTERED, SYSTEM)
+                elif not change.is_intact(operation):
+                    doubt.fail(change, operation, SEAL_BROKEN, SYSTEM)
                 elif why := self.what_changed(operation):
                     self.reopen(change, operation, why)
                 elif operation.approved_version != version.number or not quorum.is_met(version, cast[operation.id]):

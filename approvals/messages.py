@@ -1,6 +1,5 @@
 """Says what happened to an operation, in words that keep a model from sending it twice."""
 
-from adapters.outcome import Verdict
 from approvals.config import config
 from ledger.delivery.results import late_arrivals
 from ledger.models import Operation
@@ -40,14 +39,16 @@ def _parts(operation: Operation, late: list[str]) -> list[str]:
             return ["Approved. Claim it, perform the approved payload, then report the outcome.", edited, comment]
         case State.APPROVED:
             after = f"It goes once operation {operation.after_id} is sent." if operation.after_id else ""
-            retry = f"It will be tried again. {detail}" if operation.attempts_used else after
+            retry = f"It will be tried again. {detail}" if operation.was_tried else after
             return ["Approved. Sendoff will deliver it.", retry, edited, _WAIT, comment]
         case State.SENDING:
             return ["Approved, and being sent now.", edited, _WAIT]
+        case State.SENT if operation.failed_after_sending:
+            told = "The channel's owner has been told. Do not submit it again unless the cause has been removed."
+            return ["Not delivered: the provider took it, but later reported a failure.", detail, edited, told, comment]
         case State.SENT:
             through = f" through the fallback channel {operation.route}" if operation.route != operation.channel else ""
-            trouble = f"The provider took it, but later reported a failure: {detail}" if detail else ""
-            return [f"Sent{through}.", trouble, edited, "Do not send it again.", comment]
+            return [f"Sent{through}.", detail, edited, "Do not send it again.", comment]
         case State.FAILED:
             return ["Not sent.", detail, _after_failure(operation)]
         case State.UNKNOWN:
@@ -64,12 +65,5 @@ def _parts(operation: Operation, late: list[str]) -> list[str]:
         case State.EXPIRED:
             again = "" if late else "Submit it again with a new key only if it is still wanted."
             return ["Expired and not sent.", detail if operation.verdict else "", again]
-    return ["Closed by an admin without knowing whether it was delivered. Do not send it again."]
-
-
-def _after_failure(operation: Operation) -> str:
-    if operation.verdict == Verdict.INVALID:
-        return f"Fix the payload and revise this operation (version {operation.version}); the fix needs a new approval."
-    if operation.verdict == Verdict.BLOCKED:
-        return "The remote refuses it by policy: do not retry it or try another route."
-    return "The channel's owner has been told, and an admin can resend it. Do not submit it again."
+    later_news = detail if operation.trouble_since else ""
+    return ["Closed by an admin without knowing whether it was delivered.", later_news, "Do not send it again."]

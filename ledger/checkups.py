@@ -59,9 +59,13 @@ def delivery() -> Iterator[Result]:
     if control.paused:
         yield Result("warning", "delivery", "paused; `sendoff resume` lifts that")
     for upstream in Upstream.objects.all():
-        if upstream.paused or upstream.open_until:
-            state = "paused" if upstream.paused else f"its breaker is {upstream.breaker(timezone.now())}"
-            yield Result("warning", upstream.name, state)
+        if upstream.paused:
+            yield Result("warning", upstream.name, "paused")
+        if upstream.open_until:
+            state = upstream.breaker(timezone.now())
+            yield Result("warning", upstream.name, f"its breaker is {state}. {upstream.detail}".strip())
+        if upstream.over_quota:
+            yield Result("warning", upstream.name, f"its quota is used up. {upstream.detail}".strip())
 
 
 @checkup

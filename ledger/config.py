@@ -1,5 +1,6 @@
 """The ledger's part of sendoff.toml: channels and their limits."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
@@ -35,6 +36,10 @@ class Retry(Section):
     backoff: Delay = 1  # the first wait; it doubles, with jitter
     deadline: Seconds = 3600  # from the first attempt; no attempt starts later
 
+    def states(self, key: str) -> bool:
+        """Whether the operator gave this limit. A default gives way where keeping it would only lose a send."""
+        return key in self.model_fields_set
+
 
 class Breaker(Section):
     threshold: Whole = Field(5, ge=1)  # logical calls that failed in a row
@@ -51,7 +56,7 @@ class Limits(Section):
 class ChannelConfig(Limits):
     adapter: str
     owner: GroupName | None = None  # the group told of trouble; admins if unset
-    concurrency: Whole = Field(16, ge=1, le=1000)
+    concurrency: Whole = Field(16, ge=1, le=1000)  # the adapter has its own default
     cost: Money = Decimal(0)  # of one attempt
     fallback: Name | None = None
     settings: SerializeAsAny[Settings]
@@ -62,6 +67,8 @@ class ChannelConfig(Limits):
         if not isinstance(table, dict):
             return table
         own = {key: value for key, value in table.items() if key in cls.model_fields and key != "settings"}
+        with suppress(ValueError):  # an unknown adapter is reported by `_exists`
+            own.setdefault("concurrency", adapter_class(str(table.get("adapter"))).concurrency)
         return own | {"settings": {key: value for key, value in table.items() if key not in own}}
 
     @field_validator("adapter")
@@ -90,6 +97,11 @@ class Channel:
     config: ChannelConfig
     adapter: Adapter[Any, Any]
     destination: str  # canonical JSON, fallback included
+
+    @property
+    def waits_out_outages(self) -> bool:
+        """Whether a send that certainly had no effect is tried until its deadline, however many attempts that takes."""
+        return not self.config.retry.states("attempts") and not self.adapter.performed_by_agent
 
 
 class LedgerConfig(Section):

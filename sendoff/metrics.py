@@ -92,6 +92,7 @@ def _upstreams(now: datetime) -> Iterator[Metric]:
     for name, meaning, value in (
         ("breaker_open", "1 while the breaker is open or half-open", lambda up: up.open_until is not None),
         ("upstream_rate_limited", "1 while the remote has asked Sendoff to wait", lambda up: up.on_hold(now)),
+        ("upstream_over_quota", "1 while the account's quota is used up", lambda up: up.over_quota),
         ("upstream_paused", "1 while an admin has paused it", lambda up: up.paused),
     ):
         yield _gauges(name, meaning, "upstream", {key: value(upstream) for key, upstream in found.items()})

@@ -17,8 +17,9 @@ def pytest_addoption(parser):
 def pytest_load_initial_conftests(early_config, args):
     home = tempfile.mkdtemp(prefix="sendoff-tests-")
     early_config.add_cleanup(lambda: shutil.rmtree(home, ignore_errors=True))
-    for name in [name for name in os.environ if name.startswith("SENDOFF_") or name == "DATABASE_URL"]:
-        del os.environ[name]
+    for name in list(os.environ):
+        if name.startswith("SENDOFF_") or name.upper() in ("DATABASE_URL", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"):
+            del os.environ[name]
     os.environ |= {"SENDOFF_HOME": home, "DJANGO_SETTINGS_MODULE": "tests.settings"}
     os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"  # Playwright keeps an event loop in the test's thread
     if "--postgres" in args and postgres.programs():

@@ -16,6 +16,7 @@ from ledger import processes, rows
 from ledger.delivery.worker import Worker
 from ledger.jobs import Lane, running
 from ledger.models import Control, Job, Operation
+from ledger.transitions import transact
 from sendoff import config
 from tests.helpers import PASSWORD, until
 
@@ -134,7 +135,37 @@ class World:
         rows.write(rows.updating([stored]))
 
     def overdue(self, operation, *fields):
-        self.tamper(operation, **dict.fromkeys(fields, timezone.now() - timedelta(seconds=1)))
+        """As if time had passed, so the row's seal still holds."""
+
+        def backdate(change):
+            for name in fields:
+                setattr(change.operations([operation.id])[operation.id], name, change.later(-1))
+
+        transact(backdate)
+
+    def skip(self, seconds):
+        """Bring every wait and deadline of delivery so much closer."""
+
+        def shift(row, *names):
+            for name in names:
+                if moment := getattr(row, name):
+                    setattr(row, name, moment - timedelta(seconds=seconds))
+
+        def apply(change):
+            for upstream in change.upstreams(settings.SENDOFF.channels).values():
+                shift(upstream, "hold_until", "open_until")
+            for operation in change.operations(Operation.objects.values_list("id", flat=True)).values():
+                shift(operation, "due_at", "deadline_at", "look_up_at")
+
+        transact(apply)
+        self.worker._followed_up.clear()
+
+    def live_through(self, seconds, step=10):
+        """Work as if so much time were passing."""
+        for _ in range(seconds // step):
+            self.settle()
+            self.skip(step)
+        self.settle()
 
     def sql(self, statement, *params):
         with connection.cursor() as cursor:

@@ -1,7 +1,7 @@
 """An admin's switches. `actor` has been authorised by the interface: an admin's page, or the command line."""
 
-from ledger.calls import breaker
-from ledger.models import Control
+from ledger.calls import breaker, throttle
+from ledger.models import Control, Operation
 from ledger.transitions import Change, transact
 
 
@@ -18,12 +18,16 @@ def set_paused(actor: str, channel: str | None, paused: bool) -> None:
 
 
 def reset_breaker(actor: str, name: str) -> None:
-    """Close a breaker and lift a rate-limit wait, once the remote is known to be back."""
+    """Close a breaker and end every wait for its remote, once that is known to be back."""
 
     def apply(change: Change) -> None:
         upstream = change.upstreams([name])[name]
+        throttle.lift(change, upstream)
         breaker.close(change, upstream, actor)
-        upstream.hold_until, change.moved = None, True
+        put_off = "WHERE t.state = 'approved' AND t.route = %s AND t.due_at > %s"
+        for operation in change.hold(Operation, put_off, name, change.now):
+            operation.due_at = change.now
+        change.moved = True
 
     transact(apply)
 

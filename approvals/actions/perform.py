@@ -14,7 +14,7 @@ from approvals.actions.revise import channel_of
 from approvals.callers import Caller
 from approvals.gate import gate
 from ledger.config import Channel
-from ledger.delivery import claims, results
+from ledger.delivery import claims, reports, results
 from ledger.models import Attempt, Operation
 from ledger.states import State
 from ledger.transitions import Change, sending, transact
@@ -109,4 +109,4 @@ def report_outcome(caller: Caller, id: UUID | str, body: Any) -> Operation:
 
 def take_report(channel: str, request_id: str, report: Report) -> bool:
     """Record a provider's signed word on a send. False if there was no such send."""
-    return transact(lambda change: results.record_report(change, gate, channel, request_id, report))
+    return transact(lambda change: reports.record_posted(change, gate, channel, request_id, report))

@@ -1,5 +1,7 @@
 """After a restore. `actor` has been authorised by the interface: an admin's page, or the command line."""
 
+from datetime import datetime
+
 from django.contrib.sessions.models import Session
 from django.db import transaction
 
@@ -7,6 +9,7 @@ from approvals.actions.answers import Refusal
 from approvals.actions.controls import note
 from approvals.models import PersonalToken
 from ledger.models import AgentToken, Operation
+from ledger.states import OPEN
 from ledger.transitions import Change, restoring, transact
 
 # To be shown wherever an admin reconfirms.
@@ -21,9 +24,9 @@ AnyToken = AgentToken | PersonalToken
 
 
 @transaction.atomic
-def distrust(actor: str, **facts: object) -> None:
+def distrust(actor: str, taken_at: datetime | None = None) -> None:
     """Make a database that has just been restored safe to start."""
-    ids = list(Operation.objects.filter(state__in=restoring.AT_RISK).values_list("id", flat=True))
+    ids = list(Operation.objects.filter(state__in=OPEN).values_list("id", flat=True))
     for start in range(0, len(ids), AT_ONCE):
 
         def apply(change: Change, start: int = start) -> None:
@@ -34,7 +37,7 @@ def distrust(actor: str, **facts: object) -> None:
     for model in (AgentToken, PersonalToken):
         model.objects.filter(revoked_at=None).update(suspended=True)
     Session.objects.all().delete()
-    transact(lambda change: restoring.begin(change, actor, **facts))
+    transact(lambda change: restoring.begin(change, actor, taken_at))
 
 
 def suspended_tokens() -> list[AnyToken]:
@@ -58,7 +61,7 @@ def reconfirm(actor: str, token: AnyToken) -> None:
 
 
 def clear(actor: str) -> None:
-    """Stop marking operations as possibly already sent. It does not resume sending."""
+    """Stop marking new operations as possibly already sent. It does not resume sending."""
     # An agent that comes back may propose again what it proposed after the backup, and that needs the mark.
     if count := len(suspended_tokens()):
         waiting = f"{count} restored tokens are" if count > 1 else "1 restored token is"

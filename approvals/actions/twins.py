@@ -35,7 +35,7 @@ class Twins:
     def check(self, content: str, operation: Operation) -> None:
         """Refuse unless `repeat_of` names the newest twin: a retried repeat must not repeat again."""
         twins = [other for other in self._by_content[content] if self._is_twin(other, operation)]
-        if twins and (twin := max(twins, key=lambda other: other.id)).id != operation.repeat_of_id:
+        if twins and (twin := _newest(twins)).id != operation.repeat_of_id:
             message = (
                 f"Not submitted: operation {twin.id} has the same content. Its state: {message_for(twin)} "
                 f"Only if a second, separate copy is really wanted, submit it with repeat_of set to {twin.id}."
@@ -49,3 +49,9 @@ class Twins:
             return True
         recent = other.run == operation.run if operation.run else other.updated_at > self._since
         return other.state in _SETTLED and recent
+
+
+def _newest(twins: list[Operation]) -> Operation:
+    """Ids follow the clock, which may step back. A repeat is always newer than what it repeats."""
+    repeated = {twin.repeat_of_id for twin in twins}
+    return max(twins, key=lambda twin: (twin.id not in repeated, twin.id))

@@ -33,11 +33,17 @@ def of_upstream(upstream: Upstream) -> list[Status]:
     now, found = timezone.now(), []
     if upstream.paused:
         found.append(Status("warning", "Paused", "What is approved waits until it is resumed."))
+    said = f" The last answer: {upstream.detail}" if upstream.detail else ""
     if (breaker := upstream.breaker(now)) != "closed":
         advice = f"Its last {upstream.failures} calls failed. Calls wait and spend no attempts until a trial succeeds."
-        found.append(Status("error", f"Breaker {breaker}", advice, upstream.open_until if breaker == "open" else None))
-    if upstream.on_hold(now):
-        found.append(Status("warning", "Rate-limited", "The remote has asked for a wait.", upstream.hold_until))
+        until = upstream.open_until if breaker == "open" else None
+        found.append(Status("error", f"Breaker {breaker}", advice + said, until))
+    held_until = upstream.hold_until if upstream.on_hold(now) else None
+    if upstream.over_quota:
+        advice = "The account's quota is used up. What is approved waits until it lifts."
+        found.append(Status("error", "Over quota", advice + said, held_until))
+    elif held_until:
+        found.append(Status("warning", "Rate-limited", f"The remote has asked for a wait.{said}", held_until))
     return found
 
 

@@ -25,6 +25,8 @@ def about_the_system() -> Iterator[Notice]:
         yield Notice("error", "This server is outdated.", text)
     if control.restored_at:
         text = "Anything that is still open may already have been sent. An admin has to check before delivery resumes."
+        if control.backup_taken_at:
+            text = f"It was taken on {control.backup_taken_at:%-d %b %Y at %H:%M} UTC. {text}"
         yield Notice("warning", "Restored from a backup.", text)
     if control.paused:
         yield Notice("warning", "Delivery is paused.", "You can still review. What you approve waits until it resumes.")

@@ -11,7 +11,7 @@ from adapters import exact
 from ledger.keys import keyed_hash
 from ledger.models import Attempt, Version
 
-# All that an operation says, but for its timers and its slot, which change without an event.
+# All that an operation says, but for what only schedules the work, and the mark of a restore.
 standing = attrgetter(
     *("id", "agent_id", "key", "run", "channel", "title", "reason", "requested_by", "warnings", "repeat_of_id"),
     *("after_id", "expires_in", "created_at", "state", "version", "approved_version", "digest", "summary"),

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from adapters.outcome import Verdict
+from ledger.calls import throttle
 from ledger.config import Breaker
 from ledger.models import Operation, Upstream
 from ledger.transitions.change import SYSTEM, Change
@@ -28,6 +29,7 @@ def leave(
     if was_trial:
         upstream.trial, upstream.trial_until = "", None
     if verdict == Verdict.DONE:
+        throttle.note_success(change, upstream)
         close(change, upstream, SYSTEM)
     elif verdict.blames_remote and (was_trial or not counted):
         upstream.failures += 1
@@ -36,6 +38,7 @@ def leave(
             change.note_system("breaker.opened", SYSTEM, upstream=upstream.name, failures=upstream.failures)
         if opens or was_trial:
             upstream.open_until = change.later(policy.cooldown)
+            upstream.update_trouble(change.now)
 
 
 def close(change: Change, upstream: Upstream, actor: str) -> None:
@@ -45,8 +48,6 @@ def close(change: Change, upstream: Upstream, actor: str) -> None:
         for operation in change.hold(Operation, put_off, upstream.name, upstream.open_until):
             operation.due_at = change.now
     upstream.failures, upstream.open_until, upstream.trial, upstream.trial_until = 0, None, "", None
-
-
-def hold(change: Change, upstream: Upstream, seconds: float) -> None:
-    if seconds > 0:
-        upstream.hold_until = max(change.later(seconds), upstream.hold_until or change.now)
+    upstream.update_trouble(change.now)
+    if not upstream.trouble and not upstream.on_hold(change.now):
+        upstream.detail = ""

@@ -39,5 +39,11 @@ def spend(run: Run, cost: Decimal) -> str | None:
     return None
 
 
+def refund(run: Run, cost: Decimal) -> None:
+    """Take back a call that the remote only asked to postpone."""
+    run.calls = max(run.calls - 1, 0)
+    run.cost = max(run.cost - cost, Decimal(0))
+
+
 def charge(run: Run, cost: Decimal) -> None:
     run.cost = min(run.cost + cost, LARGEST_COST)

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from adapters.masking import excerpt
 from adapters.outcome import Outcome, Verdict
-from ledger.calls import breaker, budget, retry
+from ledger.calls import breaker, budget, retry, throttle
 from ledger.config import Limits
 from ledger.transitions import Change, transact
 from ledger.transitions.sending import GRACE
@@ -56,7 +56,6 @@ class _Read:
     run: budget.RunKey | None
     cost: Decimal
     name: str = field(default_factory=lambda: f"read:{uuid4()}")
-    attempts: int = 0
     last: Outcome | None = None
 
     def perform(self) -> Outcome:
@@ -71,17 +70,21 @@ class _Read:
 
     def _try_once(self) -> Outcome:
         transact(self._enter)
-        self.attempts += 1
         try:
             outcome = self.attempt(time.monotonic() + self.limits.retry.timeout)
         except Exception as error:
             logger.exception("A read from %s raised an exception", self.upstream)
             outcome = Outcome(Verdict.UNKNOWN, f"The call raised {type(error).__name__}: {error}")
         self.last = replace(outcome, detail=excerpt(outcome.detail, 1000), reply=excerpt(outcome.reply))
-        if seconds := retry.channel_hold(self.limits.retry, self.attempts, outcome):
-            transact(lambda change: breaker.hold(change, change.upstreams([self.upstream])[self.upstream], seconds))
-            self.last = replace(self.last, retry_after=seconds)
+        if outcome.verdict.throttled:
+            self.last = replace(self.last, retry_after=transact(self._hold))
         return self.last
+
+    def _hold(self, change: Change) -> float:
+        assert self.last
+        upstream = change.upstreams([self.upstream])[self.upstream]
+        upstream.detail = self.last.detail
+        return throttle.hold(change, upstream, self.limits, self.last)
 
     def _enter(self, change: Change) -> None:
         upstream = change.upstreams([self.upstream])[self.upstream]
@@ -98,4 +101,6 @@ class _Read:
 
     def _leave(self, change: Change, outcome: Outcome) -> None:
         upstream = change.upstreams([self.upstream])[self.upstream]
+        if outcome.verdict.blames_remote:
+            upstream.detail = outcome.detail
         breaker.leave(change, upstream, self.limits.breaker, self.name, outcome.verdict)

@@ -4,31 +4,29 @@ from collections.abc import Callable
 
 from tenacity import RetryCallState, Retrying, retry_if_result, wait_exponential, wait_random
 
-from adapters.outcome import Outcome, Verdict
-from ledger.config import Retry
+from adapters.outcome import Outcome
+from ledger.config import Limits, Retry
 
 MAX_BACKOFF = 900
 MAX_HOLD = 86400
 
 
-def backoff(first: float, failures: int) -> float:
+def backoff(first: float, failures: int, longest: float = MAX_BACKOFF) -> float:
     """The wait after so many failures: doubling from `first`, plus up to a quarter as jitter."""
     state = RetryCallState(_NO_RETRIES, None, (), {})
     state.attempt_number = max(failures, 1)
-    wait = wait_exponential(multiplier=first, max=max(first, MAX_BACKOFF))(state)
+    wait = wait_exponential(multiplier=first, max=max(first, longest))(state)
     return wait + wait_random(0, wait / 4)(state)
+
+
+def short_backoff(limits: Limits, failures: int) -> float:
+    """For waits that no count of attempts ends: a remote that is back is noticed within one cooldown."""
+    return backoff(limits.retry.backoff, failures, min(limits.breaker.cooldown, MAX_BACKOFF))
 
 
 def wait_after(policy: Retry, attempts: int, outcome: Outcome) -> float:
     """Never less than the remote asked for."""
     return max(backoff(policy.backoff, attempts), outcome.retry_after or 0)
-
-
-def channel_hold(policy: Retry, attempts: int, outcome: Outcome) -> float:
-    """How long every call to this remote must wait."""
-    if outcome.verdict != Verdict.RATE_LIMITED:
-        return 0
-    return min(backoff(policy.backoff, attempts) if outcome.retry_after is None else outcome.retry_after, MAX_HOLD)
 
 
 def exhausted(policy: Retry, attempts: int, wait: float, time_left: float) -> str | None:

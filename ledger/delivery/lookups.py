@@ -18,6 +18,8 @@ from ledger.transitions.change import SYSTEM
 AT_ONCE = 8  # per channel and worker
 MAX_LOOKUPS = 100  # with the growing waits, about a day
 FIRST_WAIT = 0.5
+# Takes the time. Only a restore has an operation looked up that is not unknown.
+LOOK_UP_DUE = "t.state IN ('unknown', 'pending', 'changes_requested', 'failed') AND t.look_up_at <= %s"
 
 
 @dataclass(frozen=True)
@@ -34,16 +36,21 @@ def can_look_up(operation: Operation) -> bool:
 
 
 def claim(change: Change, channel: Channel, room: int) -> list[Search]:
-    clause = "WHERE t.state = 'unknown' AND t.route = %s AND t.due_at <= %s ORDER BY t.due_at LIMIT %s"
+    clause = f"WHERE t.route = %s AND {LOOK_UP_DUE} ORDER BY t.look_up_at LIMIT %s"
     searches = []
     for operation in reading.with_versions(change.hold(Operation, clause, channel.name, change.now, room)):
         if can_look_up(operation):
-            operation.due_at = change.later(min(channel.config.retry.timeout + sending.GRACE, config().lease))
-            searches.append(Search(operation, channel, change.now))
+            searches.append(start(change, operation, channel))
         else:
-            operation.due_at = None
+            operation.look_up_at = None
             _repeat_if_safe(change, operation, channel, absent_at=None)
     return searches
+
+
+def start(change: Change, operation: Operation, channel: Channel) -> Search:
+    """If no answer is recorded in time, another worker asks again."""
+    operation.look_up_at = change.later(min(channel.config.retry.timeout + sending.GRACE, config().lease))
+    return Search(operation, channel, change.now)
 
 
 def record(change: Change, gate: Gate, search: Search, finding: Finding, actor: str) -> None:
@@ -58,7 +65,7 @@ def record(change: Change, gate: Gate, search: Search, finding: Finding, actor: 
             "reply": excerpt(finding.reply),
         }
         doubt.confirm(change, operation, receipt, actor, route=asked.route, shown_by="lookup")
-    elif operation.state == State.UNKNOWN and operation.attempts == asked.attempts:
+    elif operation.look_up_at and not operation.final and operation.attempts == asked.attempts:
         _still_unknown(change, operation, search, finding, actor)
 
 
@@ -69,23 +76,25 @@ def _still_unknown(change: Change, operation: Operation, search: Search, finding
         change.note(operation, "lookup.made", actor, presence=finding.presence.value)
     operation.finding, operation.lookups = excerpt(words.strip(), 1000), operation.lookups + 1
     wait = max(retry.backoff(FIRST_WAIT, operation.lookups), min(finding.retry_after or 0, retry.MAX_HOLD))
-    operation.due_at = change.later(wait) if operation.lookups < MAX_LOOKUPS else None
+    operation.look_up_at = change.later(wait)
+    # Whatever left before a restore has arrived by now, so one answer is enough for what only waits for review.
+    if operation.lookups >= MAX_LOOKUPS or (absent and operation.state != State.UNKNOWN):
+        operation.look_up_at = None
     _repeat_if_safe(change, operation, search.channel, absent_at=search.began_at if absent else None)
 
 
 def _repeat_if_safe(change: Change, operation: Operation, channel: Channel, absent_at: datetime | None) -> None:
-    used, time_left = operation.attempts_used, repeats.time_left(change, operation)
-    if (
-        operation.barred
-        or operation.expires_at <= change.now
-        or retry.exhausted(channel.config.retry, used, 0, time_left)
-    ):
+    if operation.state != State.UNKNOWN or operation.barred or operation.expires_at <= change.now:
         return
-    doubtful = reading.doubtful_attempts(operation)
+    doubtful, used = reading.doubtful_attempts(operation), operation.attempts_used
+    if channel.waits_out_outages:
+        used = sum(attempt.number > operation.attempts_before for attempt in doubtful)
+    if retry.exhausted(channel.config.retry, used, 0, repeats.time_left(change, operation)):
+        return
     proven_from = repeats.absence_counts_from(doubtful, channel)
     if absent_at and proven_from and absent_at >= proven_from:
         doubt.repeat(change, operation, SYSTEM, leans_on_key=False)
-    elif repeats.key_protects(change, doubtful, channel):
+    elif repeats.key_protects(operation, channel, change.now):
         doubt.repeat(change, operation, SYSTEM, leans_on_key=True)
     elif absent_at and proven_from:
-        operation.due_at = min(operation.due_at or proven_from, proven_from)
+        operation.look_up_at = min(operation.look_up_at or proven_from, proven_from)

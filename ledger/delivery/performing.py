@@ -6,7 +6,7 @@ from typing import Any
 
 from adapters import exact, intake
 from adapters.base import Parcel
-from adapters.outcome import Finding, Outcome, Presence, Verdict
+from adapters.outcome import Finding, Outcome, Presence, Report, Verdict
 from ledger.config import Channel
 from ledger.models import Operation
 
@@ -38,8 +38,8 @@ def send(operation: Operation, channel: Channel, claimed: float, lease: float) -
         return Outcome(Verdict.UNREACHABLE, "The worker stalled before it could start the call.", "preparing")
     try:
         outcome = channel.adapter.send(parcel)
-        exact.canonical(outcome.value)  # an answer that cannot be stored must fail here
-        return Outcome(Verdict(outcome.verdict), stage=_text(outcome.stage), value=outcome.value, **_words(outcome))
+        value = _storable(outcome.value)
+        return Outcome(Verdict(outcome.verdict), stage=_text(outcome.stage), value=value, **_words(outcome))
     except BaseException as error:  # such as asyncio's CancelledError; no signal is raised on these threads
         logger.exception("The adapter of %s raised an exception", channel.name)
         return Outcome(Verdict.UNKNOWN, f"The adapter raised {type(error).__name__}: {error}")
@@ -52,6 +52,28 @@ def look_up(operation: Operation, channel: Channel) -> Finding:
     except BaseException as error:
         logger.exception("The look-up of %s raised an exception", channel.name)
         return Finding(Presence.UNSURE, f"The adapter raised {type(error).__name__}: {error}")
+
+
+def follow_up(operation: Operation, channel: Channel) -> Report | Outcome:
+    try:
+        remote_id = (operation.receipt or {})["remote_id"]
+        answer = channel.adapter.follow_up(remote_id, time.monotonic() + channel.config.retry.timeout)
+        if isinstance(answer, Report):
+            return Report(_text(answer.status), bool(answer.failed), _text(answer.detail), final=bool(answer.final))
+        return Outcome(Verdict(answer.verdict), **_words(answer))
+    except BaseException as error:
+        logger.exception("The follow-up of %s raised an exception", channel.name)
+        return Outcome(Verdict.UNREACHABLE, f"The adapter raised {type(error).__name__}: {error}")
+
+
+def _storable(value: Any) -> Any:
+    """A result that is no JSON is dropped. The verdict still holds."""
+    try:
+        exact.dumps(value)
+    except (TypeError, ValueError, RecursionError):
+        logger.exception("An adapter gave a result that cannot be stored")
+        return None
+    return value
 
 
 def _words(answer: Outcome | Finding) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from ledger import reading
 from ledger.config import Channel
 from ledger.models import Attempt, Operation
 from ledger.transitions import Change, sending
@@ -16,15 +17,21 @@ def time_left(change: Change, operation: Operation) -> float:
     return (operation.deadline_at - change.now).total_seconds() if operation.deadline_at else math.inf
 
 
-def key_protects(change: Change, doubtful: Sequence[Attempt], channel: Channel) -> bool:
+def attempts_may_be_missing(operation: Operation) -> bool:
+    """It was open in a backup that has been restored, so its request id may have been used off the record."""
+    return operation.restored_at is not None and operation.current.created_at <= operation.restored_at
+
+
+def key_protects(operation: Operation, channel: Channel, now: datetime) -> bool:
     """Every doubtful attempt carried a key, under today's credentials, that the remote keeps until a repeat ends."""
     scope, retention = sending.key_scope(channel)
-    if not scope or any(attempt.key_scope != scope for attempt in doubtful):
+    if not scope or attempts_may_be_missing(operation):
         return False
-    if not doubtful:  # their results came after the lease had ended, and none had any effect
-        return True
+    doubtful = reading.doubtful_attempts(operation)
+    if not doubtful or any(attempt.key_scope != scope for attempt in doubtful):
+        return False
     kept = min(retention, *(attempt.key_retention for attempt in doubtful)) * (1 - KEY_MARGIN)
-    return change.later(channel.config.retry.timeout) < doubtful[0].started_at + timedelta(seconds=kept)
+    return now + timedelta(seconds=channel.config.retry.timeout) < doubtful[0].started_at + timedelta(seconds=kept)
 
 
 def absence_counts_from(doubtful: Sequence[Attempt], channel: Channel) -> datetime | None:

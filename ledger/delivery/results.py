@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from adapters import exact
-from adapters.masking import excerpt
-from adapters.outcome import Outcome, Report, Verdict
-from ledger.calls import breaker, retry
+from adapters.outcome import Outcome, Verdict
+from ledger import reading
+from ledger.calls import retry
 from ledger.config import Channel, config
-from ledger.delivery import claims, repeats
+from ledger.delivery import refusals, repeats
 from ledger.gate import Gate
 from ledger.models import Attempt, Operation
 from ledger.states import State
@@ -37,28 +37,28 @@ def _record(change: Change, gate: Gate, operation: Operation, attempt: Attempt, 
     if outcome.verdict == Verdict.DONE:
         receipt = {"remote_id": attempt.remote_id, "reply": attempt.reply}
         if outcome.value is not None:
-            receipt["result"] = exact.canonical(outcome.value)  # as text, because a JSON column rounds numbers
-        _succeed(change, gate, operation, attempt, receipt, actor, facts)
-        _end_call(change, operation, attempt.route, Verdict.DONE)
-    elif not in_flight:
-        change.note(operation, "attempt.ended_late", actor, **facts)
-    elif outcome.verdict == Verdict.UNKNOWN or channel is None:
+            receipt["result"] = exact.dumps(outcome.value).decode()  # as text, because a JSON column rounds numbers
+        succeed(change, gate, operation, attempt, receipt, actor, facts)
+        refusals.end_call(change, operation, attempt.route, Verdict.DONE)
+    elif in_flight and (outcome.verdict == Verdict.UNKNOWN or channel is None):
         lose_track(change, operation, attempt.detail, actor, **facts)
+    elif in_flight and channel:
+        refusals.record(change, gate, operation, channel, attempt, outcome, actor, facts)
+    elif channel and _ends_doubt(change, operation, attempt):
+        _record_late_refusal(change, gate, operation, channel, attempt, outcome, actor, facts)
     else:
-        _not_sent(change, gate, operation, channel, attempt, outcome, actor, facts)
+        change.note(operation, "attempt.ended_late", actor, **facts)
 
 
-def lose_track(change: Change, operation: Operation, detail: str, actor: str, **facts: Any) -> None:
-    """The attempt in flight may or may not have arrived."""
-    channel = config().routes.get(operation.route)
-    replays_only = channel and not channel.adapter.lookup()
-    wait = retry.backoff(channel.config.retry.backoff, operation.attempts_used) if channel and replays_only else 0
-    operation.verdict = Verdict.UNKNOWN.value
-    _end_call(change, operation, operation.route, Verdict.UNKNOWN)
-    doubt.become_unknown(change, operation, detail, actor, wait=wait, **facts)
+def _ends_doubt(change: Change, operation: Operation, attempt: Attempt) -> bool:
+    """Whether this result, which came after its lease, leaves no earlier attempt that may have taken effect."""
+    if attempt.doubtful or attempt.request_id != operation.request_id or repeats.attempts_may_be_missing(operation):
+        return False
+    change.flush()
+    return all(sending.is_in_flight(operation, other) for other in reading.doubtful_attempts(operation))
 
 
-def _not_sent(
+def _record_late_refusal(
     change: Change,
     gate: Gate,
     operation: Operation,
@@ -68,32 +68,40 @@ def _not_sent(
     actor: str,
     facts: dict[str, Any],
 ) -> None:
-    policy, used = channel.config.retry, operation.attempts_used
-    breaker.hold(change, change.upstreams([channel.name])[channel.name], retry.channel_hold(policy, used, outcome))
-    if not operation.in_doubt:
-        operation.detail = attempt.detail
-    limit = ""
-    if outcome.verdict.retryable:
-        wait = retry.wait_after(policy, used, outcome)
-        limit = operation.barred or retry.exhausted(policy, used, wait, repeats.time_left(change, operation)) or ""
-        if not limit:
-            sending.wait_to_retry(change, operation, wait, actor, **facts)
-            return
-    _end_call(change, operation, channel.name, outcome.verdict)
-    if outcome.verdict.retryable and (fallback := claims.fallback_for(gate, operation, channel)):
-        sending.divert(change, operation, fallback, actor, **facts)
-    else:
-        doubt.fail(change, operation, f"{attempt.detail} {limit}".strip(), actor, **facts)
+    """A known result wins over the doubt that its silence caused, and over what an admin guessed meanwhile."""
+    if operation.state == State.UNKNOWN:
+        doubt.lift(operation)
+        operation.verdict = attempt.verdict
+        refusals.record(change, gate, operation, channel, attempt, outcome, actor, facts)
+        return
+    change.note(operation, "attempt.ended_late", actor, **facts)
+    if operation.state in (State.APPROVED, State.SENDING):
+        doubt.lift(operation)
+    elif operation.state == State.ABANDONED:
+        operation.detail, operation.trouble_since = f"It turned out not to have been sent. {attempt.detail}", change.now
+        change.note(operation, "operation.troubled", actor)
+    elif operation.state == State.SENT and _only_an_admin_said_so(operation):
+        doubt.fail_after_sending(change, operation, "refused", attempt.detail, actor)
 
 
-def _end_call(change: Change, operation: Operation, route: str, verdict: Verdict) -> None:
-    if channel := config().routes.get(route):
-        counted = (operation.doubt_at or 0) > operation.attempts_before  # a safe repeat is the same logical call
-        upstream = change.upstreams([route])[route]
-        breaker.leave(change, upstream, channel.config.breaker, str(operation.id), verdict, counted=counted)
+def _only_an_admin_said_so(operation: Operation) -> bool:
+    confirmation = operation.events.filter(kind="operation.sent").order_by("seq").last()
+    if confirmation is None or confirmation.facts.get("shown_by") != "admin":
+        return False
+    return not operation.attempt_set.filter(verdict=Verdict.DONE).exists()
 
 
-def _succeed(
+def lose_track(change: Change, operation: Operation, detail: str, actor: str, **facts: Any) -> None:
+    """The attempt in flight may or may not have arrived."""
+    channel, wait = config().routes.get(operation.route), 0.0
+    if channel and not channel.adapter.lookup():  # all that may follow is a repeat under its key
+        wait = retry.short_backoff(channel.config, operation.attempts_used)
+    operation.verdict = Verdict.UNKNOWN.value
+    refusals.end_call(change, operation, operation.route, Verdict.UNKNOWN, detail)
+    doubt.become_unknown(change, operation, detail, actor, wait=wait, **facts)
+
+
+def succeed(
     change: Change,
     gate: Gate,
     operation: Operation,
@@ -107,7 +115,10 @@ def _succeed(
     elif operation.state == State.SENT:
         change.note(operation, "attempt.ended_late", actor, **facts)
         if operation.receipt and not operation.receipt.get("result"):
+            had_remote_id = bool(operation.receipt["remote_id"])
             operation.receipt = operation.receipt | {key: value for key, value in receipt.items() if value}
+            if not had_remote_id and not operation.failed_after_sending:
+                doubt.follow_up(change, operation)
     else:
         doubt.confirm(
             change, operation, receipt | {"request_id": attempt.request_id}, actor, route=attempt.route, **facts
@@ -135,24 +146,3 @@ def hold_newer_version(
     elif operation.final:
         operation.detail, operation.trouble_since = warning, change.now
         change.note(operation, "operation.troubled", actor)
-
-
-def record_report(change: Change, gate: Gate, route: str, request_id: str, report: Report) -> bool:
-    """A provider's later word on a send. False if no attempt had that request id."""
-    attempt = Attempt.objects.filter(request_id=request_id, route=route).order_by("number").last()
-    if attempt is None:
-        return False
-    operation, actor = change.operations([attempt.operation_id])[attempt.operation_id], f"provider:{route}"
-    status, before = excerpt(report.status, 100), operation.receipt or {}
-    if operation.state != State.SENT or attempt.version != operation.version:
-        receipt = {"remote_id": excerpt(report.remote_id, 500)}
-        _succeed(change, gate, operation, attempt, receipt, actor, {"shown_by": "report"})
-    # Reports come out of order and more than once; a failure is never overwritten.
-    if operation.receipt and attempt.version == operation.version and not before.get("failed"):
-        if before.get("status") != status:
-            operation.receipt = operation.receipt | {"status": status} | ({"failed": True} if report.failed else {})
-            change.note(operation, "operation.troubled" if report.failed else "delivery.reported", actor, status=status)
-        if report.failed:
-            operation.detail = excerpt(report.detail or f"The provider reports it as {status}.", 1000)
-            operation.trouble_since = change.now
-    return True

@@ -1,32 +1,60 @@
 """Finds the channels with work to do, without taking a lock. Only a hint: `claims` decides."""
 
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from ledger import rows
-from ledger.config import config
-from ledger.delivery.claims import MAY_START
+from ledger.calls import throttle
+from ledger.config import Channel, config
+from ledger.delivery.claims import MAY_START, may_start_times
+from ledger.delivery.lookups import LOOK_UP_DUE
+from ledger.delivery.reports import FOLLOW_UP_DUE
+from ledger.models import Upstream
 
+_OPERATIONS = "FROM ledger_operation t WHERE t.route = u.name"
 _SURVEY = f"""
-    SELECT u.name, u.open_until > %s, u.paused OR c.paused OR u.hold_until > %s,
-        (SELECT 1 FROM ledger_operation t WHERE t.route = u.name AND {MAY_START} ORDER BY t.due_at LIMIT 1),
-        (SELECT count(*) FROM ledger_operation t WHERE t.route = u.name AND t.holds_slot),
-        (SELECT count(*) FROM ledger_operation t WHERE t.route = u.name AND t.holds_slot
-            AND CASE WHEN t.state = 'approved' THEN t.due_at <= %s ELSE false END),
-        (SELECT 1 FROM ledger_operation t WHERE t.route = u.name AND t.state = 'unknown' AND t.due_at <= %s
-            ORDER BY t.due_at LIMIT 1)
+    SELECT u.name, c.paused,
+        (SELECT 1 {_OPERATIONS} AND {MAY_START} ORDER BY t.due_at LIMIT 1),
+        (SELECT 1 {_OPERATIONS} AND t.retrying AND t.due_at <= %s ORDER BY t.due_at LIMIT 1),
+        (SELECT count(*) {_OPERATIONS} AND t.holds_slot),
+        (SELECT count(*) {_OPERATIONS} AND t.holds_slot AND NOT t.retrying),
+        (SELECT 1 {_OPERATIONS} AND {LOOK_UP_DUE} LIMIT 1),
+        (SELECT 1 {_OPERATIONS} AND {FOLLOW_UP_DUE} LIMIT 1)
     FROM ledger_upstream u, ledger_control c WHERE c.config_digest IN ('', %s)"""
 
 
-def survey() -> tuple[set[str], set[str]]:
-    """The channels where an attempt may be able to start, and those with an unknown send to look into."""
-    now, current = datetime.now(UTC), config()
-    sendable, doubtful = set(), set()
-    for name, is_open, stopped, due, slots, retry_due, doubt_due in rows.query(_SURVEY, *[now] * 5, current.digest):
-        if not (channel := current.routes.get(name)):
+@dataclass
+class Survey:
+    """Names of channels."""
+
+    sendable: set[str] = field(default_factory=set)
+    doubtful: set[str] = field(default_factory=set)  # with a send to look up
+    unconfirmed: dict[str, bool] = field(default_factory=dict)  # with a send to follow up, and whether it is busy
+
+
+def survey() -> Survey:
+    now, current, found = datetime.now(UTC), config(), Survey()
+    upstreams = {upstream.name: upstream for upstream in rows.select(Upstream, "")}
+    counted = rows.query(_SURVEY, *may_start_times(now), now, now, now, current.digest)
+    for name, all_paused, due, retry_due, slots, in_flight, look_up_due, follow_up_due in counted:
+        channel, upstream = current.routes.get(name), upstreams.get(name)
+        if channel is None or upstream is None:
             continue
-        if doubt_due:
-            doubtful.add(name)
-        has_room = channel.config.fallback if is_open else retry_due or slots < channel.config.concurrency
-        if due and has_room and not stopped and not channel.adapter.performed_by_agent:
-            sendable.add(name)
-    return sendable, doubtful
+        if look_up_due:
+            found.doubtful.add(name)
+        may_send = due and not all_paused and not upstream.paused and not channel.adapter.performed_by_agent
+        if may_send and _has_room(channel, upstream, in_flight if retry_due else slots, now):
+            found.sendable.add(name)
+        if follow_up_due and not upstream.on_hold(now):
+            found.unconfirmed[name] = bool(may_send or in_flight)
+    return found
+
+
+def _has_room(channel: Channel, upstream: Upstream, taken: int, now: datetime) -> bool:
+    if upstream.out_of_service_until(now):
+        return bool(channel.config.fallback)
+    if upstream.on_hold(now):
+        return False
+    if upstream.open_until is not None:  # a trial, or finding that the last one was lost
+        return True
+    return taken < throttle.allowed_at_once(upstream, channel.config.concurrency, now)

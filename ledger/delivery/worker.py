@@ -11,12 +11,13 @@ from uuid import UUID
 
 from django.db import Error, InterfaceError, OperationalError, connection
 
-from adapters.outcome import Finding, Outcome
+from adapters.outcome import Finding, Outcome, Report
 from ledger import reading, wakeups
 from ledger.config import config
-from ledger.delivery import claims, lookups, performing, results, timers
-from ledger.delivery.survey import survey
+from ledger.delivery import claims, lookups, performing, reports, results, timers
+from ledger.delivery.survey import Survey, survey
 from ledger.gate import Gate
+from ledger.states import State
 from ledger.transitions import Change, sending, transact
 
 logger = logging.getLogger(__name__)
@@ -28,7 +29,11 @@ TIMER_INTERVAL = 0.5
 # Threads start only when none is idle. The channels' `concurrency` is the real bound, so none can starve another.
 MAX_THREADS = 10_000
 REST_AFTER_FAULT = 5.0
+# Follow-ups share the provider's rate limit with sends, so they go one by one, and slower while there is more to send.
+FOLLOW_UP_PAUSE, BUSY_FOLLOW_UP_PAUSE = 1.0, 5.0
 _AWAY = (OperationalError, InterfaceError)
+
+Answer = Finding | Report | Outcome  # to a look-up or a follow-up
 
 
 @dataclass
@@ -36,15 +41,17 @@ class _Work:
     """What goes into one transaction. Outcomes and findings are the oldest in their queues."""
 
     outcomes: list[tuple[claims.Claim, Outcome]] = field(default_factory=list)
-    findings: list[tuple[lookups.Search, Finding]] = field(default_factory=list)
+    findings: list[tuple[lookups.Search, Answer]] = field(default_factory=list)
     sendable: set[str] = field(default_factory=set)
     doubtful: set[str] = field(default_factory=set)
+    unconfirmed: set[str] = field(default_factory=set)
 
     def parts(self) -> Iterator["_Work"]:
         yield from (_Work(outcomes=[outcome]) for outcome in self.outcomes)
         yield from (_Work(findings=[finding]) for finding in self.findings)
         yield from (_Work(sendable={name}) for name in self.sendable)
         yield from (_Work(doubtful={name}) for name in self.doubtful)
+        yield from (_Work(unconfirmed={name}) for name in self.unconfirmed)
 
 
 class Worker:
@@ -57,7 +64,8 @@ class Worker:
         self._in_flight: dict[UUID, claims.Claim] = {}
         self._searching: Counter[str] = Counter()
         self._outcomes: deque[tuple[claims.Claim, Outcome]] = deque()
-        self._findings: deque[tuple[lookups.Search, Finding]] = deque()
+        self._findings: deque[tuple[lookups.Search, Answer]] = deque()
+        self._followed_up: dict[str, float] = {}
         self._rest_until: dict[str, float] = {}
         self._renewed = self._timed = self._surveyed = self._worked = 0.0
 
@@ -104,21 +112,27 @@ class Worker:
         # Straight after the renewal: the exchange can wait for a lock until this worker's own leases look ended.
         if now - self._timed >= TIMER_INTERVAL and not self._stopping:
             overdue = timers.overdue()
+            self._timed = now if len(overdue) < timers.AT_ONCE else 0
+            for claim, _ in self._outcomes.copy():  # their leases may have ended while the database was away
+                overdue.pop(claim.operation.id, None)
             if overdue and not reading.is_outdated(reading.control()):
                 transact(lambda change: timers.run_out(change, self.gate, overdue))
                 more = True
-            self._timed = now if len(overdue) < timers.AT_ONCE else 0
         return self._exchange() or more
 
     def _exchange(self) -> bool:
         outcomes, now = list(self._outcomes.copy()), time.monotonic()
-        sendable, doubtful = set[str](), set[str]()
+        found = Survey()
         if not self._stopping and (not outcomes or now - self._surveyed >= BUSY_SURVEY):
-            (sendable, doubtful), self._surveyed = survey(), now
+            found, self._surveyed = survey(), now
         freed = set() if self._stopping else {claim.channel.name for claim, _ in outcomes}
-        doubtful = {name for name in doubtful if self._searching[name] < lookups.AT_ONCE}
+        resting = self._resting()
         work = _Work(
-            outcomes, list(self._findings.copy()), (sendable | freed) - self._resting(), doubtful - self._resting()
+            outcomes,
+            list(self._findings.copy()),
+            sendable=(found.sendable | freed) - resting,
+            doubtful={name for name in found.doubtful - resting if self._searching[name] < lookups.AT_ONCE},
+            unconfirmed={name for name, busy in found.unconfirmed.items() if self._may_follow_up(name, busy)} - resting,
         )
         if work == _Work():
             return False
@@ -136,8 +150,14 @@ class Worker:
             began, started, searches = time.monotonic(), [], []
             change.upstreams(work.sendable | {claim.channel.name for claim, _ in work.outcomes})
             results.record(change, self.gate, [(claim.attempt, outcome) for claim, outcome in work.outcomes], self.name)
-            for search, finding in work.findings:
-                lookups.record(change, self.gate, search, finding, self.name)
+            for search, answer in work.findings:
+                if isinstance(answer, Finding):
+                    lookups.record(change, self.gate, search, answer, self.name)
+                else:
+                    reports.record_asked(change, search, answer)
+            for name in work.unconfirmed:
+                change.flush()
+                searches += reports.claim(change, routes[name])
             for name in work.doubtful:
                 change.flush()
                 searches += lookups.claim(change, routes[name], lookups.AT_ONCE - self._searching[name])
@@ -147,6 +167,7 @@ class Worker:
             return started, searches, change.moved or bool(work.doubtful), began
 
         started, searches, more, claimed = transact(apply)
+        self._followed_up |= dict.fromkeys(work.unconfirmed, time.monotonic())
         self._forget(work)
         self._launch(started, searches, claimed)
         return more
@@ -160,8 +181,13 @@ class Worker:
         except Exception:
             logger.exception("The worker set aside work that it could not commit")
             self._forget(part)
-            self._rest_until |= dict.fromkeys(part.sendable | part.doubtful, time.monotonic() + REST_AFTER_FAULT)
+            channels = part.sendable | part.doubtful | part.unconfirmed
+            self._rest_until |= dict.fromkeys(channels, time.monotonic() + REST_AFTER_FAULT)
             return False
+
+    def _may_follow_up(self, name: str, busy: bool) -> bool:
+        pause = BUSY_FOLLOW_UP_PAUSE if busy else FOLLOW_UP_PAUSE
+        return time.monotonic() - self._followed_up.get(name, 0) >= pause
 
     def _resting(self) -> set[str]:
         return {name for name, until in self._rest_until.items() if time.monotonic() < until}
@@ -181,7 +207,8 @@ class Worker:
             self._pool.submit(self._report, self._outcomes, claim, performing.send, claimed, lease)
         for search in searches:
             self._searching[search.channel.name] += 1
-            self._pool.submit(self._report, self._findings, search, performing.look_up)
+            ask = performing.follow_up if search.operation.state == State.SENT else performing.look_up
+            self._pool.submit(self._report, self._findings, search, ask)
 
     def _report(
         self, queue: deque, task: claims.Claim | lookups.Search, call: Callable[..., object], *args: float

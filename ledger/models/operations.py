@@ -62,8 +62,10 @@ class Operation(Record):
     due_at = models.DateTimeField(null=True)  # by state: expiry, next attempt, end of the lease
     attempts = models.IntegerField(default=0)
     attempts_before = models.IntegerField(default=0)  # those made under earlier limits
+    attempts_waived = models.IntegerField(default=0)  # under these limits: throttled ones, and a breaker's trials
     deadline_at = models.DateTimeField(null=True)
     holds_slot = models.BooleanField(default=False)
+    retrying = models.BooleanField(default=False)  # between attempts, and so ahead of the queue
     verdict = models.TextField(default="")  # of the last attempt
     detail = models.TextField(default="")  # the latest trouble, in plain words
     receipt = models.JSONField(null=True)
@@ -107,6 +109,10 @@ class Operation(Record):
             models.Index(fields=["run", "id"], name="operation_by_run", condition=Q(run__isnull=False)),
             models.Index(fields=["state", "route", "due_at"], name="operation_due", condition=Q(due_at__isnull=False)),
             models.Index(fields=["route"], name="operation_slots", condition=Q(holds_slot=True)),
+            models.Index(fields=["route", "due_at"], name="operation_retrying", condition=Q(retrying=True)),
+            models.Index(
+                fields=["state", "route", "look_up_at"], name="operation_look_up", condition=Q(look_up_at__isnull=False)
+            ),
             models.Index(fields=["id"], name="operation_resend_asked", condition=Q(resend_asked=True)),
             models.Index(fields=["repeat_of"], name="operation_repeats", condition=Q(repeat_of__isnull=False)),
             models.Index(
@@ -144,8 +150,13 @@ class Operation(Record):
 
     @property
     def attempts_used(self) -> int:
-        """Attempts made under the present limits."""
-        return self.attempts - self.attempts_before
+        """Attempts that count toward the present limits."""
+        return self.attempts - self.attempts_before - self.attempts_waived
+
+    @property
+    def was_tried(self) -> bool:
+        """Whether any attempt was made since it was approved, resent or diverted."""
+        return self.attempts > self.attempts_before
 
     @cached_property
     def current(self) -> "Version":

@@ -9,7 +9,16 @@ class Upstream(models.Model):
 
     name = models.TextField(primary_key=True)
     paused = models.BooleanField(default=False)
-    hold_until = models.DateTimeField(null=True)  # a rate limit
+    trouble_since = models.DateTimeField(null=True)  # set while its breaker is open or its quota is used up
+    detail = models.TextField(default="")  # how the last call failed, until one succeeds
+
+    # Throttling
+    hold_until = models.DateTimeField(null=True)  # no call starts before this
+    throttles = models.IntegerField(default=0)  # holds in a row, with no success between them
+    slowed_to = models.IntegerField(null=True)  # calls at once when the hold ends; it grows back from there
+    over_quota = models.BooleanField(default=False)
+
+    # The breaker
     failures = models.IntegerField(default=0)  # logical calls, in a row
     open_until = models.DateTimeField(null=True)  # None while the breaker is closed
     trial = models.TextField(default="")  # the one call let through while half-open
@@ -17,6 +26,28 @@ class Upstream(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def trouble(self) -> Literal["", "quota", "breaker"]:
+        if self.over_quota:
+            return "quota"
+        if self.open_until is not None:
+            return "breaker"
+        return ""
+
+    def update_trouble(self, now: datetime) -> None:
+        if not self.trouble:
+            self.trouble_since = None
+        elif self.trouble_since is None:
+            self.trouble_since = now
+
+    def out_of_service_until(self, now: datetime) -> datetime | None:
+        """Set during the long waits, for which a fallback may step in."""
+        if self.breaker(now) == "open":
+            return self.open_until
+        if self.over_quota and self.on_hold(now):
+            return self.hold_until
+        return None
 
     def breaker(self, now: datetime) -> Literal["closed", "open", "half-open"]:
         if self.open_until is None:

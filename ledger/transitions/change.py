@@ -73,6 +73,11 @@ class Change:
             self.hold(model, f"WHERE t.{column} IN %s ORDER BY t.{column}", list(missing))
         return {key: held[key] for key in wanted if key in held}
 
+    def is_intact(self, operation: Operation) -> bool:
+        """Whether the row, as it was read, is as a transition left it."""
+        as_read = self._sealed.get(operation.id)
+        return as_read is None or operation.seal == seals.seal(as_read)
+
     def add(self, row: models.Model) -> None:
         self._new.setdefault(type(row), []).append(row)
         if isinstance(row, Operation):
@@ -85,7 +90,9 @@ class Change:
         operation.state, operation.updated_at = target.value, self.now
         operation.due_at = operation.expires_at if target in _WAITS_TO_EXPIRE else None
         operation.trouble_since = self.now if target in (State.FAILED, State.UNKNOWN) else None
-        operation.holds_slot = operation.resend_asked = False
+        operation.holds_slot = operation.retrying = operation.resend_asked = False
+        if target not in _WAITS_TO_EXPIRE:  # in those states, only a restore has anything looked up
+            operation.look_up_at = None
         self.moved = True
         self.note(operation, kind, actor, **facts)
 
@@ -125,8 +132,8 @@ class Change:
     def _reseal(self) -> None:
         """A seal that was found broken stays broken, or the next transition would hide the tampering."""
         for id, operation in self._held[Operation].items():
-            before, now = self._sealed.get(id), seals.standing(operation)
-            if now != before and (before is None or operation.seal == seals.seal(before)):
+            now = seals.standing(operation)
+            if now != self._sealed.get(id) and self.is_intact(operation):
                 operation.seal, self._sealed[id] = seals.seal(now), now
 
     def finish(self) -> None:

@@ -2,10 +2,13 @@
 
 from typing import Any
 
+from ledger.config import config
 from ledger.models import Operation
 from ledger.models.operations import new_id
 from ledger.states import State
 from ledger.transitions.change import Change
+
+FIRST_FOLLOW_UP = 1.0
 
 
 def become_unknown(
@@ -15,7 +18,7 @@ def become_unknown(
     operation.doubt_at, operation.detail = operation.attempts, detail
     operation.leans_on_key, operation.lookups = False, 0
     change.move(operation, State.UNKNOWN, "operation.unknown", actor, **facts)
-    operation.due_at = change.later(wait)
+    operation.look_up_at = change.later(wait)
 
 
 def bar(change: Change, operation: Operation, reason: str, actor: str) -> None:
@@ -45,6 +48,22 @@ def confirm(change: Change, operation: Operation, receipt: dict[str, Any], actor
     operation.receipt = {"request_id": operation.request_id, "channel": route, "remote_id": "", "reply": ""} | receipt
     operation.route, operation.doubt_at, operation.detail, operation.barred = route, None, "", ""
     change.move(operation, State.SENT, "operation.sent", actor, **facts)
+    follow_up(change, operation)
+
+
+def follow_up(change: Change, operation: Operation) -> None:
+    """Where its provider may still fail it, have the worker ask."""
+    channel = config().routes.get(operation.route)
+    if channel and channel.adapter.follows_up and operation.receipt and operation.receipt["remote_id"]:
+        operation.look_up_at, operation.lookups = change.later(FIRST_FOLLOW_UP), 0
+
+
+def fail_after_sending(change: Change, operation: Operation, status: str, detail: str, actor: str) -> None:
+    """It stays `sent`, so that nothing resends it by mistake."""
+    operation.receipt = (operation.receipt or {}) | {"status": status, "failed": True}
+    operation.detail, operation.trouble_since, operation.look_up_at = detail, change.now, None
+    change.note(operation, "operation.troubled", actor, status=status)
+    change.moved = True
 
 
 def repeat(change: Change, operation: Operation, actor: str, *, leans_on_key: bool) -> None:
@@ -69,10 +88,15 @@ def rule_out(change: Change, operation: Operation, actor: str, **facts: Any) -> 
     fail(change, operation, "An admin checked and found that it was not delivered.", actor, **facts)
 
 
+def lift(operation: Operation) -> None:
+    """Every attempt has turned out to have had no effect."""
+    operation.doubt_at, operation.leans_on_key, operation.finding = None, False, ""
+
+
 def abandon(change: Change, operation: Operation, actor: str, **facts: Any) -> None:
     change.move(operation, State.ABANDONED, "operation.abandoned", actor, **facts)
 
 
 def grant_fresh_limits(operation: Operation) -> None:
-    operation.attempts_before, operation.deadline_at = operation.attempts, None
+    operation.attempts_before, operation.attempts_waived, operation.deadline_at = operation.attempts, 0, None
     operation.barred, operation.leans_on_key, operation.finding = "", False, ""

@@ -29,6 +29,7 @@ class Draft:
 
 def submit(change: Change, operation: Operation, draft: Draft, actor: str, sources: str = "") -> None:
     operation.state, operation.created_at, operation.updated_at = State.PENDING.value, change.now, change.now
+    operation.restored_at = change.control.restored_at  # its agent may have proposed it after the backup already
     change.add(operation)
     _add_version(change, operation, draft, actor, by_agent=True, sources=sources)
     operation.due_at = operation.expires_at
@@ -78,6 +79,7 @@ def _add_version(
     operation.expires_at = operation.created_at + timedelta(seconds=lifetime)
     operation.route, operation.request_id = operation.channel, str(new_id())
     operation.decided_by = operation.comment = operation.verdict = operation.detail = ""
+    operation.look_up_at = None  # nothing has left under the new request id
     new_ballot(operation)
     doubt.grant_fresh_limits(operation)
 

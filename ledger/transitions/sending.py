@@ -69,16 +69,16 @@ def result_digest(attempt: Attempt) -> str:
 
 
 def wait_to_retry(change: Change, operation: Operation, wait: float, actor: str, **facts: object) -> None:
-    """It keeps its slot, so an outage opens the breaker before the whole backlog has spent its attempts."""
     change.move(operation, State.APPROVED, "attempt.failed", actor, **facts)
-    operation.holds_slot, operation.due_at = True, change.later(wait)
+    operation.retrying, operation.due_at = True, change.later(wait)
 
 
 def divert(change: Change, operation: Operation, fallback: str, actor: str, **facts: object) -> None:
     operation.route = fallback
     doubt.grant_fresh_limits(operation)
-    if operation.state == State.SENDING:
+    if operation.state != State.APPROVED:
         change.move(operation, State.APPROVED, "operation.diverted", actor, route=fallback, **facts)
     else:
         change.note(operation, "operation.diverted", actor, route=fallback, **facts)
-    operation.holds_slot, operation.due_at, change.moved = False, change.now, True
+    operation.holds_slot = operation.retrying = False
+    operation.due_at, change.moved = change.now, True

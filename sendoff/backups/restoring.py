@@ -1,16 +1,19 @@
 """Restores a backup, all or nothing: build the schema it was taken with, fill it, migrate, and make it safe."""
 
-import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 
 from django.conf import settings
 from django.core.management import call_command
 from django.core.management.color import no_style
 from django.db import DatabaseError, connection, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
+from django.db.utils import ConnectionHandler
 from django.utils import timezone
 
 from approvals.actions import controls, restoring
@@ -42,7 +45,7 @@ def restore(path: Path, *, move: bool, progress: Progress) -> Restored:
         aside = config().home / f"replaced-{timezone.now():%Y%m%dT%H%M%S%fZ}"
         with database.alone():
             if move:
-                _require_movable(manifest)
+                _require_movable(backup)
             damaged = _keep_present_database(aside, done, progress)
             settings.SECRET_KEY = key
             sqlite = connection.vendor == "sqlite"
@@ -98,24 +101,35 @@ def _holds_operations() -> bool:
     return "ledger_operation" in replacing.own_tables() and bool(rows.query("SELECT 1 FROM ledger_operation LIMIT 1"))
 
 
-def _require_movable(manifest: Manifest) -> None:
+def _require_movable(backup: Backup) -> None:
     source = config().home / home.DATABASE_FILE
     if connection.vendor != "postgresql" or not source.exists():
         raise BackupError("--move needs DATABASE_URL, and the home whose SQLite database the backup was taken from.")
     if _holds_operations():
         raise BackupError("--move needs a PostgreSQL database that holds no operations yet.")
     replacing.require_unused(source)
-    quote = connection.ops.quote_name
-    with closing(sqlite3.connect(source)) as old:
-        # An attempt is an event before it is a send, so the same newest event means that nothing has left since.
-        # The counts show what was added with no event, such as a workflow's run.
-        try:
-            newest = "".join(hash for (hash,) in old.execute(archive.NEWEST_EVENT))
-            counts = [old.execute(f"SELECT count(*) FROM {quote(name)}").fetchone()[0] for name in manifest.tables]
-        except sqlite3.DatabaseError as error:
-            raise BackupError(f"{source} cannot be read ({error}). Restore without --move.") from None
-    if newest != manifest.newest_event or counts != [contents.rows for contents in manifest.tables.values()]:
+    old = ConnectionHandler({"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": source}})["default"]
+    try:
+        with closing(old):
+            is_same = _holds_exactly(old, backup)
+    except DatabaseError as error:
+        raise BackupError(f"{source} cannot be read ({error}). Restore without --move.") from None
+    if not is_same:
         raise BackupError("The SQLite database has changed since this backup. With Sendoff stopped, take a new one.")
+
+
+def _holds_exactly(source: BaseDatabaseWrapper, backup: Backup) -> bool:
+    """Every row is compared, because not every change leaves an event."""
+    loader = MigrationLoader(source)
+    applied = sorted(loader.applied_migrations)
+    if applied != backup.manifest.migrations:
+        return False
+    shaped = tables.of_state(loader.project_state([key for key in applied if key in loader.graph.nodes]))
+    for name in backup.manifest.tables:
+        with closing(tables.dump(shaped[name], source)) as stored:
+            if any(now != then for now, then in zip_longest(stored, backup.lines(name))):
+                return False
+    return True
 
 
 @contextmanager
@@ -169,4 +183,4 @@ def _settle(manifest: Manifest, move: bool) -> None:
     if move:
         controls.note(OPERATOR, "database.moved", taken_at=manifest.taken_at)
     else:
-        restoring.distrust(OPERATOR, taken_at=manifest.taken_at)
+        restoring.distrust(OPERATOR, manifest.taken_at)

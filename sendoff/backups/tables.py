@@ -1,7 +1,7 @@
 """Copies a table's rows out as lines of JSON and back in, in a spelling that belongs to neither database."""
 
 import base64
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -56,11 +56,11 @@ def _quoted(*names: str) -> str:
     return ", ".join(map(connection.ops.quote_name, names))
 
 
-def dump(table: Table) -> Iterator[bytes]:
-    """One row at a time, since a row may hold megabytes."""
+def dump(table: Table, source: Any = connection) -> Generator[bytes, None, None]:
+    """One row at a time, since a row may hold megabytes. `source` is a connection of Django's."""
     sql, encode = f"SELECT {_quoted(*columns(table))} FROM {_quoted(table._meta.db_table)}", msgspec.json.encode
-    with connection.cursor() as cursor, connection.wrap_database_errors:
-        for row in cursor.stream(sql) if connection.vendor == "postgresql" else cursor.execute(sql):
+    with source.cursor() as cursor, source.wrap_database_errors:
+        for row in cursor.stream(sql) if source.vendor == "postgresql" else cursor.execute(sql):
             yield encode(row) + b"\n"
 
 

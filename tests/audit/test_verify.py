@@ -20,8 +20,8 @@ from tests.helpers import http_channel, post, until
 
 pytestmark = pytest.mark.database
 
-# Timers and the slot change without an event. A row's own number says nothing.
-UNSEALED = {Operation: {"due_at", "holds_slot", "lookups"}}
+# What only schedules the work, and the restore's mark. A row's own number says nothing.
+UNSEALED = {Operation: {"due_at", "holds_slot", "retrying", "attempts_waived", "look_up_at", "lookups", "restored_at"}}
 LINKS = {"id", "operation_id"}
 
 

@@ -19,7 +19,7 @@ CLIENTS = 8
 
 # Attempts still to come, and unknowns that have not yet had a fair number of look-ups.
 _UNSETTLED = """SELECT count(*) FROM ledger_operation WHERE state IN ('approved', 'sending')
-    OR (state = 'unknown' AND due_at IS NOT NULL AND lookups < 4)"""
+    OR (state = 'unknown' AND look_up_at IS NOT NULL AND lookups < 4)"""
 _DOUBTED = """SELECT id, barred FROM ledger_operation
     WHERE id IN (SELECT operation_id FROM ledger_event WHERE state = 'unknown')"""
 

@@ -6,7 +6,6 @@ import pytest
 from django.utils import timezone
 
 from adapters.http import HttpAdapter
-from approvals import actions
 from approvals.actions import controls
 from approvals.messages import message_for
 from ledger.delivery.worker import Worker
@@ -114,6 +113,7 @@ def test_a_rate_limit_holds_the_whole_channel(world, receiver):
     assert world.get(first).due_at > timezone.now() + timedelta(seconds=100)
     controls.reset_breaker(world.admin.actor, "crm")
     world.reaches(second, "sent")
+    world.reaches(first, "sent")
 
 
 def test_a_rate_limit_past_the_deadline_stops_at_once(world, receiver):
@@ -171,12 +171,14 @@ class TestBreaker:
         ] * 4
         assert Event.objects.filter(kind="breaker.opened").count() == 1
 
-    def test_a_failed_trial_opens_it_again(self, world, receiver, backlog):
-        cool_down()
-        world.reaches(backlog[5], "failed")
-        world.settle(0.1)
-        assert len(receiver.requests) == 18
-        assert Upstream.objects.get(name="crm").breaker(timezone.now()) == "open"
+    def test_a_failed_trial_opens_it_again_and_costs_its_operation_nothing(self, world, receiver, backlog):
+        for trial in range(1, 14):
+            cool_down()
+            world.work_until(lambda: Upstream.objects.get(name="crm").breaker(timezone.now()) == "open")
+            assert len(receiver.requests) == 15 + trial
+            world.settle(0.03)
+        assert [(now.state, now.attempts_used) for now in map(world.get, backlog[5:])] == [("approved", 0)] * 4
+        assert [world.get(operation).deadline_at for operation in backlog[5:]] == [None] * 4
 
     def test_there_is_one_trial_and_its_success_closes_it(self, world, receiver, backlog):
         world.configure(http_channel(receiver, QUICK, RETRYABLE, "concurrency = 8"))
@@ -189,12 +191,10 @@ class TestBreaker:
         world.reaches(backlog[-1], "sent")
         assert Upstream.objects.get(name="crm").failures == 0
 
-    def test_a_withdrawn_trial_makes_way_for_another(self, world, receiver, backlog):
-        world.configure(http_channel(receiver, RETRYABLE, "retry.backoff = 60"))
-        cool_down()
-        world.work_until(lambda: world.get(backlog[5]).verdict)
+    def test_a_lost_trial_makes_way_for_another(self, world, receiver, backlog):
+        Upstream.objects.filter(name="crm").update(trial=str(backlog[0].id))
         receiver.script("/dead", 200)
-        actions.cancel(world.agent, backlog[5].id)
+        cool_down()
         world.reaches(backlog[-1], "sent")
 
     @pytest.mark.parametrize(("script", "failures"), [((503, 200), 0), ((422,), 0), ((DROP,), 1), ((401,), 1)])

@@ -167,7 +167,7 @@ class TestKeys:
 
     def test_repeats_keep_to_the_limit_on_attempts(self, world, receiver, unknown):
         operation = unknown(KEYED, then=(DROP,))
-        world.work_until(lambda: (now := world.get(operation)).state == "unknown" and now.due_at is None)
+        world.work_until(lambda: (now := world.get(operation)).state == "unknown" and now.look_up_at is None)
         assert len(receiver.requests) == 3
 
     @pytest.mark.parametrize("change", ["retention", "credentials", "key added later", "cancel"])
@@ -179,7 +179,7 @@ class TestKeys:
         operation = world.reaches(world.approved("crm", post()), "unknown")
         controls.set_paused(world.admin.actor, "crm", True)
         if stage == "approved":
-            world.overdue(operation, "due_at")
+            world.overdue(operation, "look_up_at")
             world.settle()
         if change == "retention":
             world.tamper(Attempt.objects.get(), started_at=timezone.now() - timedelta(hours=23))
@@ -188,7 +188,7 @@ class TestKeys:
         else:
             world.configure(http_channel(receiver, slow, KEYED, 'headers.Authorization = "Bearer rotated-9f8e7d"'))
         controls.set_paused(world.admin.actor, "crm", False)
-        world.overdue(operation, "due_at")
+        world.skip(120)
         world.settle()
         assert (world.get(operation).state, len(receiver.requests)) == ("unknown", 1)
 
@@ -299,7 +299,7 @@ class TestLateResults:
         receiver.release()
         world.settle()
         controls.set_paused(world.admin.actor, "crm", False)
-        world.overdue(operation, "due_at")
+        world.skip(1)
         world.settle()
         assert (world.get(operation).state, len(receiver.requests)) == ("sent", 2)
 

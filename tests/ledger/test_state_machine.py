@@ -22,6 +22,7 @@ from approvals import actions
 from approvals.gate import gate
 from ledger.config import config
 from ledger.delivery import claims, lookups, results, timers
+from ledger.models import Upstream
 from ledger.states import FINAL
 from ledger.transitions import transact
 from tests.helpers import post
@@ -130,13 +131,17 @@ class Machine(RuleBasedStateMachine):
         elif verdict == Verdict.DONE:
             assert self.now.state == "sent"
         elif call.attempt.number != before.attempts:
-            assert self.now.state == before.state
+            assert self.now.state == before.state or not any(c.open or c.arrived for c in self.under_this_id())
 
-    @rule(timer=st.sampled_from(["due_at", "due_at", "due_at", "deadline_at", "expires_at"]))
+    def under_this_id(self):
+        return [call for call in self.known.calls if call.attempt.request_id == self.now.request_id]
+
+    @rule(timer=st.sampled_from(["due_at", "due_at", "due_at", "look_up_at", "deadline_at", "expires_at"]))
     def time_passes(self, timer):
         now = self.now
         if getattr(now, timer) and (timer != "due_at" or now.due_at != now.expires_at):
             self.world.overdue(now, timer)
+        Upstream.objects.update(hold_until=None)
         transact(lambda change: timers.run_out(change, gate, timers.overdue()))
 
     @rule()

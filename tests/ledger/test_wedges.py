@@ -3,6 +3,7 @@
 import asyncio
 from datetime import timedelta
 from decimal import Decimal
+from uuid import UUID
 
 import pytest
 from django.utils import timezone
@@ -10,10 +11,12 @@ from django.utils import timezone
 from adapters.http import HttpAdapter
 from adapters.outcome import Outcome, Verdict
 from approvals.actions import runs
-from ledger.models import Upstream
+from ledger import rows
+from ledger.models import Operation, Upstream
 from ledger.transitions import sending
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, post
+from tests.world import refused
 
 pytestmark = pytest.mark.database
 
@@ -88,3 +91,31 @@ def test_a_fault_on_one_channel_does_not_stop_the_others(world, receiver, monkey
     world.settle()
     assert world.get(bad).state == {"claim": "approved", "record": "sending"}[stage]
     assert len(receiver.to("/bad")) == (stage == "record")
+
+
+@pytest.mark.parametrize("altered", [{"expires_at": timezone.now() + timedelta(days=90)}, {"after_id": None}])
+def test_a_row_whose_seal_is_broken_is_not_sent_even_on_an_admins_order(world, receiver, altered):
+    world.configure(http_channel(receiver))
+    earlier = world.submit("crm", post("earlier"))
+    operation = world.approved("crm", post(), after=str(earlier.id))
+    world.tamper(operation, **altered)
+    world.reaches(world.decide(earlier), "sent")
+    assert "sendoff verify" in world.reaches(operation, "failed").detail
+    world.reaches(world.resolve(operation, "resend"), "failed")
+    assert not receiver.to("/call")
+
+
+def test_a_repeat_that_is_retried_after_the_clock_stepped_back_is_taken_once(world, receiver, monkeypatch):
+    world.configure(http_channel(receiver))
+    first = world.submit("crm", post())
+    real = rows.new
+
+    def with_an_older_id(model, **values):
+        if model is Operation:
+            values["id"] = UUID(int=first.id.int - (3600_000 << 80) - len(Operation.objects.all()))
+        return real(model, **values)
+
+    monkeypatch.setattr(rows, "new", with_an_older_id)
+    repeat = world.submit("crm", post(), repeat_of=str(first.id))
+    assert refused(world.submit, "crm", post(), repeat_of=str(first.id)).operation.id == repeat.id
+    assert world.submit("crm", post(), repeat_of=str(repeat.id)).repeat_of_id == repeat.id

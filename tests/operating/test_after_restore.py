@@ -1,13 +1,18 @@
 """What `restore` does to the data that it has loaded."""
 
+from datetime import UTC, datetime
+
 import pytest
 from django.contrib.sessions.models import Session
 from django.core.management import CommandError, call_command
+from django.utils import timezone
 
 from approvals.actions import access, controls, restoring
 from approvals.callers import authenticate
 from approvals.cautions import POSSIBLY_SENT, warnings_for
 from ledger import reading
+from ledger.config import config
+from ledger.delivery.repeats import key_protects
 from tests.audit.conftest import faults
 from tests.fakes.http import DROP, HANG
 from tests.helpers import http_channel, post
@@ -23,7 +28,7 @@ REPEATS_SAFELY = (
 
 
 def restore(world):
-    restoring.distrust(SET_UP)
+    restoring.distrust(SET_UP, timezone.now())
     controls.set_paused(SET_UP, None, False)
 
 
@@ -58,23 +63,71 @@ def test_a_look_up_finds_what_went_out_and_an_admin_can_order_the_rest(world, re
     assert (sent.path, sent.headers["X-Request-Id"]) == ("/v1/stayed", stayed.request_id)
 
 
-def test_open_and_new_operations_are_marked_until_an_admin_clears_that(world, receiver, capsys):
+def warnings_of(world, operation):
+    return warnings_for([world.get(operation)])[operation.id]
+
+
+def finish_the_restore():
+    call_command("restored", "reconfirm", "--all")
+    call_command("restored", "clear")
+
+
+def test_what_was_open_or_proposed_meanwhile_keeps_its_mark_until_it_is_settled(world, receiver):
     world.configure(http_channel(receiver))
     receiver.script("/refused", 403)
     failed, pending = world.reaches(world.approved("crm", post("refused")), "failed"), world.submit("crm", post("a"))
-    restoring.distrust(SET_UP)
-    marked = [failed, pending, world.submit("crm", post("new"))]
-    assert reading.control().paused and list(warnings_for(marked).values()) == [[POSSIBLY_SENT]] * 3
-    call_command("restored", "reconfirm", "--all")
-    call_command("restored", "clear")
-    assert "still paused" in capsys.readouterr().out and list(warnings_for(marked).values()) == [[]] * 3
+    restore(world)
+    meanwhile = world.submit("crm", post("meanwhile"))
+    finish_the_restore()
+    assert [warnings_of(world, each) for each in (failed, pending, meanwhile)] == [[POSSIBLY_SENT]] * 3
     assert "may have been resent" in world.get(failed).detail
+    assert warnings_of(world, world.submit("crm", post("later"))) == []
+    assert warnings_of(world, world.revise(pending, post("b"))) == [POSSIBLY_SENT]
+    assert warnings_of(world, world.decide(meanwhile, "reject")) == []
+    assert faults() == []
+
+
+def test_finishing_a_restore_does_not_resume_sending(world, capsys):
+    restoring.distrust(SET_UP, timezone.now())
+    finish_the_restore()
+    assert reading.control().paused
+    assert "still paused" in capsys.readouterr().out
+
+
+def test_what_was_pending_in_the_backup_is_looked_up(world, receiver):
+    world.configure(http_channel(receiver, *REPEATS_SAFELY))
+    went, stayed = world.submit("crm", post("went")), world.submit("crm", post("stayed"))
+    receiver.script(stayed.request_id, 404)
+    restoring.distrust(SET_UP, timezone.now())
+    world.reaches(went, "sent")
+    still = world.work_until(lambda: (now := world.get(stayed)).finding and now)
+    assert (still.state, still.look_up_at, still.possibly_sent) == ("pending", None, True)
+    assert [request.method for request in receiver.requests] == ["GET", "GET"]
+    assert faults() == []
+
+
+def test_no_key_is_trusted_for_what_the_backup_held(world, receiver):
+    world.configure(http_channel(receiver, REPEATS_SAFELY[0], "retry.backoff = 60"))
+    receiver.script("/lost", DROP)
+    lost = world.reaches(world.approved("crm", post("lost")), "unknown")
+    queued, channel = world.approved("crm", post("queued")), config().routes["crm"]
+    assert key_protects(lost, channel, timezone.now())
+    restore(world)
+    assert [key_protects(world.get(each), channel, timezone.now()) for each in (lost, queued)] == [False, False]
+
+
+def test_the_time_of_the_backup_is_shown(world, client, capsys):
+    restoring.distrust(SET_UP, datetime(2026, 12, 24, 3, 15, tzinfo=UTC))
+    call_command("restored")
+    assert "2026-12-24 03:15:00 UTC" in capsys.readouterr().out
+    client.force_login(world.admin.who)
+    assert "24 Dec 2026 at 03:15" in client.get("/").text
 
 
 def test_restored_tokens_wait_to_be_reconfirmed_and_new_ones_work_at_once(world, client, capsys):
     kept, leaked = world.token(world.agent), world.token(world.admin)
     client.force_login(world.admin.who)
-    restoring.distrust(SET_UP)
+    restoring.distrust(SET_UP, timezone.now())
     assert not authenticate(kept, "api") and not authenticate(leaked, "api") and not Session.objects.exists()
     assert authenticate(world.token(world.agent), "api")
     call_command("restored")

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sqlite3
 import zipfile
 from contextlib import closing
 
@@ -110,6 +111,13 @@ def test_a_move_to_postgresql_keeps_the_queue_and_works_only_once(server_url, re
         home.stop("web")
         assert "has changed since" in refusal(home, "restore", "--move", stale)
         assert "has changed since" in refusal(home, "restore", "--move", before_a_run)
+
+        with closing(sqlite3.connect(tmp_path / "sendoff.sqlite3")) as database, database:
+            database.execute("UPDATE approvals_person SET time_zone = 'Asia/Seoul'")  # as the profile page does
+        assert "has changed since" in refusal(home, "restore", "--move", backup)
+        del home.env["DATABASE_URL"]
+        home.cli("backup", backup)
+        home.env["DATABASE_URL"] = postgres.create_database(server_url)
 
         home.cli("restore", "--move", backup)
         home.start("serve")

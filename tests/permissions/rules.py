@@ -130,6 +130,7 @@ def _review(s):
         "^(?P<tab>all|unknown|failed|done)/$",
         *(Rule(f"/{tab}/", "admin member", admits="outsider", shows=True) for tab in tabs),
     )
+    yield f"{pattern}versions/<int:number>/advice/", Rule(f"{page}versions/1/advice/", REVIEWERS)
     yield "pulse/", Rule("/pulse/", "", admits=PEOPLE)
     yield (
         "bulk/",

@@ -33,7 +33,7 @@ def channels(request: HttpRequest) -> HttpResponse:
         {
             "upstream": upstream,
             "statuses": health.of_upstream(upstream),
-            "is_held": upstream.open_until is not None or upstream.on_hold(timezone.now()),
+            "is_held": bool(upstream.trouble) or upstream.on_hold(timezone.now()),
             "queue": queues.get(name),
             **_described(name),
         }
@@ -57,6 +57,7 @@ def _described(name: str) -> dict[str, Any]:
     destination += [("Fallback", settings.fallback)] if settings.fallback else []
     destination += [("Owner", settings.owner or "admins"), ("A lost reply", _settling(channel))]
     limits = [*_limits(settings), ("At once", count(settings.concurrency, "operation")), *worst_case(channel)]
+    limits.append(("Throttling", "spends no attempt: the channel waits, and slows down"))
     return {"kind": settings.adapter, "destination": destination, "limits": limits}
 
 
@@ -91,7 +92,10 @@ def worst_case(channel: Channel) -> list[tuple[str, str]]:
     price = f", costing {cost:f} {config().runs.currency}" if cost else ""
     # Calls that are under way when the breaker opens still use up their attempts.
     outage = (own.breaker.threshold + own.concurrency - 1) * own.retry.attempts
+    worst = f"{count(calls, 'call')} for one approval{split}{price}"
+    if channel.waits_out_outages:
+        worst += f"; if none had any effect, one more every {_seconds(own.breaker.cooldown)} until the deadline"
     return [
-        ("Worst case", f"{count(calls, 'call')} for one approval{split}{price}"),
+        ("Worst case", worst),
         ("In an outage", f"at most {count(outage, 'call')}, then one trial at a time"),
     ]

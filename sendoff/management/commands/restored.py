@@ -9,6 +9,8 @@ from approvals.actions import restoring
 from approvals.models import Person
 from ledger import reading
 
+_TIME = "%Y-%m-%d %H:%M:%S UTC"
+
 
 class Command(commands.Command):
     help = "After a restore: show what is left to check, reconfirm tokens, and clear the warning."
@@ -19,7 +21,7 @@ class Command(commands.Command):
         which = reconfirm.add_mutually_exclusive_group(required=True)
         which.add_argument("--token", metavar="END", help="the token that ends in these four characters")
         which.add_argument("--all", action="store_true", help="all that are still suspended")
-        actions.add_parser("clear", help='stop marking operations as "possibly already sent"')
+        actions.add_parser("clear", help='stop marking new operations as "possibly already sent"')
 
     def handle(self, *args: Any, action: str | None, token: str | None = None, **options: Any) -> str:
         if action == "reconfirm":
@@ -45,13 +47,16 @@ def _reconfirm(end: str | None) -> str:
 def _overview() -> str:
     people = [f"  {p.email}\t{p.role}\t{', '.join(p.groups)}" for p in Person.objects.filter(is_active=True)]
     tokens = [f"  …{token.hint}\t{restoring.holder_of(token)}" for token in restoring.suspended_tokens()]
+    control = reading.control()
+    taken = f", from a backup taken at {control.backup_taken_at:{_TIME}}" if control.backup_taken_at else ""
     return "\n".join(
         [
-            f"Restored at {reading.control().restored_at:%Y-%m-%d %H:%M:%S} UTC. {restoring.WHAT_CAME_BACK}",
+            f"Restored at {control.restored_at:{_TIME}}{taken}. {restoring.WHAT_CAME_BACK}",
             "\nActive people:",
             *(sorted(people) or ["  none"]),
             "\nSuspended tokens (`sendoff restored reconfirm`, `sendoff agent revoke`, `sendoff user revoke`):",
             *(tokens or ["  none"]),
-            '\nOpen and new operations are marked "possibly already sent" until `sendoff restored clear`.',
+            '\nWhat was open in the backup is marked "possibly already sent" until it is settled.',
+            "So is whatever agents propose before `sendoff restored clear`.",
         ]
     )
