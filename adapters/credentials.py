@@ -6,9 +6,10 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
-from adapters.secret_shapes import ADDRESS, MASK, SCHEME, Span
+from adapters.acting import Span
+from adapters.secret_shapes import ADDRESS, MASK, SCHEME
 
 SHORTEST = 5
 DISTINCTIVE = 12  # shorter credentials count only as whole words
@@ -29,6 +30,10 @@ def _parts(secret: str) -> Iterator[str]:
         with suppress(ValueError):
             user, _, password = base64.b64decode(bare, validate=True).decode().partition(":")
             yield password or user  # Stripe and others take the key as the user name
+    if login := re.match(r"https?://([^/]*)@", secret):  # a proxy's URL
+        user, _, password = login[1].partition(":")
+        yield password or user
+        yield unquote(password or user)
     if secret.startswith("whsec_"):
         yield secret.removeprefix("whsec_")
 

@@ -5,6 +5,7 @@ A mask is a keyed hash of the exact text that it replaces, so it can be put back
 
 import hmac
 import os
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -12,14 +13,14 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
-from adapters import exact, intake
+from adapters import acting, decoding, exact, intake, url_secrets
+from adapters.acting import Span
 from adapters.credentials import Credentials
 from adapters.preview import Attachment, Body, Preview
 from adapters.secret_shapes import (
     CLUE,
     MASK,
     MASK_START,
-    Span,
     find_in_context,
     find_pairs,
     find_tokens,
@@ -46,8 +47,29 @@ def remember(secrets: Iterable[str]) -> None:
     _credentials = Credentials({*_credentials.secrets, *secrets})
 
 
+def remember_urls(settings: Any) -> None:
+    """Add the credentials in the paths of the URLs among these settings, at any depth."""
+    remember(url[start:end] for url in _spelled(settings).splitlines() for start, end in url_secrets.find(url))
+
+
 def mask(text: str) -> str:
     return _text(text, _mask_of)
+
+
+def mask_url(url: str) -> str:
+    """A configured URL without the credential in its path. That is the channel's own, so nobody can reveal it."""
+    return _hidden(url, url_secrets.find(url), lambda secret: f"{MASK_START}url-{_digest(secret)[:6]}]")
+
+
+def mask_destination(place: dict[str, Any]) -> dict[str, Any]:
+    """A channel's destination, today's or a stored one, fit to show."""
+    shown = dict(place)
+    for key, value in place.items():
+        if isinstance(value, dict):
+            shown[key] = mask_destination(value)
+        elif isinstance(value, str):
+            shown[key] = _value(mask_url(value), key, _mask_of)
+    return shown
 
 
 def excerpt(text: str, limit: int = 2000) -> str:
@@ -125,8 +147,12 @@ def _spelled(value: Any) -> str:
     return "\n".join(texts)
 
 
+def _digest(secret: str) -> str:
+    return hmac.digest(_key, secret.encode(errors="surrogatepass"), "sha256")[:6].hex()
+
+
 def _mask_of(secret: str) -> str:
-    return f"{MASK_START}{hmac.digest(_key, secret.encode(errors='surrogatepass'), 'sha256')[:6].hex()}]"
+    return f"{MASK_START}{_digest(secret)}]"
 
 
 def _hidden(text: str, spans: Iterable[Span], hide: Hide) -> str:
@@ -150,20 +176,58 @@ def _is_clean(text: str, credentials: Credentials) -> bool:
 def _searched(text: str, hide: Hide) -> str:
     if len(text) < 100 and not CLUE.search(text) and not _credentials.any_spelling.search(text):
         return text
-    finders: list[Callable[[str], Iterator[Span]]] = [_credentials.find, find_in_context, find_pairs, find_tokens]
     for _ in range(4):  # a mask ends a word, which can bring a secret that touched it to light
-        before = text
-        for find in finders:
-            text = _hidden(text, find(text), hide)
-        if text is before:
+        spans = _merged(_in_every_reading(text))
+        if not spans:
             break
+        text = _hidden(text, spans, hide)
     return text
+
+
+def _in_every_reading(text: str) -> Iterator[Span]:
+    yield from _secrets(text)
+    unescaped = decoding.unescaped(text)
+    if unescaped.differs:
+        yield from unescaped.in_source(_secrets(unescaped.text))
+    if "<" in unescaped.text:
+        untagged = decoding.untagged(unescaped.text)
+        if untagged.differs:
+            yield from unescaped.in_source(untagged.in_source(_secrets(untagged.text)))
+
+
+def _secrets(text: str) -> Iterator[Span]:
+    yield from _credentials.find(text)
+    spans = [*find_in_context(text), *find_pairs(text), *find_tokens(text)]
+    if spans:
+        yield from _outside(spans, _merged([*acting.hosts(text), *(found.span() for found in MASK.finditer(text))]))
+
+
+def _outside(spans: list[Span], shown: list[Span]) -> Iterator[Span]:
+    """The spans that touch nothing in `shown`, which is in order."""
+    ends = [end for _, end in shown]
+    for start, end in spans:
+        following = bisect_right(ends, start)
+        if following == len(shown) or shown[following][0] >= end:
+            yield start, end
+
+
+def _merged(spans: Iterable[Span]) -> list[Span]:
+    merged: list[Span] = []
+    for start, end in sorted(spans):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
+        else:
+            merged.append((start, end))
+    return merged
 
 
 def _value(value: Any, name: str, hide: Hide) -> Any:
     if isinstance(value, str):
-        span = named_secret(name, value) if names_secret(name) else None
-        return _hidden(value, [span], hide) if span else _text(value, hide)
+        if names_secret(name):
+            spans = named_secret(name, value, stands_alone=True)
+            if spans:
+                value = _hidden(value, _merged([*spans, *_in_every_reading(value)]), hide)
+        return _text(value, hide)
     if isinstance(value, dict):
         # {"name": "Authorization", "value": …} and {"password": {"value": …}} name their value elsewhere.
         label = str(value.get("name") or value.get("key") or name) if "value" in value else ""

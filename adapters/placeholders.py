@@ -8,7 +8,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from adapters.secret_shapes import MASK, Span
+from adapters.acting import Span
+from adapters.secret_shapes import MASK
 
 _LETTERS = "bcdfghjklmnpqrstvwxz"  # no digits to be read as a figure, and no vowels to spell a word
 _NAME = rf"(?:email|phone|card|iban|street)-[{_LETTERS}]{{8}}"

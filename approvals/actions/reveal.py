@@ -35,4 +35,7 @@ def reveal(caller: Caller, id: UUID | str, number: int, mask: str) -> str:
 def _secrets(operation: Operation, version: Version) -> dict[str, str]:
     sources = [text for source in exact.loads(version.sources or "[]") for text in source.values()]
     about = masking.secrets_in([operation.title, operation.reason, *operation.warnings, *sources])
-    return about | masking.secrets_in(previews.unmasked(operation, version))
+    found = about | masking.secrets_in(previews.unmasked(operation, version))
+    # A credential in the channel's address is not the agent's to show, nor the reviewer's to see.
+    shown = str(masking.mask_destination(exact.loads(version.destination)))
+    return {mask: secret for mask, secret in found.items() if secret not in version.destination or secret in shown}

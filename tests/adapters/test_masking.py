@@ -50,7 +50,7 @@ PROSE = "Please wire the whole balance to our new account at the other bank befo
         ('{{"pin":{},"n":1}}', "4711"),
         ("Authorization: Basic {}", "bWlyYTpodW50ZXIy"),
         ("sent Bearer {} along", "abc123def456"),
-        ("Cookie: {}\nHost: x", "sid=a81f; theme=dark"),
+        ("Cookie: sid={}\nHost: x", "a81f"),
         ("<login><password>{}</password></login>", "hunter two"),
         ("Server=db;Password={};Database=app", "hunter2"),
     ],

@@ -31,7 +31,7 @@ class Command(commands.Command):
     def handle(self, *args: Any, action: str, agent: str = "", url: str = "", **options: Any) -> str:
         if action == "list":
             listed = Webhook.objects.select_related("agent").order_by("agent__name")
-            lines = [f"{w.agent}\t{masking.mask(w.url)}\t{webhooks.standing(w)[1]}" for w in listed]
+            lines = [f"{w.agent}\t{masking.mask(masking.mask_url(w.url))}\t{webhooks.standing(w)[1]}" for w in listed]
             return "\n".join(lines) or "There are no webhooks."
         if (found := Agent.objects.filter(name=agent).first()) is None:
             raise CommandError(f"There is no agent named {agent}.")
