@@ -1,5 +1,6 @@
 """Says what happened to an operation, in words that keep a model from sending it twice."""
 
+from adapters.outcome import Verdict
 from approvals.config import config
 from ledger.delivery.results import late_arrivals
 from ledger.models import Operation
@@ -67,3 +68,11 @@ def _parts(operation: Operation, late: list[str]) -> list[str]:
             return ["Expired and not sent.", detail if operation.verdict else "", again]
     later_news = detail if operation.trouble_since else ""
     return ["Closed by an admin without knowing whether it was delivered.", later_news, "Do not send it again."]
+
+
+def _after_failure(operation: Operation) -> str:
+    if operation.verdict == Verdict.INVALID:
+        return f"Fix the payload and revise this operation (version {operation.version}); the fix needs a new approval."
+    if operation.verdict == Verdict.BLOCKED:
+        return "The remote refuses it by policy: do not retry it or try another route."
+    return "The channel's owner has been told, and an admin can resend it. Do not submit it again."

@@ -19,6 +19,6 @@ def fill(apps, schema_editor):
 
 
 class Migration(migrations.Migration):
-    dependencies = [("ledger", "0002_waits_and_look_ups")]
+    dependencies = [("ledger", "0002_look_ups_and_restores")]
 
     operations = [migrations.RunPython(fill)]

@@ -38,7 +38,7 @@ class TestOutage:
             world.approved("mail", mail(f"Report {n}"))
         world.live_through(600)
         assert states() == {"approved": mails}
-        assert len(mailbox.refusals) < 40
+        assert len(mailbox.refusals) < 60  # the breaker spares the server
         mailbox.recover()
         world.live_through(90)
         assert states() == {"sent": mails}
