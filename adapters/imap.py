@@ -57,9 +57,11 @@ class SentFolder:
         _ok(client.select(_folder_name(self.folder) if self.folder else _marked_as_sent(client), readonly=True))
 
     def _unsure(self, error: Exception) -> Finding:
-        return Finding(
-            Presence.UNSURE, excerpt(f"Could not search the Sent folder at {self.host}: {sockets.reason(error)}.")
-        )
+        said = ""
+        if isinstance(error, imaplib.IMAP4.error):
+            said = _words_of(error)
+        why = excerpt(said, 400).rstrip(".") or sockets.reason(error)
+        return Finding(Presence.UNSURE, excerpt(f"Could not search the Sent folder at {self.host}: {why}."), said)
 
 
 class _Client(imaplib.IMAP4):
@@ -87,6 +89,14 @@ class _Client(imaplib.IMAP4):
             self.logout()
         with suppress(OSError):
             self.shutdown()
+
+
+def _words_of(error: Exception) -> str:
+    """imaplib passes some replies on as bytes."""
+    words = str(error)
+    if error.args and isinstance(error.args[0], bytes):
+        words = error.args[0].decode(errors="replace")
+    return excerpt(words)
 
 
 def _ok(answer: tuple[str, list[Any]]) -> list[Any]:

@@ -1,5 +1,6 @@
 """Sends an approved mail through an SMTP server, to all of its recipients or to none."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -18,6 +19,7 @@ from adapters.smtp_session import Refused, Security, Session
 Host = Annotated[str, Field(pattern=r"^([A-Za-z0-9_.-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$")]
 
 _SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+_SES_HOST = re.compile(r"email-smtp(-fips)?\.[\w-]+\.(amazonaws\.com|api\.aws)\.?", re.IGNORECASE)
 
 
 class ImapLookup(Lookup):
@@ -51,6 +53,7 @@ class SmtpSettings(MailSettings):
 
 class SmtpAdapter(MailAdapter[SmtpSettings]):
     settings_model = SmtpSettings
+    concurrency = 3  # Microsoft 365 takes no more connections for one mailbox
 
     @property
     def port(self) -> int:
@@ -75,9 +78,15 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
         return self._sent_folder().find(mime.message_id(parcel.request_id, self.sender), parcel.deadline)
 
     def where_to_check(self, request_id: str) -> str:
+        if self._is_ses:
+            return (
+                "Amazon SES replaces the Message-ID with an id of its own, shown as the remote id once it has "
+                "answered. Search its sending events for that id, or else by recipient and time; or ask a recipient."
+            )
         return (
             f"Search the log of {self.settings.host}, or the Sent folder of {self.sender.address}, for the "
-            f"Message-ID {mime.message_id(request_id, self.sender)}; or ask a recipient."
+            f"Message-ID {mime.message_id(request_id, self.sender)}. A server that replaces the Message-ID names "
+            "its own id in its reply. Or ask a recipient."
         )
 
     def probe(self, deadline: float) -> Outcome:
@@ -88,8 +97,12 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
         if outcome is done and self.settings.lookup:
             finding = self._sent_folder().find(mime.message_id("probe", self.sender), deadline)
             if finding.presence is Presence.UNSURE:
-                return Outcome(Verdict.UNREACHABLE, finding.detail)
+                return Outcome(Verdict.UNREACHABLE, finding.detail, reply=finding.reply)
         return outcome
+
+    @property
+    def _is_ses(self) -> bool:
+        return bool(_SES_HOST.fullmatch(self.settings.host))
 
     @property
     def _ca_file(self) -> Path | None:

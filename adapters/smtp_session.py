@@ -4,20 +4,21 @@ import base64
 import re
 import smtplib
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from adapters import sockets
+from adapters import smtp_replies, sockets
 from adapters.masking import excerpt
 from adapters.outcome import Outcome, Verdict
+from adapters.smtp_replies import Reply, is_permanent, is_positive
 
 Security = Literal["starttls", "tls", "none"]
-Reply = tuple[int, bytes]
 
-_SLOW_DOWN = re.compile(rb"rate.?limit|too many (?:mess|mail|conn|req)|throttl|sending rate", re.IGNORECASE)
-_NOT_ENTITLED = re.compile(rb"relay(?:ing)?\b.{0,20}(?:denied|not)|unable to relay|authenticat|sender ", re.IGNORECASE)
-_QUEUE_ID = re.compile(rb"(?:queued as |\bid=)([\w.@-]{4,100})")
+# Postfix, Exim, and Amazon SES, whose reply is "Ok" and the id alone.
+_QUEUE_ID = re.compile(rb"(?:queued as |\bid=|^Ok (?=[0-9][\w-]+$))([\w.@-]{4,100})")
+_MEANINGS = {Verdict.RATE_LIMITED: "asks to slow down", Verdict.OVER_QUOTA: "says that the account's quota is used up"}
 
 
 class Refused(Exception):
@@ -31,12 +32,8 @@ def _said(reply: Reply) -> str:
     return excerpt(f"{reply[0]} {reply[1].decode(errors='replace')}", 1000)
 
 
-def _is_positive(reply: Reply) -> bool:
-    return 200 <= reply[0] < 300
-
-
-def _is_permanent(reply: Reply) -> bool:
-    return 500 <= reply[0] < 600
+def _one_line(said: str) -> str:
+    return " ".join(excerpt(said, 400).split()).rstrip(".")
 
 
 class Session(smtplib.SMTP):
@@ -60,7 +57,7 @@ class Session(smtplib.SMTP):
         return reply
 
     def open(self, port: int, username: str, password: str) -> None:
-        self._expect(self.connect(self._host, port), "the connection")
+        self._expect(self.connect(self._host, port), "the connection", smtp_replies.on_connecting)
         self._greet()
         if self.security == "starttls":
             self.stage = "starting TLS"
@@ -76,17 +73,19 @@ class Session(smtplib.SMTP):
         self._name_recipients(recipients)
         self.stage = "announcing the message"
         if (reply := self.docmd("DATA"))[0] != 354:
-            raise self._refusal(_verdict(reply, _on_content(reply)), "The server would not take the message.")
+            raise self._refused("the message", smtp_replies.on_content(reply))
         sockets.time_left(self.deadline)
         self.stage, self.message_left = "sending the message", True
         self.send(message.replace(b"\r\n.", b"\r\n..") + b".\r\n")
         self.stage = "waiting for the reply"
-        if _is_positive(reply := self.getreply()):
+        if is_positive(reply := self.getreply()):
             queued = _QUEUE_ID.search(reply[1])
             return self._outcome(Verdict.DONE, f"{self._host} accepted the mail.", queued[1].decode() if queued else "")
         if 400 <= reply[0] < 600:
-            return self._outcome(_verdict(reply, _on_content(reply)), "The server refused the message.")
-        return self._outcome(Verdict.UNKNOWN, "The server got the message, but its reply made no sense.")
+            raise self._refused("the message", smtp_replies.on_content(reply))
+        return self._outcome(
+            Verdict.UNKNOWN, f"The server got the message, but its reply made no sense ({_one_line(self.last_reply)})."
+        )
 
     def broken(self, error: OSError) -> Outcome:
         """What an error that ended the conversation means."""
@@ -98,8 +97,8 @@ class Session(smtplib.SMTP):
             )
             return self._outcome(Verdict.UNKNOWN, f"The talk with {self._host} broke off while {self.stage}: {why}.")
         if isinstance(error, smtplib.SMTPResponseException):
-            verdict = _verdict((error.smtp_code, b""), Verdict.DENIED)
-            return self._outcome(verdict, f"The server refused while {self.stage}.")
+            reply = error.smtp_code, self.last_reply.partition(" ")[2].encode()
+            return self._refused(f"to go on while {self.stage}", smtp_replies.on_session(reply)).outcome
         lost = sockets.not_reached(self._host, error)
         return self._outcome(lost.verdict, lost.detail)
 
@@ -114,7 +113,7 @@ class Session(smtplib.SMTP):
     def _greet(self) -> None:
         self.stage = "greeting"
         reply = self.ehlo()
-        self._expect(self.helo() if _is_permanent(reply) else reply, "the greeting")
+        self._expect(self.helo() if is_permanent(reply) else reply, "the greeting", smtp_replies.on_session)
 
     def _sign_in(self, username: str, password: str) -> None:
         self.stage = "signing in"
@@ -128,7 +127,7 @@ class Session(smtplib.SMTP):
                 reply = self.docmd(_base64(answer)) if reply[0] == 334 else reply
         else:
             raise self._refusal(Verdict.DENIED, "The server offers no sign-in by password (AUTH PLAIN or LOGIN).")
-        self._expect(reply, "the user name or password")
+        self._expect(reply, "the sign-in", smtp_replies.on_sign_in)
 
     def _name_sender(self, sender: str, recipients: list[str], message: bytes) -> None:
         self.stage = "naming the sender"
@@ -139,27 +138,30 @@ class Session(smtplib.SMTP):
                 raise self._refusal(verdict, "The server cannot carry an address with non-ASCII letters before its @.")
             self.command_encoding = "utf-8"
             options += " BODY=8BITMIME SMTPUTF8" if self.has_extn("8bitmime") else " SMTPUTF8"
-        if (reply := self.docmd("MAIL", f"FROM:<{sender}>{options}"))[0] == 552:
-            raise self._refusal(Verdict.INVALID, "The mail is larger than the server takes.")
-        self._expect(reply, "the sender")
+        self._expect(self.docmd("MAIL", f"FROM:<{sender}>{options}"), "the mail", smtp_replies.on_sender)
 
     def _name_recipients(self, recipients: list[str]) -> None:
         self.stage = "naming the recipients"
         refused: dict[str, Reply] = {}
         for address in recipients:
-            if not _is_positive(reply := self.docmd("RCPT", f"TO:<{address}>")):
+            if not is_positive(reply := self.docmd("RCPT", f"TO:<{address}>")):
                 refused[address] = reply
                 if reply[0] == 421:  # the server is hanging up
                     break
-        if refused := {to: reply for to, reply in refused.items() if _is_permanent(reply)} or refused:
+        if refused := {to: reply for to, reply in refused.items() if is_permanent(reply)} or refused:
             first = next(iter(refused.values()))
             self.last_reply = excerpt("\n".join(f"{to}: {_said(reply)}" for to, reply in refused.items()))
-            detail = f"The server refused {', '.join(refused)}, so the mail went to nobody."
-            raise self._refusal(_verdict(first, _on_recipient(first)), detail)
+            detail = f"The server refused {', '.join(refused)} ({_one_line(_said(first))}), so the mail went to nobody."
+            raise self._refusal(smtp_replies.on_recipient(first), detail)
 
-    def _expect(self, reply: Reply, what: str) -> None:
-        if not _is_positive(reply):
-            raise self._refusal(_verdict(reply, Verdict.DENIED), f"The server refused {what}.")
+    def _expect(self, reply: Reply, what: str, classify: Callable[[Reply], Verdict]) -> None:
+        if not is_positive(reply):
+            raise self._refused(what, classify(reply))
+
+    def _refused(self, what: str, verdict: Verdict) -> Refused:
+        """A refusal in the server's own words."""
+        meaning = _MEANINGS.get(verdict, f"refused {what}")
+        return self._refusal(verdict, f"The server {meaning} ({_one_line(self.last_reply)}).")
 
     def _refusal(self, verdict: Verdict, detail: str) -> Refused:
         return Refused(self._outcome(verdict, detail))
@@ -170,24 +172,3 @@ class Session(smtplib.SMTP):
 
 def _base64(text: str) -> str:
     return base64.b64encode(text.encode()).decode()
-
-
-def _verdict(reply: Reply, if_permanent: Verdict) -> Verdict:
-    if _is_permanent(reply):
-        return if_permanent
-    return Verdict.RATE_LIMITED if _SLOW_DOWN.search(reply[1]) else Verdict.UNREACHABLE
-
-
-def _on_recipient(reply: Reply) -> Verdict:
-    if reply[1].startswith((b"5.1.1", b"5.1.2", b"5.1.3")):
-        return Verdict.INVALID
-    if reply[0] in (530, 535) or _NOT_ENTITLED.search(reply[1]):
-        return Verdict.DENIED
-    return Verdict.BLOCKED if reply[1].startswith(b"5.7.") else Verdict.INVALID
-
-
-def _on_content(reply: Reply) -> Verdict:
-    if reply[0] in (530, 535):
-        return Verdict.DENIED
-    is_malformed = reply[0] in (501, 552, 553) or reply[1].startswith((b"5.1.", b"5.3.4", b"5.6."))
-    return Verdict.INVALID if is_malformed and not reply[1].startswith(b"5.7.") else Verdict.BLOCKED

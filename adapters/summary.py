@@ -24,14 +24,15 @@ def summarise(template: str, fields: Any) -> str | None:
     """None if a field is missing or is not the number expected: no summary is better than a wrong one."""
     pieces = []
     for literal, name, spec, _ in Formatter().parse(template):
-        shown = "" if name is None else _shown(mask_value({name: _field(fields, name)})[name], spec or "")
+        shown = "" if name is None else _shown(mask_value({name: field_at(fields, name)})[name], spec or "")
         if shown is None:
             return None
         pieces += [literal, shown]
     return "".join(pieces)
 
 
-def _field(value: Any, name: str) -> Any:
+def field_at(value: Any, name: str) -> Any:
+    """What a dotted name such as items.0.price leads to, or None."""
     for step in name.split("."):
         if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
             value = value[int(step)]

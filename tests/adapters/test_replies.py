@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapters import exact, masking, replies
+from adapters import exact, replies
 from adapters.reply_failures import is_error_instead_of_data, reports_failure
 from tests.fakes.http import FAILING_200S
 
@@ -160,27 +160,6 @@ def test_a_read_may_be_about_failures(body, is_error):
     assert is_error_instead_of_data(body) is is_error
 
 
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        ('{"error": {"type": "x", "message": "No such\\npayment."}}', "No such payment"),
-        ('{"error": "Bad Request", "message": "name is required"}', "Bad Request: name is required"),
-        ('{"errors": [{"message": "One"}, {"detail": "Two"}]}', "One; Two"),
-        ('{"name": ["is taken"]}', '{"name": ["is taken"]}'),
-        ("Account locked\n", "Account locked"),
-        ("<!DOCTYPE html><title>Bad gateway</title><style>p {}</style>", "Bad gateway"),
-        ("{}", ""),
-    ],
-)
-def test_the_remotes_words_are_found(text, words):
-    assert replies.complaint(text) == words
-
-
-def test_the_remotes_words_are_masked():
-    masking.remember(["opaque-crm-credential"])
-    assert "opaque" not in replies.complaint('{"error": "opaque-crm-credential is revoked"}')
-
-
 NAMES = st.sampled_from(["ok", "error", "errors", "status", "id", "data", "message", "jsonrpc", "code", "query", ""])
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | NAMES | st.text(max_size=5),
@@ -191,9 +170,8 @@ VALUES = st.recursive(
 
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(VALUES, VALUES, st.integers(0, 80))
-def test_any_body_is_judged_worded_and_storable(body, sent, cut):
+def test_any_body_is_judged_and_storable(body, sent, cut):
     for text in (json.dumps(body), json.dumps(body)[:cut]):
         assert reports_failure(text, json.dumps(sent).encode()) in (True, False)
-        assert "\n" not in replies.complaint(text)
         result = replies.result(text.encode())
         assert exact.loads(exact.dumps(result).decode()) == result

@@ -1,14 +1,16 @@
 import base64
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
 from pydantic import ValidationError
 
+from adapters import masking
 from adapters.outcome import Presence, Verdict
 from tests.adapters.contract import SHORT, RemoteContract, Rig, parcel, send
 from tests.fakes.imap import SentBox
-from tests.fakes.smtp import DROP, HANG, MailServer, Trickle
+from tests.fakes.smtp import DROP, HANG, OVER_QUOTA, TOO_MANY_CONNECTIONS, MailServer, Trickle
 
 LOGIN = ("reports", 'plüm "orbit" 41')
 CREDENTIALS = dict(zip(("username", "password"), LOGIN, strict=True))
@@ -124,6 +126,138 @@ def test_one_refused_recipient_stops_the_mail_for_all(channel, server):
 def test_each_failure_has_its_class(channel, server, step, answer, verdict, kept):
     server.script(step, answer)
     assert (send(channel(server), MAIL).verdict, len(server.mails)) == (verdict, kept)
+
+
+REFUSALS = {
+    Verdict.RATE_LIMITED: [
+        TOO_MANY_CONNECTIONS,
+        "432 4.3.2 STOREDRV.ClientSubmit; sender thread limit exceeded",
+        "421 4.7.0 Try again later, closing connection",
+        "421 4.4.2 Message submission rate for this client has exceeded the configured limit",
+        "421 Too many concurrent SMTP connections",
+        "451 4.7.500 Server busy",
+        "454 Throttling failure: Maximum sending rate exceeded",
+        "550 Too many requests, slow down",
+    ],
+    Verdict.OVER_QUOTA: [
+        OVER_QUOTA,
+        "550 5.4.5 Daily user sending limit exceeded",
+        "550 5.4.5 Limite atteinte",
+        "454 Throttling failure: Daily message quota exceeded",
+        "552 Hourly sending quota exceeded",
+        "550 5.7.0 Daily SMTP relay limit exceeded for user",
+        "550 5.7.233 Your message can't be sent because your tenant exceeded its daily limit",
+    ],
+    Verdict.DENIED: [
+        "554 5.2.252 SendAsDenied; reports@example.test not allowed to send as desk@example.test",
+        "554 5.2.0 STOREDRV.Submission.Exception:SendAsDeniedException.MapiExceptionSendAsDenied",
+        "550 5.7.60 SMTP; Client does not have permissions to send as this sender",
+        "550 5.1.8 Access denied, bad outbound sender",
+        "550 5.7.30 Basic authentication is not supported for Client Submission",
+        "550 The from address does not match a verified Sender Identity",
+        "553 5.7.1 <reports@example.test>: Sender address rejected: not owned by user desk",
+        "554 Message rejected: Email address is not verified",
+    ],
+    Verdict.UNREACHABLE: [
+        "451 4.3.0 Try again later",
+        "421 4.3.2 Service shutting down",
+        "450 4.7.1 Greylisted",
+        "452 4.2.2 The mailbox is over quota",
+        "450 4.2.1 The user you are trying to contact is receiving mail too quickly",
+    ],
+}
+
+
+@pytest.mark.parametrize("step", ["MAIL", "RCPT", "DATA", "DOT"])
+@pytest.mark.parametrize("verdict", REFUSALS)
+def test_a_providers_refusal_has_one_class_at_every_step_and_keeps_its_words(channel, server, step, verdict):
+    for answer in REFUSALS[verdict]:
+        server.script(step, answer)
+        outcome = send(channel(server), MAIL)
+        assert outcome.verdict is verdict, answer
+        assert answer in outcome.detail
+        assert answer in outcome.reply
+    assert not server.mails
+
+
+@pytest.mark.parametrize(
+    ("step", "answer", "verdict"),
+    [
+        ("CONNECT", "421 Try again later", Verdict.RATE_LIMITED),
+        ("CONNECT", "421 Service not available, too many connections", Verdict.RATE_LIMITED),
+        ("CONNECT", "421 4.3.2 Service not available", Verdict.UNREACHABLE),
+        ("CONNECT", TOO_MANY_CONNECTIONS, Verdict.RATE_LIMITED),
+        ("STARTTLS", "454 TLS not available", Verdict.UNREACHABLE),
+        ("STARTTLS", "421 Too many connections", Verdict.RATE_LIMITED),
+        ("AUTH", "550 5.7.30 Basic authentication is not supported", Verdict.DENIED),
+        ("AUTH", "535 5.7.8 Too many login attempts", Verdict.DENIED),
+        ("AUTH", "432 4.7.12 A password transition is needed", Verdict.DENIED),
+        ("AUTH", "454 4.7.0 Too many login attempts, please try again later", Verdict.RATE_LIMITED),
+    ],
+)
+def test_a_send_and_a_probe_quote_a_refused_session(channel, running, certificates, step, answer, verdict):
+    server = running(MailServer(starttls=certificates.server, login=LOGIN))
+    server.script(step, answer)
+    adapter = channel(server, security="starttls", ca_file=certificates.ca_file, **CREDENTIALS)
+    for outcome in (send(adapter, MAIL), adapter.probe(time.monotonic() + 30)):
+        assert outcome.verdict is verdict
+        assert answer in outcome.detail
+        assert outcome.reply == answer
+
+
+@pytest.mark.parametrize(
+    ("step", "answer", "verdict"),
+    [
+        ("RCPT", "552 5.2.2 Mailbox over quota", Verdict.INVALID),
+        ("RCPT", "550 5.2.121 Recipient's per hour message receive limit exceeded", Verdict.INVALID),
+        ("RCPT", "550 <ratelimit@example.test>: unknown", Verdict.INVALID),
+        ("DOT", "552 5.3.4 Message size exceeds the sending limit", Verdict.INVALID),
+        ("DOT", "554 5.2.0 Rejected as spam", Verdict.BLOCKED),
+    ],
+)
+def test_one_mails_own_trouble_does_not_hold_the_channel(channel, server, step, answer, verdict):
+    server.script(step, answer)
+    assert send(channel(server), MAIL).verdict is verdict
+
+
+def test_a_quoted_password_is_masked(channel, server):
+    masking.remember(["opaque-mail-password"])
+    server.script("MAIL", "535 opaque-mail-password was refused")
+    assert "opaque" not in repr(send(channel(server), MAIL))
+
+
+def test_the_default_concurrency_fits_three_connections(channel, running):
+    server = running(MailServer(connections=3, delay=0.02))
+    adapter = channel(server)
+    with ThreadPoolExecutor(adapter.concurrency) as pool:
+        verdicts = list(pool.map(lambda _: send(adapter, MAIL).verdict, range(12)))
+    assert verdicts == [Verdict.DONE] * 12
+
+
+def test_a_connection_too_many_and_a_quota_send_nothing(channel, running):
+    crowded, spent = running(MailServer(connections=0)), running(MailServer(quota=1))
+    assert send(channel(crowded), MAIL).verdict is Verdict.RATE_LIMITED
+    assert [send(channel(spent), MAIL).verdict for _ in range(2)] == [Verdict.DONE, Verdict.OVER_QUOTA]
+    assert (len(crowded.mails), len(spent.mails)) == (0, 1)
+
+
+def test_the_id_that_ses_puts_in_place_of_the_message_id_is_kept(channel, server):
+    ses_id = "0100018c2f5e7a1b-3f1c9d2e-8a4b-4c6d-9e0f-1a2b3c4d5e6f-000000"
+    server.script("DOT", f"250 Ok {ses_id}")
+    assert send(channel(server), MAIL).remote_id == ses_id
+    advice = channel(server, host="email-smtp.eu-west-1.amazonaws.com").where_to_check("id-1")
+    assert "replaces the Message-ID" in advice
+    assert "id-1@" not in advice
+
+
+@pytest.mark.parametrize("sasl", [True, False])
+def test_a_refused_imap_sign_in_keeps_its_words(channel, server, running, sasl):
+    box = running(SentBox(server.mails, LOGIN, sasl=sasl))
+    box.login_refusal = "NO Basic authentication is disabled."
+    adapter = channel(server, lookup=imap(box, username="reports", password="wrong"))
+    for answer in (adapter.look_up(parcel(adapter, MAIL)), adapter.probe(time.monotonic() + 30)):
+        assert answer.detail.endswith(": Basic authentication is disabled.")
+        assert answer.reply == "Basic authentication is disabled."
 
 
 @pytest.mark.parametrize("answer", [HANG, Trickle()])

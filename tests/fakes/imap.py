@@ -33,7 +33,7 @@ class _Handler(socketserver.StreamRequestHandler):
 
     def do_LOGIN(self, username, password):
         self.signed_in = (username, password) == self.box.login
-        return "OK welcome" if self.signed_in else "NO [AUTHENTICATIONFAILED] Invalid credentials"
+        return "OK welcome" if self.signed_in else self.box.login_refusal
 
     def do_LIST(self, *_):
         self.say('* LIST (\\HasNoChildren) "/" INBOX')
@@ -66,6 +66,7 @@ class SentBox:
         """`mails` is a MailServer's list; `folder` is spelled as on the wire; `silent_on` names a command to ignore."""
         self.mails, self.login, self.folder, self.sasl = mails, login, folder, sasl
         self.commands, self.silent_on = [], None
+        self.login_refusal = "NO [AUTHENTICATIONFAILED] Invalid credentials"
         self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Handler)
         self._server.box, self._server.daemon_threads = self, True
         if tls:

@@ -3,8 +3,8 @@
     with MailServer() as server:           # server.port; server.mails; server.about("Weekly")
         server.script("RCPT", "450 4.2.0 greylisted", None)  # one step per use; the last repeats; None is normal
 
-Steps are CONNECT, MAIL, RCPT, DATA (the command) and DOT (the end of the message), and QUIT. Each takes a
-reply, DROP, HANG or a Trickle. At DOT the mail is kept unless the reply is a 4xx or a 5xx.
+Steps are CONNECT, STARTTLS, AUTH, MAIL, RCPT, DATA (the command), DOT (the end of the message) and QUIT. Each takes
+a reply, DROP, HANG or a Trickle. At DOT the mail is kept unless the reply is a 4xx or a 5xx.
 
 With no script: the mailbox `gone` is refused, and a subject holding [drop] or [hang] is kept and then treated so.
 
@@ -97,6 +97,14 @@ class _Session(SMTP):
     async def push(self, status):
         if status and self.transport and not self.transport.is_closing():
             await super().push(status)
+
+    async def smtp_STARTTLS(self, arg):
+        if not await self.misbehave(self.event_handler.next_step("STARTTLS")):
+            await super().smtp_STARTTLS(arg)
+
+    async def smtp_AUTH(self, arg):
+        if not await self.misbehave(self.event_handler.next_step("AUTH")):
+            await super().smtp_AUTH(arg)
 
     async def smtp_MAIL(self, arg):
         if not await self.misbehave(self.event_handler.outage_reply() or self.event_handler.next_step("MAIL")):
