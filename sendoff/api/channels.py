@@ -60,6 +60,8 @@ def _trouble(upstream: Upstream, now: datetime, *, paused: bool, served: bool) -
         return "An admin has paused it."
     if upstream.breaker(now) != "closed":
         return f"Its last {upstream.failures} calls failed, so it is held back."
+    if upstream.over_quota:
+        return "Its account's quota is used up."
     if upstream.on_hold(now):
         return "The remote has asked it to slow down."
     return "" if served else "No worker is running."

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 NOT_SENT = {"pending", "changes_requested", "failed", "rejected", "cancelled", "expired"}
+PATIENT = {"plain", "mail"}  # channels with no stated limit on attempts
 
 
 @dataclass
@@ -63,6 +64,7 @@ def _violations(story, operation, arrived):
         "false sent": state == "sent" and not arrived,
         "false failed": state in NOT_SENT and arrived,
         "lost approval": story.approved and state not in ("sent", "failed", "unknown"),
+        "needless failure": state == "failed" and story.channel in PATIENT and story.approved and not story.refused,
         "stuck": state in ("approved", "sending"),
     }
     return [kind for kind, holds in found.items() if holds]

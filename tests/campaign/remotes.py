@@ -7,7 +7,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 from tests.fakes import smtp
-from tests.fakes.http import DROP, Answer, Receiver
+from tests.fakes.http import DROP, FAILING_200S, Answer, Receiver
 from tests.helpers import http_channel, smtp_channel, until
 
 CHANNELS = ("plain", "keyed", "listed", "mail")
@@ -23,17 +23,24 @@ _FATES = [
     (1, False, 0, 502),
     (0.5, True, TIMEOUT + 1, 200),  # takes effect after the sender has given up
     (4, False, 0, 503),
-    (0.3, False, 0, Answer(429, headers={"Retry-After": "0"})),
+    (1, False, 0, Answer(429, headers={"Retry-After": "0"})),
+    (0.1, False, 0, Answer(429, headers={"Retry-After": "1"})),
+    *((0.2, False, 0, answer) for answer in FAILING_200S),
+    (0.5, True, 0, Answer(200, {"ok": True, "errors": [], "note": "error"})),  # only holds the words of a failure
 ]
+_MAIL_FAULTS = {
+    "RCPT": {"450 4.2.0 later": 3, smtp.DROP: 1},
+    "DOT": {smtp.DROP: 4, "451 4.3.0 later": 2, smtp.TOO_MANY_CONNECTIONS: 1, smtp.OVER_QUOTA: 0.1},
+}
 
 
 class _MailServer(smtp.MailServer):
     def __init__(self, chance):
         self.chance = chance
-        super().__init__()
+        super().__init__(connections=3)
 
     def next_step(self, step):
-        odds = {"RCPT": {"450 4.2.0 later": 3, smtp.DROP: 1}, "DOT": {smtp.DROP: 4, "451 4.3.0 later": 2}}.get(step, {})
+        odds = _MAIL_FAULTS.get(step, {})
         return self.chance.choices([None, *odds], [95, *odds.values()])[0]
 
 
@@ -46,23 +53,25 @@ class Remotes:
         self.http, self.mail = Receiver(self._answer), _MailServer(self._chance)
 
     def channels(self):
-        limits = (
-            f"retry = {{ attempts = 6, timeout = {TIMEOUT}, backoff = 0.1 }}\n"
-            "breaker = { threshold = 20, cooldown = 1 }"
-        )
-        http = [limits, "not_applied = [429, 503]"]
+        """Two of them state a limit on attempts, and two leave it to the default."""
+        stated = f"retry = {{ attempts = 6, timeout = {TIMEOUT}, backoff = 0.1 }}"
+        default = f"retry = {{ timeout = {TIMEOUT}, backoff = 0.1 }}"
+        breaker = "breaker = { threshold = 20, cooldown = 1 }"
+        http = [breaker, "not_applied = [429, 503]"]
         return [
-            http_channel(self.http, *http, name="plain"),
-            http_channel(self.http, *http, "idempotency.retention = 86400", name="keyed"),
-            http_channel(self.http, *http, 'lookup.path = "/requests/{id}"', name="listed"),
-            smtp_channel(self.mail, limits),
+            http_channel(self.http, default, *http, name="plain"),
+            http_channel(self.http, stated, *http, "idempotency.retention = 86400", name="keyed"),
+            http_channel(self.http, stated, *http, 'lookup.path = "/requests/{id}"', name="listed"),
+            smtp_channel(self.mail, default, breaker),
         ]
 
     def _answer(self, request):
         [(_, applies, delay, answer)] = self._chance.choices(_FATES, [fate[0] for fate in _FATES])
         if request.method == "GET":
             found = request.path.rpartition("/")[2] in self._applied
-            return (200 if found else 404) if answer == 200 else answer
+            if applies and answer not in (DROP, 502):
+                return 200 if found else 404
+            return answer
         if request.json["refuse"]:
             return 422
         time.sleep(delay)

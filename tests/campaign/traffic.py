@@ -18,6 +18,7 @@ class Story:
 
     number: int
     channel: str
+    refused: bool  # its remote always refuses it
     id: str = ""
     ids_seen: set = field(default_factory=set)
     offered: set = field(default_factory=set)  # variants that a reviewer asked to approve, whatever the answer
@@ -43,7 +44,7 @@ class Traffic:
 
     def play(self, number):
         chance = random.Random(f"{self.seed}/{number}")
-        play = _Play(self, Story(number, chance.choice(CHANNELS)), refuse=chance.random() < 0.02)
+        play = _Play(self, Story(number, chance.choice(CHANNELS), refused=chance.random() < 0.02))
         play.submit()
         plots = {
             play.approve: 55,
@@ -63,15 +64,15 @@ class Traffic:
 
 
 class _Play:
-    def __init__(self, traffic, story, refuse):
-        self.traffic, self.story, self.refuse, self.contested = traffic, story, refuse, False
+    def __init__(self, traffic, story):
+        self.traffic, self.story, self.contested = traffic, story, False
         self.agent, self.reviewer = traffic.installation.agent, traffic.installation.admin
 
     def payload(self, variant):
         mark = f"{self.story.number}/{variant}"
         if self.story.channel == "mail":
-            return mail(mark, to=["gone@example.test" if self.refuse else "hana@example.test"])
-        return {"path": "/effects", "json": {"mark": mark, "refuse": self.refuse}}
+            return mail(mark, to=["gone@example.test" if self.story.refused else "hana@example.test"])
+        return {"path": "/effects", "json": {"mark": mark, "refuse": self.story.refused}}
 
     def race(self, *moves):
         for move in [self.traffic._rivals.submit(move) for move in moves]:
