@@ -1,5 +1,6 @@
 """How a run stands. "Nothing found" and "source unavailable" never read alike."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -18,9 +19,11 @@ NAMED = 5  # in the sentence
 LONGEST_QUOTE = 300
 
 _STEP_TROUBLE = ~Q(outcome__in=FINISHED) | ~Q(warning="")
-# `trouble_since` also marks a send that its provider later reported as failed.
-_OPERATION_TROUBLE = Q(state__in=(State.FAILED, State.UNKNOWN, State.ABANDONED, State.EXPIRED)) | Q(
-    trouble_since__isnull=False
+_FAILED_AFTER_SENDING = Q(state=State.SENT, receipt__has_key="failed")
+_OPERATION_TROUBLE = (
+    Q(state__in=(State.FAILED, State.UNKNOWN, State.ABANDONED, State.EXPIRED))
+    | Q(trouble_since__isnull=False)
+    | _FAILED_AFTER_SENDING
 )
 _STEP_WORDS: dict[str, str] = {
     Step.Outcome.DONE: "done",
@@ -28,8 +31,10 @@ _STEP_WORDS: dict[str, str] = {
     Step.Outcome.UNAVAILABLE: "source unavailable (what it holds is not known)",
     Step.Outcome.FAILED: "failed",
 }
+_UNDELIVERED = "undelivered"
 _OPERATION_WORDS: dict[str, str] = {
     State.SENT: "sent",
+    _UNDELIVERED: "taken by the provider, which then reported a failure",
     State.PENDING: "waiting for approval, not sent",
     State.CHANGES_REQUESTED: "sent back for changes, not delivered",
     State.APPROVED: "approved, not yet sent",
@@ -82,13 +87,19 @@ def summary(run: Run, *, channels: Collection[str] = (), listed: int = LISTED) -
     steps, step_counts, troubled_steps = _survey(run.steps.defer("output"), "outcome", _STEP_TROUBLE, listed)
     operations, operation_counts, troubled = _survey(all_operations, "state", _OPERATION_TROUBLE, listed)
     warnings = [step.warning for step in steps if step.warning]
-    warnings += [
-        f"Operation {op.id} is {op.state}, but: {op.detail}" for op in operations if op.final and op.trouble_since
-    ]
+    for operation in operations:
+        if operation.failed_after_sending:
+            warnings.append(f"Operation {operation.id} was not delivered: {operation.detail}")
+        elif operation.final and operation.trouble_since:
+            warnings.append(f"Operation {operation.id} is {operation.state}, but: {operation.detail}")
     warnings += [warning for operation in operations for warning in operation.warnings]
     warnings = list(dict.fromkeys(warnings))[:listed]
     degraded = bool(troubled_steps or troubled)
-    sentence = _sentence(run, degraded, steps, step_counts, operation_counts, warnings)
+    outcomes = Counter(operation_counts)
+    if troubled:
+        undelivered = all_operations.filter(_FAILED_AFTER_SENDING).count()
+        outcomes.update({State.SENT.value: -undelivered, _UNDELIVERED: undelivered})
+    sentence = _sentence(run, degraded, steps, step_counts, +outcomes, warnings)
     return Summary(run, degraded, steps, step_counts, operations, operation_counts, warnings, sentence)
 
 

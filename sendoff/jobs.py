@@ -33,11 +33,10 @@ _LATE = (
 _TROUBLE = (
     *("operation.unknown", "operation.failed", "operation.troubled", "operation.diverted"),
     *("attempt.failed", "attempt.arrived_late", "decision.refused", "breaker.opened", "backup.restored"),
-    "quota.reached",
 )
 _NEWS = (
     *("breaker.closed", "delivery.paused", "delivery.resumed", "config.changed", "restore.cleared"),
-    *("operation.resent", "operation.repeating", "operation.abandoned", "operation.expired", "quota.lifted"),
+    *("operation.resent", "operation.repeating", "operation.abandoned", "operation.expired"),
 )
 _LOGGED_FACTS = ("attempt", "verdict", "upstream", "channel")
 

@@ -27,7 +27,8 @@ FORMAT = 1
 MANIFEST = "sendoff-backup.json"
 # Sessions and one-time links may have been ended since, and the rest describes processes that will be gone.
 LEFT_OUT = frozenset(
-    {"django_session", "signin_link", "signin_cacheentry", "ledger_process", "django_q_ormq", "django_q_task"}
+    {"django_session", "signin_link", "signin_cacheentry", "signin_submission"}
+    | {"ledger_process", "django_q_ormq", "django_q_task"}
 )
 NEWEST_EVENT = "SELECT hash FROM ledger_event ORDER BY id DESC LIMIT 1"
 

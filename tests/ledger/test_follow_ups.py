@@ -2,7 +2,9 @@
 
 import pytest
 
+from approvals import runs
 from approvals.messages import message_for
+from ledger.models import Run
 from tests.audit.conftest import faults
 from tests.fakes.twilio import Twilio
 from tests.helpers import http_channel, post
@@ -28,7 +30,7 @@ def polls(twilio):
 
 def test_a_failure_after_acceptance_is_found_and_stops_what_follows(world, twilio, receiver):
     twilio.window_closed.add(NUMBER)
-    message = world.approved("chat", MESSAGE)
+    message = world.approved("chat", MESSAGE, run="refund")
     follower = world.approved("crm", post(), after=str(message.id))
     world.live_through(30)
     now = world.get(message)
@@ -36,6 +38,7 @@ def test_a_failure_after_acceptance_is_found_and_stops_what_follows(world, twili
     assert now.trouble_since
     assert "Sent" not in message_for(now)
     assert "63016" in message_for(now)
+    assert "Operations: 1 taken by the provider, which then" in runs.summary(Run.objects.get()).sentence
     assert world.get(follower).state == "failed"
     assert not receiver.requests
     assert len(twilio.messages) == 1
