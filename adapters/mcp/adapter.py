@@ -7,10 +7,10 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, SecretStr, StringConstraints, model_validator
 
 from adapters import exact, intake
-from adapters.base import Adapter, Parcel, Settings, Site
+from adapters.base import Adapter, Parcel, Site
 from adapters.fields import Credential, count, present, refuse
 from adapters.http import HeaderName
-from adapters.http_client import BaseUrl, NoReply, Remote
+from adapters.http_client import BaseUrl, NoReply, RemoteSettings
 from adapters.masking import excerpt, mask
 from adapters.mcp import wire
 from adapters.mcp.stdio import Child
@@ -25,13 +25,12 @@ Word = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 Command = Annotated[list[Word], BeforeValidator(lambda words: shlex.split(words) if isinstance(words, str) else words)]
 
 
-class McpSettings(Settings):
+class McpSettings(RemoteSettings):
     command: Command = []
     env: dict[Annotated[str, StringConstraints(pattern=r"^\w+$")], SecretStr] = {}
     cwd: str = ""
     url: BaseUrl | None = None
     headers: dict[HeaderName, Credential] = {}
-    ca_file: str = ""
     tools: list[str] | None = None  # the only ones on offer
     reads: list[str] = []  # these pass through without approval
     not_applied: list[str] = []  # tools whose errors promise no effect
@@ -40,7 +39,7 @@ class McpSettings(Settings):
     def _one_server(self) -> Self:
         if bool(self.command) == bool(self.url):
             refuse([(("command",), "give either command, to start a server, or url, to reach one")])
-        kind, foreign = ("url", ("env", "cwd")) if self.url else ("command", ("headers", "ca_file"))
+        kind, foreign = ("url", ("env", "cwd")) if self.url else ("command", ("headers", "ca_file", "proxy"))
         refuse(((key,), f"does not go with {kind}") for key in foreign if getattr(self, key))
         refuse((("reads",), f"{name!r} is not among tools") for name in self.reads if not self.offers(name))
         return self
@@ -55,8 +54,7 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
 
     def __init__(self, settings: McpSettings, site: Site) -> None:
         super().__init__(settings, site)
-        ca_file = site.home / settings.ca_file if settings.ca_file else None
-        self._remote = Remote(settings.url, ca_file) if settings.url else None
+        self._remote = settings.remote(settings.url, site) if settings.url else None
         self._upstream = Upstream(self._connect)
         self.catalog = Catalog(site.channel, self._upstream)
 
@@ -149,7 +147,10 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
         try:
             _, tools = self._upstream.survey(deadline)
         except NoReply as failure:
-            return replace(lost := failure.for_a_read, detail=f"{lost.detail} {excerpt(lost.reply, 500)}".strip())
+            lost = failure.for_a_read
+            if self._remote:
+                return lost  # its detail already quotes the server
+            return replace(lost, detail=f"{lost.detail} {excerpt(lost.reply, 500)}".strip())
         named = {*(self.settings.tools or ()), *self.settings.reads, *self.settings.not_applied}
         if missing := sorted(named - tools.keys()):
             return Outcome(Verdict.DENIED, f"The settings name tools that the server lacks: {', '.join(missing)}.")

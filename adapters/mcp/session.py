@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -29,12 +30,23 @@ class Session:
         except NoReply as refusal:
             if refusal.outcome.verdict is not Verdict.DENIED:
                 raise
-            self.revision = WITHOUT_HANDSHAKE
-            self._result("server/discover", {}, deadline)
+            self._discover(refusal.outcome, deadline)
         else:
             self.revision = agreed if isinstance(agreed, str) and agreed.isprintable() else WITH_HANDSHAKE
             ready = {"jsonrpc": "2.0", "method": "notifications/initialized"}
             self.transport.exchange(ready, {"MCP-Protocol-Version": self.revision}, deadline)
+
+    def _discover(self, refused_handshake: Outcome, deadline: float) -> None:
+        self.revision = WITHOUT_HANDSHAKE
+        try:
+            self._result("server/discover", {}, deadline)
+        except NoReply as failure:
+            # Either refusal may be the one that says what is wrong.
+            details = dict.fromkeys([refused_handshake.detail, failure.outcome.detail])
+            replies = dict.fromkeys([refused_handshake.reply, failure.outcome.reply])
+            raise NoReply(
+                replace(failure.outcome, detail=" ".join(details), reply="\n".join(replies).strip())
+            ) from None
 
     def tools(self, deadline: float) -> dict[str, Tool]:
         found: dict[str, Tool] = {}
@@ -65,7 +77,8 @@ class Session:
             return answer["result"]
         error = wire.error_of(answer)
         verdict = Verdict.UNREACHABLE if error.get("code") == -32603 else Verdict.DENIED
-        raise NoReply(Outcome(verdict, excerpt(f"{self.transport.name} refused {method}: {error.get('message')}", 500)))
+        said = excerpt(str(error.get("message")), 500).rstrip(".")
+        raise NoReply(Outcome(verdict, f"{self.transport.name} refused {method}: {said}."))
 
     def _request(
         self, method: str, params: dict[str, Any], headers: Mapping[str, str], deadline: float

@@ -23,7 +23,10 @@ from adapters.sockets import time_left
 logger = logging.getLogger(__name__)
 
 # Sendoff's own environment holds its secret key and the other channels' credentials.
-INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
+INHERITED: tuple[str, ...] = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
+# The server, and the `npx` or `uvx` that fetches it, must get out of the same network as Sendoff.
+INHERITED += ("HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "https_proxy", "http_proxy", "no_proxy")
+INHERITED += ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
 GRACE = 2.0
 
 

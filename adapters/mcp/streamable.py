@@ -1,16 +1,21 @@
 """An MCP server over Streamable HTTP."""
 
-import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
+
+import httpx
 
 from adapters import exact
-from adapters.http_client import MAX_READ, NoReply, Remote, Reply, write_verdict
+from adapters.http_client import MAX_READ, MAX_REPLY, NoReply, Remote, Reply, read_reply, read_verdict, write_verdict
 from adapters.mcp import wire
-from adapters.outcome import Verdict
+from adapters.mcp.events import EventStream
+from adapters.outcome import Outcome, Verdict
 
 SESSION = "mcp-session-id"
+RESUME_AFTER = 0.5  # unless the server names a wait
+SHORTEST_WAIT = 0.05
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 _FROM_A_HANDLER = (-32602, -32603)
 
@@ -21,14 +26,14 @@ class Streamable:
         self._remote, self._headers = remote, dict(headers) | _HEADERS
 
     def exchange(self, message: wire.Message, headers: Mapping[str, str], deadline: float) -> wire.Message:
-        sent = self._headers | dict(headers)
-        reply = self._remote.exchange("POST", "", sent, exact.dumps(message), deadline, MAX_READ)
-        if message["method"] == "initialize" and (session := reply.headers.get(SESSION)):
-            self._headers = self._headers | {SESSION: session}
+        call = _Call(self._remote, message, self._headers | dict(headers), deadline)
+        call.run()
+        reply, answer = call.reply, call.answer
+        if message["method"] == "initialize" and SESSION in call.headers:
+            self._headers = self._headers | {SESSION: call.headers[SESSION]}
         verdict = write_verdict(reply.status)
         if verdict is Verdict.DONE and "id" not in message:
             return {}
-        answer = next((found for found in _messages(reply) if wire.answers(found, message.get("id"))), {})
         if answer and (verdict is Verdict.DONE or wire.error_of(answer).get("code") in _FROM_A_HANDLER):
             return answer
         meaning, detail = self._trouble(reply, verdict)
@@ -39,11 +44,13 @@ class Streamable:
 
     def _trouble(self, reply: Reply, verdict: Verdict) -> tuple[Verdict, str]:
         if verdict is Verdict.DONE:
-            size = f"with more than {MAX_READ >> 20} MB" if reply.cut else "without the answer to the call"
-            return Verdict.UNKNOWN, f"{self.name} replied {size}."
+            if reply.cut:
+                return Verdict.UNKNOWN, f"{self.name} replied with more than {MAX_READ >> 20} MB."
+            return Verdict.UNKNOWN, f"{self.name} replied {reply.status_and_complaint}, without the answer to the call."
         if reply.status in (400, 404) and SESSION in self._headers:
             self.usable = False
-            return Verdict.UNREACHABLE, f"{self.name} no longer knows the session."
+            detail = f"{self.name} no longer knows the session: it answered {reply.status_and_complaint}."
+            return Verdict.UNREACHABLE, detail
         if verdict is Verdict.INVALID and reply.status != 413:
             verdict = Verdict.DENIED  # the address or the protocol is wrong, which an agent cannot fix
         return verdict, f"{self.name} answered {reply.status_and_complaint}."
@@ -58,15 +65,108 @@ class Streamable:
         self.usable = False
 
 
+class _Call:
+    """Posts one message, once, and reads until its answer. A stream that ends early is resumed with a GET."""
+
+    reply: Reply  # to the POST
+
+    def __init__(self, remote: Remote, message: wire.Message, headers: dict[str, str], deadline: float) -> None:
+        self._remote, self._message, self._deadline = remote, message, deadline
+        self.headers = headers
+        self.answer: wire.Message = {}
+        self._events, self._heard = EventStream(), bytearray()
+
+    def run(self) -> None:
+        """Raises `NoReply`."""
+        try:
+            self._post()
+        except NoReply:
+            if not self._events.last_id:
+                raise
+        if self._events.last_id and self._is_waiting():
+            self._resume()
+        if self._heard and not self.answer:
+            self.reply = replace(self.reply, body=bytes(self._heard[:MAX_REPLY]), cut=len(self._heard) > MAX_READ)
+
+    def _is_waiting(self) -> bool:
+        return not self.answer and len(self._heard) <= MAX_READ
+
+    def _post(self) -> None:
+        with self._remote.stream("POST", "", self.headers, exact.dumps(self._message), self._deadline) as response:
+            self.reply = Reply.of(response)
+            if self._message["method"] == "initialize" and self.reply.headers.get(SESSION):
+                self.headers[SESSION] = self.reply.headers[SESSION]
+            if not _is_event_stream(response):
+                self.reply = read_reply(response, MAX_READ)
+                self._take(self.reply.body)
+            elif "id" in self._message:
+                self._listen(response)
+
+    def _resume(self) -> None:
+        """The server has the call, so whatever goes wrong from here on leaves its outcome unknown."""
+        trouble = ""
+        while self._is_waiting():
+            wait = RESUME_AFTER
+            if self._events.retry is not None:
+                wait = max(self._events.retry, SHORTEST_WAIT)
+            if not self._events.last_id or time.monotonic() + wait >= self._deadline:
+                raise self._lost(trouble or "The answer did not come in time.")
+            time.sleep(wait)
+            try:
+                refusal = self._get()
+            except NoReply as failure:
+                trouble = failure.outcome.detail
+                continue
+            trouble = ""
+            if refusal:
+                trouble = f"Asked for the rest, it answered {refusal.status_and_complaint}."
+                if not read_verdict(refusal.status).retryable:
+                    raise self._lost(trouble)
+
+    def _get(self) -> Reply | None:
+        """Returns the reply if it is no stream."""
+        headers = self.headers | {"Accept": "text/event-stream", "Last-Event-ID": self._events.last_id}
+        del headers["Content-Type"]
+        with self._remote.stream("GET", "", headers, b"", self._deadline) as response:
+            if not response.is_success or not _is_event_stream(response):
+                return read_reply(response, MAX_REPLY)
+            self._listen(response)
+        return None
+
+    def _lost(self, why: str) -> NoReply:
+        detail = f"The stream from {self._remote.host} ended before the answer to the call. {why}"
+        return NoReply(Outcome(Verdict.UNKNOWN, detail, "waiting for the reply"))
+
+    def _listen(self, response: httpx.Response) -> None:
+        self._events.restart()
+        for chunk in response.iter_raw():
+            self._heard += chunk
+            for data in self._events.feed(chunk):
+                self._take(data)
+            if not self._is_waiting():
+                return
+        self._take(self._events.unfinished())
+
+    def _take(self, data: bytes) -> None:
+        if self.answer:
+            return
+        message = wire.read(data)
+        if wire.answers(message, self._message.get("id")):
+            self.answer, self.reply = message, replace(self.reply, body=data)
+        elif "method" in message and "id" in message:
+            self._respond_to(message)
+
+    def _respond_to(self, request: wire.Message) -> None:
+        """The server may hold its answer back until it has ours."""
+        with suppress(NoReply):
+            self._remote.exchange("POST", "", self.headers, exact.dumps(wire.answer_to(request)), self._deadline)
+
+
+def _is_event_stream(response: httpx.Response) -> bool:
+    return response.headers.get("content-type", "").lower().startswith("text/event-stream")
+
+
 def _may_be_the_tools(request: wire.Message, answer: wire.Message) -> bool:
     """Servers also put a 4xx on an error that a tool raised."""
     refused = wire.error_of(answer).get("code") in wire.BEFORE_DISPATCH
     return request["method"] == "tools/call" and bool(answer) and not refused
-
-
-def _messages(reply: Reply) -> Iterator[wire.Message]:
-    if not reply.headers.get("content-type", "").lower().startswith("text/event-stream"):
-        yield wire.read(reply.body)
-        return
-    for event in b"\n".join(reply.body.splitlines()).split(b"\n\n"):
-        yield wire.read(b"\n".join(re.findall(rb"(?m)^data:(.*)", event)))

@@ -280,6 +280,14 @@ def test_servers_of_the_official_sdk_work_in_both_eras(build, notes_url, monkeyp
     assert (outcome.verdict, outcome.reply) == (Verdict.DONE, "Added 회의")
 
 
+def test_a_server_of_the_official_sdk_can_hang_up_and_answer_later(build, notes_url):
+    adapter = build("mcp", url=notes_url)
+    outcome = send(adapter, {"tool": "add_note", "arguments": {"text": "later"}}, seconds=60)
+    assert (outcome.verdict, outcome.reply) == (Verdict.DONE, "Added later")
+    found = send(adapter, {"tool": "search", "arguments": {"word": "later"}}, seconds=60)
+    assert found.value["structuredContent"] == {"result": ["later None 0"]}
+
+
 def test_a_recursive_schema_is_written_out_without_references():
     node = {"type": "object", "properties": {"title": {"anyOf": [{"$ref": "#/$defs/Node"}, {"type": "null"}]}}}
     flat = plain({"$ref": "#/$defs/Node", "$defs": {"Node": node}})

@@ -1,5 +1,6 @@
 """A notes server built on the official SDK. Run as a script, it serves stdio, or HTTP on the port given."""
 
+import asyncio
 import os
 import sys
 import time
@@ -8,6 +9,7 @@ from pathlib import Path
 from mcp.server import MCPServer
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.server.streamable_http import EventMessage, EventStore
 from pydantic import BaseModel
 
 server = MCPServer("notes")
@@ -16,6 +18,22 @@ book = Path("notes.txt")
 
 class More(BaseModel):
     text: str
+
+
+class Events(EventStore):
+    def __init__(self):
+        self.events = []
+
+    async def store_event(self, stream_id, message):
+        self.events.append((stream_id, message))
+        return str(len(self.events))
+
+    async def replay_events_after(self, last_event_id, send_callback):
+        wanted = self.events[int(last_event_id) - 1][0]
+        for number, (stream_id, message) in enumerate(self.events, 1):
+            if number > int(last_event_id) and stream_id == wanted and message:
+                await send_callback(EventMessage(message, str(number)))
+        return wanted
 
 
 def write(line):
@@ -29,6 +47,9 @@ async def add_note(context: Context, text: str, tags: list[str] | None = None, p
     write(f"{text} {tags} {priority}")
     if text == "ask":
         await context.elicit("Anything else?", More)
+    if text == "later":
+        await context.close_sse_stream()
+        await asyncio.sleep(0.2)
     return f"Added {text}"
 
 
@@ -54,6 +75,6 @@ def search(word: str) -> list[str]:
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        server.run("streamable-http", port=int(sys.argv[1]))
+        server.run("streamable-http", port=int(sys.argv[1]), event_store=Events(), retry_interval=50)
     else:
         server.run()
