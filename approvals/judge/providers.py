@@ -12,10 +12,11 @@ import httpx2
 from pydantic import BaseModel, Field
 
 from adapters import exact, intake
-from adapters.http_client import MAX_READ, NoReply, Remote, Reply, read_verdict
+from adapters.http_client import MAX_READ, NoReply, Reply, fetch, read_verdict
 from adapters.outcome import Outcome, Verdict
 from approvals.judge.config import ModelConfig
 from approvals.judge.prompts import Scrubbed
+from approvals.judge.strict import strict_schema
 
 NO_KEY = "none"  # without one, the SDKs would send whatever key the environment holds
 
@@ -28,7 +29,7 @@ class Completion:
 
 
 class _Wire(httpx2.BaseTransport):
-    """Gives the SDKs what their own transport lacks: a deadline for the whole exchange, and a cap on its size."""
+    """Puts the SDKs, which use httpx's fork, on Sendoff's transport: its proxy, total deadline and size cap."""
 
     reply: Reply | None = None
 
@@ -36,12 +37,7 @@ class _Wire(httpx2.BaseTransport):
         self.deadline = deadline
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
-        remote = Remote(f"{request.url.scheme}://{request.url.netloc.decode()}")
-        target, headers = request.url.raw_path.decode(), dict(request.headers) | {"accept-encoding": "identity"}
-        try:
-            self.reply = remote.exchange(request.method, target, headers, request.read(), self.deadline, MAX_READ)
-        finally:
-            remote.close()
+        self.reply = fetch(request.method, str(request.url), request.headers, request.read(), self.deadline)
         return httpx2.Response(self.reply.status, content=self.reply.body)
 
 
@@ -117,7 +113,10 @@ def _ask_openai(model: ModelConfig, prompt: Scrubbed, connection: dict[str, Any]
     if model.temperature is not None:
         options["temperature"] = model.temperature
     if schema := _enforceable(model, prompt):
-        options["response_format"] = {"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}}
+        form = {"name": "reply", "schema": schema}
+        if strict := strict_schema(schema):
+            form |= {"schema": strict, "strict": True}
+        options["response_format"] = {"type": "json_schema", "json_schema": form}
     messages: Any = [{"role": "system", "content": prompt.system}] * bool(prompt.system)
     messages.append({"role": "user", "content": prompt.text})
     openai.OpenAI(**connection).chat.completions.with_raw_response.create(

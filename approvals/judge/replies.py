@@ -7,6 +7,7 @@ from adapters import intake
 from adapters.http_limits import FieldSchema
 from adapters.placeholders import Placeholders, each_text
 from approvals.judge.prompts import Schema
+from approvals.judge.strict import without_fillers
 
 _THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)  # local reasoning models write it into the reply
 _FENCE = re.compile(r"^[ \t]*```[\w+-]*[ \t\r]*$", re.MULTILINE)
@@ -25,7 +26,10 @@ def read(text: str, schema: Schema | None, placeholders: Placeholders) -> Any:
         raise intake.Invalid([intake.fault((), f"it holds a made-up placeholder, [{error.args[0]}]")]) from None
     if isinstance(schema, type):
         return intake.parse(schema, value)
-    if schema is not None and (faults := [intake.fault(*found) for found in FieldSchema(schema).faults(value, ())]):
+    if schema is None:
+        return value
+    value = without_fillers(value, schema)
+    if faults := [intake.fault(*found) for found in FieldSchema(schema).faults(value, ())]:
         raise intake.Invalid(faults)
     return value
 

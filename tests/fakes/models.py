@@ -41,6 +41,30 @@ def prompt_of(request):
     return "\n".join([request.json.get("system", ""), *(message["content"] for message in request.json["messages"])])
 
 
+def strict_faults(schema, is_root=False):
+    """What OpenAI's strict mode refuses, with the narrower rules of its fine-tuned models."""
+    known = {"type", "description", "title", "enum", "anyOf", "$ref", "$defs", "definitions", "items"}
+    for keyword in schema.keys() - known - {"properties", "required", "additionalProperties"}:
+        yield f"{keyword} is not permitted"
+    if is_root and (schema.get("type") != "object" or "anyOf" in schema):
+        yield "the root must be an object"
+    if "$ref" in schema and len(schema) > 1:
+        yield "$ref cannot have other keywords"
+    if not schema.keys() & {"type", "anyOf", "$ref"}:
+        yield "a schema must have a type"
+    if "object" in schema.get("type", ""):
+        if schema.get("additionalProperties") is not False:
+            yield "additionalProperties must be false"
+        if set(schema.get("required", ())) != set(schema["properties"]):
+            yield "every property must be required"
+    parts = [part for key in ("properties", "$defs", "definitions") for part in schema.get(key, {}).values()]
+    parts += schema.get("anyOf", [])
+    if "array" in schema.get("type", ""):
+        parts.append(schema.get("items", {}))
+    for part in parts:
+        yield from strict_faults(part)
+
+
 class FakeModel(Receiver):
     def __init__(self):
         super().__init__()
@@ -62,6 +86,9 @@ class FakeModel(Receiver):
         anthropic = request.path == "/v1/messages"
         if not anthropic and request.path != "/v1/chat/completions":
             return Answer(404, {"error": {"message": "no such path"}})
+        form = request.json.get("response_format", {}).get("json_schema", {})
+        if form.get("strict") and (faults := list(strict_faults(form["schema"], is_root=True))):
+            return Answer(400, {"error": {"message": f"Invalid schema for response_format: {faults[0]}"}})
         with self.lock:
             step = self.steps.pop(0) if len(self.steps) > 1 else self.steps[0] if self.steps else _unscripted
         step = step(prompt_of(request)) if callable(step) else step
