@@ -93,7 +93,7 @@ class Reply:
     @property
     def complaint(self) -> str:
         """The remote's own words about an error, on one line."""
-        if self.body.lstrip().startswith((b"{", b"[")):
+        if self.body.lstrip().startswith((b"{", b"[{", b"[]")):
             said = _message_in(self.fields)
         elif "html" in self.headers.get("content-type", ""):
             said = _words_of_page(self.text[:MAX_REPLY])
@@ -330,7 +330,7 @@ def fetch(method: str, url: str, headers: Mapping[str, str], body: bytes, deadli
     target = parts.path
     if parts.query:
         target += f"?{parts.query}"
-    uncompressed = {**headers, "accept-encoding": "identity"}
+    uncompressed = {name.lower(): value for name, value in headers.items()} | {"accept-encoding": "identity"}
     with closing(Remote(f"{parts.scheme}://{parts.netloc}")) as remote:
         return remote.exchange(method, target, uncompressed, body, deadline, MAX_READ)
 

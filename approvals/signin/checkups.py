@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
-import httpx
+from requests import RequestException
 
+from adapters import masking, requests_bridge
 from approvals.config import config
 from approvals.links import absolute
 from approvals.models import Person
@@ -23,11 +24,11 @@ def single_sign_on() -> Iterator[Result]:
     if not (provider := config().signin.oidc):
         return
     try:
-        found = (
-            httpx.get(provider.discovery_url, timeout=PROBE_SECONDS, follow_redirects=True).raise_for_status().json()
-        )
-    except (httpx.HTTPError, ValueError) as error:
-        yield Result("fault", "single sign-on", f"{provider.discovery_url} cannot be read: {error}".splitlines()[0])
+        response = requests_bridge.session(PROBE_SECONDS).get(provider.discovery_url)
+        response.raise_for_status()
+        found = dict(response.json())
+    except (RequestException, ValueError, TypeError) as error:
+        yield Result("fault", "single sign-on", masking.excerpt(f"{provider.discovery_url} cannot be read: {error}"))
         return
     if missing := [name for name in _ENDPOINTS if name not in found]:
         yield Result("fault", "single sign-on", f"{provider.discovery_url} gives no {', '.join(missing)}")

@@ -1,20 +1,24 @@
 """Single sign-on, for people who already have an account."""
 
 import logging
-from collections.abc import Callable
+from string import punctuation
 from typing import Any, NoReturn
+from urllib.parse import quote
 
 from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount import app_settings
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.models import SocialAccount, SocialApp, SocialLogin
-from allauth.socialaccount.providers.openid_connect import views as flow
+from allauth.socialaccount.providers.oauth2.client import OAuth2Client, OAuth2Error
+from allauth.socialaccount.providers.oauth2.views import OAuth2CallbackView, OAuth2LoginView, OAuth2View
+from allauth.socialaccount.providers.openid_connect.views import OpenIDConnectOAuth2Adapter
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
-from requests import RequestException
+from requests import RequestException, Session
 
-from adapters import exact, masking
+from adapters import exact, masking, requests_bridge
 from approvals.actions.controls import note
 from approvals.config import config
 from approvals.models import Person
@@ -25,12 +29,36 @@ from approvals.signin.config import Provider
 logger = logging.getLogger(__name__)
 
 PROVIDER_ID = "sso"
+BASIC, POST = "client_secret_basic", "client_secret_post"
 
 
 def _provider() -> Provider:
     provider = config().signin.oidc
     assert provider
     return provider
+
+
+class _Flow(OpenIDConnectOAuth2Adapter):
+    def get_access_token_data(self, request: HttpRequest, app: SocialApp, client: OAuth2Client, **options: Any) -> Any:
+        """Discovery says how the provider can take a secret, but not which way this client was registered with."""
+        listed = self.openid_config.get("token_endpoint_auth_methods_supported") or ()
+        refusals = []
+        for method in [method for method in (BASIC, POST) if method in listed] or [BASIC, POST]:
+            client.basic_auth = method == BASIC
+            client.consumer_key, client.consumer_secret = app.client_id, app.secret
+            if client.basic_auth:
+                client.consumer_key = _for_basic(app.client_id).replace(":", "%3A")
+                client.consumer_secret = _for_basic(app.secret)
+            try:
+                return super().get_access_token_data(request, app, client, **options)
+            except OAuth2Error as refusal:
+                refusals.append(f"{method}: {refusal}")
+        raise OAuth2Error("; ".join(refusals))
+
+
+def _for_basic(text: str) -> str:
+    """Providers should form-decode it, and some do not, so only what decoding would change is encoded."""
+    return quote(text, safe=punctuation.replace("%", "").replace("+", "") + " ")
 
 
 @never_cache
@@ -41,7 +69,7 @@ def start(request: HttpRequest, provider_id: str) -> HttpResponse:
     """
     if request.method != "POST":
         return redirect("account_login")
-    step = _unless_silent(flow.login, request, provider_id)
+    step = _unless_silent(OAuth2LoginView, request, provider_id)
     if not (target := step.get("Location")):
         return step
     response = render(request, "signin/leaving.html", {"target": target, "provider": _provider()})
@@ -51,12 +79,12 @@ def start(request: HttpRequest, provider_id: str) -> HttpResponse:
 
 @never_cache
 def finish(request: HttpRequest, provider_id: str) -> HttpResponse:
-    return _unless_silent(flow.callback, request, provider_id)
+    return _unless_silent(OAuth2CallbackView, request, provider_id)
 
 
-def _unless_silent(view: Callable[..., HttpResponse], request: HttpRequest, provider_id: str) -> HttpResponse:
+def _unless_silent(view: type[OAuth2View], request: HttpRequest, provider_id: str) -> HttpResponse:
     try:
-        return view(request, provider_id)
+        return view.adapter_view(_Flow(request, provider_id))(request)
     except (RequestException, KeyError) as error:
         logger.warning("The provider %s gave no usable answer: %r", _provider().issuer, error)
         return _failed(request, "The provider did not answer. Try again in a moment, or tell an admin.", 502)
@@ -95,6 +123,9 @@ class OidcAdapter(DefaultSocialAccountAdapter):
         app.settings = {"server_url": given.discovery_url, "oauth_pkce_enabled": True}
         return [app]
 
+    def get_requests_session(self) -> Session:
+        return requests_bridge.session(app_settings.REQUESTS_TIMEOUT)
+
     def populate_user(self, request: HttpRequest, sociallogin: SocialLogin, data: dict[str, Any]) -> Person:
         # A subject is unique only at its issuer: after a change of provider, the same one may be someone else.
         sociallogin.account.uid = exact.sha256(_provider().issuer, sociallogin.account.uid)
@@ -129,4 +160,4 @@ class OidcAdapter(DefaultSocialAccountAdapter):
 
     def on_authentication_error(self, request: HttpRequest, provider: Any, exception: Any = None, **_: Any) -> None:
         why = exception or request.GET.get("error") or "its state is unknown or used"
-        logger.warning("A single sign-on failed: %r", masking.excerpt(str(why), 300))
+        logger.warning("A single sign-on failed: %r", masking.excerpt(str(why), 600))

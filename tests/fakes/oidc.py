@@ -11,7 +11,7 @@ import hashlib
 import secrets
 import time
 from html import escape
-from urllib.parse import urlencode
+from urllib.parse import unquote_plus, urlencode
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -22,8 +22,11 @@ CLIENT_ID, CLIENT_SECRET = "sendoff-test", "made-up-client-secret"
 
 
 class Provider(Receiver):
-    def __init__(self):
-        super().__init__()
+    def __init__(self, *, tls=None, host="127.0.0.1"):
+        super().__init__(tls=tls)
+        self.url = self.url.replace("127.0.0.1", host)
+        self.listed_methods, self.registered_method = ["client_secret_basic"], "client_secret_basic"
+        self.secret = CLIENT_SECRET
         self.identity, self.token_claims, self._grants, self._tokens = {}, {}, {}, {}
         self._key = ec.generate_private_key(ec.SECP256R1())
         keys = {"issuer": self.url, "client_id": CLIENT_ID, "client_secret": CLIENT_SECRET, "name": "Example ID"}
@@ -36,7 +39,7 @@ class Provider(Receiver):
         if request.path != "/.well-known/openid-configuration":
             return 404
         endpoints = {f"{name}_endpoint": f"{self.url}/{name}" for name in ("authorization", "token", "userinfo")}
-        methods = {"token_endpoint_auth_methods_supported": ["client_secret_basic"]}
+        methods = {"token_endpoint_auth_methods_supported": self.listed_methods} if self.listed_methods else {}
         return Answer(200, {"issuer": self.url, "jwks_uri": f"{self.url}/keys"} | endpoints | methods)
 
     def _keys(self, request):
@@ -56,11 +59,14 @@ class Provider(Receiver):
         self._grants[code := secrets.token_hex(8)] = (query, dict(self.identity))
         return f"{query['redirect_uri']}?{urlencode({'code': code, 'state': query['state']})}"
 
+    def _client_of(self, request):
+        if self.registered_method == "client_secret_post":
+            return [request.form.get("client_id"), request.form.get("client_secret")]
+        basic = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic ")).decode()
+        return [unquote_plus(part) for part in basic.split(":", 1)]
+
     def _token(self, request):
-        if (
-            request.headers["Authorization"]
-            != "Basic " + base64.b64encode(f"{CLIENT_ID}:{CLIENT_SECRET}".encode()).decode()
-        ):
+        if self._client_of(request) != [CLIENT_ID, self.secret]:
             return Answer(401, {"error": "invalid_client"})
         asked, identity = self._grants.pop(request.form["code"], ({}, {}))
         proof = base64.urlsafe_b64encode(hashlib.sha256(request.form.get("code_verifier", "").encode()).digest())

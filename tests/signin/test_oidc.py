@@ -7,7 +7,8 @@ from adapters import intake
 from approvals.actions import people
 from approvals.models import Person
 from approvals.signin import checkups, invitations
-from tests.fakes.oidc import Provider
+from tests.fakes.http import Answer
+from tests.fakes.oidc import CLIENT_SECRET, Provider
 from tests.signin.steps import MIRA, enrol, grow_stale, path_of, sign_in, signed_in_as, trail
 from tests.world import SET_UP
 
@@ -68,6 +69,44 @@ def test_nobody_gets_in_or_gets_an_account_without_a_verified_match(world, provi
     assert refusal.status_code == 403 and words in refusal.text
     assert (signed_in_as(visitor), Person.objects.count(), SocialAccount.objects.count()) == (None, 2, 0)
     assert trail("signin.refused")
+
+
+BASIC, POST = "client_secret_basic", "client_secret_post"
+
+
+@pytest.mark.parametrize(
+    ("listed", "registered", "requests"),
+    [
+        ([BASIC], BASIC, 1),
+        ([POST, "private_key_jwt"], POST, 1),
+        (None, BASIC, 1),
+        (None, POST, 2),
+        ([POST, BASIC], BASIC, 1),
+        ([POST, BASIC], POST, 2),
+    ],
+)
+def test_the_secret_goes_the_way_that_the_provider_takes(world, provider, visitor, listed, registered, requests):
+    provider.listed_methods, provider.registered_method = listed, registered
+    provider.secret = "made+up/secret%41: é="
+    world.configure(provider.table.replace(CLIENT_SECRET, provider.secret))
+    through(visitor, provider)
+    assert signed_in_as(visitor) == MIRA
+    assert len(provider.to("/token")) == requests
+
+
+def test_a_wrong_secret_is_logged_in_the_providers_words(provider, visitor, caplog):
+    provider.secret = "another"
+    through(visitor, provider)
+    assert signed_in_as(visitor) is None
+    assert "invalid_client" in caplog.text
+
+
+def test_doctor_follows_a_redirect_and_quotes_a_refusal(provider):
+    provider.script("/openid-configuration", Answer(302, b"", {"Location": "/moved"}))
+    provider.script("/moved", Answer(403, {"error": "forbidden", "error_description": "The tenant is suspended"}))
+    [result] = checkups.single_sign_on()
+    assert result.level == "fault"
+    assert "The tenant is suspended" in result.detail
 
 
 def test_listed_domains_need_no_claim_but_a_denial_stands(world, provider, visitor):

@@ -1,0 +1,44 @@
+"""Puts libraries that use `requests` on Sendoff's transport, with its proxy, certificates and total deadline."""
+
+import io
+import time
+from typing import Any
+
+import requests
+from requests.adapters import BaseAdapter
+
+from adapters.http_client import NoReply, fetch
+
+
+class _Bridge(BaseAdapter):
+    def __init__(self, seconds: float) -> None:
+        super().__init__()
+        self._deadline = time.monotonic() + seconds
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
+        body = request.body or b""
+        if isinstance(body, str):
+            body = body.encode()
+        try:
+            reply = fetch(str(request.method), str(request.url), request.headers, body, self._deadline)
+        except NoReply as failure:
+            raise requests.ConnectionError(failure.outcome.detail, request=request) from None
+        response = requests.Response()
+        response.request, response.url = request, str(request.url)
+        response.status_code, response.reason, response.raw = reply.status, reply.reason, io.BytesIO(reply.body)
+        response.headers.update(reply.headers)
+        if not response.ok:
+            response.reason = reply.status_and_complaint.removeprefix(f"{reply.status} ")  # for `raise_for_status`
+        return response
+
+    def close(self) -> None:
+        pass
+
+
+def session(seconds: float) -> requests.Session:
+    """All of its requests, redirects included, end within `seconds` from now."""
+    made, bridge = requests.Session(), _Bridge(seconds)
+    made.trust_env = False
+    made.mount("http://", bridge)
+    made.mount("https://", bridge)
+    return made
