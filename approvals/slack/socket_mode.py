@@ -1,13 +1,16 @@
 """Hears Slack over a connection that Sendoff opens, so that it needs no public address."""
 
 import logging
+import ssl
 import threading
 from contextlib import suppress
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.db import Error, connection
 from pydantic import SecretStr
 
+from adapters import proxies, sockets
 from adapters.slack.api import SlackApi, SlackError
 from approvals.config import config
 from approvals.slack import receiving, workspace
@@ -67,19 +70,39 @@ def new_url(api: SlackApi) -> str:
     return str(api.call("apps.connections.open", workspace.deadline())["url"])
 
 
+def _choose_proxy(client: Any, url: str) -> None:
+    """The SDK's own choice ignores NO_PROXY and loopback. It logs the proxy's URL, so credentials go as a header."""
+    address = urlsplit(url)
+    proxy = proxies.from_environment("https", address.hostname or "", address.port or 443)
+    client.proxy, client.proxy_headers = None, None
+    if proxy:
+        client.proxy, client.proxy_headers = f"http://{proxy}", proxy.headers
+
+
 def _client(token: SecretStr, api_url: str) -> Any:
+    from slack_sdk import WebClient
     from slack_sdk.socket_mode import SocketModeClient
 
     api = SlackApi(token, api_url)
 
     class Client(SocketModeClient):
         def issue_new_wss_url(self) -> str:
-            return new_url(api)
+            url = new_url(api)
+            _choose_proxy(self, url)
+            return url
 
     def answer(client: Any, request: Any) -> None:
         body = receiving.receive(request.payload)
         client.send_socket_mode_response({"envelope_id": request.envelope_id} | ({"payload": body} if body else {}))
 
-    client = Client(token.get_secret_value(), auto_reconnect_enabled=False, concurrency=32, receive_buffer_size=65536)
+    client = Client(
+        token.get_secret_value(),
+        web_client=WebClient(
+            ssl=sockets.with_authorities(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+        ),  # only for its `ssl`
+        auto_reconnect_enabled=False,
+        concurrency=32,
+        receive_buffer_size=65536,
+    )
     client.socket_mode_request_listeners.append(answer)
     return client

@@ -68,8 +68,10 @@ def post(remote: Remote, webhook: Webhook, message: Message) -> Result:
         reply = remote.exchange("POST", query and f"?{query}", headers, message.body, time.monotonic() + TIMEOUT)
     except NoReply as failure:
         return Result(False, failure.outcome.detail)
-    detail = f"{remote.host} answered {reply.status_line}."
-    return Result(200 <= reply.status < 300, detail, reply.status == 410, reply.retry_after or 0)
+    if 200 <= reply.status < 300:
+        return Result(True, f"{remote.host} answered {reply.status_line}.")
+    detail = f"{remote.host} answered {reply.status_and_complaint}."
+    return Result(False, detail, reply.status == 410, reply.retry_after or 0)
 
 
 def try_out(webhook: Webhook) -> Result:
