@@ -13,7 +13,7 @@ from allauth.socialaccount.providers.oauth2.client import OAuth2Client, OAuth2Er
 from allauth.socialaccount.providers.oauth2.views import OAuth2CallbackView, OAuth2LoginView, OAuth2View
 from allauth.socialaccount.providers.openid_connect.views import OpenIDConnectOAuth2Adapter
 from django.db import transaction
-from django.http import HttpRequest, HttpResponse
+from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from requests import RequestException, Session
@@ -85,6 +85,8 @@ def finish(request: HttpRequest, provider_id: str) -> HttpResponse:
 def _unless_silent(view: type[OAuth2View], request: HttpRequest, provider_id: str) -> HttpResponse:
     try:
         return view.adapter_view(_Flow(request, provider_id))(request)
+    except SocialApp.DoesNotExist:
+        raise Http404 from None
     except (RequestException, KeyError) as error:
         logger.warning("The provider %s gave no usable answer: %r", _provider().issuer, error)
         return _failed(request, "The provider did not answer. Try again in a moment, or tell an admin.", 502)
