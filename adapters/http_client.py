@@ -7,6 +7,7 @@ URL, and raise on a `Location` that it cannot parse. Redirects are never followe
 import html
 import re
 import time
+import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -22,10 +23,11 @@ import idna
 import nh3
 from pydantic import AfterValidator, SecretStr
 
-from adapters import intake, proxies, sockets, transport
+from adapters import intake, proxies, replies, sockets, transport
 from adapters.base import TEN_YEARS, Settings, Site
 from adapters.masking import excerpt
 from adapters.outcome import Outcome, Verdict
+from adapters.reply_failures import reports_failure
 
 MAX_REPLY = 64 * 1024
 MAX_READ = 5 * 1024 * 1024
@@ -90,15 +92,19 @@ class Reply:
     def status_line(self) -> str:
         return excerpt(f"{self.status} {self.reason}", 100)
 
-    @property
+    @cached_property
     def complaint(self) -> str:
         """The remote's own words about an error, on one line."""
-        if self.body.lstrip().startswith((b"{", b"[{", b"[]")):
-            said = _message_in(self.fields)
-        elif "html" in self.headers.get("content-type", ""):
-            said = _words_of_page(self.text[:MAX_REPLY])
+        said = self.text
+        try:
+            error = intake.read_json(self.body)
+        except intake.Invalid:
+            if "html" in self.headers.get("content-type", ""):
+                said = _words_of_page(said[:MAX_REPLY])
         else:
-            said = self.text
+            if not error:
+                return ""
+            said = _message_in(error) or said
         return " ".join(excerpt(said, 300).split()).rstrip(".")
 
     @property
@@ -219,16 +225,31 @@ class Remote:
         not_applied: Collection[int] = (429,),
         *,
         refusal: Callable[[Reply], Verdict | None] = lambda reply: None,
+        succeeded: Callable[[Reply], bool] | None = None,
         id_field: str = "id",
     ) -> Outcome:
-        """A request with an effect. `refusal` may name the kind of a final 4xx, from a provider's error code."""
+        """A request with an effect. `value` is the JSON reply of a success.
+
+        A 2xx is a success unless it plainly reports failure; `succeeded` replaces that test. `refusal` may name the
+        kind of a refusal, or of a failed 2xx, from a provider's error code. Naming one promises that it had no effect.
+        """
         try:
-            reply = self.exchange(method, target, headers, body, deadline)
+            reply = self.exchange(method, target, headers, body, deadline, MAX_READ)  # errors may come last
         except NoReply as failure:
             return failure.outcome
-        if (verdict := write_verdict(reply.status, not_applied)) is Verdict.INVALID:
+        verdict = write_verdict(reply.status, not_applied)
+        if verdict is Verdict.DONE:
+            if succeeded:
+                is_success = succeeded(reply)
+            else:
+                is_success = not reports_failure(reply.text, body, created=reply.status == 201)
+            if is_success:
+                result = replies.result(reply.body)
+                return reply.outcome(verdict, self.describe(reply, verdict), id_field=id_field, value=result)
+            verdict = refusal(reply) or Verdict.UNKNOWN
+        elif verdict is not Verdict.UNKNOWN:
             verdict = refusal(reply) or verdict
-        return reply.outcome(verdict, self._answered(reply, verdict), id_field=id_field)
+        return reply.outcome(verdict, self.describe(reply, verdict))
 
     def read(self, target: str, headers: Mapping[str, str], deadline: float) -> Outcome:
         """A GET, which can always be repeated, so is never `UNKNOWN`. `value` is decoded JSON, or text."""
@@ -237,11 +258,11 @@ class Remote:
         except NoReply as failure:
             return failure.for_a_read
         if (verdict := read_verdict(reply.status)) is not Verdict.DONE:
-            return reply.outcome(verdict, self._answered(reply, verdict))
+            return reply.outcome(verdict, self.describe(reply, verdict))
         if reply.cut:
             return reply.outcome(Verdict.INVALID, f"The reply is larger than {MAX_READ >> 20} MB; ask for less.")
         try:
-            return reply.outcome(verdict, self._answered(reply, verdict), value=_decoded(reply))
+            return reply.outcome(verdict, self.describe(reply, verdict), value=_decoded(reply))
         except intake.Invalid as error:
             return reply.outcome(Verdict.INVALID, f"{self.host} sent a reply that cannot be used: {error}")
 
@@ -263,8 +284,10 @@ class Remote:
     def close(self) -> None:
         self._transport.close()
 
-    def _answered(self, reply: Reply, verdict: Verdict) -> str:
+    def describe(self, reply: Reply, verdict: Verdict) -> str:
         said = reply.status_line if verdict is Verdict.DONE else reply.status_and_complaint
+        if verdict is not Verdict.DONE and 200 <= reply.status < 300:
+            said += " without reporting success"
         return f"{self.host} answered {said}{_MEANINGS.get(verdict, '')}."
 
     def _not_sent(self, error: transport.NotSent) -> Outcome:
@@ -321,7 +344,20 @@ def read_reply(response: httpx.Response, limit: int) -> Reply:
         body += chunk
         if len(body) > limit:
             break
-    return Reply.of(response, bytes(body[:limit]), cut=len(body) > limit)
+    reply = Reply.of(response, bytes(body[:limit]), cut=len(body) > limit)
+    if reply.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
+        return _unpacked(reply, limit)
+    return reply
+
+
+def _unpacked(reply: Reply, limit: int) -> Reply:
+    """Some servers compress unasked. httpx's own decoding would have no limit."""
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)  # either kind of header
+    try:
+        body = unpacker.decompress(reply.body, limit)
+    except zlib.error:
+        return reply
+    return replace(reply, headers={**reply.headers, "content-encoding": "identity"}, body=body, cut=not unpacker.eof)
 
 
 def fetch(method: str, url: str, headers: Mapping[str, str], body: bytes, deadline: float) -> Reply:
@@ -346,6 +382,7 @@ def _decoded(reply: Reply) -> Any:
 
 
 _MEANINGS = {
+    Verdict.OVER_QUOTA: ", so the account's quota is used up",
     Verdict.UNKNOWN: ", which does not say whether the request took effect",
     Verdict.DENIED: "; check the channel's address, credentials and permissions",
     Verdict.RATE_LIMITED: ", a rate limit",

@@ -1,11 +1,12 @@
 """A refusal is reported in the remote's own words, wherever it puts them."""
 
+import gzip
 import time
 
 import pytest
 
 from adapters import masking
-from adapters.http_client import Remote
+from adapters.http_client import MAX_READ, Remote
 from adapters.outcome import Verdict
 from tests.fakes.http import Answer
 
@@ -28,7 +29,9 @@ def written(url, target="/x"):
         ({"error": "invalid", "error_description": "No such room"}, "application/json", " (No such room)"),
         ({"errors": [{"detail": "No such room"}]}, "application/json", " (No such room)"),
         ({"title": "No such room"}, "application/problem+json", " (No such room)"),
-        ({"id": 7}, "application/json", ""),
+        ([{"message": "No such room"}], "application/json", " (No such room)"),
+        ({"room": ["is taken"]}, "application/json", ' ({"room": ["is taken"]})'),
+        ({}, "application/json", ""),
         (b"No such\r\nroom\n", "text/plain", " (No such room)"),
         (b"[auth] No such room", "text/plain", " ([auth] No such room)"),
         (PAGE, "text/html", " (No such room & board)"),
@@ -48,6 +51,22 @@ def test_the_words_are_masked_and_short(receiver, kind):
     assert "Wrong key" in detail
     assert "opaque" not in detail
     assert len(detail) < 500
+
+
+def test_a_failure_is_seen_in_a_reply_that_was_compressed_unasked(receiver):
+    packed = gzip.compress(b'{"ok": false, "error": "no_such_room"}')
+    receiver.script("/x", Answer(200, packed, {"Content-Encoding": "gzip"}))
+    outcome = written(receiver.url)
+    assert outcome.verdict is Verdict.UNKNOWN
+    assert "no_such_room" in outcome.detail
+
+
+def test_the_size_cap_holds_for_what_a_reply_unpacks_to(receiver):
+    receiver.script("/x", Answer(200, gzip.compress(b" " * 2 * MAX_READ), {"Content-Encoding": "gzip"}))
+    remote = Remote(receiver.url)
+    reply = remote.exchange("GET", "/x", {}, b"", time.monotonic() + 30, MAX_READ)
+    remote.close()
+    assert (len(reply.body), reply.cut) == (MAX_READ, True)
 
 
 def test_httpx_neither_rewrites_a_target_nor_keeps_cookies_nor_reads_a_location(receiver):
