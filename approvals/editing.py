@@ -69,11 +69,17 @@ def touched(fields: Sequence[Field], submitted: Mapping[str, Any]) -> dict[str, 
     return {field.name: text for field, text in typed if text is not None and _unix(text) != _unix(field.value)}
 
 
-def edited_payload(operation: Operation, submitted: Mapping[str, Any]) -> dict[str, Any]:
-    """The current payload with the touched fields replaced. Raises `intake.Invalid`."""
-    if not (fields := fields_of(operation)):
+def edited_payload(
+    operation: Operation, submitted: Mapping[str, Any], version: Version | None = None
+) -> dict[str, Any]:
+    """The payload, of the current version unless another is given, with the touched fields replaced.
+
+    Raises `intake.Invalid`.
+    """
+    version = version or operation.current
+    if not (fields := fields_of(operation, version)):
         raise intake.Invalid([intake.fault(("payload",), "cannot be edited: its content or its channel is gone")])
-    payload, changes, faults = exact.loads(operation.current.payload), touched(fields, submitted), []
+    payload, changes, faults = exact.loads(version.payload), touched(fields, submitted), []
     for field in reversed(fields):  # so that removing an attachment shifts none that is still to come
         try:
             if field.name in changes and field.parent in changes:

@@ -7,12 +7,13 @@ from django.utils import timezone
 
 from adapters import masking
 from approvals.config import config
+from approvals.inspection import previews
 from approvals.policies.terms import terms_of
 from ledger import reading
 from ledger.delivery import repeats
 from ledger.delivery.lookups import can_look_up
 from ledger.models import Attempt, Event, Operation
-from ledger.transitions import Change
+from ledger.states import State
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Choice:
     risk: str
 
 
+AT_REST = (State.PENDING, State.CHANGES_REQUESTED, State.FAILED)  # in which a restore may have forgotten a send
 CHOICES = (
     Choice(
         "delivered",
@@ -60,6 +62,11 @@ class Evidence:
     can_look_up: bool
     next_look_up: datetime | None
     choices: list[Choice]
+    backup_taken_at: datetime | None  # if it is a restore that casts the doubt
+
+
+def is_needed(operation: Operation) -> bool:
+    return operation.state == State.UNKNOWN or (operation.possibly_sent and operation.state in AT_REST)
 
 
 def evidence_for(operation: Operation) -> Evidence:
@@ -70,10 +77,9 @@ def evidence_for(operation: Operation) -> Evidence:
         approved_at=approval_times([operation]).get(operation),
         facts=[(label, masking.mask(text)) for label, text in _facts(operation, attempts, looks).items() if text],
         can_look_up=looks,
-        next_look_up=operation.due_at if looks else None,
-        choices=[
-            _resend(choice, operation, attempts) if choice.resolution == "resend" else choice for choice in CHOICES
-        ],
+        next_look_up=operation.look_up_at if looks else None,
+        choices=[_resend(choice, operation) if choice.resolution == "resend" else choice for choice in CHOICES],
+        backup_taken_at=reading.control().backup_taken_at if operation.restored_at else None,
     )
 
 
@@ -85,26 +91,39 @@ def approval_times(operations: list[Operation]) -> dict[Operation, datetime]:
 
 
 def _facts(operation: Operation, attempts: list[Attempt], looks: bool) -> dict[str, str]:
-    last, channel = attempts[-1] if attempts else None, config().routes.get(operation.route)
-    unseen = "Nobody saw the attempt end." if last else "No attempt is on record."
-    no_finding = "No answer yet." if looks else "Sendoff cannot look it up on this channel."
-    return {
-        "What happened": operation.detail or (last.detail if last else ""),
-        "How far it got": last.stage.capitalize() if last and last.ended_at else unseen,
-        "Last reply": (last and last.reply) or "None",
-        "Look-up": operation.finding or no_finding,
-        "Held because": operation.barred,
-        "Request id": operation.request_id,
-        "Where to check": channel.adapter.where_to_check(operation.request_id) if channel else "",
-    }
+    facts = {}
+    if operation.state == State.UNKNOWN:
+        facts = {"What happened": operation.detail, "How far it got": "No attempt is on record."}
+    if attempts:
+        last = attempts[-1]
+        facts["What happened"] = operation.detail or last.detail
+        facts["How far it got"] = last.stage.capitalize() if last.ended_at else "Nobody saw the attempt end."
+        facts["Last reply"] = last.reply or "None"
+    facts["Look-up"] = operation.finding or _why_no_finding(operation, looks)
+    if operation.state == State.UNKNOWN and operation.barred != operation.detail:
+        facts["Held because"] = operation.barred
+    facts["Request id"] = operation.request_id
+    if adapter := previews.adapter_of(operation, operation.current):
+        facts["Where to check"] = adapter.where_to_check(operation.request_id)
+    if operation.restored_at:
+        facts["Also check"] = "A resent or revised copy has another request id, so search by its content too."
+    return facts
 
 
-def _resend(usual: Choice, operation: Operation, attempts: list[Attempt]) -> Choice:
+def _why_no_finding(operation: Operation, looks: bool) -> str:
+    if not looks:
+        return "Sendoff cannot look it up on this channel."
+    if operation.look_up_at:
+        return "No answer yet."
+    return "It has not been looked up."
+
+
+def _resend(usual: Choice, operation: Operation) -> Choice:
     effect, risk, channel = usual.effect, usual.risk, config().routes.get(operation.route)
     if operation.expires_at <= timezone.now():
         effect = "Not possible: its approval has expired."
     elif (terms := terms_of(operation.current)).quorum > 1:
         effect = f"Sends it again once {' and '.join(map(str, terms.needs))} have approved that."
-    if channel and repeats.key_protects(Change(), attempts, channel):
+    if channel and repeats.key_protects(operation, channel, timezone.now()):
         risk = "Little: the remote still keeps its key, and should drop a duplicate."
     return Choice(usual.resolution, usual.label, effect, risk)

@@ -9,6 +9,7 @@ from approvals.actions.decide import decide, decide_each, decide_many
 from approvals.actions.find import find
 from approvals.actions.resolve import dismiss, look_up_again, resolve, resolve_many
 from approvals.actions.revise import cancel, revise
+from approvals.actions.seen import review_mark
 from approvals.actions.submit import submit, submit_each, submit_many
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "look_up_again",
     "resolve",
     "resolve_many",
+    "review_mark",
     "revise",
     "submit",
     "submit_each",

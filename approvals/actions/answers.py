@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from adapters import intake
+from adapters import intake, masking
 from adapters.base import Unavailable
+from approvals.approvers import approvers_of
 from approvals.messages import name_of
 from ledger import reading
 from ledger.models import Operation
@@ -40,6 +41,10 @@ class Refusal(Exception):
         self.operation, self.faults, self.retry_after = operation, faults, retry_after
 
 
+class RevokedTooLate(Refusal):
+    """The approval is revoked and no further attempt will start, but one has been made already."""
+
+
 Answer = Done | Refusal
 
 
@@ -69,11 +74,18 @@ def stale(operation: Operation, seen: int) -> Refusal:
     return Refusal(409, "stale", message, operation)
 
 
+def request_for_changes(operation: Operation) -> str:
+    asked = f"{name_of(operation.decided_by)} has asked for changes"
+    if operation.comment:
+        return f"{asked}: “{masking.mask(operation.comment)}”"
+    return asked
+
+
 def too_late(operation: Operation) -> Refusal:
-    approvers, decider = ", ".join(operation.approvals), name_of(operation.decided_by)
+    approvers, decider = ", ".join(approvers_of(operation)), name_of(operation.decided_by)
     reasons: dict[str, str] = {
         State.PENDING: "it has not been approved",
-        State.CHANGES_REQUESTED: f"{decider} has asked for changes",
+        State.CHANGES_REQUESTED: request_for_changes(operation),
         State.APPROVED: f"it has already been approved by {approvers}",
         State.SENDING: f"it was approved by {approvers} and is being sent",
         State.SENT: f"it was approved by {approvers} and has been sent" if approvers else "it has been sent",
@@ -84,6 +96,8 @@ def too_late(operation: Operation) -> Refusal:
         State.EXPIRED: "it has expired",
         State.ABANDONED: "an admin has closed it",
     }
+    if operation.failed_after_sending:
+        reasons[State.SENT] = "the provider took it, and later reported that it failed"
     doubt = (
         ", and an earlier attempt may have arrived" if operation.in_doubt and operation.state == State.APPROVED else ""
     )

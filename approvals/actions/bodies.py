@@ -4,7 +4,7 @@ from email.utils import parseaddr
 from typing import Annotated, Any, Literal, TypeVar
 from uuid import UUID
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StringConstraints, WithJsonSchema
 
 from adapters import intake
 from adapters.base import TEN_YEARS, Adapter, Payload
@@ -67,12 +67,17 @@ class Ruling(Loose):
         None, description="With `approve`, your edit, approved at once. With `edit`, only saved"
     )
     attempts: Count | None = Field(None, description="Only to decide on a resend: the count of attempts that you saw")
+    seen: Label | None = Field(None, description="The operation's `review.mark` when you looked at it")
+    sends: StrictBool | None = Field(
+        None, description="With `approve` and a `payload`: whether you expect your approval to complete the quorum"
+    )
 
 
 class Resolution(Loose):
     resolution: Literal["delivered", "not_delivered", "resend", "abandon"]
     note: Comment = Field(min_length=1, description="What you checked")
     attempts: Count = Field(description="The count of attempts that you saw")
+    version: VersionNumber | None = None
 
 
 class RulingItem(Ruling):

@@ -1,16 +1,18 @@
 """A person approves, edits, rejects, asks for changes, or revokes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
 from adapters import exact, intake, masking
 from approvals import drafts, permissions
+from approvals.actions import repeats
 from approvals.actions.answers import (
     Answer,
     Done,
     Refusal,
+    RevokedTooLate,
     answer_of,
     done,
     in_order,
@@ -22,20 +24,28 @@ from approvals.actions.bodies import Reading, Ruling, RulingItem
 from approvals.actions.find import operation_id
 from approvals.actions.resolve import vote_on_resend
 from approvals.actions.revise import channel_of, require_changeable
+from approvals.actions.seen import require_seen, surprises_in
 from approvals.actions.sitting import Sitting, record
 from approvals.actions.submit import read_payload
 from approvals.callers import Caller
 from approvals.gate import gate
-from approvals.models import Person
+from approvals.models import Decision, Person
+from approvals.policies import quorum
 from approvals.policies.terms import terms_of
 from ledger import reading
 from ledger.gathering import Gatherer
-from ledger.models import Operation
+from ledger.models import Operation, Version
 from ledger.states import CHANGEABLE, State
 from ledger.transitions import Change, doubt, review, transact
 from ledger.transitions.review import Draft
 
+MAX_OBSTACLES = 5
+UNCHANGED = (
+    "Nothing was approved. You changed nothing, so the approvals so far still count, "
+    "and yours would not have had the effect that you expected. Approve it without editing."
+)
 _TURNED_DOWN = {"reject": State.REJECTED, "request_changes": State.CHANGES_REQUESTED}
+_STOPPED = (State.REJECTED, State.CHANGES_REQUESTED, State.CANCELLED, State.EXPIRED)
 
 
 @dataclass(frozen=True)
@@ -43,7 +53,8 @@ class _Motion:
     caller: Caller
     id: UUID
     ruling: Ruling
-    edit: Draft | None
+    edit: Draft | None = None
+    surprises: Sequence[str] = ()  # what keeps the edit from being approved in the same step
 
 
 def decide(caller: Caller, id: UUID | str, body: Any) -> Operation:
@@ -57,7 +68,7 @@ def decide_many(caller: Caller, bodies: Sequence[Any]) -> list[Answer]:
 
 
 def decide_each(requests: Sequence[tuple[Caller, Any, UUID | str | None]]) -> list[Answer]:
-    return in_order((answer_of(_prepare, *request) for request in requests), _commit)
+    return in_order((answer_of(_prepare, *request) for request in requests), _commit_and_answer)
 
 
 def _prepare(caller: Caller, raw: Any, named: UUID | str | None) -> _Motion:
@@ -68,18 +79,32 @@ def _prepare(caller: Caller, raw: Any, named: UUID | str | None) -> _Motion:
         edited is not None and ruling.decision in (*_TURNED_DOWN, "revoke")
     ):
         raise intake.Invalid([intake.fault(("payload",), "goes with `edit`, and optionally with `approve`")])
-    return _Motion(caller, id, ruling, None if edited is None else _draft_edit(caller, id, ruling, body, edited))
+    if edited is None:
+        return _Motion(caller, id, ruling)
+    return _with_edit(_Motion(caller, id, ruling), body, edited)
 
 
-def _draft_edit(caller: Caller, id: UUID, ruling: Ruling, body: Reading, edited: Any) -> Draft | None:
-    """None if the request will be refused anyway. The transaction says why, and records it."""
-    found = reading.with_versions(reading.operations([id]))
+def _with_edit(motion: _Motion, body: Reading, edited: Any) -> _Motion:
+    """It gets no edit if it will be refused whatever that says. The transaction says why, and records it."""
+    caller, ruling = motion.caller, motion.ruling
+    found = reading.with_versions(reading.operations([motion.id]))
     if not found or not isinstance(caller.who, Person) or not permissions.may_see(caller, found[0]):
-        return None
+        return motion
     [operation] = found
-    if operation.version != ruling.version or operation.final:
-        return None
-    channel, original = channel_of(operation), exact.loads(operation.current.payload)
+    # A form may be posted a second time, which only its edit can tell.
+    from_form = caller.via in repeats.FORMS and not operation.purged_at
+    if operation.version == ruling.version and (from_form or not operation.final):
+        edit = _draft_edit(operation, operation.current, body, edited)
+        if ruling.decision == "edit" or drafts.same_payload(edit, operation.current):
+            return replace(motion, edit=edit)
+        return replace(motion, edit=edit, surprises=surprises_in(edit, operation, channel_of(operation).adapter))
+    if from_form and _made_next_version(motion, operation):
+        return replace(motion, edit=_draft_edit(operation, operation.versions.get(number=ruling.version), body, edited))
+    return motion
+
+
+def _draft_edit(operation: Operation, base: Version, body: Reading, edited: Any) -> Draft:
+    channel, original = channel_of(operation), exact.loads(base.payload)
     try:
         edited = intake.embedded(edited)
     except ValueError as error:
@@ -106,6 +131,8 @@ def _apply(sitting: Sitting, motion: _Motion) -> Done:
     if ruling.payload is not None and motion.edit is None:  # it changed between the check and the lock
         raise too_late(operation) if operation.final else stale(operation, ruling.version)
     if operation.resend_asked and motion.edit is None:
+        if ruling.decision == "approve" and ruling.attempts == operation.attempts:
+            require_seen(operation, ruling.seen)
         vote_on_resend(sitting, caller, person, operation, ruling)
         return Done(operation)
     require_changeable(change, operation, ruling.version)
@@ -125,22 +152,64 @@ def _turn_down(change: Change, caller: Caller, person: Person, operation: Operat
 
 def _edit_and_vote(sitting: Sitting, caller: Caller, person: Person, operation: Operation, motion: _Motion) -> None:
     change, ruling, edit = sitting.change, motion.ruling, motion.edit
+    if edit and drafts.same_payload(edit, operation.current):
+        edit = None
+    approving = ruling.decision == "approve"
+    if approving and edit is None and operation.state != State.PENDING:
+        raise too_late(operation)
+    if approving and ruling.seen is None and operation.state == State.CHANGES_REQUESTED:
+        raise too_late(operation)
+    require_seen(operation, ruling.seen)
     # The editor has not seen a new destination or policy either, so an edit cannot carry them through.
     if why := gate.what_changed(operation):
         gate.reopen(change, operation, why)
         raise Refusal(409, "stale", f"Nothing was approved. {why}", operation)
-    if edit and edit.sameness != operation.current.sameness:
-        seen = operation.current
+    if edit:
         operation.edited = True
         drafts.start_version(change, operation, edit, "edited", caller.actor)
-        operation.comment = operation.comment or ruling.comment
-        unseen = channel_of(operation).adapter.is_news(exact.loads(edit.basis), exact.loads(seen.basis))
-        if unseen or operation.final or not permissions.may_approve(caller, operation, change.now):
+    if approving and not operation.final:
+        obstacles = [*motion.surprises, *_other_terms(sitting, caller, person, operation, ruling)]
+        if not obstacles:
+            _vote(sitting, caller, person, operation, ruling)
             return
-    if ruling.decision == "edit":
+        if edit is None:
+            raise Refusal(409, "stale", UNCHANGED, operation)
+        operation.detail = " ".join(["The edit was saved, but not approved.", *obstacles[:MAX_OBSTACLES]])
+    _keep_comment(change, caller, person, operation, ruling.comment)
+
+
+def _other_terms(sitting: Sitting, caller: Caller, person: Person, operation: Operation, ruling: Ruling) -> list[str]:
+    """Why approving the version that stands now would not do what the person was promised, if it would not."""
+    version, now = operation.current, sitting.change.now
+    terms = terms_of(version)
+    needs = " and ".join(map(str, terms.needs))
+    if not permissions.may_approve(caller, operation, now):
+        return [f"It now needs {needs}, so its editor may not approve it."]
+    if ruling.sends is None or sitting.has_voted(person, operation):
+        return []
+    sends = not quorum.missing(terms, version, [*sitting.votes(operation), quorum.Vote(person, now)])
+    if sends and not ruling.sends:
+        return [f"It now needs {needs}, so this approval would have sent it at once."]
+    if ruling.sends and not sends:
+        return [f"It now needs {needs}, so this approval would not have sent it."]
+    return []
+
+
+def _keep_comment(change: Change, caller: Caller, person: Person, operation: Operation, comment: str) -> None:
+    """A comment that came with an edit, and that no vote carries."""
+    if not comment:
         return
-    if operation.state != State.PENDING:
-        raise too_late(operation)
+    said = repeats.said_last(caller, operation, Decision.Kind.COMMENT, comment)
+    if said and said.version == operation.version:
+        return
+    facts = record(change, person, caller.via, operation, Decision.Kind.COMMENT, comment)
+    change.note(operation, "comment.added", caller.actor, **facts)
+    if not operation.decided_by:  # or it would pass for the words of whoever turned it down
+        operation.comment = comment
+
+
+def _vote(sitting: Sitting, caller: Caller, person: Person, operation: Operation, ruling: Ruling) -> None:
+    change = sitting.change
     facts = {} if sitting.has_voted(person, operation) else sitting.vote(person, caller.via, operation, ruling.comment)
     operation.comment = ruling.comment or operation.comment
     if sitting.is_met(operation):
@@ -160,12 +229,50 @@ def _revoke(sitting: Sitting, caller: Caller, person: Person, operation: Operati
     change.note(operation, "approval.revoked", caller.actor, **facts)
     if operation.state not in CHANGEABLE or operation.in_doubt:
         doubt.bar(change, operation, f"{person.email} revoked the approval after an attempt had started.", caller.actor)
-        refusal = too_late(operation)
         review.new_ballot(operation)
-        raise refusal
+        operation.resend_asked = False
+        raise _revoked_too_late(operation)
     review.new_ballot(operation)
     gate.reopen(change, operation, f"{person.email} revoked the approval.")
     operation.comment = operation.comment or ruling.comment
+
+
+def _revoked_too_late(operation: Operation) -> Refusal:
+    if operation.state == State.SENDING:
+        past = "it is being sent at this moment, and may still arrive"
+    else:
+        past = "an earlier attempt may have arrived, so it waits for an admin"
+    message = f"The approval is revoked, and it will not be tried again automatically. But {past}."
+    return RevokedTooLate(409, "too_late", message, operation)
+
+
+def _commit_and_answer(motions: list[_Motion]) -> list[Answer]:
+    answers = []
+    for motion, answer in zip(motions, _commit(motions), strict=True):
+        operation = repeats.refused_form(motion.caller, answer)
+        if operation and not isinstance(answer, RevokedTooLate) and _is_repeat(motion, operation):
+            answers.append(Done(operation))
+        else:
+            answers.append(answer)
+    return answers
+
+
+def _made_next_version(motion: _Motion, operation: Operation) -> bool:
+    return operation.version == motion.ruling.version + 1 and operation.current.author == motion.caller.actor
+
+
+def _is_repeat(motion: _Motion, operation: Operation) -> bool:
+    ruling = motion.ruling
+    if motion.edit and _made_next_version(motion, operation):
+        return drafts.same_payload(motion.edit, operation.current)
+    if ruling.payload is not None and not (motion.edit and drafts.same_payload(motion.edit, operation.current)):
+        return False
+    said = repeats.said_last(motion.caller, operation, ruling.decision, ruling.comment)
+    if said is None or said.version != ruling.version:
+        return False
+    if ruling.decision == "approve":  # only while that approval stands
+        return said.ballot == operation.ballot and operation.state not in _STOPPED
+    return True
 
 
 def _apply_all(change: Change, motions: Sequence[_Motion]) -> list[Answer]:

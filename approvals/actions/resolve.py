@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from approvals import permissions
+from approvals import evidence, permissions
+from approvals.actions import repeats
 from approvals.actions.answers import (
     Answer,
     Done,
@@ -15,6 +16,7 @@ from approvals.actions.answers import (
     forbidden,
     in_order,
     require_current_config,
+    stale,
     too_late,
 )
 from approvals.actions.bodies import Reading, Resolution, ResolutionItem, Ruling
@@ -62,7 +64,26 @@ def _commit(orders: list[_Order]) -> list[Answer]:
         sitting = Sitting(change, ((order.caller, order.id) for order in orders))
         return [answer_of(_apply, sitting, order) for order in orders]
 
-    return transact(apply_all) if orders else []
+    if not orders:
+        return []
+    answers = []
+    for order, answer in zip(orders, transact(apply_all), strict=True):
+        operation = repeats.refused_form(order.caller, answer)
+        if operation and _is_repeat(order, operation):
+            answers.append(Done(operation))
+        else:
+            answers.append(answer)
+    return answers
+
+
+def _is_repeat(order: _Order, operation: Operation) -> bool:
+    """Not once a resend has run into trouble again: that is news."""
+    said = repeats.said_last(order.caller, operation, order.fields.resolution, order.fields.note)
+    if said is None or said.version != operation.version:
+        return False
+    if said.kind == Decision.Kind.RESEND:
+        return operation.state in (State.APPROVED, State.SENDING, State.SENT)
+    return operation.attempts == order.fields.attempts
 
 
 def _seat_admin(sitting: Sitting, asking: Caller, id: UUID, attempted: str) -> tuple[Caller, Person, Operation]:
@@ -77,8 +98,10 @@ def _apply(sitting: Sitting, order: _Order) -> Done:
     change, said, note = sitting.change, order.fields.resolution, order.fields.note
     caller, person, operation = _seat_admin(sitting, order.caller, order.id, said)
     review.expire_if_overdue(change, operation)
-    if operation.state != State.UNKNOWN and (operation.state, said) != (State.FAILED, "resend"):
+    if not _can_be_settled(operation, said):
         raise too_late(operation)
+    if order.fields.version not in (None, operation.version):
+        raise stale(operation, order.fields.version)
     if operation.attempts != order.fields.attempts:
         message = f"Nothing changed: you saw {order.fields.attempts} attempts, but there are now {operation.attempts}."
         raise Refusal(409, "stale", message, operation)
@@ -96,8 +119,16 @@ def _apply(sitting: Sitting, order: _Order) -> Done:
     return Done(operation)
 
 
+def _can_be_settled(operation: Operation, resolution: str) -> bool:
+    if resolution == "delivered":
+        return evidence.is_needed(operation)
+    return operation.state == State.UNKNOWN or (operation.state, resolution) == (State.FAILED, "resend")
+
+
 def _resend(sitting: Sitting, caller: Caller, person: Person, operation: Operation, note: str) -> None:
     change = sitting.change
+    if operation.resend_asked and _has_asked_to_resend(person, operation, note):
+        return
     _require_resendable(change, operation)
     if not operation.in_doubt and (
         why := gate.what_changed(operation) or (not sitting.is_met(operation) and VOTES_GONE)
@@ -115,6 +146,12 @@ def _resend(sitting: Sitting, caller: Caller, person: Person, operation: Operati
         _second_resend(sitting, caller, person, operation, "")
     else:
         doubt.resend(change, operation, caller.actor, **facts)
+
+
+def _has_asked_to_resend(person: Person, operation: Operation, note: str) -> bool:
+    asked = Decision.objects.filter(operation=operation, person=person, kind=Decision.Kind.RESEND, comment=note)
+    # The request that began this round was recorded in the one before.
+    return asked.filter(ballot__gte=operation.ballot - 1).exists()
 
 
 def _require_resendable(change: Change, operation: Operation) -> None:
@@ -180,7 +217,12 @@ def dismiss(caller: Caller, id: UUID | str, note: str = "") -> Operation:
             review.withdraw(change, operation, admin.actor)
         return operation
 
-    return done(transact(lambda change: answer_of(apply, change)))
+    answer = transact(lambda change: answer_of(apply, change))
+    if isinstance(answer, Refusal):
+        operation = repeats.refused_form(caller, answer)
+        if operation and repeats.said_last(caller, operation, Decision.Kind.DISMISS, note):
+            return operation
+    return done(answer)
 
 
 def look_up_again(caller: Caller, ids: Iterable[UUID | str]) -> int:
@@ -190,10 +232,10 @@ def look_up_again(caller: Caller, ids: Iterable[UUID | str]) -> int:
     wanted = [operation_id(id) for id in ids]
 
     def apply(change: Change) -> int:
-        unknown = [op for op in change.operations(wanted).values() if op.state == State.UNKNOWN]
+        unknown = [op for op in change.operations(wanted).values() if evidence.is_needed(op)]
         asked = [op for op in reading.with_versions(unknown) if permissions.may_resolve(caller, op) and can_look_up(op)]
         for operation in asked:
-            operation.due_at, operation.lookups = change.now, 0
+            operation.look_up_at, operation.lookups = change.now, 0
             change.note(operation, "lookup.requested", caller.actor)
         return len(asked)
 

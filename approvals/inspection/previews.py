@@ -1,22 +1,55 @@
 """A stored version as a preview, whatever has happened to its channel or its content since."""
 
 from contextlib import suppress
+from typing import Any
 
 from adapters import exact, masking
 from adapters.preview import Body, Preview
 from approvals.config import config
+from approvals.past_settings import AnyAdapter, adapter_as_of
+from approvals.policies.terms import terms_of
 from ledger.models import Operation, Version
+from ledger.states import State
 
 
 def unmasked(operation: Operation, version: Version | None = None) -> Preview | None:
     """Of the current version unless another is given. None once it is purged."""
-    version, channel = version or operation.current, config().routes.get(operation.channel)
+    version = version or operation.current
     if not version.payload:
         return None
-    if channel:
+    if adapter := adapter_of(operation, version):
         with suppress(ValueError):
-            return channel.adapter.preview(channel.adapter.thaw(version.payload), exact.loads(version.basis or "{}"))
-    return Preview("request", "Approve", bodies=[Body("Payload", exact.pretty(exact.loads(version.payload)), "json")])
+            return adapter.preview(adapter.thaw(version.payload), exact.loads(version.basis or "{}"))
+    facts = [("Destination", spelled(masking.mask_destination(_place_of(operation, version))))]
+    payload = Body("Payload", exact.pretty(exact.loads(version.payload)), "json")
+    return Preview("request", "Approve", facts=facts, bodies=[payload])
+
+
+def adapter_of(operation: Operation, version: Version) -> AnyAdapter | None:
+    """The adapter that describes this version truly: today's if it will send it, and else the one of its time."""
+    if _went_to_fallback(operation, version):
+        return adapter_as_of(operation.route, _place_of(operation, version), None)
+    today = config().routes.get(operation.channel)
+    under_review = version.number == operation.version and operation.state == State.PENDING
+    if under_review and today and today.destination == version.destination:
+        return today.adapter
+    return adapter_as_of(operation.channel, _place_of(operation, version), terms_of(version).settings)
+
+
+def _went_to_fallback(operation: Operation, version: Version) -> bool:
+    return version.number == operation.version and operation.route != operation.channel
+
+
+def _place_of(operation: Operation, version: Version) -> dict[str, Any]:
+    place = exact.loads(version.destination)
+    if _went_to_fallback(operation, version):
+        return place["fallback"]
+    return place
+
+
+def spelled(place: dict[str, Any]) -> str:
+    """A stored destination in words, without its fallback."""
+    return ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in place.items() if key != "fallback")
 
 
 def masked(operation: Operation, version: Version | None = None) -> Preview | None:

@@ -58,13 +58,16 @@ def parties(operation: Operation, preview: Preview) -> list[Party]:
     own, addresses = own_domains(preview), [to.address.lower() for to in preview.recipients]
     colleagues = set(Person.objects.filter(email__in=addresses, is_active=True).values_list("email", flat=True))
     history = contacts.history(operation, preview.recipients)
+    strangers = history.strangers
+    if operation.restored_at or operation.in_doubt:  # this very operation may have reached them
+        strangers = set()
     return [
         Party(
             to.role,
             to.address,
             to.name,
             outside=address not in colleagues and _is_outside(to.domain, own),
-            first_time=address not in colleagues and address in history.strangers,
+            first_time=address not in colleagues and address in strangers,
             suspicion=_false_name(to)
             or (to.domain and suspicion(to.domain, own + history.resembled.get(to.domain, []))),
         )

@@ -52,6 +52,14 @@ def find(operation: Operation, reader: Caller | None) -> list[tuple[Operation, b
     return found[:REPORTED]
 
 
+def grave_twins(operation: Operation) -> list[UUID]:
+    """The identical operations that were rejected, or may have been delivered."""
+    twins = [
+        listing.as_id(id) for id, state, *_ in rows.query(_IDENTICAL, operation.current.sameness) if state in GRAVE
+    ]
+    return sorted(id for id in twins if id != operation.id)
+
+
 def _candidates(operation: Operation) -> list[_Candidate]:
     parts, params = [], list[object]()
     for n, state in enumerate(_STATES):

@@ -1,5 +1,6 @@
 from approvals.models.decisions import Decision
 from approvals.models.people import Person, PersonalToken
 from approvals.models.queues import UnknownSend
+from approvals.models.viewings import Viewing
 
-__all__ = ["Decision", "Person", "PersonalToken", "UnknownSend"]
+__all__ = ["Decision", "Person", "PersonalToken", "UnknownSend", "Viewing"]

@@ -22,6 +22,7 @@ class Decision(Record):
         RESEND = "resend"
         ABANDON = "abandon"
         DISMISS = "dismiss"
+        COMMENT = "comment"  # given with an edit that was not approved
 
     operation = models.ForeignKey(Operation, models.PROTECT, related_name="decisions")
     version = models.IntegerField()

@@ -7,6 +7,7 @@ import msgspec
 
 from adapters.base import Payload
 from approvals.config import config
+from approvals.past_settings import plain_settings
 from approvals.policies.rules import Rule
 from ledger.config import Channel
 from ledger.models import Version
@@ -37,6 +38,7 @@ class Terms(msgspec.Struct, frozen=True, omit_defaults=True):
     lifetime: float = DEFAULT_LIFETIME
     remind_after: float | None = None
     slack_channel: str | None = None
+    settings: dict[str, Any] | None = None  # of the channel, for `past_settings`
 
     @property
     def quorum(self) -> int:
@@ -85,12 +87,14 @@ def evaluate(channel: Channel, agent: str, requested_by: str, payload: Payload) 
         unreadable += unsure
         if not unsure:
             break
-    return _combine(applied, tuple(dict.fromkeys(unreadable)), requested_by)
+    return _combine(applied, tuple(dict.fromkeys(unreadable)), requested_by, plain_settings(channel.adapter))
 
 
-def _combine(applied: list[tuple[str, Rule]], unreadable: tuple[str, ...], requested_by: str) -> Terms:
+def _combine(
+    applied: list[tuple[str, Rule]], unreadable: tuple[str, ...], requested_by: str, settings: dict[str, Any]
+) -> Terms:
     if not applied:
-        return Terms(config().rules_digest)
+        return Terms(config().rules_digest, settings=settings)
     rules = [rule for _, rule in applied]
     denial = next((_denial(name, rule, unreadable) for name, rule in applied if rule.deny), "")
     return Terms(
@@ -102,6 +106,7 @@ def _combine(applied: list[tuple[str, Rule]], unreadable: tuple[str, ...], reque
         lifetime=min(rule.expires_in or DEFAULT_LIFETIME for rule in rules),
         remind_after=min((rule.remind_after for rule in rules if rule.remind_after), default=None),
         slack_channel=next((rule.slack_channel for rule in rules if rule.slack_channel), None),
+        settings=settings,
     )
 
 

@@ -45,7 +45,7 @@ def between(operation: Operation, old: Version, new: Version, now: Preview) -> C
 def _texts(preview: Preview, version: Version) -> dict[str, str]:
     files = (f"{f.name} ({len(f.content):,} bytes, {exact.sha256(f.content.hex())[:8]})\n" for f in preview.attachments)
     return {
-        "Destination": masking.mask(exact.pretty(exact.loads(version.destination))),
+        "Destination": exact.pretty(masking.mask_destination(exact.loads(version.destination))),
         **dict(preview.facts),
         **{body.label: body.text for body in preview.bodies if body.format != "diff"},
         "Attachments": "".join(files),

@@ -14,6 +14,7 @@ _WORDS = {
     "operation.submitted": ("proposed it", ""),
     "operation.revised": ("revised it", "info"),
     "operation.edited": ("edited it", "info"),
+    "comment.added": ("commented", ""),
     "operation.reopened": ("reopened it for review", "info"),
     "operation.voted": ("approved version {version}", "success"),
     "operation.approved": ("approved version {version}", "success"),
@@ -54,6 +55,7 @@ _VIA = {"slack": "in Slack", "api": "through the API", "admin": "in the Django a
 
 @dataclass(frozen=True)
 class Line:
+    number: int
     at: datetime
     actor: str
     words: str
@@ -67,24 +69,31 @@ class _Facts(dict[str, object]):
         return "?"
 
 
-def lines(operation: Operation) -> list[Line]:
-    """The latest, oldest first."""
-    events = list(operation.events.order_by("-seq")[:SHOWN])[::-1]
-    commented = Decision.objects.filter(operation=operation).exclude(comment="").order_by("-id")[:SHOWN]
+def lines(operation: Operation, version: int) -> list[Line]:
+    """The latest until that version was replaced, oldest first."""
+    so_far = {"operation": operation, "version__lte": version}
+    events = list(Event.objects.filter(**so_far).order_by("-seq")[:SHOWN])[::-1]
+    commented = Decision.objects.filter(**so_far).exclude(comment="").order_by("-id")[:SHOWN]
     comments = {decision.facts()["decision"]: decision.comment for decision in commented}
-    tried = Attempt.objects.filter(operation=operation).order_by("-number")[:SHOWN]
+    tried = Attempt.objects.filter(**so_far).order_by("-number")[:SHOWN]
     endings = dict(tried.values_list("number", "detail")) if operation.attempts else {}
-    return [_line(event, comments, endings) for event in events]
+    return [_line(operation, event, comments, endings) for event in events]
 
 
-def _line(event: Event, comments: dict[str, str], endings: dict[int, str]) -> Line:
+def _line(operation: Operation, event: Event, comments: dict[str, str], endings: dict[int, str]) -> Line:
     facts = event.facts
     words, tone = _WORDS.get(event.kind, (f"recorded {event.kind}", ""))
     if facts.get("said") == Decision.Kind.NOT_DELIVERED:
         words = "found that it was not delivered"
-    words = _SHOWN_BY.get(facts.get("shown_by", ""), words).format_map(_Facts(facts, version=event.version))
+    words = _SHOWN_BY.get(facts.get("shown_by", ""), words)
+    if event.kind == "operation.sent" and operation.failed_after_sending:
+        words, tone = "saw the provider take it", ""
+    elif event.kind == "operation.troubled" and "status" in facts:
+        words = "reported that it was not delivered: {status}"
+    words = words.format_map(_Facts(facts, version=event.version))
     ending = endings.get(facts.get("attempt", 0), "") if "verdict" in facts else ""
     return Line(
+        number=event.seq,
         at=event.at,
         actor=event.actor,
         words=f"{words} {_VIA.get(facts.get('via', ''), '')}".strip(),

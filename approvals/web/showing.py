@@ -6,10 +6,16 @@ from functools import cached_property
 from adapters import exact, masking
 from adapters.fields import count
 from adapters.preview import Body, Preview
+from approvals import titles
+from approvals.approvers import approvers_of
 from approvals.callers import Caller
 from approvals.inspection import flags, previews, recipients
+from approvals.inspection.content import Flag
 from approvals.inspection.recipients import Party
+from approvals.judge import advice
 from approvals.judge.sourcing import figure_check
+from approvals.policies.terms import Terms, terms_of
+from approvals.web.standing import destination_of
 from ledger.models import Operation, Version
 
 
@@ -23,6 +29,44 @@ class Showing:
     def is_current(self) -> bool:
         return self.version.number == self.operation.version
 
+    @property
+    def title(self) -> str:
+        if self.is_current:
+            return titles.title_of(self.operation)
+        if self.title_fits:
+            return masking.mask(self.operation.title)
+        return self.headline or f"Version {self.version.number} of an operation on {self.operation.channel}"
+
+    @property
+    def title_fits(self) -> bool:
+        return titles.title_fits(self.operation, self.version.number)
+
+    @property
+    def has_first_content(self) -> bool:
+        return titles.has_first_content(self.operation.id, self.version.number)
+
+    @property
+    def terms(self) -> Terms:
+        return terms_of(self.version)
+
+    @cached_property
+    def approvers(self) -> list[str]:
+        return approvers_of(self.operation, self.version.number)
+
+    @cached_property
+    def destination(self) -> dict[str, str]:
+        return destination_of(self.version)
+
+    @cached_property
+    def request_id(self) -> str:
+        """Empty unless something may have left under it."""
+        if self.is_current and self.operation.restored_at:
+            return self.operation.request_id
+        if not self.operation.attempts:
+            return ""
+        last = self.operation.attempt_set.filter(version=self.version.number).order_by("number").last()
+        return last.request_id if last else ""
+
     @cached_property
     def preview(self) -> Preview | None:
         return previews.masked(self.operation, self.version)
@@ -32,13 +76,25 @@ class Showing:
         return recipients.parties(self.operation, self.preview) if self.preview else []
 
     @cached_property
-    def flags(self) -> list[flags.Flag]:
+    def flags(self) -> list[Flag]:
+        """Without those that a page shows in their own place: on the recipients, and beside the buttons."""
+        return [flag for flag in self._found if flag.code not in ("outside", "first_time")]
+
+    @property
+    def all_flags(self) -> list[Flag]:
+        found = list(self._found)
+        if concern := advice.concern(self.operation):
+            found.append(Flag("warning", "judge", concern))
+        return sorted(found, key=flags.by_gravity)
+
+    @cached_property
+    def _found(self) -> list[Flag]:
         if not self.is_current or self.operation.final:
             return []
         found = flags.flags_for(self.operation, self.preview, self.reader, self.parties)
         if (checked := figure_check(self.operation)) and checked.missing:
-            found.append(flags.Flag("warning", "figures", f"{count(checked.missing, 'figure')} without a source."))
-        return [flag for flag in found if flag.code not in ("outside", "first_time")]  # badges on the recipients
+            found.append(Flag("warning", "figures", f"{count(checked.missing, 'figure')} without a source."))
+        return sorted(found, key=flags.by_gravity)
 
     @property
     def headline(self) -> str:

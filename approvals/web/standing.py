@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import Any
 from uuid import UUID
 
 from django.utils import timezone
@@ -12,12 +11,13 @@ from adapters import exact, masking
 from approvals import permissions
 from approvals.callers import Caller
 from approvals.gate import gate
+from approvals.inspection.previews import spelled
 from approvals.messages import is_agents_turn
 from approvals.models import Person
 from approvals.policies import quorum
 from approvals.policies.terms import Need, Terms, terms_of
 from ledger import reading
-from ledger.models import Operation
+from ledger.models import Operation, Version
 from ledger.states import CHANGEABLE, State
 
 
@@ -53,6 +53,18 @@ class Standing:
     @property
     def can_edit(self) -> bool:
         return self.eligible and self.operation.state in CHANGEABLE and not self.operation.in_doubt
+
+    @property
+    def can_approve_edit(self) -> bool:
+        """An edit starts a new version, on which no rule has escalated yet."""
+        version = self.operation.current
+        return self.can_edit and quorum.is_eligible(self.person, version, version.created_at)
+
+    @property
+    def edit_sends(self) -> bool:
+        """Whether this person's approval is enough for an edit that stays under the same rules."""
+        version = self.operation.current
+        return quorum.is_met(version, [quorum.Vote(self.person, version.created_at)])
 
     @property
     def can_revoke(self) -> bool:
@@ -130,12 +142,12 @@ class Standing:
         return gate.what_changed(self.operation) if self.operation.state == State.PENDING else None
 
     @cached_property
-    def destination(self) -> dict[str, Any]:
-        """As it was when this version was made."""
-        place = masking.mask_value(exact.loads(self.operation.current.destination))
-        fallback = dict(place.get("fallback", {}))
-        return {"main": _spelled(place), "fallback": fallback.pop("channel", ""), "other": _spelled(fallback)}
+    def destination(self) -> dict[str, str]:
+        return destination_of(self.operation.current)
 
 
-def _spelled(place: dict[str, Any]) -> str:
-    return ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in place.items() if key != "fallback")
+def destination_of(version: Version) -> dict[str, str]:
+    """As it was when the version was made."""
+    place = masking.mask_destination(exact.loads(version.destination))
+    fallback = dict(place.get("fallback", {}))
+    return {"main": spelled(place), "fallback": fallback.pop("channel", ""), "other": spelled(fallback)}

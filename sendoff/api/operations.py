@@ -9,11 +9,12 @@ from pydantic import BaseModel, Field
 
 from approvals import actions, listing
 from approvals.actions import bodies, perform
+from approvals.models import Person
 from ledger import reading
 from ledger.models import Operation
 from ledger.states import State
 from sendoff.api.endpoints import body_of, caller_of, described, reply, reply_with, views_of
-from sendoff.api.presenting import OperationView
+from sendoff.api.presenting import OperationView, review_of
 from sendoff.config import config
 from sendoff.server.waiting import is_held
 
@@ -58,9 +59,13 @@ def list_operations(
 @router.get("/operations/{id}", **described(OperationView))
 def get_operation(request: HttpRequest, id: str, wait: float = Query(0, ge=0, allow_inf_nan=False)) -> HttpResponse:
     """With `wait`, the answer is held for up to so many seconds (at most 300) while there is nothing for you to do."""
-    operation = actions.find(caller_of(request), id)
+    caller = caller_of(request)
+    operation = actions.find(caller, id)
     if not wait or not is_held(operation):
-        return reply_with(request, operation)
+        [view] = views_of(request, [operation])
+        if isinstance(caller.who, Person) and not operation.final:
+            view["review"] = review_of(operation, caller)
+        return reply(view)
     parked: Any = HttpResponse()
     parked.hold = operation.id, min(wait, MAX_WAIT)  # the server's front waits, then asks again without `wait`
     return parked
@@ -86,7 +91,7 @@ def decide(request: HttpRequest, id: str) -> HttpResponse:
 
 @router.post("/operations/{id}/resolution", **described(OperationView, bodies.Resolution))
 def resolve(request: HttpRequest, id: str) -> HttpResponse:
-    """Settle an unknown send, or resend a failed one. Takes an admin's token."""
+    """Settle an unknown or possibly sent operation, or resend a failed one. Takes an admin's token."""
     return reply_with(request, actions.resolve(caller_of(request), id, body_of(request)))
 
 

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 from pydantic import BaseModel, Field
 
 from adapters import exact, masking
+from approvals.actions import review_mark
+from approvals.approvers import approvers_of_each
+from approvals.callers import Caller
 from approvals.cautions import warnings_for
 from approvals.links import operation_url
 from approvals.messages import is_agents_turn, message_for
+from approvals.web.showing import Showing
 from ledger import reading
 from ledger.models import Operation
 from ledger.states import State
@@ -21,9 +25,20 @@ class Receipt(BaseModel):
     channel: str = Field(description="The channel that delivered it, which may be the fallback")
     remote_id: str
     reply: str
-    result: Any = Field(None, description="What a tool returned")
+    result: Any = Field(None, description="What a tool returned, or the JSON reply of an `http` channel")
     status: str | None = Field(None, description="The provider's latest report")
     failed: bool = Field(False, description="The provider took it, but later reported a failure")
+
+
+class FlagView(BaseModel):
+    level: Literal["danger", "warning", "note"]
+    code: str
+    text: str
+
+
+class Review(BaseModel):
+    flags: list[FlagView] = Field(description="What the operation's page points out, the gravest first")
+    mark: str = Field(description="Give it as a decision's `seen`")
 
 
 class OperationView(BaseModel):
@@ -41,6 +56,8 @@ class OperationView(BaseModel):
     payload: dict[str, Any] | None = Field(description="Null once purged. For a person's token, secrets are masked")
     edited: bool = Field(description="A reviewer changed the payload")
     approvals: list[str] = Field(description="Who has approved this version")
+    resend_approvals: list[str] | None = Field(description="Who has approved a resend that waits for its quorum")
+    possibly_sent: bool = Field(description="It may have left before Sendoff was restored from a backup")
     attempts: int
     receipt: Receipt | None
     warnings: list[str]
@@ -53,16 +70,24 @@ class OperationView(BaseModel):
     expires_at: datetime
     url: str
     message: str = Field(description="What happened and what to do next, in words for a model")
+    review: Review | None = Field(description="Null except when a person gets one operation that is not final")
 
 
 def present(operations: Sequence[Operation], *, masked: bool) -> list[dict[str, Any]]:
     """Encode the result with `adapters.exact`, which keeps the payload's numbers as they are."""
     warnings = warnings_for(reading.with_versions(operations))
-    views = [_view(operation, warnings[operation.id]) for operation in operations]
+    approvers = approvers_of_each(operations)
+    views = [_view(operation, warnings[operation.id], approvers[operation.id]) for operation in operations]
     return [_masked(view) for view in views] if masked else views
 
 
-def _view(operation: Operation, warnings: list[str]) -> dict[str, Any]:
+def review_of(operation: Operation, reader: Caller) -> dict[str, Any]:
+    mark = review_mark(operation)
+    flags = Showing(reader, operation, operation.current).all_flags
+    return {"flags": [{"level": flag.level, "code": flag.code, "text": flag.text} for flag in flags], "mark": mark}
+
+
+def _view(operation: Operation, warnings: list[str], approvers: list[str]) -> dict[str, Any]:
     receipt, payload = operation.receipt, operation.current.payload
     if receipt and receipt.get("result"):
         receipt = receipt | {"result": exact.loads(receipt["result"])}
@@ -78,7 +103,9 @@ def _view(operation: Operation, warnings: list[str]) -> dict[str, Any]:
         "digest": operation.digest,
         "payload": exact.loads(payload) if payload else None,
         "edited": operation.edited,
-        "approvals": operation.approvals,
+        "approvals": approvers,
+        "resend_approvals": operation.approvals if operation.resend_asked else None,
+        "possibly_sent": operation.possibly_sent,
         "attempts": operation.attempts,
         "receipt": receipt,
         "warnings": warnings,
@@ -91,6 +118,7 @@ def _view(operation: Operation, warnings: list[str]) -> dict[str, Any]:
         "expires_at": operation.expires_at,
         "url": operation_url(operation),
         "message": message_for(operation),
+        "review": None,
     }
 
 

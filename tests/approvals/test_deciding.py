@@ -13,6 +13,7 @@ from approvals.messages import message_for
 from approvals.models import Decision
 from ledger.models import Attempt, Event, Operation, Version
 from ledger.models.records import RecordError
+from ledger.transitions import transact
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, mail, post, smtp_channel
 from tests.world import SET_UP, refused
@@ -269,6 +270,16 @@ class TestChangedConfiguration:
         assert (world.get(approved).state, receiver.requests) == ("approved", [])
 
 
+def rewrite(operation, **fields):
+    """Under a fresh seal, as a fault in Sendoff itself would, so that only the gate's own count can stop it."""
+
+    def apply(change):
+        for name, value in fields.items():
+            setattr(change.operations([operation.id])[operation.id], name, value)
+
+    transact(apply)
+
+
 class TestTheRecord:
     def test_altered_bytes_do_not_leave(self, world, mailbox):
         operation = world.get(world.approved("mail", mail()))
@@ -281,13 +292,13 @@ class TestTheRecord:
         operation.current.payload = operation.current.payload.replace("hana", "eve")
         digest = operation.current.stored_digest()
         world.tamper(operation.current, payload=operation.current.payload, digest=digest)
-        world.tamper(operation, digest=digest)
+        rewrite(operation, digest=digest)
         world.reaches(operation, "pending")
         assert not mailbox.mails
 
     def test_a_state_without_a_decision_does_not_leave(self, world, mailbox):
         operation = world.submit("mail", mail())
-        world.tamper(operation, state="approved", approved_version=1, due_at=operation.created_at)
+        rewrite(operation, state="approved", approved_version=1, due_at=operation.created_at)
         world.work_until(lambda: world.get(operation).version == 2)
         assert not mailbox.mails
 

@@ -79,7 +79,7 @@ def test_values_inside_an_object_keep_their_types_and_secrets(office):
     note = next(field.value for field in editing.fields_of(operation) if field.label == "note")
     edited = save(office, operation, json__amount=" 12.00", json__zip="5", json__live="false", json__note=f"New {note}")
     assert (
-        f'{{"amount":12.00,"id":9007199254740993,"live":false,"note":"New key {TOKEN}","zip":"5"}}'
+        f'{{"amount":12.00,"id":9007199254740993,"zip":"5","note":"New key {TOKEN}","live":false}}'
         in edited.current.payload
     )
 

@@ -188,9 +188,10 @@ def test_a_stale_edit_is_laid_over_the_new_version(office, mira):
 
 def test_editing_one_part_of_a_mail_asks_before_it_is_sent(office, mira):
     operation = office.submit("mail", mail(text="Pay 100", html="<p>Pay 100</p>"))
-    asked = press(mira, operation, "approve", "edit/", **{"payload.text": "Pay 10"})
-    assert "but not the HTML" in asked.text and 'name="warned"' in asked.text and office.get(operation).version == 1
-    press(mira, operation, "approve", "edit/", warned="yes", **{"payload.text": "Pay 10"})
+    saved = press(mira, operation, "approve", "edit/", **{"payload.text": "Pay 10"})
+    assert "but not the HTML" in mira.get(saved["Location"]).text
+    assert office.get(operation).state == "pending"
+    press(mira, office.get(operation), "approve")
     assert office.get(operation).state == "approved"
 
 

@@ -88,14 +88,25 @@ def marked(text: object) -> SafeString:
     return mark_safe(characters.mark(escaped, characters.label if dense else _mark))
 
 
+@register.filter
+def state_label(operation: Operation) -> str:
+    if operation.resend_asked:
+        return "Resend requested"
+    if operation.failed_after_sending:
+        return "Not delivered"
+    if operation.state == State.APPROVED and operation.in_doubt:
+        return "Resend queued"
+    return State(operation.state).label.capitalize()
+
+
 @register.simple_tag
 def state_badge(operation: Operation) -> str:
-    tone, label = _TONES.get(operation.state, ""), State(operation.state).label.capitalize()
-    if operation.resend_asked:
-        label = "Resend requested"
-    elif operation.state == State.SENT and operation.trouble_since:
-        tone, label = "error", "Sent, then failed"
-    return format_html('<span class="badge {}">{}</span>', tone, label)
+    tone = _TONES.get(operation.state, "")
+    if operation.failed_after_sending:
+        tone = "error"
+    elif operation.in_doubt and not operation.final:
+        tone = "warning"
+    return format_html('<span class="badge {}">{}</span>', tone, state_label(operation))
 
 
 @register.simple_tag

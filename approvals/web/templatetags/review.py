@@ -9,6 +9,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from adapters import masking
 from adapters.preview import Body
+from approvals import actions, titles
 from approvals.inspection import characters, markup
 from approvals.web.templatetags.pages import marked
 from ledger.models import Operation
@@ -32,7 +33,7 @@ def safely(text: object) -> SafeString:
 
 @register.filter
 def name(operation: Operation) -> str:
-    return masking.mask(operation.title) or operation.summary or f"Purged operation on {operation.channel}"
+    return titles.title_of(operation)
 
 
 @register.filter
@@ -46,7 +47,7 @@ def gist(operation: Operation) -> SafeString:
     """The end of a row's second line: whom it goes to, or else what it does."""
     addresses = masking.mask(operation.recipients).split(", ")
     text = f"to {', '.join(addresses[:2])}{' and others' * (len(addresses) > 2)}" if operation.recipients else ""
-    text = text or (operation.summary if operation.title else "")
+    text = text or (operation.summary if titles.title_fits(operation) else "")
     return format_html(" · <bdi>{}</bdi>", marked(text)) if text else SafeString()
 
 
@@ -54,6 +55,11 @@ def gist(operation: Operation) -> SafeString:
 def seen(operation: Operation) -> str:
     """For a bulk form: the operation as this page showed it."""
     return f"{operation.id}:{operation.version}:{operation.attempts}"
+
+
+@register.filter
+def review_mark(operation: Operation) -> str:
+    return actions.review_mark(operation)
 
 
 @register.filter

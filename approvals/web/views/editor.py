@@ -10,23 +10,19 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
 from adapters import intake
-from approvals import actions, editing, permissions
+from approvals import actions, editing, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.editing import Field
-from approvals.inspection import previews
 from approvals.web import changes
 from approvals.web.access import caller_of, person_of, signed_in
+from approvals.web.outcome import Outcome
 from approvals.web.queues import Filters
+from approvals.web.showing import Showing
 from approvals.web.standing import Standing
 from approvals.web.views import operation as operation_page
 from approvals.web.views import requests
 from ledger.models import Operation
 from ledger.states import State
-
-ONE_PART = (
-    "You changed the {} but not the {}. Recipients get both, and most see the HTML. "
-    "Change both, or submit again to go on as it is."
-)
 
 
 @dataclass
@@ -55,7 +51,6 @@ class Row:
 def page(request: HttpRequest, id: UUID) -> HttpResponse:
     operation = requests.visible(request, id)
     if request.method != "POST":
-        # The form can approve, yet shows neither warnings nor what attachments hold.
         if (seen := requests.number(request.GET, "seen")) and seen != operation.version:
             messages.warning(request, f"Version {seen} has been replaced. Look at this one before you edit it.")
             return redirect(reverse("operation", args=[id], query={"since": seen}))
@@ -73,22 +68,28 @@ def page(request: HttpRequest, id: UUID) -> HttpResponse:
 
 
 def _save(request: HttpRequest, operation: Operation) -> HttpResponse:
-    seen, approving = requests.number(request.POST, "version"), request.POST.get("action") == "approve"
-    if seen != operation.version:
+    person, seen = person_of(request), requests.number(request.POST, "version")
+    if not 1 <= seen <= operation.version:
         raise answers.stale(operation, seen)
-    if approving and not request.POST.get("warned"):
-        _require_both_parts(editing.fields_of(operation), request)
-    body = {"version": seen, "decision": "approve" if approving else "edit", "comment": requests.comment(request)}
-    payload = editing.edited_payload(operation, request.POST)
-    done = actions.decide(caller_of(request), operation.id, body | {"payload": payload})
-    if approving and person_of(request).email in done.approvals:
+    body = {"version": seen, "decision": "edit", "comment": requests.comment(request), "seen": requests.seen(request)}
+    approving = request.POST.get("action") == "approve"
+    if approving:
+        body |= {"decision": "approve", "sends": Standing(person, operation).edit_sends}  # as the button read
+    try:
+        body["payload"] = editing.edited_payload(operation, request.POST, requests.version_of(operation, seen))
+    except intake.Invalid:
+        if seen != operation.version:  # the newer version is the greater news
+            raise answers.stale(operation, seen) from None
+        raise
+    done = actions.decide(caller_of(request), operation.id, body)
+    if person.email in done.approvals and (approving or done.version != seen):
         return operation_page.conclude(request, done, "approve")
     if done.state == State.REJECTED:
         messages.error(request, f"Your edit was saved, and then rejected. {done.comment}")
     elif done.version == seen:
         messages.info(request, "You changed nothing, so there is no new version.")
     elif approving:
-        messages.warning(request, "Saved, but not approved: your edit changed what it affects or who may decide it.")
+        messages.warning(request, f"Saved as version {done.version}, but not approved. Nothing was sent.")
     else:
         messages.success(request, f"Saved as version {done.version}. It is not approved yet.")
     if not permissions.may_see(caller_of(request), done):
@@ -96,16 +97,9 @@ def _save(request: HttpRequest, operation: Operation) -> HttpResponse:
     return redirect(f"{reverse('operation', args=[done.id])}{Filters.read(request.GET)}")
 
 
-def _require_both_parts(fields: list[Field], request: HttpRequest) -> None:
-    parts = [each for each in fields if each.path in (("text",), ("html",)) and each.value]
-    touched = editing.touched(parts, request.POST)
-    if len(parts) == 2 and len(touched) == 1:
-        names = ("text", "HTML") if parts[0].name in touched else ("HTML", "text")
-        raise Refusal(409, "one_part", ONE_PART.format(*names))
-
-
 def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = None) -> HttpResponse:
     """The current version, with whatever was typed over the one that the person saw."""
+    mark = actions.review_mark(operation)  # first, so that it stands for nothing that the page lacks
     seen = requests.version_of(operation, requests.number(request.POST, "version") or operation.version)
     fields = editing.fields_of(operation)
     offered = fields if seen is operation.current else editing.fields_of(operation, seen)
@@ -117,10 +111,15 @@ def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = 
     for row in rows.values():
         if row.field.parent:
             rows[row.field.parent].parts.append(row)
-    preview = seen is not operation.current and previews.masked(operation)
+    showing = Showing(caller_of(request), operation, operation.current)
+    preview = seen is not operation.current and showing.preview
+    viewings.note_shown(person_of(request), [operation])
     top = [row for row in rows.values() if not row.field.parent]
     context = {
         "operation": operation,
+        "showing": showing,
+        "outcome": Outcome(operation),
+        "seen": mark,
         "standing": Standing(person_of(request), operation),
         "rows": [row for row in top if not row.spare],
         "spare": [row for row in top if row.spare],
@@ -128,7 +127,6 @@ def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = 
         "changes": preview and changes.between(operation, seen, operation.current, preview),
         "refusal": refusal,
         "other_faults": errors.get("", []),
-        "warned": request.POST.get("warned") or (refusal and refusal.code == "one_part"),
         "filters": Filters.read(request.GET),
         "typed": request.POST,
     }

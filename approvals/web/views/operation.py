@@ -12,11 +12,12 @@ from django.utils.text import Truncator
 from django.views.decorators.http import require_http_methods, require_safe
 
 from adapters import intake
-from approvals import actions, evidence, permissions
+from approvals import actions, evidence, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.actions.reveal import reveal
 from approvals.web import changes, history, queues
 from approvals.web.access import caller_of, person_of, signed_in
+from approvals.web.outcome import Outcome
 from approvals.web.queues import Filters, Queue
 from approvals.web.showing import Showing
 from approvals.web.standing import Standing
@@ -24,11 +25,13 @@ from approvals.web.templatetags.pages import marked
 from approvals.web.templatetags.review import name
 from approvals.web.views import requests
 from ledger import reading
+from ledger.delivery.results import late_arrivals
 from ledger.models import Operation
 from ledger.states import State
 
 MAX_NOTE = 10_000
 NOTE_NEEDED = "Nothing changed. Choose what happened, and say in a note what you checked."
+COMMENT_NEEDED = "Nothing changed. Say what should change."
 _DONE = {
     "approve": "Approved",
     "reject": "Rejected",
@@ -76,31 +79,46 @@ def pulse(request: HttpRequest, id: UUID) -> HttpResponse:
 def _mark(operation: Operation) -> str:
     """Changes whenever the page would offer something else."""
     facts = (operation.state, operation.version, operation.ballot, len(operation.approvals), operation.attempts)
-    return " ".join(map(str, (*facts, operation.resend_asked, operation.trouble_since is None)))
+    return " ".join(
+        map(str, (*facts, operation.resend_asked, operation.trouble_since is None, actions.review_mark(operation)))
+    )
 
 
 def _show(
     request: HttpRequest, operation: Operation, since: int, refusal: Refusal | None = None, **more: Any
 ) -> HttpResponse:
+    person, seen = person_of(request), actions.review_mark(operation)  # first, so that the page lacks nothing of it
     version = requests.version_of(operation, requests.number(request.GET, "version") or operation.version)
     showing = Showing(caller_of(request), operation, version)
-    since = since if 0 < since < version.number else version.number - 1
+    if showing.is_current:
+        viewings.note_shown(person, [operation])
     context = {
         "operation": operation,
         "showing": showing,
-        "standing": Standing(person_of(request), operation),
-        "changes": since
-        and showing.preview
-        and changes.between(operation, requests.version_of(operation, since), version, showing.preview),
+        "standing": Standing(person, operation),
+        "outcome": Outcome(operation),
+        "seen": seen,
+        "changes": _changes(request, showing, since),
         "earlier": range(max(1, version.number - 10), version.number),
-        "evidence": evidence.evidence_for(operation) if operation.state == State.UNKNOWN else None,
-        "history": history.lines(operation),
+        "evidence": evidence.evidence_for(operation) if evidence.is_needed(operation) else None,
+        "late_arrivals": late_arrivals(operation),
+        "history": history.lines(operation, version.number),
         "filters": Filters.read(request.GET),
         "mark": _mark(operation),
         "refusal": refusal,
         "typed": request.POST,
     }
     return render(request, "web/operation.html", context | more, status=refusal.status if refusal else 200)
+
+
+def _changes(request: HttpRequest, showing: Showing, since: int) -> changes.Changes | None:
+    """Since the version that was asked for, or else the one that this person saw last."""
+    operation, version = showing.operation, showing.version
+    if version.number == 1 or showing.preview is None:
+        return None
+    if not 0 < since < version.number:
+        since = viewings.last_seen(person_of(request), operation) if showing.is_current else version.number - 1
+    return changes.between(operation, requests.version_of(operation, since), version, showing.preview)
 
 
 def _act(request: HttpRequest, operation: Operation, seen: int) -> HttpResponse:
@@ -114,26 +132,30 @@ def _act(request: HttpRequest, operation: Operation, seen: int) -> HttpResponse:
         _require_unchanged(request, operation)
         done = actions.dismiss(caller, operation.id, _note(comment))
     elif action == "resolve":
-        if not (action := form.get("resolution", "")) or not comment.strip():
+        action, note = form.get("resolution", ""), form.get("note", comment)
+        if not action or not note.strip():
             raise Refusal(422, "invalid", NOTE_NEEDED)
-        _require_version(operation, seen)
-        body = {"resolution": action, "note": comment, "attempts": requests.number(form, "attempts")}
+        body = {"resolution": action, "note": note, "version": seen, "attempts": requests.number(form, "attempts")}
         done = actions.resolve(caller, operation.id, body)
+    elif action == "request_changes" and not comment.strip():
+        raise Refusal(422, "invalid", COMMENT_NEEDED)
     else:
+        ruling = {"version": seen, "decision": action, "comment": comment, "seen": requests.seen(request)}
         # Only a page that showed this very request for a resend votes on it.
-        on_resend = operation.resend_asked and requests.number(form, "ballot") == operation.ballot
-        ruling = {"version": seen, "decision": action, "comment": comment}
-        done = actions.decide(caller, operation.id, ruling | {"attempts": operation.attempts if on_resend else None})
+        if operation.resend_asked and requests.number(form, "ballot") == operation.ballot:
+            ruling["attempts"] = operation.attempts
+        try:
+            done = actions.decide(caller, operation.id, ruling)
+        except answers.RevokedTooLate as revoked:
+            messages.warning(request, revoked.message)
+            return redirect("operation", operation.id)
     return conclude(request, done, action)
 
 
-def _require_version(operation: Operation, seen: int) -> None:
+def _require_unchanged(request: HttpRequest, operation: Operation) -> None:
+    seen = requests.number(request.POST, "version")
     if seen != operation.version:
         raise answers.stale(operation, seen)
-
-
-def _require_unchanged(request: HttpRequest, operation: Operation) -> None:
-    _require_version(operation, requests.number(request.POST, "version"))
     if requests.number(request.POST, "attempts") != operation.attempts:
         raise Refusal(409, "stale", "Nothing changed: it has been tried again since you opened it. Look again.")
 

@@ -33,6 +33,11 @@ def comment(request: HttpRequest) -> str:
     return request.POST.get("comment", "").replace("\r\n", "\n")
 
 
+def seen(request: HttpRequest) -> str | None:
+    """The `review_mark` of the page that was posted."""
+    return request.POST.get("seen") or None
+
+
 def version_of(operation: Operation, wanted: int) -> Version:
     if not 1 <= wanted <= operation.version:
         raise Http404

@@ -1,0 +1,94 @@
+"""A person approves only what they were shown. `decide` makes these checks, whichever interface calls it.
+
+A version's content is fixed, but its review is not: a colleague asks for changes, or a warning arrives. So a page
+or a card carries `review_mark`, and gives it back as the decision's `seen`.
+
+Nobody has been shown an edit yet. It is approved in the same step only if `surprises_in` finds none.
+"""
+
+from copy import copy
+
+from adapters import exact
+from adapters.base import Adapter
+from adapters.preview import Preview
+from approvals import cautions
+from approvals.actions.answers import Refusal, request_for_changes
+from approvals.inspection import flags, previews, related
+from approvals.inspection.content import Flag
+from ledger.models import Operation, Version
+from ledger.states import State
+from ledger.transitions.review import Draft
+
+ONE_PART = "The edit changes the {} but not the {}. Recipients get both, and most see the HTML."
+OTHER_BASIS = "The edit affects something that the earlier version did not show."
+
+
+def review_mark(operation: Operation) -> str:
+    """Short text that changes whenever a reviewer of the same version would be told something else."""
+    warnings = cautions.warnings_for([operation])[operation.id]
+    facts = exact.canonical([operation.ballot, warnings, related.grave_twins(operation)])
+    return f"{operation.state}.{exact.sha256(facts)[:8]}"
+
+
+def require_seen(operation: Operation, seen: str | None) -> None:
+    """A program need not say what it saw. It is then taken not to know of a request for changes."""
+    if seen is None or seen == review_mark(operation):
+        return
+    if seen.partition(".")[0] == operation.state:
+        news = "Its warnings have changed since you opened it."
+    elif operation.state == State.CHANGES_REQUESTED:
+        news = f"Since you opened it, {request_for_changes(operation)}."
+    else:
+        news = f"Since you opened it, its state has become: {State(operation.state).label.lower()}."
+    raise Refusal(409, "stale", f"Nothing changed. {news} Look at it again.", operation)
+
+
+def surprises_in(edit: Draft, operation: Operation, adapter: Adapter) -> list[str]:
+    """A sentence for each thing that the edited version's page would point out, and the present one's does not."""
+    edited = _as_edited(operation, edit)
+    before, after = previews.masked(operation), previews.masked(edited)
+    found = []
+    if adapter.is_news(exact.loads(edit.basis), exact.loads(operation.current.basis)):
+        found.append(OTHER_BASIS)
+    if before and after:
+        found += one_part_changed(before, after)
+    known = {_identity(flag) for flag in flags.flags_for(operation, before)}
+    for flag in flags.flags_for(edited, after):
+        if (flag.level != "note" or flag.code == "parts") and _identity(flag) not in known:
+            found.append(flag.text)
+    return found
+
+
+def _as_edited(operation: Operation, edit: Draft) -> Operation:
+    """A copy to inspect, which is never stored."""
+    edited = copy(operation)
+    edited.summary, edited.recipients, edited.route = edit.summary, edit.recipients, operation.channel
+    edited.current = Version(
+        number=operation.version,
+        by_agent=operation.current.by_agent,
+        payload=edit.payload,
+        sameness=edit.sameness,
+        basis=edit.basis,
+        destination=edit.destination,
+        terms=edit.terms,
+    )
+    return edited
+
+
+def _identity(flag: Flag) -> tuple[object, ...]:
+    if flag.other:  # its text holds an age, which moves on
+        return flag.code, flag.level, flag.other.id
+    return flag.code, flag.text
+
+
+def one_part_changed(before: Preview, after: Preview) -> list[str]:
+    old = {body.format: body.text for body in before.bodies}
+    new = {body.format: body.text for body in after.bodies}
+    if "text" not in new or "html" not in new:
+        return []
+    text_changed, html_changed = new["text"] != old.get("text"), new["html"] != old.get("html")
+    if text_changed and not html_changed:
+        return [ONE_PART.format("text", "HTML")]
+    if html_changed and not text_changed:
+        return [ONE_PART.format("HTML", "text")]
+    return []
