@@ -44,6 +44,8 @@ class Exit(IntEnum):
 
 
 def _code_of(operation: Operation) -> Exit:
+    if operation.receipt and operation.receipt.failed:
+        return Exit.FAILED
     if operation.sent:
         return Exit.DONE
     return Exit.PENDING if operation.underway else Exit.__members__.get(operation.state.upper(), Exit.UNKNOWN)

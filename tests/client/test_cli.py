@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from sendoff_client.cli import Exit, main
+from sendoff_client.cli import Exit, _code_of, main
+from sendoff_client.models import Receipt
 from tests.fakes.http import refusing_socket
 from tests.helpers import mail
 
@@ -71,3 +72,9 @@ def test_exec_runs_the_approved_command_once_and_a_failing_one_is_unknown(cli, m
     mira.will()
     assert cli("exec", "--run", tag, "--", sys.executable, "-c", "exit(3)") == Exit.UNKNOWN
     assert cli("summary", tag) == Exit.DEGRADED and cli("exec", "--", "no-such-program") == Exit.ERROR
+
+
+def test_a_failure_after_sending_is_no_success(sendoff, mira, tag):
+    mira.will()
+    sent = sendoff.wait(sendoff.submit("mail", mail(tag)))
+    assert _code_of(sent.model_copy(update={"receipt": Receipt(failed=True)})) == Exit.FAILED

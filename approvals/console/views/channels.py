@@ -48,9 +48,9 @@ def _described(name: str) -> dict[str, Any]:
     if (channel := config().routes.get(name)) is None:
         model = config().models[name.removeprefix("model:")]
         return {"kind": model.provider, "destination": [("Model", model.model)], "limits": _limits(model)}
-    settings, place = channel.config, json.loads(channel.destination)
+    settings, place = channel.config, masking.mask_destination(json.loads(channel.destination))
     destination = [
-        (capfirst(key.replace("_", " ").replace("url", "URL")), masking.mask(str(value)))
+        (capfirst(key.replace("_", " ").replace("url", "URL")), str(value))
         for key, value in place.items()
         if key not in ("adapter", "fallback")
     ]
