@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, cast
 
+from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
@@ -13,6 +14,11 @@ from approvals.callers import Caller
 from approvals.models import Person
 
 View = Callable[..., HttpResponse]
+
+SESSION_ENDED = (
+    "Your session had ended, so nothing was decided or saved. Sign in and send it again. "
+    "If the form is then empty, your browser's Back button leads to what you typed."
+)
 
 
 def person_of(request: HttpRequest) -> Person:
@@ -26,7 +32,15 @@ def caller_of(request: HttpRequest) -> Caller:
 
 def signed_in(view: Callable[..., Any]) -> View:
     """Anyone else is sent to sign in, and then back. The page is not cached, so Back never shows an old one."""
-    return never_cache(login_required(view))
+    guarded = login_required(view)
+
+    @wraps(guarded)
+    def checked(request: HttpRequest, *arguments: Any, **named: Any) -> HttpResponse:
+        if request.method == "POST" and not request.user.is_authenticated:
+            messages.warning(request, SESSION_ENDED)
+        return guarded(request, *arguments, **named)
+
+    return never_cache(checked)
 
 
 def admins_only(view: Callable[..., Any]) -> View:

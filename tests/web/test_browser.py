@@ -4,46 +4,16 @@ import socket
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
-from django.conf import settings
 from playwright.sync_api import expect
 
 from tests.helpers import mail, post
-from tests.web.conftest import TOKEN, signed_in, unknown, url
+from tests.web import browsing
+from tests.web.browsing import button, heading
+from tests.web.conftest import TOKEN, unknown, url
 
 PHONE = {"viewport": {"width": 360, "height": 720}, "is_mobile": True, "has_touch": True}
 
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture
-def visit(browser, live_server, office):
-    """Opens a path as the admin. A script error or a breach of the page's own policy fails the test."""
-    contexts, faults = [], []
-
-    def open_page(path, **options):
-        contexts.append(context := browser.new_context(base_url=live_server.url, **options))
-        session = signed_in(office.admin).cookies[settings.SESSION_COOKIE_NAME]
-        context.add_cookies([{"name": session.key, "value": session.value, "url": live_server.url}])
-        page = context.new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "console", lambda m: "Security Policy" in m.text and "/html/" not in m.location["url"] and faults.append(m)
-        )
-        page.goto(path)
-        return page
-
-    yield open_page
-    for context in contexts:
-        context.close()
-    assert not faults
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name)
-
-
-def heading(page):
-    return expect(page.get_by_role("heading", level=1))
+visit = browsing.visit
 
 
 def test_search_edit_and_bulk_need_no_javascript(office, visit):
@@ -65,7 +35,7 @@ def test_search_edit_and_bulk_need_no_javascript(office, visit):
     assert [office.get(op).state for op in (wanted, other)] == ["approved", "rejected"]
 
 
-def test_one_key_decides_and_opens_the_next(office, visit):
+def test_a_key_and_enter_decide_and_open_the_next(office, visit):
     first, second, third = (office.submit("mail", mail(name, to=[f"{name}@example.test"])) for name in ("A", "B", "C"))
     page = visit("/")
     for key in ("j", "j", "k", "Enter"):
@@ -75,15 +45,18 @@ def test_one_key_decides_and_opens_the_next(office, visit):
     page.clock.install()
     page.clock.pause_at("2100-01-01")
     page.keyboard.press("a")
+    page.keyboard.press("Enter")
     heading(page).to_have_text("B")
     page.wait_for_load_state()
     page.keyboard.press("a")  # the same key twice in a row must not approve what nobody has read
+    expect(page.get_by_text("That key was ignored")).to_be_visible()
     page.clock.resume()
     expect(button(page, "Reject")).to_be_enabled()
     page.keyboard.press("c")
     page.keyboard.type("a rare error")
     page.keyboard.press("Escape")
     page.keyboard.press("r")
+    page.keyboard.press("Enter")
     heading(page).to_have_text("A")
     assert [office.get(op).state for op in (first, second, third)] == ["pending", "rejected", "approved"]
     assert office.get(second).comment == "a rare error"
@@ -126,6 +99,7 @@ def test_an_edit_changes_only_what_was_touched(office, visit, receiver):
     page.keyboard.press("Enter")
     expect(page.get_by_text("Saved as version 2. It is not approved yet.")).to_be_visible()
     button(page, "Send POST").click()
+    heading(page).to_have_text("Inbox")
     office.reaches(operation, "sent")
     assert receiver.to("/call")[0].json == {"amount": 12.5, "note": note, "tag": " a\tb ", "token": TOKEN}
 

@@ -142,8 +142,8 @@ def test_unknowns_are_grouped_by_channel_and_time(office, mira, receiver):
     call = office.reaches(office.approved("crm", post()), "unknown")
     office.tamper(earlier, trouble_since=earlier.trouble_since - timedelta(hours=3))
     outages = mira.get("/unknown/").context["outages"]
-    assert [[operation for operation, _ in outage.rows] for outage in outages] == [[call], [first, second], [earlier]]
-    assert all(approved_at for outage in outages for _, approved_at in outage.rows)
+    assert [[row.operation for row in outage.rows] for outage in outages] == [[call], [first, second], [earlier]]
+    assert all(row.approved_at for outage in outages for row in outage.rows)
 
 
 def test_a_text_with_more_words_than_a_row_holds_does_not_stop_the_index(office, mira):

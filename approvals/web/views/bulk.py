@@ -1,24 +1,26 @@
 """Many operations under one decision or one note. The page shows each, and its form names what it showed."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import prefetch_related_objects
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
+from adapters import exact
 from adapters.fields import count
-from approvals import actions, evidence, permissions
+from approvals import actions, evidence, holds, permissions
 from approvals.actions import Refusal
 from approvals.actions.resolve import ADMINS_ONLY
-from approvals.web import queues
+from approvals.web import queues, selection
 from approvals.web.access import caller_of, person_of, signed_in
+from approvals.web.selection import Box, Seen
 from approvals.web.showing import Showing
 from approvals.web.standing import Standing
 from approvals.web.views import requests
@@ -28,11 +30,13 @@ from ledger.models import Operation
 from ledger.states import State
 
 NONE_TICKED = "Nothing changed, because nothing was ticked."
-MAX_ITEMS = 100
 MAX_SHOWN = 100_000  # characters of one payload; a longer one is approved on its own page
+_CARRIED_COMMENT = "bulk.comment"  # in the session, from the rejection of one item to the page that follows it
 _RESEND_FAILED = evidence.Choice(
     "resend", "Send them again", "Sends each approved version again, with fresh limits.", "They may fail again."
 )
+
+Selection = dict[UUID, Seen]
 
 
 @dataclass(frozen=True)
@@ -40,133 +44,212 @@ class Action:
     state: State  # of the operations that it applies to
     tab: str
     done: str
+    template: str
     choices: Sequence[evidence.Choice] = ()  # for an admin; a decision has none
 
 
 _ACTIONS = {
-    "approve": Action(State.PENDING, "waiting", "Approved"),
-    "reject": Action(State.PENDING, "waiting", "Rejected"),
-    "settle": Action(State.UNKNOWN, "unknown", "Settled", evidence.CHOICES),
-    "resend": Action(State.FAILED, "failed", "Resending", [_RESEND_FAILED]),
+    "approve": Action(State.PENDING, "waiting", "Approved", "web/bulk_approve.html"),
+    "reject": Action(State.PENDING, "waiting", "Rejected", "web/bulk_reject.html"),
+    "settle": Action(State.UNKNOWN, "unknown", "Settled", "web/bulk_settle.html", evidence.CHOICES),
+    "resend": Action(State.FAILED, "failed", "Resending", "web/bulk_settle.html", [_RESEND_FAILED]),
 }
 
 
-@dataclass(frozen=True)
-class Seen:
-    """An operation as a page showed it, spelled "id:version:attempts" in a form."""
-
-    version: int
-    attempts: int
-
-
-@dataclass(frozen=True)
+@dataclass
 class Item:
     operation: Operation
     showing: Showing
     standing: Standing
-    obstacle: str  # why it cannot be included
-    note: str  # why it is not ticked
+    obstacle: str = ""  # why it cannot be included
+    note: str = ""  # why it is not ticked
+    stopped: bool = False
+    box: Box | None = None
 
     @property
     def ticked(self) -> bool:
-        return not (self.obstacle or self.note)
+        return self.box is not None and self.box.suggested
 
 
 @signed_in
 @require_http_methods(["GET", "HEAD", "POST"])
 def page(request: HttpRequest) -> HttpResponse:
     form = request.POST if request.method == "POST" else request.GET
-    looking_up, chosen = form.get("action") == "look_up", _chosen(form, "item")
-    if (action := "settle" if looking_up else form.get("action", "")) not in _ACTIONS:
+    action, chosen, offered = form.get("action", ""), selection.ticked(form), selection.offered(form)
+    looking_up = action == "look_up"
+    if looking_up:
+        action = "settle"
+    if action not in _ACTIONS:
         raise BadRequest
     if _ACTIONS[action].choices and not person_of(request).is_admin:
         raise PermissionDenied(ADMINS_ONLY)
-    back = redirect(queues.url_of(_ACTIONS[action].tab))
-    if not chosen and (offered := _chosen(form, "offered")):
-        return _show(request, action, offered, error=NONE_TICKED)
+    if request.method == "POST" and offered:
+        return _answer(request, action, chosen, offered)
+    back = queues.url_of(_ACTIONS[action].tab)
     if not chosen:
         messages.info(request, NONE_TICKED)
-        return back
+        return _go(request, back)
     if request.method != "POST":
         return _show(request, action, chosen)
     if looking_up:
         asked = actions.look_up_again(caller_of(request), chosen)
         messages.info(request, f"Sendoff is looking up {count(asked, 'send')} again.")
-        return back
-    if "offered" not in form:  # straight from a list, which shows too little to decide on
-        return redirect(reverse("bulk", query={"action": action, "item": form.getlist("item")}))
-    return _carry_out(request, action, chosen) or back
+        return _go(request, back)
+    return _go(request, _url(action, chosen))  # straight from a list, which shows too little to decide on
 
 
-def _chosen(form: QueryDict, name: str) -> dict[UUID, Seen]:
-    try:
-        parts = [text.split(":") for text in form.getlist(name)]
-        chosen = {UUID(id): Seen(int(version), int(attempts)) for id, version, attempts in parts}
-    except ValueError:
-        raise BadRequest from None
-    if len(chosen) > MAX_ITEMS:
-        raise BadRequest
-    return chosen
+def _url(action: str, shown: Selection) -> str:
+    return reverse("bulk", query={"action": action, "item": [str(seen) for seen in shown.values()]})
 
 
-def _carry_out(request: HttpRequest, action: str, chosen: dict[UUID, Seen]) -> HttpResponse | None:
-    """The page again, with those that were refused, if any were."""
-    caller, comment, resolution = caller_of(request), requests.comment(request), request.POST.get("resolution")
+def _go(request: HttpRequest, url: str) -> HttpResponse:
+    if request.method == "POST":
+        selection.note_redirect(request)
+    return redirect(url)
+
+
+def _answer(request: HttpRequest, action: str, chosen: Selection, offered: Selection) -> HttpResponse:
+    """The bulk page's own form."""
+    as_left = {id: chosen.get(id) or replace(seen, mark=selection.LEFT_OUT) for id, seen in offered.items()}
+    comment = requests.comment(request)
+    if "reject" in request.POST:
+        return _reject_one(request, action, Seen.parse(request.POST.get("reject", "")), as_left)
+    if not chosen:
+        return _show(request, action, as_left, error=NONE_TICKED)
+    if _ACTIONS[action].choices and not (request.POST.get("resolution") and comment.strip()):
+        return _show(request, action, as_left, error=NOTE_NEEDED)
+    refused = _held_unseen(request, action, chosen)
+    refused |= _carry_out(request, action, [seen for seen in chosen.values() if seen.id not in refused], comment)
+    if refused:
+        error = f"{count(len(refused), 'operation')} did not change."
+        return _show(request, action, {id: chosen[id] for id in chosen if id in refused}, refused, error)
+    return _go(request, queues.url_of(_ACTIONS[action].tab))
+
+
+def _reject_one(request: HttpRequest, action: str, seen: Seen, as_left: Selection) -> HttpResponse:
+    """The others stay as they were, with their ticks and the comment."""
+    reason = request.POST.get(f"reason:{seen.id}", "").replace("\r\n", "\n")
+    refused = _carry_out(request, "reject", [seen], reason)
+    if refused:
+        return _show(request, action, as_left, refused, "It was not rejected. Nothing changed.")
+    request.session[_CARRIED_COMMENT] = {_draft_key(action, as_left): requests.comment(request)}
+    return _go(request, f"{_url(action, as_left)}#item-{seen.id}")
+
+
+def _held_unseen(request: HttpRequest, action: str, chosen: Selection) -> dict[UUID, str]:
+    """Those that were stopped, or marked as possibly sent, without the page having said so."""
+    if action == "reject":
+        return {}
+    applicable = [operation for operation in _visible(request, chosen) if operation.state == _ACTIONS[action].state]
+    reasons = holds.reasons_to_hold(applicable)
+    return {id: reason for id, reason in reasons.items() if chosen[id].mark != selection.mark_of(reason)}
+
+
+def _carry_out(request: HttpRequest, action: str, chosen: list[Seen], comment: str) -> dict[UUID, str]:
+    """Says what was done, and returns why the rest were refused."""
     if _ACTIONS[action].choices:
-        if not (resolution and comment.strip()):
-            return _show(request, action, chosen, error=NOTE_NEEDED)
-        common = {"resolution": resolution, "note": comment}
-        orders = [common | {"id": str(id), "attempts": seen.attempts} for id, seen in chosen.items()]
-        answers = dict(zip(chosen, actions.resolve_many(caller, orders), strict=True))
+        kind = request.POST.get("resolution", "")
+        orders = [{"id": str(s.id), "attempts": s.attempts, "resolution": kind, "note": comment} for s in chosen]
+        answers = actions.resolve_many(caller_of(request), orders)
     else:
-        common = {"decision": action, "comment": comment}
-        rulings = [common | {"id": str(id), "version": seen.version} for id, seen in chosen.items()]
-        answers = dict(zip(chosen, actions.decide_many(caller, rulings), strict=True))
-    refused = {id: answer.message for id, answer in answers.items() if isinstance(answer, Refusal)}
-    if done := [answer.operation for answer in answers.values() if not isinstance(answer, Refusal)]:
-        short = sum(op.state == State.PENDING or op.resend_asked for op in done)
-        rest = f" More approvals are needed for {short} of them." if short else ""
-        messages.success(request, f"{_ACTIONS[action].done} {count(len(done), 'operation')}.{rest}")
-    if not refused:
-        return None
-    error = f"{count(len(refused), 'operation')} did not change."
-    return _show(request, action, {id: chosen[id] for id in refused}, refused, error)
+        kind = action
+        rulings = [{"id": str(s.id), "version": s.version, "decision": kind, "comment": comment} for s in chosen]
+        answers = actions.decide_many(caller_of(request), rulings)
+    done, refused = [], {}
+    for seen, answer in zip(chosen, answers, strict=True):
+        if isinstance(answer, Refusal):
+            refused[seen.id] = answer.message
+        else:
+            done.append(answer.operation)
+    if done:
+        said = f"{_ACTIONS[action].done} {count(len(done), 'operation')}."
+        short = sum(operation.state == State.PENDING or operation.resend_asked for operation in done)
+        if short:
+            said += f" More approvals are needed for {short} of them."
+        messages.success(request, said)
+    return refused
+
+
+def _visible(request: HttpRequest, ids: Iterable[UUID]) -> list[Operation]:
+    """In the order given."""
+    wanted = list(ids)
+    found = {op.id: op for op in reading.operations(wanted) if permissions.may_see(caller_of(request), op)}
+    return [found[id] for id in wanted if id in found]
+
+
+def _draft_key(action: str, shown: Selection) -> str:
+    """A comment is kept for this action on these very operations."""
+    return f"{action} {exact.sha256(' '.join(sorted(map(str, shown))))[:32]}"
 
 
 def _show(
-    request: HttpRequest, action: str, chosen: dict[UUID, Seen], refused: dict[UUID, str] | None = None, error: str = ""
+    request: HttpRequest, action: str, shown: Selection, refused: dict[UUID, str] | None = None, error: str = ""
 ) -> HttpResponse:
-    found = {op.id: op for op in reading.operations(chosen) if permissions.may_see(caller_of(request), op)}
-    operations = reading.with_versions([found[id] for id in chosen if id in found])
+    refused = refused or {}
+    operations = reading.with_versions(_visible(request, shown))
     prefetch_related_objects(operations, "agent")
-    items = [_item(request, action, op, chosen[op.id], (refused or {}).get(op.id, "")) for op in operations]
-    context: dict[str, Any] = {"action": action, "items": items, "error": error, "typed": request.POST}
-    context["ticked"] = sum(item.ticked for item in items)
-    context["back"] = queues.url_of(_ACTIONS[action].tab)
-    if choices := _ACTIONS[action].choices:
+    held = holds.reasons_to_hold(operations)
+    items = [_item(request, action, op, shown[op.id], held.get(op.id, ""), refused.get(op.id, "")) for op in operations]
+    draft_key = _draft_key(action, shown)
+    carried = request.session.pop(_CARRIED_COMMENT, {}).get(draft_key, "")
+    context: dict[str, Any] = {
+        "action": action,
+        "items": items,
+        "error": error,
+        "typed": request.POST or {"comment": carried},
+        "reloaded": selection.is_reload(request),
+        "draft_key": draft_key,
+        "here": _url(action, shown),  # also where signing in again leads back to
+        "tab": _ACTIONS[action].tab,
+        "back": queues.url_of(_ACTIONS[action].tab),
+        "choices": _ACTIONS[action].choices,
+    }
+    if _ACTIONS[action].choices:
         approved = evidence.approval_times(list(operations))
-        context |= {"choices": choices, "rows": [(item, approved.get(item.operation)) for item in items]}
-    return render(
-        request,
-        f"web/bulk_{'settle' if choices else action}.html",
-        context,
-        status=409 if refused else 422 if error else 200,
-    )
+        context["rows"] = [(item, approved.get(item.operation)) for item in items]
+    elif action == "approve":
+        context["rows"] = [(item, request.POST.get(f"reason:{item.operation.id}", "")) for item in items]
+    status = 200
+    if error:
+        status = 409 if refused else 422
+    return render(request, _ACTIONS[action].template, context, status=status)
 
 
-def _item(request: HttpRequest, action: str, operation: Operation, seen: Seen, note: str) -> Item:
-    standing = Standing(person_of(request), operation)
-    showing, obstacle = Showing(caller_of(request), operation, operation.current), ""
+def _item(request: HttpRequest, action: str, operation: Operation, seen: Seen, hold: str, refusal: str) -> Item:
+    showing = Showing(caller_of(request), operation, operation.current)
+    item = Item(operation, showing, Standing(person_of(request), operation), stopped=bool(hold))
+    item.obstacle = _obstacle(action, item)
+    if item.obstacle:
+        return item
+    caution = _caution(action, item, seen, hold)
+    item.note = " ".join(dict.fromkeys(filter(None, [refusal, caution])))
+    current = Seen.of(operation, caution or refusal)
+    item.box = Box(current, suggested=seen == current and not refusal)  # a tick given beside this very caution stands
+    return item
+
+
+def _obstacle(action: str, item: Item) -> str:
+    operation, standing = item.operation, item.standing
+    if operation.failed_after_sending:
+        return "The provider took it, and later reported a failure."
     if operation.state != _ACTIONS[action].state:
-        obstacle = f"Its state is now: {State(operation.state).label.lower()}."
-    elif action == "reject" and not standing.can_turn_down:
-        obstacle = "You may not decide this one."
-    elif action == "approve" and not standing.can_approve:
-        obstacle = "You have approved it already." if standing.voted else "You may not approve this one."
-    elif action == "approve" and len(operation.current.payload) > MAX_SHOWN:
-        obstacle = "It is too large to show here. Open it to approve it."
-    elif seen != Seen(operation.version, operation.attempts):
-        note = note or "It has changed since you selected it."
-    elif action == "approve" and any(flag.level == "danger" for flag in showing.flags):
-        note = note or "Not ticked, because of the warning below."
-    return Item(operation, showing, standing, obstacle, note)
+        return f"Its state is now: {State(operation.state).label.lower()}."
+    if action == "reject" and not standing.can_turn_down:
+        return "You may not decide this one."
+    if action == "approve" and standing.voted:
+        return "You have approved it already."
+    if action == "approve" and not standing.can_approve:
+        return "You may not approve this one."
+    if action == "approve" and len(operation.current.payload) > MAX_SHOWN:
+        return "It is too large to show here. Open it to approve it."
+    return ""
+
+
+def _caution(action: str, item: Item, seen: Seen, hold: str) -> str:
+    if hold:
+        return hold
+    if not seen.is_current(item.operation):
+        return "It has changed since you selected it."
+    if action == "approve" and any(flag.level == "danger" for flag in item.showing.flags):
+        return "It starts unticked, because of the warning below."
+    return ""

@@ -1,68 +1,57 @@
 // Conveniences of the review pages. None of them is needed to read or to decide.
-"use strict";
+
+import { isBusy } from "./forms.js";
+import { onKey } from "./keys.js";
+import { hint } from "./notices.js";
 
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const POLL = 4000;
-const SETTLE = 600; // ms for which the next operation ignores a double click or a repeated key
+const SETTLE = 600; // ms for which the next operation ignores decisions
 
 for (const element of all("[data-script]")) element.hidden = false;
 
-for (const box of all("[data-keys-switch]")) {
-  box.checked = keysAreOn();
-  box.addEventListener("change", () => localStorage.setItem("sendoff.keys", box.checked ? "on" : "off"));
+const rows = all("[data-selection] .operations > li");
+const rowAt = (event) => event.target.closest(".operations > li");
+
+function move(event, step) {
+  const row = rows[Math.max(0, rows.indexOf(rowAt(event)) + step)];
+  row?.querySelector(".title").focus();
 }
 
-for (const form of all("[data-selection]")) {
-  const boxes = all("[name=item]", form);
-  const master = form.querySelector("[data-all]");
-  const update = () => {
-    const count = boxes.filter((box) => box.checked).length;
-    for (const button of all("[data-needs-selection]", form)) button.disabled = !count;
-    for (const label of all("[data-selected]", form)) label.textContent = (!count && label.dataset.selected) || `${count} selected`;
-    if (master) Object.assign(master, { checked: count > 0, indeterminate: count > 0 && count < boxes.length });
-  };
-  form.addEventListener("change", ({ target }) => {
-    if (target === master) for (const box of boxes) box.checked = master.checked;
-    update();
+// `selector` finds the control in the row that has the focus.
+function pressInRow(event, selector) {
+  const control = rowAt(event)?.querySelector(selector);
+  if (control) control.click();
+  else if (rowAt(event)) hint("That key was ignored: it does not apply to this one.");
+  else hint("That key was ignored: move to an operation with j or k first.");
+}
+
+if (rows.length) {
+  onKey("j", (event) => move(event, 1));
+  onKey("k", (event) => move(event, -1));
+  onKey("x", (event) => pressInRow(event, "[data-operation]"));
+}
+
+for (const summary of all(".reject-one summary")) {
+  onKey("r", (event) => pressInRow(event, ".reject-one summary"));
+  summary.addEventListener("click", (event) => {
+    if (summary.parentElement.open) return;
+    event.preventDefault(); // opened here, because a closed field cannot take the focus
+    summary.parentElement.open = true;
+    summary.parentElement.querySelector("textarea").focus();
   });
-  addEventListener("pageshow", update);
-  update();
-}
-
-document.addEventListener("keydown", (event) => {
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat && !event.isComposing) {
-    if (event.target.matches("textarea, input")) event.target.form?.querySelector("[data-default]")?.click();
-  } else if (event.key === "Escape" && !event.isComposing) {
-    event.target.blur();
-  }
-  const key = shortcutOf(event);
-  const rows = all(".operations > li");
-  const at = rows.indexOf(event.target.closest(".operations > li"));
-  if (key === "j" || key === "k") rows[Math.max(0, at + (key === "j" ? 1 : -1))]?.querySelector(".title").focus();
-  if (key === "x") rows[at]?.querySelector("[name=item]")?.click();
-});
-
-// A comment survives a refresh and the way to the editor.
-for (const field of all("[data-draft]")) {
-  const name = `sendoff.draft ${location.pathname.replace(/edit\/$/, "")}`;
-  field.value ||= sessionStorage.getItem(name) ?? "";
-  field.addEventListener("input", () => sessionStorage.setItem(name, field.value));
-  field.form.addEventListener("submit", () => sessionStorage.removeItem(name));
 }
 
 for (const form of all("[data-decision], [data-editor]")) {
-  let sentAt = 0;
-  form.addEventListener("submit", (event) => {
-    if (event.submitter?.formMethod === "dialog") return;
-    if (Date.now() - sentAt < 2 * SETTLE) event.preventDefault();
-    sentAt = Date.now();
-    sessionStorage.setItem("sendoff.decided", "yes");
-  });
+  form.addEventListener("sending", () => sessionStorage.setItem("sendoff.decided", "yes"));
 }
 if (sessionStorage.getItem("sendoff.decided")) {
   sessionStorage.removeItem("sendoff.decided");
-  const buttons = all("[data-decision] button");
-  for (const button of buttons) button.disabled = true;
+  const buttons = all("[data-decision] button:enabled");
+  for (const button of buttons) {
+    button.disabled = true;
+    button.dataset.whyDisabled = "this operation has only just opened";
+  }
   setTimeout(() => buttons.forEach((button) => (button.disabled = false)), SETTLE);
 }
 
@@ -70,19 +59,17 @@ for (const form of all("[data-editor]")) {
   const warn = (event) => event.preventDefault();
   const release = () => removeEventListener("beforeunload", warn);
   form.addEventListener("input", () => addEventListener("beforeunload", warn));
-  form.addEventListener("submit", release);
+  form.addEventListener("sending", release);
   form.querySelector("[data-discard]")?.addEventListener("click", release);
 }
 
-for (const frame of all("iframe.mail")) {
-  const fit = () => {
-    const root = frame.contentDocument?.documentElement;
-    if (!root || frame.contentDocument.URL === "about:blank") return;
-    frame.style.height = "4rem";
-    frame.style.height = `${Math.min(root.scrollHeight + 20, 20000)}px`;
-  };
-  frame.addEventListener("load", fit);
-  fit();
+// Dates in a search are days in the same zone as the times on the page.
+for (const form of all("form:has([data-zone])")) {
+  form.addEventListener("submit", () => {
+    const zone = form.querySelector("[data-zone]");
+    zone.value = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    zone.disabled = all("[type=date]", form).every((field) => !field.value);
+  });
 }
 
 // Polling changes a count in place or offers a refresh. It never rearranges what someone may be about to press.
@@ -110,7 +97,7 @@ for (const review of all("[data-pulse]")) {
   const onItsWay = "follow" in review.dataset;
   poll(review.dataset.pulse, ({ mark }) => {
     if (mark === undefined || mark === review.dataset.mark) return;
-    const inUse = review.querySelector(".side:is(:hover, :focus-within)") || document.querySelector("[role=alert]");
+    const inUse = isBusy() || review.querySelector(".side:is(:hover, :focus-within)") || document.querySelector("[role=alert]");
     if (onItsWay && !inUse) location.replace(location.pathname + location.search);
     else offerRefresh();
   }, onItsWay ? 500 : POLL);

@@ -1,0 +1,97 @@
+"""Which operations a person ticked, as forms and links spell it.
+
+Browsers put ticks back after Back by the name of a box and, among boxes of one name, by position. So each box has
+a name of its own, which holds the operation, its version and the warning that stood beside it.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+from uuid import UUID
+from zlib import crc32
+
+from django.core.exceptions import BadRequest
+from django.http import HttpRequest, QueryDict
+
+from ledger.models import Operation
+
+MAX_ITEMS = 100
+LEFT_OUT = "off"  # the mark of one that a page is to show unticked
+_BOX = "item:"
+_REDIRECTED = "selection.redirected"  # in the session
+
+
+@dataclass(frozen=True)
+class Seen:
+    """An operation as a page showed it, spelled "id:version:attempts" or "id:version:attempts:mark"."""
+
+    id: UUID
+    version: int
+    attempts: int
+    mark: str = ""
+
+    @classmethod
+    def of(cls, operation: Operation, warning: str = "") -> Self:
+        return cls(operation.id, operation.version, operation.attempts, mark_of(warning))
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        try:
+            id, version, attempts, *mark = text.split(":", 3)
+            return cls(UUID(id), int(version), int(attempts), *mark)
+        except ValueError:
+            raise BadRequest from None
+
+    def __str__(self) -> str:
+        return f"{self.id}:{self.version}:{self.attempts}:{self.mark}".removesuffix(":")
+
+    def is_current(self, operation: Operation) -> bool:
+        return (self.version, self.attempts) == (operation.version, operation.attempts)
+
+
+@dataclass(frozen=True)
+class Box:
+    """For templates/web/tick.html."""
+
+    seen: Seen
+    suggested: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"{_BOX}{self.seen}"
+
+
+def mark_of(warning: str) -> str:
+    if not warning:
+        return ""
+    return f"{crc32(warning.encode()):08x}"
+
+
+def ticked(form: QueryDict) -> dict[UUID, Seen]:
+    """The boxes of a form, or the `item` parameters of a link."""
+    boxes = [name.removeprefix(_BOX) for name in form if name.startswith(_BOX)]
+    return _parse_all([*boxes, *form.getlist("item")])
+
+
+def offered(form: QueryDict) -> dict[UUID, Seen]:
+    """All that a bulk page showed, ticked or not."""
+    return _parse_all(form.getlist("offered"))
+
+
+def _parse_all(texts: Iterable[str]) -> dict[UUID, Seen]:
+    found = {seen.id: seen for seen in map(Seen.parse, texts)}
+    if len(found) > MAX_ITEMS:
+        raise BadRequest
+    return found
+
+
+def note_redirect(request: HttpRequest) -> None:
+    """Browsers ask for the page after a POST just as they ask for a reload."""
+    request.session[_REDIRECTED] = True
+
+
+def is_reload(request: HttpRequest) -> bool:
+    """Without JavaScript a reload forgets what was unticked, so the page must then tick nothing."""
+    if request.method == "POST" or request.session.pop(_REDIRECTED, False):
+        return False
+    return request.headers.get("Cache-Control") in ("max-age=0", "no-cache")
