@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -76,6 +77,11 @@ class Scope:
 def as_id(value: UUID | str) -> UUID:
     """SQLite gives ids as text."""
     return value if isinstance(value, UUID) else UUID(value)
+
+
+def first_id_at(moment: datetime) -> UUID:
+    """An operation's id starts with the millisecond in which it was made."""
+    return UUID(int=int(moment.timestamp() * 1000) << 80)
 
 
 def of_agent(agent_id: int, state: str) -> Range:

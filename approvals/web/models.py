@@ -9,3 +9,16 @@ class Contact(models.Model):
 
     def __str__(self) -> str:
         return self.key
+
+
+class Reference(models.Model):
+    """A request id or a remote's id, by which search finds an operation. Derived from the events too."""
+
+    value = models.TextField()
+    operation_id = models.UUIDField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["value", "operation_id"], name="one_reference_per_operation")]
+
+    def __str__(self) -> str:
+        return self.value

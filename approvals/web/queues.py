@@ -4,22 +4,21 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import UTC
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from typing import Self
-from urllib.parse import urlencode
 from uuid import UUID
 
-from django.http import QueryDict
+from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 from django.utils import timezone
 
-from adapters import exact, intake
+from adapters import exact
 from approvals import listing, permissions
 from approvals.callers import Caller
-from approvals.models import Person
+from approvals.models import Decision, Person
 from approvals.policies import quorum
 from approvals.policies.terms import thaw
+from approvals.web.filters import Filters as Filters
 from approvals.web.index import words
 from approvals.web.index.finding import Search
 from ledger import reading, rows
@@ -29,6 +28,8 @@ from ledger.states import FINAL, State
 TABS = {"waiting": "Waiting for me", "all": "All", "unknown": "Unknown", "failed": "Failed", "done": "Done"}
 MAX_COUNT = 200  # past this a tab says "200+"
 AT_ONCE = MAX_COUNT + 1
+SPAN_END = 100
+ID_DRIFT = timedelta(minutes=1)  # between the time in an id and the time of its operation
 PATIENCE = 0.2  # seconds of searching, after which a page offers to look further back
 PLAIN_PATIENCE = 4  # sets of candidates without a search; not by the clock, so that a count holds still
 
@@ -43,24 +44,6 @@ _STATES: dict[str, list[str]] = {
     "failed": [State.FAILED],
     "done": sorted(FINAL),
 }
-
-
-@dataclass(frozen=True)
-class Filters:
-    q: str = ""
-    channel: str = ""
-    agent: str = ""
-
-    @classmethod
-    def read(cls, query: QueryDict) -> Self:
-        return cls(**{name: intake.printable(query.get(name, "")).strip()[:300] for name in cls.__annotations__})
-
-    def __bool__(self) -> bool:
-        return any(vars(self).values())
-
-    def __str__(self) -> str:
-        """As the end of a URL."""
-        return f"?{urlencode({name: value for name, value in vars(self).items() if value})}" if self else ""
 
 
 @dataclass
@@ -82,15 +65,27 @@ def url_of(tab: str) -> str:
 class Queue:
     def __init__(self, person: Person, tab: str, filters: Filters | None = None) -> None:
         self.person, self.caller, self.tab, self.filters = person, Caller(person, "browser"), tab, filters or Filters()
-        self.search = Search(self.filters.q) if self.filters else None
+        self.search = None
+        if self.filters:
+            self.search = Search(self.filters.q, by_approver=bool(self.filters.approver))
 
     def find(self, size: int, before: UUID | None = None) -> Found:
+        """Those whose request id or remote id was asked for stand first, however old they are."""
+        if self.filters.fault:
+            return Found()
+        named = self.search.named if self.search else []
+        found = self._walk(size, before, named)
+        if named and before is None:
+            found.ids = self._kept(named, by_words=False) + found.ids
+        return found
+
+    def _walk(self, size: int, before: UUID | None, skipped: list[UUID]) -> Found:
         found, give_up = Found(), time.monotonic() + PATIENCE
         reached = None
         for done, candidates in enumerate(self._candidates(before)):
             if reached and candidates and (time.monotonic() > give_up if self.search else done >= PLAIN_PATIENCE):
                 return Found(found.ids, reached, cut_short=True)
-            found.ids += self._kept(candidates) if candidates else []
+            found.ids += self._kept([id for id in candidates if id not in skipped], by_words=not self._id_asked_for)
             reached = candidates[-1] if candidates else reached
             if len(found.ids) > size:
                 return Found(found.ids[:size], found.ids[size - 1])
@@ -127,20 +122,47 @@ class Queue:
     def _agent_id(self) -> int | None:
         return Agent.objects.filter(name=self.filters.agent).values_list("id", flat=True).first()
 
+    @cached_property
+    def _approver_id(self) -> int | None:
+        return Person.objects.filter(email__iexact=self.filters.approver).values_list("id", flat=True).first()
+
+    @cached_property
+    def _period(self) -> tuple[datetime, datetime] | None:
+        return self.filters.period(self.person.time_zone)
+
+    @cached_property
+    def _span(self) -> list[UUID]:
+        """The first and last operations of the period. Several, since events follow the ids only roughly."""
+        if not self._period:
+            return []
+        first, last = self._period
+        between = (listing.first_id_at(first - ID_DRIFT), listing.first_id_at(last + ID_DRIFT))
+        ids = Operation.objects.filter(id__range=between).values_list("id", flat=True)
+        return [*ids.order_by("id")[:SPAN_END], *ids.order_by("-id")[:SPAN_END]]
+
     def _candidates(self, before: UUID | None) -> Iterator[list[UUID]]:
-        """What is still open is little enough to walk. For the rest, the words lead."""
-        if id := self._id_asked_for:
-            yield [id]
-        elif self.search and self.tab in ("all", "done") and (self.search.wanted or not self.filters.q):
+        """What is still open is little enough to walk. For the rest, the index leads."""
+        search, filters = self.search, self.filters
+        indexed = any([filters.q, filters.channel, filters.agent, filters.approver])
+        if self._id_asked_for:
+            yield [self._id_asked_for]
+        elif (self._period and not self._span) or (search and filters.q and not search.wanted):
+            return
+        elif search and self.tab in ("all", "done") and indexed:
             if labels := self._labels():
-                yield from self.search.candidates(labels, self._scope.extra, before)
-        elif not (self.search and self.filters.q) or self.search.wanted:
-            size = AT_ONCE
-            while ids := self._scope.newest(size, before):
-                yield ids
-                if len(ids) < size:
-                    return
-                before, size = ids[-1], 4 * AT_ONCE if self.search and self.search.is_current else AT_ONCE
+                yield from search.candidates(labels, self._scope.extra, before, self._span)
+        else:
+            yield from self._in_scope(before)
+
+    def _in_scope(self, before: UUID | None) -> Iterator[list[UUID]]:
+        size = AT_ONCE
+        if self._span:
+            before = min(before or listing.NEWEST, UUID(int=max(self._span).int + 1))
+        while ids := self._scope.newest(size, before):
+            yield ids
+            if len(ids) < size or (self._span and ids[-1] <= min(self._span)):
+                return
+            before, size = ids[-1], 4 * AT_ONCE if self.search and self.search.is_current else AT_ONCE
 
     @cached_property
     def _id_asked_for(self) -> UUID | None:
@@ -154,25 +176,37 @@ class Queue:
         groups = [sorted({words.label("audience", part.values[1]) for part in self._scope.ranges})]
         groups += [[words.label("channel", self.filters.channel)]] if self.filters.channel else []
         groups += [[words.label("agent", self._agent_id)]] if self.filters.agent else []
+        if self.filters.approver:
+            groups.append([words.label("approver", self._approver_id)])
         return groups if groups[0] else [[words.label("nothing", "")]] * bool(self._scope.extra)
 
-    def _kept(self, ids: list[UUID]) -> list[UUID]:
+    def _kept(self, ids: list[UUID], *, by_words: bool) -> list[UUID]:
         """The cheapest tests come first."""
-        kept = self._filtered(ids) if self.filters.channel or self.filters.agent else ids
+        kept = ids
         if kept and self.search:
-            kept = kept if self._id_asked_for else list(self.search.matching(kept))
+            kept = self._filtered(kept)
+            if by_words:
+                kept = list(self.search.matching(kept))
             kept = [operation.id for operation in reading.operations(kept) if self._belongs(operation)] if kept else []
         passed = set(self._awaiting_me(kept) if kept and self.tab == "waiting" else kept)
         return [id for id in ids if id in passed]
 
     def _filtered(self, ids: list[UUID]) -> list[UUID]:
-        channel, agent = self.filters.channel, self._agent_id or 0
-        tests: dict[str, object] = {"channel = %s": channel} if channel else {}
-        tests |= (
-            {"agent_id + 0 = %s": agent} if self.filters.agent else {}
-        )  # adding 0 keeps the agent's index out of it
-        sql = " AND ".join(["SELECT id FROM ledger_operation WHERE id IN %s", *tests])
-        return [listing.as_id(id) for (id,) in rows.query(sql, ids, *tests.values())]
+        """The tests are selected, not filtered by, so that the database is not tempted by another index."""
+        filters, tests = self.filters, Q()
+        if filters.channel:
+            tests &= Q(channel=filters.channel)
+        if filters.agent:
+            tests &= Q(agent_id=self._agent_id or 0)
+        if filters.approver:
+            votes = Decision.objects.filter(operation=OuterRef("id"), version=OuterRef("version"))
+            tests &= Q(Exists(votes.filter(kind=Decision.Kind.APPROVE, person_id=self._approver_id or 0)))
+        if self._period:
+            tests &= Q(created_at__range=self._period)
+        if not tests:
+            return ids
+        judged = Operation.objects.filter(id__in=ids).annotate(passes=tests).values_list("id", "passes")
+        return [id for id, passes in judged if passes]
 
     def _belongs(self, operation: Operation) -> bool:
         late_failure = self.tab == "failed" and operation.final and operation.trouble_since is not None

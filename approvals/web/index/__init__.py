@@ -1,6 +1,6 @@
-"""What pages look up by content: words, for search, and earlier recipients.
+"""What pages look up by content: words and ids, for search, and earlier recipients.
 
-A follower (approvals/web/jobs.py) fills both from the events, and rebuilds them if its cursor is deleted. Readers
+A follower (approvals/web/jobs.py) fills them from the events, and rebuilds them if its cursor is deleted. Readers
 add the operations that it has not reached yet.
 """
 

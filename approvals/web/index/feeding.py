@@ -1,6 +1,7 @@
 """Turns events into rows of the indexes."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from uuid import UUID
 
@@ -10,14 +11,18 @@ from adapters import masking
 from adapters.preview import Preview
 from approvals.inspection import markup, previews
 from approvals.listing import as_id
+from approvals.models import Decision
 from approvals.web import index
-from approvals.web.index import contacts, words
-from approvals.web.models import Contact
+from approvals.web.index import contacts, references, words
+from approvals.web.models import Contact, Reference
 from ledger import reading, rows
 from ledger.models import Event, Operation
 
 SUBMITTED, SENT = "operation.submitted", "operation.sent"
 REWRITTEN = ["operation.revised", "operation.edited", "operation.reopened", "operation.purged"]
+VOTED = ["operation.voted", "operation.approved", "operation.resent"]
+# After these an operation may have an id from its remote.
+ANSWERED = [SENT, "operation.unknown", "attempt.ended_late", "attempt.arrived_late", "delivery.reported"]
 AT_ONCE = 50  # payloads in memory, each of up to 10 MB
 MAX_TEXT = 1_000_000  # characters of each body
 
@@ -55,20 +60,33 @@ def row_ids(operations: Iterable[UUID]) -> dict[UUID, int]:
     return {as_id(operation): id for operation, id in found}
 
 
+def _approver_labels(ids: Iterable[UUID]) -> dict[UUID, set[str]]:
+    votes = Decision.objects.filter(operation__in=ids, kind=Decision.Kind.APPROVE)
+    labels = defaultdict(set)
+    for id, person_id in votes.values_list("operation_id", "person_id"):
+        labels[id].add(words.label("approver", person_id))
+    return labels
+
+
 def feed(events: list[Event]) -> None:
     if not index.progress()[0]:  # starting over, perhaps in a database that held other operations
         words.clear()
         Contact.objects.all().delete()
+        Reference.objects.all().delete()
     sent = {event.operation_id for event in events if event.kind == SENT}
-    written = row_ids({event.operation_id for event in events if event.operation_id and event.kind != SENT})
-    documents, reached = {}, []
+    written = row_ids({event.operation_id for event in events if event.operation_id and event.kind not in ANSWERED})
+    approvers = _approver_labels(written)
+    documents, reached, purging = {}, [], False
     for operation, preview in with_previews(sorted(id for id in {*sent, *written} if id)):
         if operation.id in written:
             about = {"audience": operation.audience, "channel": operation.channel, "agent": operation.agent_id}
-            found = words_of(operation, preview)
-            documents[written[operation.id]] = found and [words.label(*pair) for pair in about.items()] + found
+            labels = [words.label(*pair) for pair in about.items()] + sorted(approvers[operation.id])
+            documents[written[operation.id]] = labels + words_of(operation, preview)
+            purging = purging or operation.purged_at is not None
         if operation.id in sent and preview:
             reached.append((operation, preview.recipients))
+    known_by = references.of_operations({event.operation_id for event in events if event.operation_id})
     with transaction.atomic():  # all the reading is done by now, so SQLite's one writer is held briefly
-        words.store(documents)
+        words.store(documents, purging=purging)
         contacts.remember(reached)
+        Reference.objects.bulk_create(known_by, ignore_conflicts=True)

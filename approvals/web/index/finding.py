@@ -6,7 +6,7 @@ from uuid import UUID
 
 from approvals.listing import as_id
 from approvals.web import index
-from approvals.web.index import feeding, words
+from approvals.web.index import feeding, references, words
 from ledger import rows
 from ledger.jobs.following import newest_event
 
@@ -20,10 +20,13 @@ _REWRITTEN = """SELECT operation_id FROM (
 
 
 class Search:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, *, by_approver: bool = False) -> None:
         self.wanted = words.of_query(text)[:MAX_TERMS]
         self.position, gaps = index.progress()
+        self.named = references.find(text, self.position, gaps)  # those that have this very id
         kinds = feeding.REWRITTEN
+        if by_approver:
+            kinds = [*kinds, *feeding.VOTED]
         found = rows.query(_REWRITTEN, self.position, TAIL, kinds, gaps, [*kinds, feeding.SUBMITTED])
         self.outdated = {as_id(id) for (id,) in found}  # their rows in the index are old or missing
 
@@ -32,13 +35,25 @@ class Search:
         """Whether few operations would have to be read one by one."""
         return newest_event() - self.position < 4 * AT_ONCE
 
+    @property
+    def is_far_behind(self) -> bool:
+        """As while the index is rebuilt. An id that it has not reached may then be missed."""
+        return newest_event() - self.position > references.TAIL
+
     def candidates(
-        self, labels: Sequence[Sequence[str]], extra: Sequence[UUID], before: UUID | None
+        self, labels: Sequence[Sequence[str]], extra: Sequence[UUID], before: UUID | None, span: Sequence[UUID]
     ) -> Iterator[list[UUID]]:
-        """Sets of operations, newest first, among which are all that match. `extra` need not have the labels."""
+        """Sets of operations, newest first, among which are all that match. `extra` need not have the labels.
+
+        With a `span`, only from the newest to the oldest of those.
+        """
         below = (before and feeding.row_ids([before]).get(before)) or newest_event() + 1
         loose = {row: id for id, row in feeding.row_ids({*self.outdated, *extra}).items()}
-        while below > 1:
+        lowest = 1
+        if span:
+            ends = feeding.row_ids(span).values()
+            below, lowest = min(below, max(ends) + 1), min(ends)
+        while below > lowest:
             found, reached = self._unindexed(below) if below - 1 > self.position else self._indexed(labels, below)
             found |= {row: id for row, id in loose.items() if reached <= row < below}
             below = reached

@@ -7,6 +7,7 @@ same. Each word carries the number of its row's segment, so a query for a common
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from itertools import islice
 from zlib import crc32
 
@@ -17,6 +18,7 @@ from ledger import rows
 
 SEGMENT = 2**16  # events
 MAX_WORDS = 20_000  # distinct ones in one operation, and as many pairs
+MAX_ADDRESSES = 5000
 MAX_BYTES = 900_000  # of one row; PostgreSQL refuses a megabyte
 MAX_LENGTH = 32
 
@@ -27,6 +29,8 @@ _WORD = re.compile(rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+")  # I
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _THOUSANDS = re.compile(r",(?<=\d,)(?=\d{3})")
+# A mail address, or a phone number with its country code. Neither starts in the middle of one, which keeps this linear.
+_ADDRESS = re.compile(r"(?<![\w.+%&#'-])(?:[\w.+%&#'-]++@[\w-]++(?:\.[\w-]++)++|\+\d{7,15}(?!\d))")
 
 
 def _split(text: str) -> tuple[list[str], list[str]]:
@@ -39,20 +43,30 @@ def _split(text: str) -> tuple[list[str], list[str]]:
     return [word[:MAX_LENGTH] for word in _WORD.findall(text)], _UNSPACED_RUN.findall(text)
 
 
+def _address_word(address: str) -> str:
+    """All have one length, so none is the start of another."""
+    whole = unicodedata.normalize("NFC", address.lstrip(".'&#-")).lower()
+    return f"§{sha256(whole.encode()).hexdigest()[:20]}"
+
+
 def of_text(text: str) -> list[str]:
     spaced, runs = _split(text)
     pairs = dict.fromkeys(run[n : n + 2] for run in runs for n in range(len(run)))
-    return [*islice(dict.fromkeys(spaced), MAX_WORDS), *islice(pairs, MAX_WORDS)]
+    addresses = dict.fromkeys(_ADDRESS.findall(characters.without_unseen(text)))
+    whole = dict.fromkeys(map(_address_word, islice(addresses, MAX_ADDRESSES)))
+    return [*whole, *islice(dict.fromkeys(spaced), MAX_WORDS), *islice(pairs, MAX_WORDS)]
 
 
 def of_query(text: str) -> list[str]:
-    """Each must begin some word of a match."""
-    spaced, runs = _split(text)
-    return list(dict.fromkeys([*spaced, *(run[n : n + 2] for run in runs for n in range(max(1, len(run) - 1)))]))
+    """Each must begin some word of a match. An address stays whole, and so matches only itself."""
+    text = characters.without_unseen(text)
+    spaced, runs = _split(_ADDRESS.sub(" ", text))
+    pairs = [run[n : n + 2] for run in runs for n in range(max(1, len(run) - 1))]
+    return list(dict.fromkeys([*map(_address_word, _ADDRESS.findall(text)), *spaced, *pairs]))
 
 
 def label(kind: str, value: object) -> str:
-    """A word that no text has, which narrows a query to an audience, a channel or an agent."""
+    """A word that no text has, which narrows a query to an audience, a channel, an agent or an approver."""
     return f"§{kind[:2]}{crc32(str(value).encode()):08x}"
 
 
@@ -65,14 +79,14 @@ def _row(id: int, words: Sequence[str]) -> str:
     return (mark + f" {mark}".join(words)).encode()[:MAX_BYTES].decode(errors="ignore").rstrip()
 
 
-def store(documents: Mapping[int, Sequence[str]]) -> None:
-    """Replace these rows. One with no words is deleted."""
+def store(documents: Mapping[int, Sequence[str]], *, purging: bool) -> None:
+    """Replace these rows. When `purging`, their earlier words must also leave the database's file."""
     key, value = ("id", "array_to_tsvector(string_to_array(%s, ' '))") if _is_postgres() else ("rowid", "%s")
-    filled = [(id, _row(id, words)) for id, words in sorted(documents.items()) if words]
+    filled = [(id, _row(id, words)) for id, words in sorted(documents.items())]
     with connection.cursor() as cursor:
         cursor.executemany(f"DELETE FROM web_words WHERE {key} = %s", [(id,) for id in sorted(documents)])
         cursor.executemany(f"INSERT INTO web_words ({key}, words) VALUES (%s, {value})", filled)
-        if len(filled) < len(documents) and not _is_postgres():  # deleted words stay in the file until a merge
+        if purging and not _is_postgres():  # deleted words stay in the file until a merge
             with transaction.atomic():  # a savepoint makes FTS5 write the deletions out, so that the merge sees them
                 cursor.execute("INSERT INTO web_words (web_words, rank) VALUES ('merge', -500)")
 

@@ -17,7 +17,8 @@ from approvals.models import Person
 from approvals.policies import quorum
 from approvals.web import queues, selection
 from approvals.web.access import person_of, signed_in
-from approvals.web.queues import Filters, Queue
+from approvals.web.filters import Filters
+from approvals.web.queues import Queue
 from approvals.web.selection import Box, Seen
 from approvals.web.views import requests
 from ledger.models import Agent, Operation
@@ -57,7 +58,8 @@ class Outage:
 def page(request: HttpRequest, tab: str = "waiting") -> HttpResponse:
     person, filters = person_of(request), Filters.read(request.GET)
     before = requests.id_or_none(request.GET.get("before", ""))
-    found = Queue(person, tab, filters).find(UNKNOWNS if tab == "unknown" else PAGE, before)
+    queue = Queue(person, tab, filters)
+    found = queue.find(UNKNOWNS if tab == "unknown" else PAGE, before)
     counts, rows = queues.counts(person), _rows(found.operations, tab)
     context: dict[str, Any] = {
         "tab": tab,
@@ -67,6 +69,8 @@ def page(request: HttpRequest, tab: str = "waiting") -> HttpResponse:
         "carried": filters if tab == "waiting" else "",
         "channels": sorted({*config().channels, filters.channel} - {""}),
         "agents": sorted({*Agent.objects.values_list("name", flat=True)[:500], filters.agent} - {""}),
+        "approvers": _approvers(filters.approver),
+        "still_indexing": filters.q and queue.search and queue.search.is_far_behind,
         "found": found,
         "before": before,
         "rows": rows,
@@ -85,6 +89,11 @@ def pulse(request: HttpRequest) -> HttpResponse:
     if "session" in request.GET:
         return JsonResponse({"person": str(request.user.pk), "csrf_token": get_token(request)})
     return JsonResponse(queues.counts(person_of(request)))
+
+
+def _approvers(chosen: str) -> list[str]:
+    """Also those who have left, since what they approved remains."""
+    return sorted({*Person.objects.values_list("email", flat=True)[:1000], chosen} - {""})
 
 
 def _rows(operations: list[Operation], tab: str) -> list[Row]:
