@@ -22,9 +22,8 @@ CLIENT_ID, CLIENT_SECRET = "sendoff-test", "made-up-client-secret"
 
 
 class Provider(Receiver):
-    def __init__(self, *, tls=None, host="127.0.0.1"):
-        super().__init__(tls=tls)
-        self.url = self.url.replace("127.0.0.1", host)
+    def __init__(self):
+        super().__init__()
         self.listed_methods, self.registered_method = ["client_secret_basic"], "client_secret_basic"
         self.secret = CLIENT_SECRET
         self.identity, self.token_claims, self._grants, self._tokens = {}, {}, {}, {}
