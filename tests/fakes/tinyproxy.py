@@ -8,6 +8,7 @@ passes them to a second proxy that does.
 """
 
 import select
+import shutil
 import socket
 import socketserver
 import subprocess
@@ -15,7 +16,7 @@ import threading
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-from tests.helpers import free_port, until
+from tests.helpers import free_port, missing, until
 
 DOMAIN = ".example.test"
 
@@ -45,6 +46,8 @@ class _ToLoopback(socketserver.StreamRequestHandler):
 class Tinyproxy:
     def __init__(self, folder, *lines, credentials=""):
         """`lines` are more of its configuration. `credentials` is "user:password"."""
+        if not shutil.which("tinyproxy"):
+            missing("tinyproxy")
         self._names = socketserver.ThreadingTCPServer(("127.0.0.1", 0), _ToLoopback)
         self._names.daemon_threads = True
         self._names.hosts = self.hosts = []  # the names under example.test that were asked for

@@ -20,7 +20,7 @@ from tests.fakes.slack_user import SlackUser
 from tests.fakes.tinyproxy import Tinyproxy
 from tests.helpers import until
 from tests.signin.steps import MIRA, signed_in_as
-from tests.slack.office import slack_table
+from tests.slack.tables import slack_table
 
 PASSWORD = "made-up-proxy-password"
 
