@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import groupby
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, quote, urlencode
 
@@ -85,9 +86,14 @@ def _grouped(pairs: list[tuple[str, str]]) -> Fields:
 
 def _parsed_query(text: str) -> Fields:
     try:
-        fields = _grouped(parse_qsl(text, keep_blank_values=True, errors="strict"))
+        pairs = parse_qsl(text, keep_blank_values=True, errors="strict")
     except UnicodeDecodeError:
         raise ValueError("has an escape in its query that is not UTF-8") from None
+    fields = _grouped(pairs)
+    # A repeated name leaves in one run, which would pair up the wrong values in rows written as a[][x]=1&a[][y]=2.
+    runs = [name for name, _ in groupby(name for name, _ in pairs if "[][" in name)]
+    if len(runs) > len(set(runs)):
+        raise ValueError("has rows that only their order tells apart; number them, as in a[0][x] and a[1][x]")
     if next(intake.unfit(fields), None):
         raise ValueError("has a NUL character in its query")
     return fields

@@ -166,6 +166,7 @@ def test_a_payload_cannot_set_the_channels_headers(channel, name):
         ({"json": "words"}, "json"),
         ({"path": "/x?a=1", "query": {"a": 2}}, "query.a"),
         ({"method": "CONNECT"}, "method"),
+        ({"form": "a[][x]=1&a[][y]=2&a[][x]=3&a[][y]=4"}, "form"),
     ],
 )
 def test_an_ambiguous_request_is_refused(channel, payload, path):
