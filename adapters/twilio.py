@@ -1,7 +1,8 @@
 """Sends an approved SMS or WhatsApp message through Twilio.
 
 Twilio has no idempotency key, and its list of messages cannot tell two equal ones apart. What settles doubt is
-its signed status callback, whose URL holds the request id.
+its signed status callback, whose URL holds the request id. A message can also fail after Twilio took it, which a
+callback or a read of its SID shows.
 """
 
 import base64
@@ -11,14 +12,14 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Self
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from adapters import exact, intake
-from adapters.base import Adapter, Parcel, Payload, Settings, Site
+from adapters.base import Adapter, Parcel, Payload, Site
 from adapters.fields import Key, as_text, present, refuse
-from adapters.http_client import BaseUrl, Remote, Reply
+from adapters.http_client import BaseUrl, NoReply, RemoteSettings, Reply, read_verdict
 from adapters.masking import excerpt
 from adapters.outcome import Outcome, Report, Verdict
 from adapters.preview import Body, Preview, Recipient
@@ -27,9 +28,17 @@ WHATSAPP = "whatsapp:"
 MAX_TEXT = 1600
 
 _FAILED = {"failed", "undelivered", "canceled"}
+_ARRIVED = {"delivered", "read", "partially_delivered"}
+_SERVICE_SID = re.compile(r"MG[0-9a-fA-F]{32}")
+
 _OPTED_OUT = 21610
+_DAILY_LIMITS = {30023, 30027, 63038}
+_RATE_LIMITS = {20429, 21611, 63018}  # 21611 is a sender whose queue is full
 # The account, the sender, its permissions for a country, or the callback URL: nothing that an agent can fix.
-_SET_UP_FAULTS = {10001, 20404, 21212, 21264, 21267, 21408, 21603, 21606, 21608, 21609, 21659, 21660, 21661, 63007}
+_SET_UP_FAULTS = {
+    *(10001, 20404, 21212, 21264, 21267, 21408, 21603, 21606, 21608, 21609, 21659, 21660, 21661, 63007),
+    *(21701, 21703, 21704, 21705),  # of a messaging service
+}
 _MEANINGS = {
     "21610": "the recipient has opted out",
     "30003": "the phone is unreachable",
@@ -49,7 +58,9 @@ def _phone(text: str) -> str:
 
 
 def _sender(text: str) -> str:
-    """A number, or else a short code or an alphanumeric sender id."""
+    """A messaging service, a short code, an alphanumeric sender id, or a number."""
+    if _SERVICE_SID.fullmatch(text.removeprefix(WHATSAPP)):
+        return text
     return text if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9 ]{0,10}", text) else _phone(text)
 
 
@@ -82,7 +93,7 @@ class TextMessage(Payload):
         return self
 
 
-class TwilioSettings(Settings):
+class TwilioSettings(RemoteSettings):
     account_sid: str = Field(pattern=r"^AC[0-9a-fA-F]{32}$")
     auth_token: Key
     sender: Annotated[str, AfterValidator(_sender)]
@@ -94,10 +105,12 @@ class TwilioSettings(Settings):
 class TwilioAdapter(Adapter[TwilioSettings, TextMessage]):
     settings_model = TwilioSettings
     payload_model = TextMessage
+    concurrency = 8  # Twilio answers 429 to too many requests at once, and publishes no number
+    follows_up = True
 
     def __init__(self, settings: TwilioSettings, site: Site) -> None:
         super().__init__(settings, site)
-        self._remote = Remote(settings.api_url)
+        self._remote = settings.remote(settings.api_url, site)
         self._account = f"/2010-04-01/Accounts/{settings.account_sid}"
         self._prefix = WHATSAPP if settings.sender.startswith(WHATSAPP) else ""
         self._medium = "WhatsApp message" if self._prefix else "SMS"
@@ -137,7 +150,7 @@ class TwilioAdapter(Adapter[TwilioSettings, TextMessage]):
         message = parcel.payload
         form = present(
             To=self._prefix + message.to,
-            From=self.settings.sender,
+            **self._sender_field(),
             Body=message.text,
             ContentSid=message.content_sid,
             ContentVariables=message.content_variables and exact.dumps(message.content_variables).decode(),
@@ -145,7 +158,23 @@ class TwilioAdapter(Adapter[TwilioSettings, TextMessage]):
         )
         headers = self._authorization | {"Content-Type": "application/x-www-form-urlencoded"}
         path, body = f"{self._account}/Messages.json", urlencode(form).encode()
-        return self._remote.write("POST", path, headers, body, parcel.deadline, refusal=_refusal, id_field="sid")
+        return self._remote.write(
+            "POST", path, headers, body, parcel.deadline, refusal=_refusal, succeeded=_was_taken, id_field="sid"
+        )
+
+    def follow_up(self, remote_id: str, deadline: float) -> Report | Outcome:
+        path = f"{self._account}/Messages/{quote(remote_id, safe='')}.json"
+        try:
+            reply = self._remote.exchange("GET", path, self._authorization, b"", deadline)
+        except NoReply as failure:
+            return failure.for_a_read
+        message = reply.fields
+        if reply.status == 200 and isinstance(message.get("status"), str):
+            return _report(message["status"], message.get("error_code"), message.get("error_message"), remote_id)
+        verdict = read_verdict(reply.status)
+        if reply.status in (200, 404):  # a new message can take a moment to show
+            verdict = Verdict.UNREACHABLE
+        return reply.outcome(verdict, f"Twilio answered {reply.status_and_complaint}.")
 
     def read_report(self, request_id: str, headers: Mapping[str, str], body: bytes) -> Report | None:
         try:
@@ -156,12 +185,7 @@ class TwilioAdapter(Adapter[TwilioSettings, TextMessage]):
         status = fields.get("MessageStatus") or fields.get("SmsStatus")
         if not status or not self._is_signed(self.site.report_url(request_id), pairs, headers):
             return None
-        code = fields.get("ErrorCode", "")
-        meaning = (
-            _MEANINGS.get(code) or fields.get("ErrorMessage") or f"see https://www.twilio.com/docs/api/errors/{code}"
-        )
-        detail = excerpt(f"Twilio error {code}: {meaning}", 500) if code else ""
-        return Report(excerpt(status, 40), status in _FAILED, detail, excerpt(fields.get("MessageSid", ""), 200))
+        return _report(status, fields.get("ErrorCode"), fields.get("ErrorMessage"), fields.get("MessageSid", ""))
 
     def where_to_check(self, request_id: str) -> str:
         advice = "Search the Messaging logs in Twilio's console by recipient and time"
@@ -174,11 +198,17 @@ class TwilioAdapter(Adapter[TwilioSettings, TextMessage]):
         # The reply holds the auth token, so none of it is passed on.
         if isinstance(answer.value, dict) and answer.value.get("status") in ("suspended", "closed"):
             return Outcome(Verdict.DENIED, f"The Twilio account is {answer.value['status']}.")
-        silent = "" if self._calls_back else " Status callbacks are off, so a later failure will not be seen."
+        silent = "" if self._calls_back else " Status callbacks are off, so an admin has to settle a lost reply."
         return Outcome(Verdict.DONE, f"Twilio accepts the credentials.{silent}")
 
     def close(self) -> None:
         self._remote.close()
+
+    def _sender_field(self) -> dict[str, str]:
+        service = self.settings.sender.removeprefix(WHATSAPP)
+        if _SERVICE_SID.fullmatch(service):
+            return {"MessagingServiceSid": service}
+        return {"From": self.settings.sender}
 
     def _is_signed(self, url: str, pairs: list[tuple[str, str]], headers: Mapping[str, str]) -> bool:
         scheme = headers.get("x-twilio-webhooks-signature-settings", "")
@@ -207,8 +237,31 @@ def _is_private(url: str) -> bool:
     return "." not in host or host.endswith((".localhost", ".local", ".internal"))
 
 
+def _report(status: str, code: object, message: object, sid: str) -> Report:
+    detail = ""
+    if code:
+        words = "; ".join(str(part) for part in (message, _MEANINGS.get(str(code))) if part)
+        detail = f"Twilio error {code}: {words or f'see https://www.twilio.com/docs/api/errors/{code}'}"
+    failed = status in _FAILED
+    return Report(excerpt(status, 40), failed, excerpt(detail, 500), excerpt(sid, 200), failed or status in _ARRIVED)
+
+
+def _was_taken(reply: Reply) -> bool:
+    return bool(reply.id("sid")) and str(reply.fields.get("status")) not in _FAILED
+
+
 def _refusal(reply: Reply) -> Verdict | None:
-    code = reply.fields.get("code")
-    if code == _OPTED_OUT:
-        return Verdict.BLOCKED
-    return Verdict.DENIED if isinstance(code, int) and code in _SET_UP_FAULTS else None
+    """A 2xx comes here if it names no message, or one that has failed already."""
+    code = reply.fields.get("code") or reply.fields.get("error_code")
+    if isinstance(code, int):
+        if code == _OPTED_OUT:
+            return Verdict.BLOCKED
+        if code in _DAILY_LIMITS:
+            return Verdict.OVER_QUOTA
+        if code in _RATE_LIMITS:
+            return Verdict.RATE_LIMITED
+        if code in _SET_UP_FAULTS:
+            return Verdict.DENIED
+    if reply.status < 300 and reply.id("sid"):
+        return Verdict.INVALID
+    return None

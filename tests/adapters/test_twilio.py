@@ -5,7 +5,7 @@ import pytest
 
 from adapters.outcome import Verdict
 from tests.adapters.contract import RemoteContract, Rig, faults, send
-from tests.fakes.http import DROP, HANG
+from tests.fakes.http import DROP, HANG, Answer
 from tests.fakes.twilio import INVALID_NUMBER, OPTED_OUT, Twilio, error, signature
 
 SMS = {"to": "+821012345678", "text": "환불되었습니다 *"}
@@ -81,6 +81,75 @@ def test_each_error_has_its_class(channel, twilio):
 def test_a_sender_that_cannot_send_is_not_the_agents_fault(channel, twilio, code):
     twilio.script("/Messages.json", error(400, code, "From"))
     assert send(channel(), SMS).verdict is Verdict.DENIED
+
+
+def test_the_rate_and_the_daily_limit_send_nothing(channel, twilio):
+    twilio.per_second = 0
+    assert send(channel(), SMS).verdict is Verdict.RATE_LIMITED
+    twilio.per_second, twilio.quota = None, 0
+    outcome = send(channel(), SMS)
+    assert outcome.verdict is Verdict.OVER_QUOTA
+    assert "daily messages limit" in outcome.detail
+    assert not twilio.messages
+
+
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [
+        ({"sid": "SM1", "status": "failed", "error_code": 30006}, Verdict.INVALID),
+        ({"sid": "SM1", "status": "failed", "error_code": 21704}, Verdict.DENIED),
+        (b"<html>Sign in to the network</html>", Verdict.UNKNOWN),
+    ],
+)
+def test_a_201_with_no_living_message_is_not_sent(channel, twilio, body, verdict):
+    twilio.script("/Messages.json", Answer(201, body))
+    assert send(channel(), SMS).verdict is verdict
+
+
+@pytest.mark.parametrize("prefix", ["", "whatsapp:"])
+def test_the_sender_may_be_a_messaging_service(channel, twilio, prefix):
+    service = "MG" + "b" * 32
+    assert send(channel(sender=prefix + service), SMS).verdict is Verdict.DONE
+    [message] = twilio.messages
+    assert (message["MessagingServiceSid"], message["To"]) == (service, prefix + SMS["to"])
+    assert "From" not in message
+
+
+def follow_up(adapter, remote_id):
+    return adapter.follow_up(remote_id, time.monotonic() + 30)
+
+
+def test_a_follow_up_finds_a_whatsapp_message_that_failed_after_acceptance(channel, twilio):
+    twilio.window_closed.add(SMS["to"])
+    adapter = channel(sender="whatsapp:+15005550006", status_callbacks=False)
+    outcome = send(adapter, SMS)
+    assert outcome.verdict is Verdict.DONE
+    report = follow_up(adapter, outcome.remote_id)
+    assert (report.status, report.failed, report.remote_id) == ("undelivered", True, outcome.remote_id)
+    assert "63016" in report.detail
+
+
+@pytest.mark.parametrize(
+    ("status", "failed", "final"),
+    [
+        *((status, False, False) for status in ("accepted", "queued", "sending", "sent")),
+        *((status, False, True) for status in ("delivered", "read")),
+        *((status, True, True) for status in ("failed", "undelivered", "canceled")),
+    ],
+)
+def test_a_follow_up_and_a_callback_read_a_status_alike(channel, twilio, status, failed, final):
+    adapter = channel()
+    remote_id = send(adapter, SMS, request_id="id-1").remote_id
+    twilio.settle(twilio.messages[0], status)
+    report = follow_up(adapter, remote_id)
+    assert (report.status, report.failed, report.final) == (status, failed, final)
+    assert adapter.read_report("id-1", *twilio.callback(twilio.messages[0], status)[1:]) == report
+
+
+@pytest.mark.parametrize(("step", "again"), [(404, True), (429, True), (500, True), (DROP, True), (401, False)])
+def test_a_follow_up_without_an_answer_says_whether_to_ask_again(channel, twilio, step, again):
+    twilio.script("/SM1.json", step)
+    assert follow_up(channel(), "SM1").verdict.retryable is again
 
 
 def test_a_signed_callback_reports_on_its_own_send_only(channel, twilio):

@@ -25,6 +25,7 @@ class Resend(Receiver):
     def __init__(self, sending_only=False, *, per_second=None, quota=None):
         self.emails, self.keys, self.sending_only = [], {}, sending_only
         self.events, self.suppressed, self.quota = {}, set(), quota
+        self._recipients = {}
         super().__init__(per_second=per_second)
 
     def answer(self, request):
@@ -54,6 +55,7 @@ class Resend(Receiver):
         if self.quota is not None and len(self.events) >= self.quota:
             return error(429, "daily_quota_exceeded", "You have reached your daily email sending quota.")
         email_id = str(uuid.uuid4())
+        self._recipients[email_id] = {role: email.get(role) for role in ("to", "cc", "bcc")}
         if self.suppressed & {parseaddr(recipient)[1] for recipient in recipients}:
             self.events[email_id] = "suppressed"
         else:
@@ -72,4 +74,6 @@ class Resend(Receiver):
         email_id = path.removeprefix("/emails/")
         if email_id not in self.events:
             return error(404, "not_found", "Email not found")
-        return Answer(200, {"object": "email", "id": email_id, "last_event": self.events[email_id]})
+        return Answer(
+            200, {"object": "email", "id": email_id, "last_event": self.events[email_id]} | self._recipients[email_id]
+        )
