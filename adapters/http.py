@@ -1,23 +1,30 @@
 """Makes an approved request to one API."""
 
+import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from adapters import exact, intake, signing
-from adapters.base import Adapter, Dedupe, Lookup, Parcel, Seconds, Section, Settings, Site
+from adapters.base import Adapter, Dedupe, Lookup, Parcel, Seconds, Section, Site
 from adapters.fields import Credential, FilledLine, present, refuse
-from adapters.http_client import BaseUrl, NoReply, Remote, Reply
+from adapters.http_client import MAX_READ, BaseUrl, NoReply, RemoteSettings, Reply
 from adapters.http_limits import FieldSchema, path_allowed, usable_schema
 from adapters.http_payload import HEADER_NAME, HttpRequest, Method, RequestPath, header_key, is_framing
-from adapters.masking import mask
+from adapters.masking import excerpt, mask, mask_url
 from adapters.outcome import Finding, Outcome, Presence, Verdict
 from adapters.preview import Body, Preview
+from adapters.reply_failures import is_error_instead_of_data, reports_failure
+from adapters.reply_patterns import NoEffect, Pattern, matches
 from adapters.summary import summarise, usable_template
 
 Faults = Iterator[tuple[intake.Path, str]]
+
+_QUOTA = re.compile(r"\b(?:daily|monthly)\b.{0,30}\b(?:limit|quota)|\bper (?:day|month)\b", re.IGNORECASE)
+_RATE_LIMIT = re.compile(r"\brate.?limit", re.IGNORECASE)
 
 
 def _header_name(name: str) -> str:
@@ -45,13 +52,15 @@ class Idempotency(Section):
 
 class HttpLookup(Lookup):
     path: Annotated[RequestPath, AfterValidator(_lookup_path)]
+    success: Pattern | None = None  # by default, the channel's
 
 
-class HttpSettings(Settings):
+class HttpSettings(RemoteSettings):
     base_url: BaseUrl
     headers: dict[HeaderName, Credential] = {}
-    ca_file: str = ""
     not_applied: list[Annotated[int, Field(ge=400, le=599)]] = [429]
+    success: Pattern | None = None  # by default, any 2xx that does not plainly report failure
+    no_effect: Annotated[list[NoEffect], OneOrMany] = []
     idempotency: Idempotency | None = None
     lookup: HttpLookup | None = None
     signing_secret: Annotated[list[signing.SigningSecret], OneOrMany] = []
@@ -83,7 +92,7 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
 
     def __init__(self, settings: HttpSettings, site: Site) -> None:
         super().__init__(settings, site)
-        self._remote = Remote(settings.base_url, site.home / settings.ca_file if settings.ca_file else None)
+        self._remote = settings.remote(settings.base_url, site)
         self._headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
         self._reserved = {*map(header_key, self._headers), *settings.made_per_send}
         self._body_schema = FieldSchema(settings.body_schema) if settings.body_schema else None
@@ -151,7 +160,16 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
         if settings.signing_secret:
             secrets = [secret.get_secret_value() for secret in settings.signing_secret]
             headers |= signing.signature_headers(secrets, parcel.request_id, body)
-        return self._remote.write(payload.method, payload.target, headers, body, parcel.deadline, settings.not_applied)
+        return self._remote.write(
+            payload.method,
+            payload.target,
+            headers,
+            body,
+            parcel.deadline,
+            settings.not_applied,
+            refusal=self._refusal,
+            succeeded=lambda reply: self._succeeded(reply, settings.success, body),
+        )
 
     def accept_read(self, path: Any, query: Any = None, at: intake.Path = ()) -> HttpRequest:
         """A read as this channel's path rules allow it. Raises `intake.Invalid`."""
@@ -169,7 +187,14 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
             request = self.accept_read(path, dict(query or {}))
         except intake.Invalid as error:
             return Outcome(Verdict.INVALID, str(error), "checking the request")
-        return self._remote.read(request.target, self._headers, deadline)
+        outcome = self._remote.read(request.target, self._headers, deadline)
+        if outcome.verdict is Verdict.DONE and is_error_instead_of_data(outcome.value):
+            text = exact.dumps(outcome.value).decode()
+            detail = f"{self._remote.host} answered with an error in place of the data: {excerpt(text, 300)}"
+            return replace(
+                outcome, verdict=self._stated_failure(text) or Verdict.UNREACHABLE, detail=detail, value=None
+            )
+        return outcome
 
     def dedupe(self) -> Dedupe | None:
         if not (key := self.settings.idempotency):
@@ -183,14 +208,11 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
     def look_up(self, parcel: Parcel[HttpRequest]) -> Finding:
         request = HttpRequest(path=self._lookup_path(parcel.request_id))
         try:
-            reply = self._remote.exchange("GET", request.target, self._headers, b"", parcel.deadline)
+            reply = self._remote.exchange("GET", request.target, self._headers, b"", parcel.deadline, MAX_READ)
         except NoReply as failure:
-            return Finding(Presence.UNSURE, failure.outcome.detail)
-        presence = {200: Presence.FOUND, 404: Presence.ABSENT}.get(reply.status, Presence.UNSURE)
-        detail = f"The look-up was answered {reply.status_line}."
-        searched = quote(parcel.request_id) not in request.path
-        if presence is Presence.FOUND and not (_holds_record(reply, parcel.request_id) if searched else _filled(reply)):
-            presence, detail = Presence.UNSURE, "The look-up was answered 200, but with no record of this request."
+            return Finding(Presence.UNSURE, failure.outcome.detail, failure.outcome.reply)
+        presence, answer = self._presence(reply, parcel, searched=quote(parcel.request_id) not in request.path)
+        detail = f"The look-up was answered {answer}."
         said = reply.outcome(Verdict.DONE if presence is Presence.FOUND else Verdict.UNKNOWN, detail)
         return Finding(presence, detail, said.reply, said.remote_id, said.retry_after)
 
@@ -208,8 +230,52 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
     def close(self) -> None:
         self._remote.close()
 
+    def _refusal(self, reply: Reply) -> Verdict | None:
+        stated = self._stated_failure(reply.text)
+        # A general { ok = false } must not turn a 429 or a 401 into a fault of the payload.
+        if stated and (reply.status < 300 or stated is not Verdict.INVALID):
+            return stated
+        if reply.status == 429 and _QUOTA.search(reply.complaint):
+            return Verdict.OVER_QUOTA
+        if reply.status == 403 and _RATE_LIMIT.search(reply.complaint):  # as GitHub and Google throttle
+            return Verdict.RATE_LIMITED
+        return None
+
+    def _stated_failure(self, text: str) -> Verdict | None:
+        for failure in self.settings.no_effect:
+            if matches(failure.when, text):
+                return Verdict(failure.means)
+        return None
+
+    def _presence(self, reply: Reply, parcel: Parcel[HttpRequest], *, searched: bool) -> tuple[Presence, str]:
+        """What a look-up's reply shows, and how to word it. Its failure may be the look-up's own, so proves nothing."""
+        if reply.status == 404:
+            return Presence.ABSENT, reply.status_and_complaint
+        if reply.status != 200:
+            return Presence.UNSURE, reply.status_and_complaint
+        assert self.settings.lookup
+        success = self.settings.lookup.success
+        if success is None:
+            success = self.settings.success
+        if not self._succeeded(reply, success, parcel.payload.content()[1]):
+            return Presence.UNSURE, f"{reply.status_and_complaint} without reporting success"
+        if not _filled(reply) or (searched and not _holds_record(reply, parcel.request_id)):
+            return Presence.UNSURE, "200, but with no record of this request"
+        return Presence.FOUND, reply.status_line
+
+    def _succeeded(self, reply: Reply, success: Pattern | None, request: bytes) -> bool:
+        if success is not None:
+            return matches(success, reply.text)
+        if self._stated_failure(reply.text):
+            return False
+        return not reports_failure(reply.text, request, created=reply.status == 201)
+
     def _url(self, path: str) -> str:
-        return self.settings.base_url.rstrip("/") + path if path else self.settings.base_url
+        """For showing: an incoming webhook's path is its credential."""
+        base_url = mask_url(self.settings.base_url)
+        if not path:
+            return base_url
+        return base_url.rstrip("/") + path
 
     def _lookup_path(self, request_id: str) -> str:
         assert self.settings.lookup

@@ -32,6 +32,10 @@ def test_the_reviewer_sees_the_sum_that_is_refunded(refunds, stripe):
     assert [(refund["amount"], refund["metadata"]) for refund in stripe.refunds] == [(125000, {"order": "1042"})]
 
 
+def test_the_agent_gets_the_refunds_status(refunds):
+    assert send(refunds, REFUND).value["status"] == "succeeded"
+
+
 @pytest.mark.parametrize(("step", "second"), [(DROP, Verdict.DONE), (500, Verdict.UNKNOWN)])
 def test_a_repeat_after_doubt_refunds_once(refunds, stripe, step, second):
     stripe.script("/refunds", step, None)
