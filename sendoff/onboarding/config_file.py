@@ -65,4 +65,7 @@ def add(tables: Tables, public_url: str = "") -> None:
     except OSError as error:
         raise CommandError(f"{_path()} is unchanged, since it cannot be written: {error}") from None
     settings.SENDOFF = parsed
-    say(f"Added {' and '.join(f'[{name}]' for name in tables)} to {_path()}.")
+    added = [f"[{name}]" for name in tables]
+    if public_url:
+        added.insert(0, "public_url")
+    say(f"Added {' and '.join(added)} to {_path()}.")

@@ -13,9 +13,15 @@ from adapters import intake, masking
 
 T = TypeVar("T")
 
+SKIP = "skip"
+
 
 class Unusable(Exception):
     """Says what is wrong with an answer. The question is then asked again."""
+
+
+class Skipped(Exception):
+    """The person wants to leave out the step that asked."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +34,23 @@ def say(text: str = "") -> None:
     print(text, flush=True)
 
 
-def ask(question: str, default: str = "", *, optional: bool = False) -> str:
-    while (
-        not (answer := input(f"{question}{f' [{default}]' if default else ''}: ").strip() or default) and not optional
-    ):
-        say("  An answer is needed.")
+def _read(prompt: str, read: Callable[[str], str] = input) -> str:
+    answer = read(prompt).strip()
+    if answer.lower() == SKIP:
+        raise Skipped
     return answer
+
+
+def ask(question: str, default: str = "", *, optional: bool = False, blank_skips: bool = False) -> str:
+    if default:
+        question += f" [{default}]"
+    while True:
+        answer = _read(f"{question}: ") or default
+        if answer or optional:
+            return answer
+        if blank_skips:
+            raise Skipped
+        say(f"  An answer is needed. To leave this step out, type {SKIP}.")
 
 
 def insist(attempt: Callable[[], T]) -> T:
@@ -63,12 +80,17 @@ def choose(question: str, choices: Sequence[str], default: str) -> str:
 
 
 def confirm(question: str, default: bool = True) -> bool:
-    return choose(question, ("yes", "no"), "yes" if default else "no") == "yes"
+    try:
+        return choose(question, ("yes", "no"), "yes" if default else "no") == "yes"
+    except Skipped:
+        return False
 
 
-def ask_secret(question: str) -> Secret:
+def ask_secret(question: str, *, blank_skips: bool = False) -> Secret:
     def attempt() -> Secret:
-        answer = (getpass if sys.stdin.isatty() else input)(f"{question} (or env:NAME): ").strip()
+        answer = _read(f"{question} (or env:NAME): ", getpass if sys.stdin.isatty() else input)
+        if not answer and blank_skips:
+            raise Skipped
         name = answer.removeprefix("env:").strip() if answer.startswith("env:") else ""
         if not (value := os.environ.get(name, "").strip() if name else answer):
             raise Unusable(f"The environment variable {name} is not set." if name else "An answer is needed.")

@@ -16,7 +16,19 @@ from approvals.slack.workspace import deadline
 from sendoff.config import config
 from sendoff.onboarding import config_file
 from sendoff.onboarding.config_file import Value
-from sendoff.onboarding.dialogue import Secret, Unusable, ask, ask_secret, choose, confirm, fitting, insist, say
+from sendoff.onboarding.dialogue import (
+    SKIP,
+    Secret,
+    Skipped,
+    Unusable,
+    ask,
+    ask_secret,
+    choose,
+    confirm,
+    fitting,
+    insist,
+    say,
+)
 
 T = TypeVar("T")
 
@@ -31,8 +43,25 @@ def set_up(api_url: str | None) -> None:
         return
     if not confirm("Set up Slack?"):
         return
+    say(f"To go on without Slack, type {SKIP} at any question, or leave a token or the channel empty.")
     say("In Socket Mode, Sendoff connects to Slack. With http, Slack posts to Sendoff's public address.")
-    public_url = insist(_public_url) if choose("Mode", ("socket", "http"), "socket") == "http" else None
+    public_url, new_public_url = None, ""
+    if choose("Mode", ("socket", "http"), "socket") == "http":
+        public_url = insist(_public_url)
+        if not config_file.has_key("public_url"):
+            new_public_url = public_url
+    try:
+        keys = _create_app(public_url, api_url)
+    except Skipped:
+        if new_public_url:  # links in notices and invitations need it too
+            config_file.add({}, new_public_url)
+        raise
+    config_file.add({"slack": keys}, new_public_url)
+    if public_url:
+        say("Once Sendoff is running, press Retry beside the Request URL under the app's Event Subscriptions.")
+
+
+def _create_app(public_url: str | None, api_url: str | None) -> dict[str, Value]:
     say(f"\nThis is the app's manifest:\n\n{manifest_text(public_url)}\n")
     say(f"1. Create the app from it, by opening this link:\n\n{manifest.creation_link(public_url)}\n")
     say("2. Under Install App, install it to your workspace and copy the Bot User OAuth Token.")
@@ -40,21 +69,22 @@ def set_up(api_url: str | None) -> None:
     keys: dict[str, Value] = insist(app.bot)
     if public_url:
         say("3. Under Basic Information, copy the Signing Secret.")
-        keys["signing_secret"] = ask_secret("Signing secret")
+        keys["signing_secret"] = ask_secret("Signing secret", blank_skips=True)
     else:
         say("3. Under Basic Information, generate an App-Level Token with the scope connections:write.")
         keys["app_token"] = insist(app.app_token)
     say("4. In the channel for approvals, type /invite @Sendoff. Then copy the channel's link or id.")
-    keys |= {"channel": insist(app.channel)} | ({"api_url": api_url} if api_url else {})
-    config_file.add({"slack": keys}, public_url if public_url and not config_file.has_key("public_url") else "")
-    if public_url:
-        say("Once Sendoff is running, press Retry beside the Request URL under the app's Event Subscriptions.")
+    keys["channel"] = insist(app.channel)
+    if api_url:
+        keys["api_url"] = api_url
+    return keys
 
 
 def _public_url() -> str:
     if config_file.has_key("public_url"):
         return config().public_url
-    if not (url := fitting(BaseUrl, ask("Sendoff's public address")).rstrip("/")).startswith("https://"):
+    url = fitting(BaseUrl, ask("Sendoff's public address", blank_skips=True)).rstrip("/")
+    if not url.startswith("https://"):
         raise Unusable("Slack posts only to an https:// address.")
     return url
 
@@ -74,7 +104,7 @@ class _App:
             raise Unusable(str(error)) from None
 
     def bot(self) -> dict[str, Value]:
-        self.bot_token = ask_secret("Bot token, xoxb-…")
+        self.bot_token = ask_secret("Bot token, xoxb-…", blank_skips=True)
         identity = self._try(self.bot_token, lambda api: api.identify(deadline()))
         if not identity.bot_id:
             raise Unusable("That is not a bot's token.")
@@ -84,11 +114,12 @@ class _App:
         return {"bot_token": self.bot_token, "team_id": identity.team_id}
 
     def app_token(self) -> Secret:
-        self._try(token := ask_secret("App-level token, xapp-…"), socket_mode.new_url)
+        token = ask_secret("App-level token, xapp-…", blank_skips=True)
+        self._try(token, socket_mode.new_url)
         return token
 
     def channel(self) -> str:
-        answer = ask("Channel")
+        answer = ask("Channel", blank_skips=True)
         id = fitting(ChannelId, found[1] if (found := re.search(rf"/({CHANNEL_ID})\b", answer)) else answer)
         self._try(self.bot_token, lambda api: api.call("conversations.history", deadline(), channel=id, limit=1))
         return id

@@ -11,7 +11,7 @@ from approvals.models import Person
 from approvals.signin import invitations
 from approvals.slack import workspace
 from approvals.slack.surfaces import notices
-from sendoff.onboarding.dialogue import Unusable, ask, confirm, insist, say
+from sendoff.onboarding.dialogue import SKIP, Skipped, Unusable, ask, confirm, insist, say
 
 
 def set_up() -> None:
@@ -19,7 +19,8 @@ def set_up() -> None:
     if not workspace.is_configured():
         return
     if person and not person.slack_id:
-        insist(lambda: _link(person))
+        with suppress(Skipped):
+            insist(lambda: _link(person))
     if confirm("Post a test card?"):
         try:
             card = notices.test_card().message()
@@ -47,7 +48,7 @@ def _link(person: Person) -> None:
     found = ""
     with suppress(SlackError):
         found = workspace.call("users.lookupByEmail", email=person.email)["user"]["id"]
-    hint = "found by your address" if found else "in your profile, under ⋮; or nothing to skip"
+    hint = f"found by your address; or {SKIP}" if found else "in your profile, under ⋮; or nothing to skip"
     if id := ask(f"Your Slack member id ({hint})", found, optional=True).upper():
         try:
             people.change_person(OPERATOR, person, slack_id=id)

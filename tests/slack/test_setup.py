@@ -116,3 +116,29 @@ def test_init_that_is_cut_short_or_cannot_append_leaves_the_file_alone(init, fil
     with pytest.raises(CommandError, match="unchanged"):
         init("", "127.0.0.1", "none", mailbox.port, "", "a@example.test", "n")
     assert file.read_text() == inline
+
+
+@pytest.mark.parametrize(
+    ("answered", "way_out"),
+    [*((number, "skip") for number in range(5)), *((number, "") for number in range(2, 5))],
+)
+def test_slack_can_be_skipped_at_any_prompt_and_the_rest_is_kept(init, file, slack, mailbox, answered, way_out):
+    for_mail = ["", "127.0.0.1", "none", mailbox.port, "", "a@example.test", "n"]
+    for_slack = ["yes", "socket", slack.bot_token, slack.app_token][:answered]
+    init(*for_mail, *for_slack, way_out, "joon@example.test", "")
+    written = tomllib.loads(file.read_text())
+    assert "slack" not in written
+    assert written["channels"]["mail"]["sender"] == "a@example.test"
+    assert Person.objects.get(email="joon@example.test").role == "admin"
+
+
+def test_skipping_slack_after_a_refused_token_keeps_the_public_address(init, file):
+    init("n", "", "http", "https://example.test", "xoxb-mistyped", "Skip", "")
+    assert tomllib.loads(file.read_text())["public_url"] == "https://example.test"
+
+
+def test_the_slack_user_that_was_found_can_be_skipped(init, slack):
+    slack.emails["UJOON"] = "joon@example.test"
+    init("n", "", "", slack.bot_token, slack.app_token, "C0001", "joon@example.test", "", "skip", "skip")
+    assert Person.objects.get(email="joon@example.test").slack_id == ""
+    assert slack.messages == []

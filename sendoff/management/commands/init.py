@@ -7,7 +7,7 @@ from adapters.slack.api import ApiUrl
 from approvals import commands
 from sendoff.config import config
 from sendoff.onboarding import mail, slack, you
-from sendoff.onboarding.dialogue import Unusable, fitting, say
+from sendoff.onboarding.dialogue import Skipped, Unusable, fitting, say
 
 
 class Command(commands.Command):
@@ -24,7 +24,10 @@ class Command(commands.Command):
         try:
             api_url = slack_api_url and fitting(ApiUrl, slack_api_url)
             for step in (mail.set_up, lambda: slack.set_up(api_url), you.set_up):
-                step()
+                try:
+                    step()
+                except Skipped:
+                    say("Skipped. Finished steps are saved; run `sendoff init` again to add this one.")
                 say()
         except EOFError:
             raise CommandError("The input ended. Finished steps are saved; run it again for the rest.") from None
