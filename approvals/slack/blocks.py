@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -114,6 +114,11 @@ def choice(options: Iterable[str], initial: str) -> Block:
     return {"type": "static_select", "options": list(listed.values())} | chosen
 
 
+def several_choices(labels: dict[str, str]) -> Block:
+    options = [{"text": plain(label, 75), "value": value} for value, label in labels.items()]
+    return {"type": "multi_static_select", "options": options}
+
+
 def modal(title: str, blocks: list[Block], *, submit: str = "", verb: str = "", about: object = "") -> Block:
     view = {"type": "modal", "title": plain(title, 24), "close": plain("Close"), "blocks": blocks}
     form = {"submit": plain(submit, 24), "callback_id": str(verb), "private_metadata": str(about)}
@@ -152,3 +157,8 @@ class Drawing:
     def message(self) -> dict[str, Any]:
         text = self.text if self.text_is_mrkdwn else escape(one_line(self.text, MAX_FALLBACK))
         return {"text": text, "blocks": self.blocks, "mrkdwn": self.text_is_mrkdwn}
+
+    def as_text(self, url: str) -> "Drawing":
+        """For when Slack refuses its blocks. Nothing can be decided on it, so it leads to the browser."""
+        text = self.message()["text"]
+        return replace(self, text=f"{text}\n<{url}|Open it in Sendoff>", blocks=[], text_is_mrkdwn=True)

@@ -4,7 +4,7 @@ from contextlib import closing
 
 from adapters.slack.api import CHANNEL_ID, SlackApi, SlackError
 from approvals.config import config
-from approvals.slack import members, socket_mode, workspace
+from approvals.slack import members, refusals, socket_mode, workspace
 from approvals.slack.config import SlackConfig
 from approvals.slack.manifest import SCOPES
 from approvals.slack.models import Card
@@ -36,8 +36,11 @@ def slack() -> Iterator[Result]:
     yield from _clicks(settings)
     if not members.linked():
         yield Result("warning", "slack", "nobody has linked a Slack user yet; pressing any button starts that")
-    if refused := Card.objects.filter(due_at__isnull=False).exclude(failure="").first():
-        yield Result("warning", "slack", f"cards are waiting for {refused.channel}: {refused.failure}")
+    for refused in refusals.recent():
+        yield Result("warning", "slack", str(refused))
+    delayed = Card.objects.filter(due_at__isnull=False, refused_at=None).exclude(failure="").first()
+    if delayed:
+        yield Result("warning", "slack", f"cards are waiting for {delayed.channel}: {delayed.failure}")
 
 
 def _channel(id: str) -> Result:

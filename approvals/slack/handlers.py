@@ -1,16 +1,19 @@
-"""What each button and modal does. It touches only the database; `replies` then talks to Slack."""
+"""What each button and modal does. It says nothing in Slack; `replies` does that afterwards."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import timedelta
 
+import msgspec
 from django.utils import timezone
 
 from adapters import intake
+from adapters.slack.api import SlackError
 from approvals import actions, editing, permissions
 from approvals.actions import Refusal, answers, controls
 from approvals.callers import Caller
 from approvals.models import Person
-from approvals.slack import blocks, linking, matters, surfaces, tracking
+from approvals.slack import blocks, linking, matters, members, surfaces, tracking
 from approvals.slack.interactions import RESOLUTIONS, Errors, Interaction, Reaction, Say, Show, Target, Verb
 from approvals.slack.models import Card, Topic
 from approvals.slack.surfaces import closed, forms, home, notices, parts, review, trouble
@@ -22,6 +25,11 @@ NO_WORKER = "No worker is running, so nothing is sent and no card changes until 
 
 
 def handle(interaction: Interaction) -> Reaction:
+    try:
+        interaction = replace(interaction, member=members.identify(interaction.member))
+    except SlackError as error:
+        _record_refusal(interaction, None, "membership not confirmed")
+        return Say(f"Nothing changed, since Slack did not confirm that you belong to this organisation. {error}")
     member, person = interaction.member, interaction.member.account()
     if interaction.verb == Verb.HOME:
         return None if member.is_outsider else _open_home(interaction)
@@ -35,7 +43,7 @@ def handle(interaction: Interaction) -> Reaction:
     try:
         return _handler_for(interaction)(caller, interaction)
     except Refusal as refusal:
-        return _explain(caller, refusal)
+        return replace(_explain(caller, refusal), unsaved=interaction.entered)
 
 
 def _handler_for(interaction: Interaction) -> Callable[[Caller, Interaction], Reaction]:
@@ -111,7 +119,7 @@ def _decide(caller: Caller, interaction: Interaction) -> Reaction:
     target, operation = _targeted(interaction)
     if permissions.may_see(caller, operation):
         _require_same_ballot(target, operation)
-    comment = interaction.typed.get(review.COMMENT, "")
+    comment = interaction.typed(target.comment_id)
     body = {"version": target.version, "decision": str(interaction.verb), "comment": comment}
     decided = actions.decide(caller, target.id, body | {"attempts": target.attempts})
     if matters.awaits_review(decided):
@@ -144,9 +152,10 @@ def _open_form(caller: Caller, interaction: Interaction) -> Reaction:
         raise _forbid(caller, interaction, f"You may not decide this one. {review.progress(operation)}")
     if not matters.awaits_review(operation):
         raise answers.too_late(operation)
+    draft = interaction.typed(target.comment_id)
     if interaction.verb != Verb.EDIT:
-        return Show(forms.comment_form(operation, interaction.verb, target, interaction.typed.get(review.COMMENT, "")))
-    form = forms.edit_form(operation, target)
+        return Show(forms.comment_form(operation, interaction.verb, target, draft))
+    form = forms.edit_form(operation, msgspec.structs.replace(target, updated=interaction.place == "modal"), draft)
     return Show(form) if form else Say("This is too long to edit in Slack.", [parts.open_link(operation)])
 
 
@@ -159,13 +168,14 @@ def _save_edit(caller: Caller, interaction: Interaction) -> Reaction:
     if not matters.awaits_review(operation):
         raise answers.too_late(operation)
     fields = editing.fields_of(operation)
+    body = {"version": target.version, "decision": "edit", "comment": interaction.typed(target.comment_id)}
     try:
-        payload = editing.edited_payload(operation, forms.changed(fields, interaction.typed))
-        saved = actions.decide(caller, target.id, {"version": target.version, "decision": "edit", "payload": payload})
+        payload = editing.edited_payload(operation, forms.changed(fields, interaction.inputs, target))
+        saved = actions.decide(caller, target.id, body | {"payload": payload})
     except (intake.Invalid, Refusal) as error:
-        if not error.faults or not interaction.typed:
+        if not error.faults or not interaction.inputs:
             raise
-        return _errors(editing.faults_by_field(fields, error.faults), list(interaction.typed))
+        return _errors(editing.faults_by_field(fields, error.faults), list(interaction.inputs))
     preface = "Nothing was changed." if saved.version == target.version else f"Saved as version {saved.version}."
     if not matters.awaits_review(saved) or not permissions.may_see(caller, saved):
         return Say(f"{preface} {closed.status(saved)}")
@@ -218,7 +228,7 @@ def _open_home(interaction: Interaction) -> Reaction:
 def _enter_code(interaction: Interaction) -> Reaction:
     if interaction.place != "form":
         return Show(linking.code_form())
-    if (person := linking.holder_of(interaction.typed.get(linking.CODE, ""), interaction.member)) is None:
+    if (person := linking.holder_of(interaction.typed(linking.CODE), interaction.member)) is None:
         _record_refusal(interaction, None, "wrong code")
         return Errors({linking.CODE: "That code is wrong, too old, or meant for another Slack user."})
     linking.link(interaction.member, person)

@@ -44,13 +44,29 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True):
     attempts: int
     digest: str  # after a restore from a backup, a version's number can come to mean other content
     queue: bool = False  # reached from a list rather than from its card, so the next one is offered afterwards
+    updated: bool = False  # its form took the place of another view, so a null does not prove an empty input
 
     @classmethod
     def of(cls, operation: Operation, *, queue: bool = False) -> "Target":
         return cls(operation.id, operation.version, operation.ballot, operation.attempts, operation.digest[:24], queue)
 
+    @property
+    def comment_id(self) -> str:
+        """When a view is updated, Slack keeps what was typed under the same block id. So each request has its own."""
+        return f"comment {self.id} {self.version} {self.ballot}"
+
     def __str__(self) -> str:
         return msgspec.json.encode(self).decode()
+
+
+@dataclass(frozen=True)
+class Input:
+    """One input of a modal, as Slack reports it."""
+
+    label: str
+    initial: str
+    text: str | None  # what was typed or chosen; None if Slack reports nothing
+    ticked: list[str]  # of a list that takes several choices
 
 
 @dataclass(frozen=True)
@@ -59,7 +75,7 @@ class Interaction:
     verb: Verb
     place: str  # "message", "modal" or "home" for a button; "form" for a submitted modal; "tab" for opening Home
     target: Target | None = None
-    typed: dict[str, str] = field(default_factory=dict)  # by block id
+    inputs: dict[str, Input] = field(default_factory=dict)  # by block id
     trigger_id: str = ""
     response_url: str = ""
     channel: str = ""
@@ -69,6 +85,16 @@ class Interaction:
     def decides(self) -> bool:
         return self.place == "form" or self.verb in (Verb.APPROVE, *RESOLUTIONS)
 
+    @property
+    def entered(self) -> list[Input]:
+        """The inputs that hold something of the person's own."""
+        return [each for each in self.inputs.values() if each.text and each.text.strip() != each.initial.strip()]
+
+    def typed(self, block_id: str) -> str:
+        if block_id not in self.inputs:
+            return ""
+        return self.inputs[block_id].text or ""
+
 
 @dataclass(frozen=True)
 class Say:
@@ -77,6 +103,7 @@ class Say:
     text: str
     buttons: Sequence[dict[str, Any]] = ()
     routine: bool = False  # the card will show as much
+    unsaved: Sequence[Input] = ()  # what they typed into a form that is now gone
 
 
 @dataclass(frozen=True)
@@ -110,10 +137,21 @@ def _target(text: str | None) -> Target | None:
     return msgspec.json.decode(text, type=Target) if text else None
 
 
-def _typed(view: dict[str, Any]) -> dict[str, str]:
-    blocks = view.get("state", {}).get("values", {})
-    entries = {id: entry.get("selected_option") or entry for id, block in blocks.items() for entry in block.values()}
-    return {id: str(entry.get("value") or "") for id, entry in entries.items()}
+def _inputs(view: dict[str, Any]) -> dict[str, Input]:
+    drawn = {block.get("block_id"): block for block in view.get("blocks", [])}
+    inputs = {}
+    for block_id, entries in view.get("state", {}).get("values", {}).items():
+        [entry] = entries.values()
+        block = drawn.get(block_id, {})
+        element = block.get("element", {})
+        text = (entry.get("selected_option") or entry).get("value")
+        inputs[block_id] = Input(
+            label=str(block.get("label", {}).get("text", block_id)),
+            initial=str(element.get("initial_value") or element.get("initial_option", {}).get("value", "")),
+            text=text if isinstance(text, str) else None,
+            ticked=[str(option["value"]) for option in entry.get("selected_options") or []],
+        )
+    return inputs
 
 
 def _click(payload: dict[str, Any]) -> Interaction:
@@ -123,7 +161,7 @@ def _click(payload: dict[str, Any]) -> Interaction:
         Verb(action["action_id"]),
         view.get("type", "message"),
         _target(action.get("value")),
-        _typed(view),
+        _inputs(view),
         payload.get("trigger_id") or "",
         payload.get("response_url") or "",
         (payload.get("channel") or {}).get("id", ""),
@@ -134,7 +172,7 @@ def _click(payload: dict[str, Any]) -> Interaction:
 def _submission(payload: dict[str, Any]) -> Interaction:
     view = payload["view"]
     return Interaction(
-        _member(payload), Verb(view["callback_id"]), "form", _target(view.get("private_metadata")), _typed(view)
+        _member(payload), Verb(view["callback_id"]), "form", _target(view.get("private_metadata")), _inputs(view)
     )
 
 

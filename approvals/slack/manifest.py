@@ -9,7 +9,7 @@ SCOPES = {
     "chat:write": "no card can be posted",
     "channels:history": "a card whose post got no reply may appear twice in a public channel",
     "groups:history": "a card whose post got no reply may appear twice in a private channel",
-    "users:read": "linking one's own Slack user takes a code",
+    "users:read": "linking one's own Slack user takes a code, and Enterprise Grid members may be refused",
     "users:read.email": "linking one's own Slack user takes a code",
 }
 

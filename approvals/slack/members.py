@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
+from adapters.slack.api import SlackError
 from approvals.models import Person
 from approvals.slack import workspace
 
@@ -24,6 +25,31 @@ class Member:
 
     def account(self) -> Person | None:
         return None if self.is_outsider else _in_workspace().filter(slack_id=self.id).first()
+
+
+def identify(member: Member) -> Member:
+    """The same person, as a member of the configured workspace if they belong to its organisation.
+
+    On Enterprise Grid a click names one fixed workspace of the person's, or the organisation, wherever they clicked.
+    Only Slack's directory tells them from an outsider. Raises `SlackError` if it cannot be asked.
+    """
+    if not member.is_outsider:
+        return member
+    slack, deadline = workspace.settings(), workspace.deadline()
+    try:
+        user = slack.api.call("users.info", deadline, user=member.id).get("user") or {}
+    except SlackError as error:
+        if error.code in ("user_not_found", "user_not_visible"):
+            return member
+        raise
+    on_grid = user.get("enterprise_user")
+    if not on_grid or user.get("is_stranger"):
+        return member
+    organisation = on_grid.get("enterprise_id")
+    in_workspace = slack.team_id in on_grid.get("teams", [])
+    if in_workspace or (organisation and organisation == slack.api.identity(deadline).enterprise_id):
+        return Member(slack.team_id, member.id)
+    return member
 
 
 def _in_workspace() -> QuerySet[Person]:

@@ -53,7 +53,10 @@ class Card(models.Model):
     shown = models.TextField(default="")  # a digest of what Slack shows
     live = models.BooleanField(default=True)  # as last drawn, it still waited for something
     brief = models.BooleanField(default=False)  # Slack refused the whole content
-    failures = models.IntegerField(default=0)
+    text_only = models.BooleanField(default=False)  # Slack refused the brief form too, so it has no blocks
+    failures = models.IntegerField(default=0)  # tries in a row without a clear answer
+    refusals = models.IntegerField(default=0)  # tries in a row that Slack refused
+    refused_at = models.DateTimeField(null=True)  # the last of those
     failure = models.TextField(default="")
 
     objects = Cards.as_manager()
@@ -67,6 +70,7 @@ class Card(models.Model):
             models.Index(fields=["summary"], name="card_folded", condition=Q(summary__isnull=False)),
             models.Index(fields=["topic"], name="card_live", condition=Q(live=True)),
             models.Index(fields=["remind_at"], name="card_reminder", condition=Q(remind_at__isnull=False)),
+            models.Index(fields=["refused_at"], name="card_refused", condition=Q(refused_at__isnull=False)),
         ]
 
     def __str__(self) -> str:

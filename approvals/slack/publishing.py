@@ -11,8 +11,9 @@ from django.utils import timezone
 
 from adapters import exact
 from adapters.outcome import Verdict
-from adapters.slack.api import LITERAL, Mark, SlackError, escape
-from approvals.slack import bursts, reminders, surfaces, workspace
+from adapters.slack.api import LITERAL, Mark, SlackError
+from adapters.slack.errors import ABOUT_CONTENT
+from approvals.slack import bursts, refusals, reminders, surfaces, workspace
 from approvals.slack.blocks import Drawing
 from approvals.slack.models import Card, Topic
 from approvals.slack.pacing import Pacer
@@ -25,8 +26,8 @@ AT_ONCE = 200
 LANDS_WITHIN = 12.0  # after this long, a post that is not in the history is taken for lost
 RECHECK_AFTER = 60.0  # when a card that was posted again is searched for a late twin
 MAX_RETRY_WAIT = 15
+MAX_FAILURES = 20  # of one card while Slack works; after that, they count as refusals
 HISTORY = "conversations.history"
-_TOO_MUCH = ("invalid_blocks", "msg_blocks_too_long", "msg_too_long")
 
 
 def _in(seconds: float) -> datetime:
@@ -84,9 +85,9 @@ class _Visit:
             self._save(due_at=None if wait is None else _in(wait))
         except Exception:  # one card that cannot be drawn must not hold up the others
             logger.exception("The %s could not be published", card)
-            self._save(due_at=_in(min(2**card.failures, 3600)), failures=min(card.failures + 1, 20))
+            self._save(due_at=_in(min(2**card.failures, 3600)), failures=min(card.failures + 1, MAX_FAILURES))
         else:
-            if not self.untouched.update(due_at=None if wait is None else _in(wait), failures=0, failure=""):
+            if not self.untouched.update(due_at=None if wait is None else _in(wait)):
                 self._save(due_at=_in(GATHER_FOR if card.topic in (Topic.SUMMARY, Topic.HOME) else 0))
 
     def _save(self, **fields: Any) -> bool:
@@ -137,7 +138,8 @@ class _Visit:
             self._spend("chat.update")
             self._save(shown="")  # if the reply is lost, either could be showing
             workspace.call("chat.update", channel=card.channel, ts=card.ts, parse="none", **drawing.message())
-        self._save(shown=digest, live=drawing.live and card.topic not in (Topic.NOTICE, Topic.REMINDER))
+        live = drawing.live and card.topic not in (Topic.NOTICE, Topic.REMINDER)
+        self._save(shown=digest, live=live, failures=0, failure="", refusals=0, refused_at=None)
         return wait
 
     def _post(self, drawing: Drawing) -> float | None:
@@ -154,6 +156,7 @@ class _Visit:
                 self._save(tried_at=earlier)
             raise
         self._save(ts=posted["ts"], channel=posted["channel"], tried_at=earlier and card.tried_at)
+        refusals.retry_in(card.channel)
         return RECHECK_AFTER if earlier else None
 
     def _recover(self, error: SlackError) -> float | None:
@@ -165,26 +168,28 @@ class _Visit:
         if error.code == "message_not_found":  # somebody deleted it; it comes back only if it still waits
             self._save(ts="", shown="", tried_at=None)
             return 0
-        if error.code in _TOO_MUCH and not card.brief:
-            self._save(brief=True)
+        if error.code in ABOUT_CONTENT and card.topic != Topic.HOME and not card.text_only:
+            logger.warning("The %s is made plainer: %s", card, error)
+            self._save(brief=True, text_only=card.brief)
             return 0
         if str(error) != card.failure:
-            logger.warning("The %s waits for Slack: %s", card, error)
-        self._save(failure=str(error), failures=min(card.failures + 1, 20))
-        if error.is_passing:
+            logger.warning("Slack did not take the %s: %s", card, error)
+        self._save(failure=str(error))
+        if error.is_passing and error.verdict is not Verdict.OVER_QUOTA:
             self.pacer.suspect_outage()
-            return min(2 ** (card.failures - 1), MAX_RETRY_WAIT)
-        if card.topic == Topic.HOME or (card.ts and error.verdict is not Verdict.DENIED):
+            if card.failures < MAX_FAILURES:
+                self._save(failures=card.failures + 1)
+                return min(2 ** (card.failures - 1), MAX_RETRY_WAIT)
+        return self._take_refusal(error)
+
+    def _take_refusal(self, error: SlackError) -> float | None:
+        card = self.card
+        if card.topic == Topic.HOME:  # it is drawn again whenever it is opened
             return None
-        if card.ts:
-            return min(15 * 2**card.failures, 3600)
-        _report_blocked(card.channel, error)
-        return min(2**card.failures, 60)
-
-
-def _report_blocked(channel: str, error: SlackError) -> None:
-    """The cards themselves stay out of the main channel, since their policy chose another."""
-    if channel != (main := workspace.settings().channel):
-        text = f"Cards cannot be posted in {escape(channel)}, and wait in the browser. {escape(str(error))}"
-        key = f"blocked {channel} {timezone.now().date()}"
-        Card.objects.get_or_create(topic=Topic.NOTICE, key=key, defaults={"channel": main, "text": text})
+        self._save(refusals=card.refusals + 1, refused_at=timezone.now())
+        if not card.ts:
+            refusals.tell_main_channel(card.channel, str(error))
+        cannot_be_changed = card.ts and error.verdict in (Verdict.INVALID, Verdict.BLOCKED)
+        if cannot_be_changed or error.code in ABOUT_CONTENT:
+            return None
+        return refusals.wait_after(card.refusals)

@@ -6,26 +6,34 @@ from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
+from adapters import masking
 from adapters.http_client import Remote
 from adapters.outcome import Verdict
 from adapters.slack.api import LITERAL, SlackError
+from adapters.slack.errors import ABOUT_CONTENT
 from approvals.slack import blocks, workspace
-from approvals.slack.blocks import Drawing
+from approvals.slack.blocks import CARD, VIEW, Drawing, Room
 from approvals.slack.interactions import Errors, Interaction, Reaction, Say, Show
+from approvals.slack.surfaces import parts
+from approvals.slack.surfaces.parts import Part
 
 logger = logging.getLogger(__name__)
 
 SLACKS_OWN = ("https", "hooks.slack.com")
 NOT_OPENED = "Slack did not open the dialog in time. Press the button again."
+NOT_SHOWN = "Slack refuses to show that dialog. Use Open, and decide in the browser."
 
 
-def _drawing(say: Say) -> Drawing:
-    shown = blocks.paragraphs(blocks.clean(say.text, 2500)) + ([blocks.actions(say.buttons)] if say.buttons else [])
-    return Drawing(say.text, shown)
+def _drawing(say: Say, room: Room) -> Drawing:
+    shown = blocks.paragraphs(blocks.clean(say.text, 2500))
+    if say.buttons:
+        shown.append(blocks.actions(say.buttons))
+    unsaved = [Part(f"Not saved: {each.label}", masking.mask(each.text or "")) for each in say.unsaved]
+    return Drawing(say.text, shown + (parts.whole(unsaved, room) or parts.fitted(unsaved, room)))
 
 
 def _view(reaction: Say | Show) -> dict[str, Any]:
-    return reaction.view if isinstance(reaction, Show) else blocks.modal("Sendoff", _drawing(reaction).blocks)
+    return reaction.view if isinstance(reaction, Show) else blocks.modal("Sendoff", _drawing(reaction, VIEW).blocks)
 
 
 def acknowledgement(interaction: Interaction, reaction: Reaction) -> dict[str, Any]:
@@ -41,14 +49,17 @@ def follow_up(interaction: Interaction, reaction: Reaction, in_time: bool) -> No
     if reaction is None or (interaction.place == "form" and in_time):
         return
     if isinstance(reaction, Errors):
-        reaction = Say(f"Nothing was changed. {' '.join(reaction.by_block.values())}")
+        reaction = Say(f"Nothing was changed. {' '.join(reaction.by_block.values())}", unsaved=interaction.entered)
     elif isinstance(reaction, Show) and interaction.place == "form":
         reaction = Say(f"{reaction.gist} It waits for approval.")
     try:
         _deliver(interaction, reaction)
     except SlackError as error:
         logger.warning("A Slack user got no reply: %s", error)
-        if interaction.place in ("message", "home") and error.verdict is not Verdict.UNREACHABLE:
+        if isinstance(reaction, Show) and error.code in ABOUT_CONTENT and interaction.place != "tab":
+            with suppress(SlackError):
+                _whisper(interaction, Say(f"{NOT_SHOWN} {error}"))
+        elif interaction.place in ("message", "home") and error.verdict is not Verdict.UNREACHABLE:
             with suppress(SlackError):
                 if isinstance(reaction, Show) or interaction.place == "home":
                     _whisper(interaction, Say(NOT_OPENED) if isinstance(reaction, Show) else reaction)
@@ -66,7 +77,7 @@ def _deliver(interaction: Interaction, reaction: Say | Show) -> None:
 
 
 def _whisper(interaction: Interaction, say: Say) -> None:
-    message, user = _drawing(say).message(), interaction.member.id
+    message, user = _drawing(say, CARD).message(), interaction.member.id
     if _respond(interaction.response_url, message):
         return
     if interaction.channel:

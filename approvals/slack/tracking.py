@@ -6,6 +6,7 @@ from itertools import islice
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 
 from adapters.slack.api import escape
@@ -43,11 +44,12 @@ def wake() -> None:
 
 def start_afresh() -> None:
     """Cards that Slack refused are made anew, for the channel that the configuration now names."""
-    refused = Card.objects.filter(due_at__isnull=False).untried().exclude(failure="")
+    unpublished = Card.objects.filter(Q(due_at__isnull=False) | Q(refused_at__isnull=False))
+    refused = unpublished.untried().exclude(failure="")
     with transaction.atomic():
         Card.objects.filter(summary__in=list(refused.filter(topic=Topic.SUMMARY))).delete()
         refused.delete()
-    Card.objects.filter(due_at__isnull=False).touch()
+    unpublished.touch()
     catch_up()
 
 

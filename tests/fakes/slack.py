@@ -39,6 +39,10 @@ def rate_limited(seconds):
     return Answer(429, {"ok": False, "error": "ratelimited"}, {"Retry-After": seconds})
 
 
+def ids_of(block):
+    return block["block_id"], block["element"]["action_id"]
+
+
 class Surface:
     """A message or a view, as a person sees it."""
 
@@ -92,6 +96,41 @@ class View(Surface):
     user: str
     fields: dict
     id: str = field(default_factory=lambda: f"V{uuid.uuid4().hex[:8].upper()}")
+    typed: dict = field(default_factory=dict)  # by block id and action id
+    is_update: bool = False
+
+    def updated(self, fields):
+        """Slack keeps what was typed into an input whose ids are in the new view too."""
+        slack_blocks.check_view(fields)
+        new = View(self.user, fields, self.id, is_update=True)
+        staying = {ids_of(block) for block in new.inputs.values()}
+        new.typed = {ids: text for ids, text in self.typed.items() if ids in staying}
+        return new
+
+    def type(self, typed):
+        """Replace what the inputs with these labels hold. A list of several choices takes their labels."""
+        for label, text in dict(typed).items():
+            self.typed[ids_of(self.inputs[label])] = text
+
+    @property
+    def state(self):
+        values = {}
+        for block in self.inputs.values():
+            block_id, action_id = ids_of(block)
+            values[block_id] = {action_id: self._reported(block)}
+        return {"values": values}
+
+    def _reported(self, block):
+        element = block["element"]
+        text = element.get("initial_value") or element.get("initial_option", {}).get("value", "")
+        if self.is_update:  # an initial value is then shown, but not reported
+            text = ""
+        text = self.typed.get(ids_of(block), text)
+        if element["type"] == "multi_static_select":
+            return {"selected_options": [option for option in element["options"] if option["text"]["text"] in text]}
+        if element["type"] == "static_select":
+            return {"selected_option": next((option for option in element["options"] if option["value"] == text), None)}
+        return {"value": text.strip() or None}
 
     @property
     def blocks(self):
@@ -122,6 +161,8 @@ class Slack(Receiver):
         self.message_size, self.trigger_life = slack_blocks.REPORTED_MESSAGE_SIZE, 60  # Slack gives triggers 3 s
         self.channels = {"C0001": Channel(), "C0002": Channel()}
         self.emails = {}  # by user id
+        self.enterprise_id = None  # set on Enterprise Grid
+        self.grid_users = {}  # by user id: their organisation and their workspaces
         self.messages, self.whispers, self.modals, self.homes = [], defaultdict(list), {}, {}
         self.triggers, self.response_urls = {}, {}
         self.errors = []  # every refusal that was not scripted
@@ -214,7 +255,10 @@ class Slack(Receiver):
         return found[0]
 
     def _auth_test(self, fields):
-        return {"team_id": self.team_id, "team": "Example", "user_id": "UBOT", "bot_id": "B0001"}
+        identity = {"team_id": self.team_id, "team": "Example", "user_id": "UBOT", "bot_id": "B0001"}
+        if self.enterprise_id:
+            identity["enterprise_id"] = self.enterprise_id
+        return identity
 
     def _chat_postMessage(self, fields):
         self._check_message(fields)
@@ -296,10 +340,9 @@ class Slack(Receiver):
         return {"view": {"id": self.modals[user].id}}
 
     def _views_update(self, fields):
-        slack_blocks.check_view(fields["view"])
         if not (found := [view for view in self.modals.values() if view.id == fields["view_id"]]):
             raise Refused("not_found")
-        self.modals[found[0].user] = View(found[0].user, fields["view"], found[0].id)
+        self.modals[found[0].user] = found[0].updated(fields["view"])
         return {"view": {"id": found[0].id}}
 
     def _views_publish(self, fields):
@@ -309,7 +352,12 @@ class Slack(Receiver):
 
     def _users_info(self, fields):
         self._need("users:read")
-        if (id := fields.get("user")) not in self.emails:
+        id = fields.get("user")
+        if id in self.grid_users:
+            organisation, teams = self.grid_users[id]
+            on_grid = {"id": id, "enterprise_id": organisation, "teams": teams}
+            return {"user": {"id": id, "enterprise_user": on_grid, "profile": {}}}
+        if id not in self.emails:
             raise Refused("user_not_found")
         profile = {"email": self.emails[id]} if "users:read.email" in self.scopes else {}
         return {"user": {"id": id, "team_id": self.team_id, "real_name": id.title(), "profile": profile}}

@@ -52,8 +52,8 @@ def _input(block):
     _plain(block["label"], 2000, "an input's label")
     if "hint" in block:
         _plain(block["hint"], 2000, "an input's hint")
-    _require(element["type"] in ("plain_text_input", "static_select"), "unknown input")
-    if element["type"] == "static_select":
+    _require(element["type"] in ("plain_text_input", "static_select", "multi_static_select"), "unknown input")
+    if "options" in element:
         _require(0 < len(element["options"]) <= 100, "a select holds 1 to 100 options")
         _require(element.get("initial_option", element["options"][0]) in element["options"], "initial_option")
         for option in element["options"]:

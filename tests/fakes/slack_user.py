@@ -7,7 +7,6 @@ import time
 import uuid
 from urllib.parse import urlencode
 
-from tests.fakes import slack_blocks
 from tests.fakes.slack import View
 
 
@@ -69,7 +68,10 @@ class SlackUser:
         payload = self._interaction("block_actions") | {"actions": [action | {"action_ts": f"{time.time():.6f}"}]}
         if isinstance(surface, View):
             container = {"type": "view", "view_id": surface.id}
-            return payload | {"container": container, "view": surface.fields | {"id": surface.id}}
+            return payload | {
+                "container": container,
+                "view": surface.fields | {"id": surface.id, "state": surface.state},
+            }
         self.slack.response_urls[path := f"/actions/{uuid.uuid4().hex}"] = self.id, 0
         return payload | {
             "container": {"type": "message", "message_ts": surface.ts, "channel_id": surface.channel},
@@ -83,19 +85,13 @@ class SlackUser:
 
     def submission(self, typed=()):
         """The payload of submitting the open modal. `typed` replaces the inputs with these labels."""
-        view, typed, values = self.modal, dict(typed), {}
-        assert view.submit and typed.keys() <= view.inputs.keys()
+        view = self.modal
+        assert view.submit
+        view.type(typed)
         for label, block in view.inputs.items():
-            element = block["element"]
-            text = typed.get(label, element.get("initial_value") or element.get("initial_option", {}).get("value", ""))
-            entry = {"value": (text := text.strip()) or None}
-            assert text or block.get("optional"), f"Slack would ask for {label}"
-            values[block["block_id"]] = {
-                element["action_id"]: {"selected_option": entry} if "options" in element else entry
-            }
-        return self._interaction("view_submission") | {
-            "view": view.fields | {"id": view.id, "state": {"values": values}}
-        }
+            [reported] = view.state["values"][block["block_id"]].values()
+            assert block.get("optional") or any(reported.values()), f"Slack would ask for {label}"
+        return self._interaction("view_submission") | {"view": view.fields | {"id": view.id, "state": view.state}}
 
     def submit(self, typed=()):
         """Returns the errors shown, by the input's label."""
@@ -105,8 +101,7 @@ class SlackUser:
             return {labels[id]: message for id, message in answer["errors"].items()}
         del self.slack.modals[self.id]
         if answer.get("response_action") == "update":
-            slack_blocks.check_view(answer["view"])
-            self.slack.modals[self.id] = View(self.id, answer["view"], view.id)
+            self.slack.modals[self.id] = view.updated(answer["view"])
         return {}
 
     def open_home(self):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from approvals import links
 from approvals.slack import matters
 from approvals.slack.blocks import Drawing
 from approvals.slack.members import Member
@@ -9,9 +10,19 @@ from approvals.slack.models import Card, Topic
 from approvals.slack.surfaces import closed, home, notices, review, trouble
 from approvals.slack.workspace import settings
 from ledger import reading
+from ledger.models import Operation
 
 
 def draw(card: Card) -> Drawing:
+    drawing = _draw(card)
+    if not card.text_only:
+        return drawing
+    if card.operation_id is None:
+        return drawing.as_text(links.absolute("/"))
+    return drawing.as_text(links.operation_url(Operation(id=card.operation_id)))
+
+
+def _draw(card: Card) -> Drawing:
     if card.topic == Topic.HOME:
         return home.draw(Member(settings().team_id, card.key))
     if card.operation_id is None:

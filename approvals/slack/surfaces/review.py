@@ -15,7 +15,6 @@ from approvals.slack.surfaces import parts
 from approvals.slack.surfaces.content import Content, content_of
 from ledger.models import Operation
 
-COMMENT = "comment"
 RESEND = "⛔ An admin asks to send this again. The first attempt may have arrived, so this may be a duplicate."
 
 
@@ -46,7 +45,7 @@ def modal(operation: Operation, caller: Caller, *, queue: bool, preface: str = "
     drawn.append(blocks.actions([*buttons, parts.open_link(operation)]))
     if whole is None or not may_approve:
         return blocks.modal("Review", drawn)
-    drawn.append(blocks.field(COMMENT, "Comment", blocks.text_box()))
+    drawn.append(blocks.field(target.comment_id, "Comment", blocks.text_box()))
     submit = "Approve resend" if operation.resend_asked else "Approve"
     return blocks.modal("Review", drawn, submit=submit, verb=Verb.APPROVE, about=target)
 

@@ -1,0 +1,59 @@
+"""Cards that Slack refuses: how often they are tried again, and what people are told."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from django.db.models import Count, Min
+from django.utils import timezone
+
+from adapters.fields import count
+from adapters.slack.api import escape
+from approvals.slack import workspace
+from approvals.slack.models import Card, Topic
+
+# Seconds after each refusal in a row, which leave time to invite the bot. After the last, nothing is planned.
+RETRY_WAITS = (10, 30, 60, 300, 900, 3600)
+TOLD_FOR = timedelta(days=3)
+
+
+@dataclass(frozen=True)
+class RefusedCards:
+    channel: str
+    reason: str  # with Slack's own words
+    number: int
+    since: datetime
+
+    def __str__(self) -> str:
+        return (
+            f"Slack has refused {count(self.number, 'card')} in {self.channel}. {self.reason} "
+            "Everything can still be decided in the browser. Once this is fixed, restart Sendoff to post what waits."
+        )
+
+
+def recent() -> list[RefusedCards]:
+    if not workspace.is_configured():
+        return []
+    cards = Card.objects.filter(refused_at__gt=timezone.now() - TOLD_FOR)
+    groups = cards.values_list("channel", "failure").annotate(Count("id"), Min("refused_at"))
+    return [RefusedCards(*group) for group in groups.order_by("channel", "failure")]
+
+
+def wait_after(refusals: int) -> float | None:
+    if refusals > len(RETRY_WAITS):
+        return None
+    return RETRY_WAITS[refusals - 1]
+
+
+def retry_in(channel: str) -> None:
+    """The channel has just taken a post, so what kept the others out may be gone."""
+    Card.objects.filter(refused_at__isnull=False, channel=channel, ts="", text_only=False).touch()
+
+
+def tell_main_channel(channel: str, reason: str) -> None:
+    """Once a day. The cards themselves stay out of it, since their policy chose another channel."""
+    main = workspace.settings().channel
+    if channel == main:
+        return
+    text = f"Cards cannot be posted in {escape(channel)}, and wait in the browser. {escape(reason)}"
+    key = f"blocked {channel} {timezone.now().date()}"
+    Card.objects.get_or_create(topic=Topic.NOTICE, key=key, defaults={"channel": main, "text": text})
