@@ -11,7 +11,7 @@ class Pace(Section):
     gather: Delay = 30  # news waits until this long has passed without more
     spacing: Delay = 300  # the least time between two mails to one person, and the longest that news is gathered
     remind_after: Seconds = 86400  # for reviews, unless their policy says otherwise
-    remind_owner_after: Seconds = 4 * 3600  # for hand-overs and open breakers
+    remind_owner_after: Seconds = 4 * 3600  # for hand-overs, open breakers and quotas
 
 
 class NoticesConfig(SmtpSettings, Pace):

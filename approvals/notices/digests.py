@@ -52,6 +52,6 @@ class Digest:
 
 
 def _patience(lot: Lot, pace: Pace) -> float:
-    if lot.topic in (Topic.HANDOVER, Topic.BREAKER):
+    if lot.topic in (Topic.HANDOVER, Topic.BREAKER, Topic.QUOTA):
         return pace.remind_owner_after
     return lot.remind_after or pace.remind_after

@@ -12,24 +12,26 @@ from uuid import UUID
 
 from django.db.models import F
 
-from adapters.fields import count
-from approvals import links
+from approvals import links, outages
 from approvals.config import config
 from approvals.models import Person
 from approvals.policies import quorum
 from approvals.policies.terms import terms_of, thaw
+from approvals.slack import refusals
 from ledger import reading
 from ledger.models import Event, Operation, Upstream, Version
 from ledger.states import State
 
 MARK_SIZE = 8
-# How far back an opening is still news, if its breaker has closed again.
+# How far back a breaker or a quota is still news, if its trouble is over.
 _RECENT_EVENTS, _RECENT = 5000, timedelta(days=3)
 
 
 class Topic(StrEnum):
     HANDOVER = "handover"
     BREAKER = "breaker"
+    QUOTA = "quota"
+    SLACK = "slack"  # cards that Slack refuses
     STALLED = "stalled"  # a hand-over with no operation, such as a workflow's failed read
     POLICY = "policy"
     ESCALATED = "escalated"
@@ -50,6 +52,7 @@ class Lot:
     people: Sequence[Person]
     matters: dict[bytes, Matter] = field(default_factory=dict)  # by mark; a new mark is news
     words: str = ""  # a sentence or, for hand-overs, the channel
+    quote: str = ""  # what a remote said, to follow the sentence
     reminds: bool = True
     remind_after: float | None = None  # the policy's own
 
@@ -62,13 +65,8 @@ def _admins(everyone: Sequence[Person]) -> list[Person]:
     return [person for person in everyone if person.is_admin]
 
 
-def _owners(upstream: str, everyone: Sequence[Person]) -> list[Person]:
-    channel = config().channels.get(upstream)
-    return [person for person in everyone if channel and channel.owner in person.groups] or _admins(everyone)
-
-
 def trouble(everyone: Sequence[Person], now: datetime) -> list[Lot]:
-    return [*_handovers(everyone), *_breakers(everyone, now), *_stalled(everyone, now)]
+    return [*_handovers(everyone), *_outages(everyone, now), *_stalled(everyone, now), *_refused_cards(everyone, now)]
 
 
 def everything(everyone: Sequence[Person], now: datetime) -> list[Lot]:
@@ -81,7 +79,7 @@ def _handovers(everyone: Sequence[Person]) -> Iterator[Lot]:
     for id, channel, state, since in troubled.values_list("id", "channel", "state", "trouble_since").iterator():
         by_channel[channel][_mark(Topic.HANDOVER, id.int, since)] = Matter(since, id, state)
     for channel, found in sorted(by_channel.items()):
-        yield Lot(Topic.HANDOVER, _owners(channel, everyone), found, channel)
+        yield Lot(Topic.HANDOVER, outages.owners(channel, everyone), found, channel)
 
 
 def _recent(kind: str, now: datetime) -> list[Event]:
@@ -94,24 +92,29 @@ def _stalled(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
     for event in {event.facts["subject"]: event for event in _recent("trouble.handed_over", now)}.values():
         words = f"{event.facts['subject'].replace('://', '[://]')} {links.absolute(event.facts['path'])}"
         matter = {_mark(Topic.STALLED, event.seq): Matter(event.at)}
-        yield Lot(Topic.STALLED, _owners(event.facts["channel"] or "", everyone), matter, words, reminds=False)
+        yield Lot(Topic.STALLED, outages.owners(event.facts["channel"] or "", everyone), matter, words, reminds=False)
 
 
-def _breakers(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
-    opened = {event.facts["upstream"]: event.at for event in _recent("breaker.opened", now)}
+def _outages(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
     in_use = {*config().channels, *(f"model:{name}" for name in config().models)}
-    for upstream in Upstream.objects.filter(name__in=in_use).order_by("name"):
-        name, at = upstream.name, opened.get(upstream.name)
-        if upstream.open_until:
-            waits = "Approved operations wait, and a" if name in config().channels else "A"
-            words = f"The breaker of {name} is open after {count(upstream.failures, 'failed call')} in a row. "
-            words += f"{waits} trial call that succeeds closes it."
-        elif at:
-            words = f"The breaker of {name} opened after repeated failures, and has closed again."
-        else:
-            continue
-        matter = {_mark(Topic.BREAKER, name, at): Matter(at or now - _RECENT)}
-        yield Lot(Topic.BREAKER, _owners(name, everyone), matter, words, reminds=upstream.open_until is not None)
+    upstreams = list(Upstream.objects.filter(name__in=in_use).order_by("name"))
+    for topic in (Topic.BREAKER, Topic.QUOTA):
+        began = {event.facts["upstream"]: event.at for event in _recent(outages.BEGINS[topic], now)}
+        for upstream in upstreams:
+            name, at = upstream.name, began.get(upstream.name)
+            matter = {_mark(topic, name, at): Matter(at or now - _RECENT)}
+            owners = outages.owners(name, everyone)
+            if upstream.trouble == topic:
+                yield Lot(topic, owners, matter, outages.describe(upstream), quote=upstream.detail)
+            elif at and not upstream.trouble:
+                yield Lot(topic, owners, matter, outages.describe_past(name, topic), reminds=False)
+
+
+def _refused_cards(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
+    """News again each day, for as long as Slack refuses."""
+    for refused in refusals.recent():
+        matter = {_mark(Topic.SLACK, refused.channel, refused.reason, now.date()): Matter(refused.since)}
+        yield Lot(Topic.SLACK, _admins(everyone), matter, str(refused), reminds=False)
 
 
 def _hopeless_rules(everyone: Sequence[Person]) -> Iterator[Lot]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from adapters import masking
 from adapters.fields import count
-from approvals import links
+from approvals import cautions, holds, links, titles
 from approvals.inspection import characters
 from approvals.notices.digests import Digest
 from approvals.notices.matters import Lot, Topic
@@ -27,6 +27,8 @@ def for_mail(digest: Digest) -> dict[str, Any]:
     headlines = [
         to_settle and f"{count(to_settle, 'operation')} to settle",
         lots[Topic.BREAKER] and f"{count(len(lots[Topic.BREAKER]), 'breaker')} opened",
+        lots[Topic.QUOTA] and f"{count(len(lots[Topic.QUOTA]), 'quota')} used up",
+        lots[Topic.SLACK] and "Slack refuses cards",
         lots[Topic.STALLED] and "a workflow needs you",
         lots[Topic.POLICY] and "a policy cannot be met",
         to_review and f"{count(to_review, 'operation')} to review",
@@ -49,15 +51,26 @@ def _part(digest: Digest, lots: list[Lot]) -> dict[str, Any]:
     first = heapq.nsmallest(LISTED, ranked)
     found = Operation.objects.select_related("agent").in_bulk([id for _, _, id in first])
     return {
-        "sentences": list(dict.fromkeys(_tally(lot) if lot.topic == Topic.HANDOVER else lot.words for lot in lots)),
+        "sentences": list(dict.fromkeys(_sentence(lot) for lot in lots)),
         "entries": [_entry(found[id]) | {"is_new": not told} for told, _, id in first],
         "more": len(ranked) - len(first),
     }
 
 
+def _sentence(lot: Lot) -> str:
+    if lot.topic == Topic.HANDOVER:
+        return _tally(lot)
+    if lot.quote:
+        return f"{lot.words} The last call: {_line(lot.quote, 400)}"
+    return lot.words
+
+
 def _entry(operation: Operation) -> dict[str, Any]:
+    title, summary = _line(titles.title_of(operation), 120), _line(operation.summary, 120)
     return {
-        "summary": _line(operation.summary, 120),
+        "title": title,
+        "summary": summary if summary != title else "",
+        "warning": cautions.POSSIBLY_SENT if operation.possibly_sent else "",
         "recipients": _line(operation.recipients, 100),
         "trouble": _trouble(operation) if operation.trouble_since else "",
         "operation": operation,
@@ -66,8 +79,16 @@ def _entry(operation: Operation) -> dict[str, Any]:
 
 
 def _trouble(operation: Operation) -> str:
-    resend = "An admin asks to resend it." if operation.resend_asked else ""
-    return " ".join(filter(None, [_TROUBLE.get(State(operation.state)), _line(operation.detail, 300), resend]))
+    sentences = [_TROUBLE.get(State(operation.state)), _line(operation.detail, 300)]
+    if operation.failed_after_sending:
+        sentences[0] = "Not delivered: the provider took it, and later reported a failure."
+    elif operation.state == State.FAILED and operation.possibly_sent:
+        sentences[0] = "It failed."
+    if operation.barred != operation.detail and operation.id in holds.reasons_to_hold([operation]):
+        sentences.append(_line(operation.barred, 300))
+    if operation.resend_asked:
+        sentences.append("An admin asks to resend it.")
+    return " ".join(filter(None, sentences))
 
 
 def _line(text: str, limit: int) -> str:
@@ -83,8 +104,8 @@ def _tally(lot: Lot) -> str:
 
 def for_log(digest: Digest) -> Iterator[str]:
     for lot in digest.worth_telling:
-        if lot.topic in (Topic.BREAKER, Topic.STALLED):
-            yield lot.words
+        if lot.topic != Topic.HANDOVER:
+            yield _sentence(lot)
             continue
         latest = Operation.objects.get(id=max(lot.matters.values()).operation)
         yield f"A person must settle these. {_tally(lot)} The latest: {_trouble(latest)} {links.operation_url(latest)}"

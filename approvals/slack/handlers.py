@@ -10,8 +10,9 @@ from django.utils import timezone
 from adapters import intake
 from adapters.slack.api import SlackError
 from approvals import actions, editing, permissions
-from approvals.actions import Refusal, answers, controls
+from approvals.actions import Refusal, answers, controls, seen
 from approvals.callers import Caller
+from approvals.inspection import previews
 from approvals.models import Person
 from approvals.slack import blocks, linking, matters, members, surfaces, tracking
 from approvals.slack.interactions import RESOLUTIONS, Errors, Interaction, Reaction, Say, Show, Target, Verb
@@ -82,8 +83,12 @@ def _explain(caller: Caller, refusal: Refusal) -> Say:
     Card.objects.filter(operation_id=operation.id, summary=None).update(shown="")
     tracking.track([operation.id])
     tracking.wake()
-    again = [blocks.button(f"Review version {operation.version}", Verb.REVIEW, Target.of(operation))]
-    return Say(refusal.message, [*again * matters.awaits_review(operation), parts.open_link(operation)])
+    buttons = []
+    if matters.awaits_review(operation):
+        buttons.append(blocks.button(f"Review version {operation.version}", Verb.REVIEW, Target.of(operation)))
+    if operation.trouble_since and caller.is_admin:
+        buttons.append(blocks.button("Look again", Verb.SETTLE, Target.of(operation)))
+    return Say(refusal.message, [*buttons, parts.open_link(operation)])
 
 
 def _targeted(interaction: Interaction) -> tuple[Target, Operation]:
@@ -106,6 +111,13 @@ def _require_same_ballot(target: Target, operation: Operation) -> None:
         raise answers.too_late(operation)
 
 
+def _require_same_warning(target: Target, operation: Operation) -> None:
+    """It may have been revoked or cancelled since the card was drawn, or Sendoff restored from a backup."""
+    warning = trouble.warning_of(operation)
+    if warning and target.seen != trouble.target_of(operation).seen:
+        raise Refusal(409, "stale", f"Nothing changed, since that card lacked a warning: {warning}", operation)
+
+
 def _outcome(text: str, target: Target, *, routine: bool = True) -> Say:
     working = processes.a_worker_is_acting()
     return Say(
@@ -121,7 +133,8 @@ def _decide(caller: Caller, interaction: Interaction) -> Reaction:
         _require_same_ballot(target, operation)
     comment = interaction.typed(target.comment_id)
     body = {"version": target.version, "decision": str(interaction.verb), "comment": comment}
-    decided = actions.decide(caller, target.id, body | {"attempts": target.attempts})
+    shown = {"attempts": target.attempts, "seen": target.seen or f"{operation.state}.unmarked"}
+    decided = actions.decide(caller, target.id, body | shown | {"sends": target.sends or None})
     if matters.awaits_review(decided):
         return _outcome(f"Your approval is counted. {review.progress(decided)}", target, routine=False)
     return _outcome(closed.status(decided), target)
@@ -131,8 +144,14 @@ def _resolve(caller: Caller, interaction: Interaction) -> Reaction:
     target, operation = _targeted(interaction)
     if caller.is_admin:
         _require_same_version(target, operation)
+        _require_same_warning(target, operation)
     if interaction.verb != Verb.DISMISS:
-        body = {"resolution": str(interaction.verb), "note": NOTE, "attempts": target.attempts}
+        body = {
+            "resolution": str(interaction.verb),
+            "note": NOTE,
+            "attempts": target.attempts,
+            "version": target.version,
+        }
         settled = actions.resolve(caller, target.id, body)
     elif caller.is_admin and target.attempts != operation.attempts:
         raise Refusal(409, "stale", "Nothing changed: it has been tried again since. Look at it afresh.", operation)
@@ -179,7 +198,11 @@ def _save_edit(caller: Caller, interaction: Interaction) -> Reaction:
     preface = "Nothing was changed." if saved.version == target.version else f"Saved as version {saved.version}."
     if not matters.awaits_review(saved) or not permissions.may_see(caller, saved):
         return Say(f"{preface} {closed.status(saved)}")
-    return Show(review.modal(saved, caller, queue=target.queue, preface=f"{preface} It is not approved yet."), preface)
+    notes = [f"{preface} It is not approved yet."]
+    before, after = previews.masked(operation), previews.masked(saved)
+    if before and after:
+        notes += [f"⚠️ {sentence}" for sentence in seen.one_part_changed(before, after)]
+    return Show(review.modal(saved, caller, queue=target.queue, preface="\n".join(notes)), preface)
 
 
 def _errors(messages: dict[str, list[str]], inputs: list[str]) -> Errors:

@@ -44,11 +44,13 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True):
     attempts: int
     digest: str  # after a restore from a backup, a version's number can come to mean other content
     queue: bool = False  # reached from a list rather than from its card, so the next one is offered afterwards
+    seen: str = ""  # stands for the warnings that were shown beside it
+    sends: bool = False  # its approval was promised to be the last one needed
     updated: bool = False  # its form took the place of another view, so a null does not prove an empty input
 
     @classmethod
-    def of(cls, operation: Operation, *, queue: bool = False) -> "Target":
-        return cls(operation.id, operation.version, operation.ballot, operation.attempts, operation.digest[:24], queue)
+    def of(cls, operation: Operation, **more: Any) -> "Target":
+        return cls(operation.id, operation.version, operation.ballot, operation.attempts, operation.digest[:24], **more)
 
     @property
     def comment_id(self) -> str:

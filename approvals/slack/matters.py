@@ -29,11 +29,11 @@ def open_matters(operation: Operation) -> Iterator[tuple[str, str]]:
         yield Topic.TROUBLE, f"{operation.id} {operation.version} {operation.attempts} {operation.final:d}"
 
 
-def channel_for(topic: str, operation: Operation) -> str:
+def channel_for(topic: str, version: Version) -> str:
     """Trouble follows the policy's channel unless told otherwise, since a subject may be meant for few eyes."""
     slack = workspace.settings()
     apart = slack.trouble_channel if topic == Topic.TROUBLE else None
-    return apart or terms_of(operation.current).slack_channel or slack.channel
+    return apart or terms_of(version).slack_channel or slack.channel
 
 
 def next_reminder(version: Version, after: datetime) -> datetime | None:

@@ -1,5 +1,6 @@
 """Which account a Slack user is. Workspace and user id decide: a name or an address can be copied."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from django.db.models import QuerySet
@@ -7,6 +8,8 @@ from django.db.models import QuerySet
 from adapters.slack.api import SlackError
 from approvals.models import Person
 from approvals.slack import workspace
+
+MAX_MENTIONS = 20
 
 
 @dataclass(frozen=True)
@@ -58,3 +61,9 @@ def _in_workspace() -> QuerySet[Person]:
 
 def linked() -> list[Person]:
     return list(_in_workspace().filter(is_active=True))
+
+
+def mentions(people: Iterable[Person]) -> str:
+    """In mrkdwn."""
+    ids = sorted({person.slack_id for person in people})
+    return " ".join(f"<@{id}>" for id in ids[:MAX_MENTIONS])

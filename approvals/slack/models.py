@@ -14,7 +14,7 @@ class Topic(models.TextChoices):
     REVIEW = "review"  # one ballot on one version
     TROUBLE = "trouble"  # an unknown send, or another hand-over
     SUMMARY = "summary"  # stands for the cards of a burst
-    BREAKER = "breaker"
+    BREAKER = "breaker"  # an open breaker, or a quota that is used up
     NOTICE = "notice"
     REMINDER = "reminder"
     HOME = "home"  # one person's Home tab
@@ -75,6 +75,13 @@ class Card(models.Model):
 
     def __str__(self) -> str:
         return f"{self.topic} card {self.key}"
+
+    @property
+    def trouble(self) -> str:
+        """For a breaker's topic: the `Upstream.trouble` that it tells of."""
+        if self.key.endswith(" quota"):
+            return "quota"
+        return "breaker"
 
 
 class Pace(models.Model):

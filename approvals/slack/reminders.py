@@ -1,7 +1,6 @@
 """Mentions the people whom something has been waiting for. Many reminders at once are one message."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from datetime import timedelta
 from uuid import uuid4
 
@@ -12,7 +11,6 @@ from django.utils import timezone
 from adapters.fields import count
 from adapters.slack.api import escape
 from approvals.config import config
-from approvals.models import Person
 from approvals.policies import quorum
 from approvals.policies.terms import terms_of
 from approvals.slack import matters, members, workspace
@@ -23,12 +21,6 @@ from ledger.models import Operation
 
 QUIET_FOR = timedelta(minutes=1)  # between two reminders in one channel
 DAY = timedelta(days=1)
-MAX_MENTIONS = 20
-
-
-def _mentions(people: Iterable[Person]) -> str:
-    ids = sorted({person.slack_id for person in people})
-    return " ".join(f"<@{id}>" for id in ids[:MAX_MENTIONS])
 
 
 def remind_reviewers() -> None:
@@ -70,7 +62,7 @@ def _reminder(channel: str, pairs: list[tuple[Card, Operation]]) -> Card:
     }
     thread = pairs[0][0].ts if len(pairs) == 1 else ""
     what = "This request" if thread else count(len(pairs), "request")
-    text = f"{_mentions(wanted)} {what} still {'waits' if len(pairs) == 1 else 'wait'} for approval."
+    text = f"{members.mentions(wanted)} {what} still {'waits' if len(pairs) == 1 else 'wait'} for approval."
     text += f" It has been escalated to {escape(', '.join(sorted(widened)))}." if widened else ""
     return Card(topic=Topic.REMINDER, key=uuid4().hex, channel=channel, thread_ts=thread, text=text.strip())
 
@@ -93,7 +85,7 @@ def remind_owners() -> None:
     for owner, numbers in owners.items():
         people = [p for p in linked if owner in p.groups] or [p for p in linked if p.is_admin]
         listed = ", ".join(f"{number:,} on {escape(name)}" for name, number in numbers.most_common(10))
-        lines.append(f"{_mentions(people)} Sends have been unsettled for over a day: {listed}.".strip())
+        lines.append(f"{members.mentions(people)} Sends have been unsettled for over a day: {listed}.".strip())
     if lines:
         channel_id, key = slack.trouble_channel or slack.channel, f"unsettled {now.isoformat()}"
         Card.objects.create(topic=Topic.NOTICE, key=key, channel=channel_id, text="\n".join(lines))

@@ -10,7 +10,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from adapters.slack.api import escape
-from approvals import links
+from approvals import links, outages
 from approvals.slack import matters, workspace
 from approvals.slack.models import Card, Topic
 from ledger import jobs, reading
@@ -22,18 +22,24 @@ AT_ONCE = 500
 # Summaries and Home tabs change with every decision, so they wait for several.
 GATHER_FOR = 3.0
 HOME_STAYS_LIVE = timedelta(minutes=15)
-BREAKER_SETTLES_IN = timedelta(minutes=15)
+OUTAGE_SETTLES_IN = timedelta(minutes=15)
+_OUTAGE_EVENTS = {*outages.BEGINS.values(), *outages.ENDS.values()}
+_CHANGE_WAITS = {*_OUTAGE_EVENTS, "delivery.paused", "delivery.resumed"}
 
 
 def follow(events: list[Event]) -> None:
     track({event.operation_id for event in events if event.operation_id})
-    for name in {event.facts["upstream"] for event in events if event.kind in ("breaker.opened", "breaker.closed")}:
-        _track_breaker(name)
+    for name in {event.facts["upstream"] for event in events if event.kind in _OUTAGE_EVENTS}:
+        _track_outage(name)
+    if any(event.kind in _CHANGE_WAITS for event in events):  # these cards say why they wait
+        approved = Operation.objects.filter(state=State.APPROVED)
+        Card.objects.filter(operation__in=approved, summary=None).touch(GATHER_FOR)
     for event in events:
         if event.kind == "trouble.handed_over" and event.at > timezone.now() - timedelta(days=3):
             _tell_of(event)
     if any(event.kind != "slack.refused" for event in events):
         Card.objects.filter(topic=Topic.HOME, created_at__gt=timezone.now() - HOME_STAYS_LIVE).touch(GATHER_FOR)
+        Card.objects.filter(topic=Topic.BREAKER, live=True).touch(GATHER_FOR)  # they count the sends that wait
     wake()
 
 
@@ -59,7 +65,7 @@ def catch_up() -> None:
     ids = {id for found in waiting for id in found.values_list("id", flat=True)}
     track(ids | set(Card.objects.filter(live=True).exclude(operation=None).values_list("operation_id", flat=True)))
     for name in Upstream.objects.values_list("name", flat=True):
-        _track_breaker(name)
+        _track_outage(name)
     wake()
 
 
@@ -99,7 +105,7 @@ def _new_card(topic: str, key: str, operation: Operation) -> Card:
         key=key,
         operation_id=operation.id,
         version=operation.version,
-        channel=matters.channel_for(topic, operation),
+        channel=matters.channel_for(topic, version),
         remind_at=matters.next_reminder(version, version.created_at) if operation.state == State.PENDING else None,
     )
 
@@ -112,12 +118,13 @@ def _tell_of(event: Event) -> None:
     Card.objects.get_or_create(topic=Topic.NOTICE, key=key, defaults={"text": text, "channel": channel})
 
 
-def _track_breaker(name: str) -> None:
-    """A breaker that opens again soon after closing keeps its card."""
+def _track_outage(name: str) -> None:
+    """Trouble that comes back soon keeps its card. Another kind gets a new one, since only a post notifies anyone."""
     now, slack = timezone.now(), workspace.settings()
-    newest = Card.objects.filter(topic=Topic.BREAKER, text=name).order_by("created_at").last()
-    if newest and (newest.live or newest.created_at > now - BREAKER_SETTLES_IN):
-        Card.objects.filter(id=newest.id).touch()
-    elif Upstream.objects.filter(name=name, open_until__isnull=False).exists():
-        channel = slack.trouble_channel or slack.channel
-        Card.objects.create(topic=Topic.BREAKER, key=f"{name} {now.isoformat()}", text=name, channel=channel)
+    cards = Card.objects.filter(topic=Topic.BREAKER, text=name)
+    current = cards.filter(Q(live=True) | Q(created_at__gt=now - OUTAGE_SETTLES_IN))
+    current.touch()
+    upstream = Upstream.objects.filter(name=name).first()
+    if upstream and upstream.trouble and upstream.trouble not in [card.trouble for card in current]:
+        key = f"{name} {now.isoformat()} {upstream.trouble}"
+        Card.objects.create(topic=Topic.BREAKER, key=key, text=name, channel=slack.trouble_channel or slack.channel)

@@ -1,5 +1,6 @@
 import json
 
+from approvals import actions
 from approvals.slack import linking
 from approvals.slack.interactions import RESOLUTIONS, Target, Verb
 from tests.permissions.scene import PRIVATE, stored, undone
@@ -26,10 +27,12 @@ def act(scene, caller, verb, *, form):
     """Press the button, or submit the form, whether or not Slack showed it. Returns all that came back."""
     slack, user = scene.office.slack, scene.office.user(*USERS[caller])
     troubled = {Verb.DISMISS: scene.failed} | dict.fromkeys([*RESOLUTIONS[:-1], Verb.SETTLE], scene.unknown)
-    target = "" if verb == Verb.NEXT else str(Target.of(troubled.get(verb, scene.pending)))
+    operation = troubled.get(verb, scene.pending)
+    shown = Target.of(operation, seen=actions.review_mark(operation))
+    target = "" if verb == Verb.NEXT else str(shown)
     heard = len(slack.requests)
     if form:
-        typed = scene.edit if verb == Verb.EDIT else {"comment": "Checked.", linking.CODE: "12345678"}
+        typed = scene.edit if verb == Verb.EDIT else {shown.comment_id: "Checked.", linking.CODE: "12345678"}
         values = {name: {"input": {"value": text}} for name, text in typed.items()}
         view = {"callback_id": verb, "private_metadata": target, "state": {"values": values}}
         answer = user.deliver(user._interaction("view_submission") | {"view": view})

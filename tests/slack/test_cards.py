@@ -33,7 +33,7 @@ def test_a_card_shows_who_asks_why_for_whom_and_what_it_needs(office):
     assert [words for words in shown if words not in card.words] == []
     assert (card.channel, card.labels) == (
         "C0002",
-        ["Approve: send to 3 recipients", "Reject", "Request changes", "Edit"],
+        ["Approve (2 needed)", "Reject", "Request changes", "Edit"],
     )
     assert card.links == {"Open": f"http://127.0.0.1:8000/operations/{operation.id}/"}
 
@@ -56,7 +56,7 @@ def test_a_long_mail_lists_every_recipient_and_is_approved_only_in_full(office):
     assert all(f"member{n}@example.test" in card.words for n in range(98)) and "Bcc: audit@example.test" in card.words
     assert card.labels == ["Review", "Reject", "Request changes", "Edit"] and "110-234" not in card.words
     office.mira.press(card, "Review")
-    assert text in sections(office.mira.modal) and office.mira.modal.submit == "Approve"
+    assert text in sections(office.mira.modal) and office.mira.modal.submit == "Approve and send"
     office.mira.submit({"Comment": "Checked the account."})
     approved = office.world.get(operation)
     assert (approved.state, approved.comment) == ("approved", "Checked the account.")

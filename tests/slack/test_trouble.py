@@ -8,6 +8,7 @@ from approvals.actions import controls
 from approvals.slack.models import Card
 from tests.fakes.http import DROP
 from tests.helpers import post
+from tests.notices.test_channel_trouble import chat_channel, use_up_quota
 from tests.world import SET_UP
 
 pytestmark = pytest.mark.database
@@ -140,3 +141,19 @@ def test_owners_are_reminded_once_a_day_of_everything_unsettled(office):
     Card.objects.update(created_at=timezone.now() - timedelta(hours=25))
     office.later()
     assert len(office.slack.about("unsettled")) == 2
+
+
+def test_a_quota_mentions_its_owner_counts_what_waits_and_is_shown_lifted(office):
+    office.configure(chat_channel(office.slack))
+    office.colleague("joon", groups=["finance"])
+    use_up_quota(office.world, office.slack, 3)
+    office.sync()
+    [card] = office.slack.about("The quota of chat is used up. Waiting: 3 approved sends.")
+    assert set(card.markup) == {"<@UJOON>"}
+    assert "message_limit_exceeded" in card.words
+    office.world.approved("chat", {"channel": "C0002", "text": "One more"})
+    office.later()
+    assert "Waiting: 4 approved sends." in card.words
+    controls.reset_breaker(SET_UP, "chat")
+    office.later()
+    assert "chat works again" in card.words

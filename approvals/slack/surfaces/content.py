@@ -9,11 +9,12 @@ from adapters import exact
 from adapters.fields import count
 from adapters.masking import mask
 from adapters.preview import Attachment, Body, Preview, Recipient
+from approvals import titles
 from approvals.inspection import cleaning, flags, markup, previews
 from approvals.slack.blocks import VIEW, Block, Room
-from approvals.slack.surfaces import parts
+from approvals.slack.surfaces import changes, parts
 from approvals.slack.surfaces.parts import Part
-from ledger.models import Operation
+from ledger.models import Operation, Version
 
 _SIGNS = {"danger": "⛔", "warning": "⚠️", "note": "ℹ️"}
 _TEXT_TYPE = re.compile(r"text/|application/(json|xml|yaml|toml|x-ndjson)\b")
@@ -30,10 +31,14 @@ class Content:
         return None if self.unshowable else parts.whole(self.parts, room)
 
 
-def content_of(operation: Operation) -> Content:
+def content_of(operation: Operation, earlier: Version | None = None) -> Content:
+    """With what has changed since `earlier`."""
     if (preview := previews.masked(operation)) is None:
         return Content(unshowable="content that has been purged")
-    content = Content(preview.consequence, [part for part in _framing(operation, preview) if part.text.strip()])
+    framing = list(_framing(operation, preview))
+    if earlier:
+        framing.append(changes.since(earlier, operation, preview))
+    content = Content(preview.consequence, [part for part in framing if part.text.strip()])
     for body in preview.bodies:
         if body.format == "html" and len(body.text) <= 4 * VIEW.size:
             _add_html(content, body)
@@ -53,7 +58,9 @@ def _framing(operation: Operation, preview: Preview) -> Iterator[Part]:
     yield Part("Details", parts.lines(facts))
     found = flags.flags_for(operation, preview)
     yield Part("Warnings", "\n".join(f"{_SIGNS[flag.level]} {' '.join(flag.text.split())}" for flag in found))
-    yield Part("Title", mask(operation.title) if parts.name(operation).endswith("…") else "")
+    if operation.possibly_sent:
+        yield Part("To check whether it was sent", f"Request id: {operation.request_id}\n{mask(operation.finding)}")
+    yield Part("Title", titles.title_of(operation) if parts.name(operation).endswith("…") else "")
     yield Part("The agent's reason", mask(operation.reason))
     yield Part("Why it is here again", mask(operation.barred if operation.resend_asked else operation.detail))
     yield Part("A reviewer's comment", mask(operation.comment))

@@ -35,5 +35,5 @@ def _how_many(operations: list[Operation], noun: str) -> str:
 
 def _row(operation: Operation, name: str, label: str, verb: Verb) -> Block:
     to = f" · to {blocks.one_line(operation.recipients, 120)}" if operation.recipients else ""
-    text = blocks.plain(f"{name}\n{operation.agent.name} · channel {operation.channel}{to}")
+    text = blocks.plain(f"{parts.marked(name, operation)}\n{operation.agent.name} · channel {operation.channel}{to}")
     return blocks.section(text, blocks.button(label, verb, Target.of(operation, queue=True)))

@@ -1,14 +1,19 @@
 """Cards about no single operation: summaries, breakers and reminders."""
 
+import re
+
 from django.db.models import Count
 
 from adapters.fields import count
-from approvals import links
-from approvals.slack import blocks
+from adapters.slack.api import escape
+from approvals import links, outages
+from approvals.slack import blocks, members
 from approvals.slack.blocks import Block, Drawing
 from approvals.slack.interactions import Verb
 from approvals.slack.models import Card, Topic
 from ledger.models import Upstream
+
+_ADDRESS = re.compile(r"[^\s<@]+@[^\s>]+")
 
 
 def inbox_link() -> Block:
@@ -23,7 +28,7 @@ def draw(card: Card) -> Drawing:
     if card.topic == Topic.SUMMARY:
         return _summary(card)
     if card.topic == Topic.BREAKER:
-        return _breaker(card.text)
+        return _outage(card.text, card.trouble)
     text = "\n".join(lines := card.text.split("\n")[:6])
     drawn = [*(blocks.section(blocks.mrkdwn(line)) for line in lines), blocks.actions([inbox_link()])]
     return Drawing(text, drawn, text_is_mrkdwn=True)
@@ -35,8 +40,8 @@ def test_card() -> Drawing:
 
 
 def _summary(card: Card) -> Drawing:
-    members = Card.objects.filter(summary=card).values_list("operation__agent__name", "operation__channel")
-    groups = list(members.annotate(number=Count("id")).order_by("-number", "operation__agent__name"))
+    folded = Card.objects.filter(summary=card).values_list("operation__agent__name", "operation__channel")
+    groups = list(folded.annotate(number=Count("id")).order_by("-number", "operation__agent__name"))
     if not (total := sum(number for _, _, number in groups)):
         text = "✅ Everything in this burst has been dealt with."
         return Drawing(text, [blocks.section(blocks.plain(text), inbox_link())], live=False)
@@ -53,8 +58,20 @@ def _summary(card: Card) -> Drawing:
     return Drawing(text, drawn)
 
 
-def _breaker(name: str) -> Drawing:
-    is_open = Upstream.objects.filter(name=name, open_until__isnull=False).exists()
-    text = f"⚡ The breaker of {name} is open after repeated failures." if is_open else f"✅ {name} works again."
-    more = " Calls wait, and none is lost. One is tried after each cooldown." if is_open else " Its breaker is closed."
-    return Drawing(text, [blocks.section(blocks.plain(text + more), inbox_link())], live=is_open)
+def _outage(name: str, trouble: str) -> Drawing:
+    upstream = Upstream.objects.filter(name=name).first()
+    if upstream is None or upstream.trouble != trouble:
+        text = outages.describe_past(name, trouble)
+        if upstream is None or not upstream.trouble:
+            text = f"✅ {name} works again. {text}"
+        else:
+            text = f"{name} still does not work, for another reason."
+        return Drawing(text, [blocks.section(blocks.plain(text), inbox_link())], live=False)
+    owners = members.mentions(outages.owners(name, members.linked()))
+    text = f"⚡ {escape(outages.describe(upstream))} {owners}".strip()
+    drawn = [blocks.section(blocks.mrkdwn(text), inbox_link())]
+    if upstream.detail:
+        # It was said of one operation, whose recipients may be no business of this channel's members.
+        said = _ADDRESS.sub("(an address)", blocks.one_line(upstream.detail, 600))
+        drawn += blocks.paragraphs(f"The last call: {said}")
+    return Drawing(text, drawn, text_is_mrkdwn=True)

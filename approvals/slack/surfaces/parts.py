@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from approvals import links
+from approvals import links, titles
 from approvals.inspection import characters
 from approvals.slack import blocks
 from approvals.slack.blocks import Block, Room
 from ledger.models import Operation
 
 EXCERPTS = (1200, 600, 300, 120, 40)
+MAYBE_SENT = "⛔ Possibly already sent"
 
 
 @dataclass(frozen=True)
@@ -52,12 +53,19 @@ def lines(pairs: Iterable[tuple[str, str]]) -> str:
 
 
 def name(operation: Operation, limit: int = 150) -> str:
-    return blocks.one_line(operation.title or operation.summary, limit) or f"An operation on {operation.channel}"
+    return blocks.one_line(titles.title_of(operation), limit)
+
+
+def marked(text: str, operation: Operation) -> str:
+    """For rows and notifications, which show no warnings."""
+    if operation.possibly_sent:
+        return f"{MAYBE_SENT} · {text}"
+    return text
 
 
 def outline(operation: Operation) -> list[Block]:
     """Enough to recognise it by, without reading its payload."""
-    summary = operation.summary if operation.title and operation.summary != operation.title else ""
+    summary = operation.summary if operation.summary != titles.title_of(operation) else ""
     to = f"To {operation.recipients}" if operation.recipients else ""
     text = "\n".join(blocks.one_line(line, 400) for line in (summary, to) if line)
     return blocks.paragraphs(text) if text else []

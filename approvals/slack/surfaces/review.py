@@ -2,26 +2,31 @@
 
 from django.utils import timezone
 
-from approvals import permissions
+from approvals import actions, permissions, viewings
 from approvals.callers import Caller
 from approvals.judge import advice
 from approvals.messages import name_of
+from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.terms import terms_of
-from approvals.slack import blocks
+from approvals.policies.terms import Need, terms_of
+from approvals.slack import blocks, matters
 from approvals.slack.blocks import CARD, SMALL_CARD, VIEW, Block, Drawing
 from approvals.slack.interactions import Target, Verb
-from approvals.slack.surfaces import parts
+from approvals.slack.models import Topic
+from approvals.slack.surfaces import parts, trouble
 from approvals.slack.surfaces.content import Content, content_of
-from ledger.models import Operation
+from ledger.models import Operation, Version
 
 RESEND = "⛔ An admin asks to send this again. The first attempt may have arrived, so this may be a duplicate."
 
 
 def card(operation: Operation, brief: bool) -> Drawing:
-    content, target = content_of(operation), Target.of(operation)
+    missing = _missing(operation, _votes(operation))
+    # The mark is taken first, so that it stands for no warning that arrives while the content is being read.
+    target = Target.of(operation, seen=actions.review_mark(operation), sends=sum(missing.values()) <= 1)
+    content = content_of(operation, _first_version_here(operation))
     if not brief and (shown := content.whole(CARD)) is not None:
-        label = "Approve resend" if operation.resend_asked else f"Approve: {_lower_first(content.consequence)}"
+        label = _approve_label(operation, target, f"Approve: {_lower_first(content.consequence)}")
         first = blocks.button(blocks.one_line(label, 75), Verb.APPROVE, target, style="primary")
     elif content.whole(VIEW) is not None:
         shown = [*parts.fitted(content.parts, SMALL_CARD if brief else CARD), _note("Shortened. Review shows it all.")]
@@ -30,24 +35,65 @@ def card(operation: Operation, brief: bool) -> Drawing:
         shown = [*parts.fitted(content.parts, SMALL_CARD if brief else CARD), _needs_browser(content)]
         first = parts.open_link(operation, "Review in the browser")
     buttons = [first, *_other_buttons(operation, target), parts.open_link(operation)]
-    text = f"{operation.agent.name} asks for approval: {parts.name(operation)}"
+    text = parts.marked(f"{operation.agent.name} asks for approval: {parts.name(operation)}", operation)
     return Drawing(text, [*_heading(operation), *shown, *_standing(operation), blocks.actions(buttons)])
 
 
 def modal(operation: Operation, caller: Caller, *, queue: bool, preface: str = "") -> Block:
-    content, target, now = content_of(operation), Target.of(operation, queue=queue), timezone.now()
+    person, now = caller.who, timezone.now()
+    assert isinstance(person, Person)
+    sends = not _missing(operation, [*_votes(operation), quorum.Vote(person, now)])
+    target = Target.of(operation, seen=actions.review_mark(operation), sends=sends, queue=queue)
+    earlier = None
+    if operation.version > 1:
+        earlier = operation.versions.get(number=viewings.last_seen(person, operation))
+    content = content_of(operation, earlier)
     whole, may_approve = content.whole(VIEW), permissions.may_approve(caller, operation, now)
+    if whole is not None:
+        viewings.note_shown(person, [operation])
     shown = [*parts.fitted(content.parts, CARD), _needs_browser(content)] if whole is None else whole
     others = _other_buttons(operation, target) if permissions.may_stop(caller, operation, now) else []
     buttons = [button for button in others if may_approve or button["action_id"] != Verb.EDIT]
     buttons += [blocks.button("Skip", Verb.NEXT, target)] if queue else []
     drawn = [*(blocks.paragraphs(preface) if preface else ()), *_heading(operation), *shown, *_standing(operation)]
     drawn.append(blocks.actions([*buttons, parts.open_link(operation)]))
-    if whole is None or not may_approve:
+    if whole is None or not may_approve or person.email in operation.approvals:
         return blocks.modal("Review", drawn)
     drawn.append(blocks.field(target.comment_id, "Comment", blocks.text_box()))
-    submit = "Approve resend" if operation.resend_asked else "Approve"
+    submit = _approve_label(operation, target, "Approve and send")
     return blocks.modal("Review", drawn, submit=submit, verb=Verb.APPROVE, about=target)
+
+
+def _first_version_here(operation: Operation) -> Version | None:
+    """What a card compares with, since any reviewer may read it. One from another channel may be confidential."""
+    if operation.version == 1:
+        return None
+    here = matters.channel_for(Topic.REVIEW, operation.current)
+    earlier = operation.versions.filter(number__lt=operation.version).defer("payload", "sources")
+    for version in earlier.order_by("number").iterator():
+        if matters.channel_for(Topic.REVIEW, version) == here:
+            return version
+    return None
+
+
+def _votes(operation: Operation) -> list[quorum.Vote]:
+    if not operation.approvals:
+        return []
+    return quorum.votes([operation])[operation.id]
+
+
+def _missing(operation: Operation, votes: list[quorum.Vote]) -> dict[Need, int]:
+    return quorum.missing(terms_of(operation.current), operation.current, votes)
+
+
+def _approve_label(operation: Operation, target: Target, if_it_sends: str) -> str:
+    """Short enough for a modal, and still true after a colleague's vote."""
+    if target.sends:
+        return "Approve resend" if operation.resend_asked else if_it_sends
+    terms = terms_of(operation.current)
+    if len(terms.needs) > 1:
+        return "Approve for your group"
+    return f"Approve ({terms.quorum} needed)"
 
 
 def _lower_first(text: str) -> str:
@@ -65,13 +111,18 @@ def _needs_browser(content: Content) -> Block:
 def _other_buttons(operation: Operation, target: Target) -> list[Block]:
     reject = blocks.button("Reject resend" if operation.resend_asked else "Reject", Verb.REJECT, target, style="danger")
     changes = [blocks.button("Request changes", Verb.REQUEST_CHANGES, target), blocks.button("Edit", Verb.EDIT, target)]
-    return [reject] if operation.resend_asked else [reject, *changes]
+    if operation.resend_asked:
+        return [reject]
+    if operation.possibly_sent:
+        return [reject, *changes, trouble.already_delivered(operation)]
+    return [reject, *changes]
 
 
 def _heading(operation: Operation) -> list[Block]:
     version = operation.current
     editor = f", edited by {name_of(version.author)}" if version.author.startswith("person:") else ""
     facts = [
+        parts.MAYBE_SENT if operation.possibly_sent else "",
         f"{operation.agent.name} asks" + (f" for {operation.requested_by}" if operation.requested_by else ""),
         f"channel {operation.channel}",
         f"version {operation.version}{editor}" if operation.version > 1 else "",
@@ -84,8 +135,8 @@ def _heading(operation: Operation) -> list[Block]:
 
 def progress(operation: Operation) -> str:
     version, terms = operation.current, terms_of(operation.current)
-    cast = quorum.votes([operation])[operation.id] if operation.approvals else []
-    missing, needs = quorum.missing(terms, version, cast), []
+    cast = _votes(operation)
+    missing, needs = _missing(operation, cast), []
     age = (timezone.now() - version.created_at).total_seconds()
     for need in terms.needs:
         widened = f" (escalated to {need.escalate_to})" if need.escalate_to and age >= need.escalate_after else ""
