@@ -66,7 +66,7 @@ class Reply:
     reason: str
     headers: Mapping[str, str]  # with lower-case names
     body: bytes
-    cut: bool  # the body went past the limit
+    cut: bool  # the body went past the limit, or that of an error broke off
 
     @classmethod
     def of(cls, response: httpx.Response, body: bytes = b"", cut: bool = False) -> "Reply":
@@ -339,12 +339,18 @@ class RemoteSettings(Settings):
 
 
 def read_reply(response: httpx.Response, limit: int) -> Reply:
-    body = bytearray()
-    for chunk in response.iter_raw():
-        body += chunk
-        if len(body) > limit:
-            break
-    reply = Reply.of(response, bytes(body[:limit]), cut=len(body) > limit)
+    body, is_whole = bytearray(), False
+    try:
+        for chunk in response.iter_raw():
+            body += chunk
+            if len(body) > limit:
+                break
+        is_whole = len(body) <= limit
+    except transport.BrokeOff:
+        # A server that refuses a request without reading it all resets the connection. Its refusal stands.
+        if not response.is_error:
+            raise
+    reply = Reply.of(response, bytes(body[:limit]), cut=not is_whole)
     if reply.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
         return _unpacked(reply, limit)
     return reply

@@ -16,11 +16,12 @@ class _Bridge(BaseAdapter):
         self._deadline = time.monotonic() + seconds
 
     def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
-        body = request.body or b""
+        headers: Any = request.headers
+        body: Any = request.body or b""
         if isinstance(body, str):
             body = body.encode()
         try:
-            reply = fetch(str(request.method), str(request.url), request.headers, body, self._deadline)
+            reply = fetch(str(request.method), str(request.url), headers, body, self._deadline)
         except NoReply as failure:
             raise requests.ConnectionError(failure.outcome.detail, request=request) from None
         response = requests.Response()

@@ -16,7 +16,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import httpcore
 import httpx
@@ -215,7 +215,7 @@ class Transport(httpx.BaseTransport):
                     if proxy:
                         _open_tunnel(sock, origin, proxy)
                     context = sockets.tls_context("http", self._ca_file)
-                    return _Connection(context.wrap_socket(sock, server_hostname=origin.host), origin, proxy)
+                    sock = cast(sockets.TimedSocket, context.wrap_socket(sock, server_hostname=origin.host))
             return _Connection(sock, origin, proxy)
         except _FAILURES as error:
             raise NotSent(error, proxy) from error

@@ -37,7 +37,7 @@ class Streamable:
         if answer and (verdict is Verdict.DONE or wire.error_of(answer).get("code") in _FROM_A_HANDLER):
             return answer
         meaning, detail = self._trouble(reply, verdict)
-        if verdict is Verdict.INVALID and _may_be_the_tools(message, answer):
+        if verdict is Verdict.INVALID and _may_be_the_tools(message, answer, reply):
             meaning = Verdict.UNKNOWN
             detail = f"{self.name} answered {reply.status_and_complaint}, which does not say whether the tool ran."
         raise NoReply(reply.outcome(meaning, detail))
@@ -166,7 +166,7 @@ def _is_event_stream(response: httpx.Response) -> bool:
     return response.headers.get("content-type", "").lower().startswith("text/event-stream")
 
 
-def _may_be_the_tools(request: wire.Message, answer: wire.Message) -> bool:
+def _may_be_the_tools(request: wire.Message, answer: wire.Message, reply: Reply) -> bool:
     """Servers also put a 4xx on an error that a tool raised."""
     refused = wire.error_of(answer).get("code") in wire.BEFORE_DISPATCH
-    return request["method"] == "tools/call" and bool(answer) and not refused
+    return request["method"] == "tools/call" and (bool(answer) or reply.cut) and not refused

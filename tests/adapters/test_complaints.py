@@ -8,7 +8,7 @@ import pytest
 from adapters import masking
 from adapters.http_client import MAX_READ, Remote
 from adapters.outcome import Verdict
-from tests.fakes.http import Answer
+from tests.fakes.http import Answer, Raw
 
 PAGE = b"<html><head><title>403</title><style>p{}</style></head><body><h1>No such</h1><p>room &amp; board</p></body>"
 
@@ -51,6 +51,15 @@ def test_the_words_are_masked_and_short(receiver, kind):
     assert "Wrong key" in detail
     assert "opaque" not in detail
     assert len(detail) < 500
+
+
+@pytest.mark.parametrize(
+    ("status", "verdict"),
+    [(413, Verdict.INVALID), (429, Verdict.RATE_LIMITED), (500, Verdict.UNKNOWN), (200, Verdict.UNKNOWN)],
+)
+def test_a_refusal_stands_though_its_words_break_off(receiver, status, verdict):
+    receiver.script("/x", Raw(b"HTTP/1.1 %d No\r\nContent-Length: 50\r\n\r\nToo m" % status))
+    assert written(receiver.url).verdict is verdict
 
 
 def test_a_failure_is_seen_in_a_reply_that_was_compressed_unasked(receiver):

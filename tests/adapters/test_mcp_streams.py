@@ -13,7 +13,7 @@ from adapters.outcome import Verdict
 from tests.adapters.contract import send
 from tests.adapters.test_mcp import record
 from tests.fakes import mcp_ledger
-from tests.fakes.http import DROP, Answer, Receiver
+from tests.fakes.http import DROP, Answer, Raw, Receiver
 from tests.fakes.mcp_http import KEY, LedgerOverHttp, Stream
 
 BEGUN = "id: 1\ndata:\n\n"
@@ -116,6 +116,11 @@ def test_a_servers_ping_is_answered_and_is_not_the_answer(remote, server):
     server.next_call = ping_first
     assert send(remote, record()).reply == "Recorded"
     assert server.requests[-1].json["result"] == {}
+
+
+def test_a_4xx_that_breaks_off_may_be_the_tools_own_error(remote, server):
+    server.next_call = Raw(b'HTTP/1.1 400 Bad Request\r\nContent-Length: 99\r\n\r\n{"error": {"co')
+    assert send(remote, record()).verdict is Verdict.UNKNOWN
 
 
 def test_a_refusal_under_a_session_keeps_the_servers_words(remote, server):
