@@ -3,10 +3,11 @@
 A version stores its destination. Its terms store the channel's other plain settings, such as a summary's template.
 """
 
+import json
 from functools import lru_cache
 from typing import Any
 
-from adapters import exact, masking
+from adapters import masking
 from adapters.base import Adapter
 from ledger.config import config
 
@@ -16,23 +17,29 @@ AnyAdapter = Adapter[Any, Any]
 @lru_cache(maxsize=256)
 def plain_settings(adapter: AnyAdapter) -> dict[str, Any]:
     """What to store beside the destination. Credentials are `SecretStr`, so they are never plain."""
-    place, fields = adapter.destination(), type(adapter.settings).model_fields
-    stored = {}
-    for name, value in adapter.settings:
-        usual = value == fields[name].get_default(call_default_factory=True)
-        if _is_plain(name, value) and not usual and value != place.get(name):
+    place, stored = adapter.destination(), {}
+    for name in type(adapter.settings).model_fields:
+        value = getattr(adapter.settings, name)
+        if _is_plain(name, value) and value not in (place.get(name), _default(adapter, name)):
             stored[name] = value
     return stored
 
 
+def _default(adapter: AnyAdapter, name: str) -> Any:
+    field = type(adapter.settings).model_fields[name]
+    return field.get_default(call_default_factory=True, validated_data=dict(adapter.settings))
+
+
 def _is_plain(name: str, value: Any) -> bool:
-    if isinstance(value, dict):
-        simple = all(isinstance(item, str) for item in (*value, *value.values()))
-    elif isinstance(value, list):
-        simple = all(isinstance(item, str) for item in value)
-    else:
-        simple = isinstance(value, str | int | float)
-    return simple and masking.mask_value({name: value}) == {name: value}
+    """It comes back from JSON as it was, and holds nothing that looks like a secret."""
+    items = [value]
+    if type(value) is dict:
+        items = [*value, *value.values()]
+    elif type(value) is list:
+        items = value
+    if not all(type(item) in (str, int, float, bool) for item in items):
+        return False
+    return masking.mask_destination({name: value}) == {name: value}
 
 
 def adapter_as_of(channel: str, place: dict[str, Any], settings: dict[str, Any] | None) -> AnyAdapter | None:
@@ -43,30 +50,34 @@ def adapter_as_of(channel: str, place: dict[str, Any], settings: dict[str, Any] 
     today = config().routes.get(channel)
     if today is None or today.config.adapter != place.get("adapter"):
         return None
-    return _rebuilt(today.adapter, exact.canonical([place, settings]))
+    return _rebuilt(today.adapter, json.dumps([place, settings]))
 
 
 @lru_cache(maxsize=256)
 def _rebuilt(today: AnyAdapter, record: str) -> AnyAdapter | None:
-    place, settings = exact.loads(record)
-    now, fields = today.destination(), type(today.settings).model_fields
-    changes: dict[str, Any] = {}
-    if settings is not None:
-        for name in plain_settings(today):
-            if not fields[name].is_required():
-                changes[name] = fields[name].get_default(call_default_factory=True)
-    for name, value in today.settings:
-        if isinstance(value, str) and place.get(name) != now.get(name):
-            changes[name] = place.get(name, "")
-    changes |= {name: value for name, value in (settings or {}).items() if name in fields}
-    past_settings = today.settings.model_copy(update=changes)
+    place, settings = json.loads(record)
+    past_settings = today.settings.model_copy(update=_differences(today, place, settings))
     past = today
-    if past_settings != today.settings:
-        try:
+    try:
+        if past_settings != today.settings:
             past = type(today)(past_settings, today.site)
-        except Exception:  # a plug-in may object in any way, and the page must still open
-            return None
+        now, rebuilt = today.destination(), past.destination()
+    except Exception:  # a plug-in may object in any way, and the page must still open
+        return None
     # A part of the destination that no setting brought back would be drawn as it is today.
-    if any(value == now.get(name) and value != place.get(name) for name, value in past.destination().items()):
+    if any(value == now.get(name) and value != place.get(name) for name, value in rebuilt.items()):
         return None
     return past
+
+
+def _differences(today: AnyAdapter, place: dict[str, Any], settings: dict[str, Any] | None) -> dict[str, Any]:
+    """The values that today's settings had then, as far as the record tells."""
+    now, found = today.destination(), {}
+    for name, field in type(today.settings).model_fields.items():
+        if settings and name in settings:
+            found[name] = settings[name]
+        elif isinstance(getattr(today.settings, name), str) and place.get(name) != now.get(name):
+            found[name] = place.get(name, "")
+        elif settings is not None and name in plain_settings(today) and name not in place and not field.is_required():
+            found[name] = _default(today, name)  # it was set later
+    return found

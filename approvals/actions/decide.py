@@ -24,7 +24,7 @@ from approvals.actions.bodies import Reading, Ruling, RulingItem
 from approvals.actions.find import operation_id
 from approvals.actions.resolve import vote_on_resend
 from approvals.actions.revise import channel_of, require_changeable
-from approvals.actions.seen import require_seen, surprises_in
+from approvals.actions.seen import require_seen, surprises_in, unseen_request_for_changes
 from approvals.actions.sitting import Sitting, record
 from approvals.actions.submit import read_payload
 from approvals.callers import Caller
@@ -40,11 +40,13 @@ from ledger.transitions import Change, doubt, review, transact
 from ledger.transitions.review import Draft
 
 MAX_OBSTACLES = 5
+HELD = "The edit was saved without its approval, so that it can be checked first."
 UNCHANGED = (
     "Nothing was approved. You changed nothing, so the approvals so far still count, "
     "and yours would not have had the effect that you expected. Approve it without editing."
 )
 _TURNED_DOWN = {"reject": State.REJECTED, "request_changes": State.CHANGES_REQUESTED}
+_RELEASED = (State.APPROVED, State.SENDING, State.SENT)
 _STOPPED = (State.REJECTED, State.CHANGES_REQUESTED, State.CANCELLED, State.EXPIRED)
 
 
@@ -157,7 +159,8 @@ def _edit_and_vote(sitting: Sitting, caller: Caller, person: Person, operation: 
     approving = ruling.decision == "approve"
     if approving and edit is None and operation.state != State.PENDING:
         raise too_late(operation)
-    if approving and ruling.seen is None and operation.state == State.CHANGES_REQUESTED:
+    unseen_request = unseen_request_for_changes(operation, caller, ruling.seen)
+    if approving and unseen_request:
         raise too_late(operation)
     require_seen(operation, ruling.seen)
     # The editor has not seen a new destination or policy either, so an edit cannot carry them through.
@@ -167,6 +170,7 @@ def _edit_and_vote(sitting: Sitting, caller: Caller, person: Person, operation: 
     if edit:
         operation.edited = True
         drafts.start_version(change, operation, edit, "edited", caller.actor)
+        operation.detail = unseen_request
     if approving and not operation.final:
         obstacles = [*motion.surprises, *_other_terms(sitting, caller, person, operation, ruling)]
         if not obstacles:
@@ -174,7 +178,7 @@ def _edit_and_vote(sitting: Sitting, caller: Caller, person: Person, operation: 
             return
         if edit is None:
             raise Refusal(409, "stale", UNCHANGED, operation)
-        operation.detail = " ".join(["The edit was saved, but not approved.", *obstacles[:MAX_OBSTACLES]])
+        operation.detail = " ".join([HELD, *obstacles[:MAX_OBSTACLES]])
     _keep_comment(change, caller, person, operation, ruling.comment)
 
 
@@ -264,15 +268,19 @@ def _made_next_version(motion: _Motion, operation: Operation) -> bool:
 def _is_repeat(motion: _Motion, operation: Operation) -> bool:
     ruling = motion.ruling
     if motion.edit and _made_next_version(motion, operation):
-        return drafts.same_payload(motion.edit, operation.current)
+        said_then = Decision.objects.filter(operation=operation, version=operation.version, comment=ruling.comment)
+        return drafts.same_payload(motion.edit, operation.current) and (not ruling.comment or said_then.exists())
     if ruling.payload is not None and not (motion.edit and drafts.same_payload(motion.edit, operation.current)):
         return False
     said = repeats.said_last(motion.caller, operation, ruling.decision, ruling.comment)
     if said is None or said.version != ruling.version:
         return False
-    if ruling.decision == "approve":  # only while that approval stands
+    # Only while it stands: once others have decided the opposite, that is the news.
+    if ruling.decision == "approve":
         return said.ballot == operation.ballot and operation.state not in _STOPPED
-    return True
+    if operation.version != said.version and operation.approvals:
+        return False
+    return not operation.resend_asked and operation.state not in _RELEASED
 
 
 def _apply_all(change: Change, motions: Sequence[_Motion]) -> list[Answer]:

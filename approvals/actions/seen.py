@@ -13,6 +13,7 @@ from adapters.base import Adapter
 from adapters.preview import Preview
 from approvals import cautions
 from approvals.actions.answers import Refusal, request_for_changes
+from approvals.callers import Caller
 from approvals.inspection import flags, previews, related
 from approvals.inspection.content import Flag
 from ledger.models import Operation, Version
@@ -31,7 +32,7 @@ def review_mark(operation: Operation) -> str:
 
 
 def require_seen(operation: Operation, seen: str | None) -> None:
-    """A program need not say what it saw. It is then taken not to know of a request for changes."""
+    """A program need not say what it saw."""
     if seen is None or seen == review_mark(operation):
         return
     if seen.partition(".")[0] == operation.state:
@@ -41,6 +42,13 @@ def require_seen(operation: Operation, seen: str | None) -> None:
     else:
         news = f"Since you opened it, its state has become: {State(operation.state).label.lower()}."
     raise Refusal(409, "stale", f"Nothing changed. {news} Look at it again.", operation)
+
+
+def unseen_request_for_changes(operation: Operation, caller: Caller, seen: str | None) -> str:
+    """A sentence, if a colleague has sent it back and the caller does not say that they saw that."""
+    if seen is None and operation.state == State.CHANGES_REQUESTED and operation.decided_by != caller.actor:
+        return f"Before this edit, {request_for_changes(operation)}."
+    return ""
 
 
 def surprises_in(edit: Draft, operation: Operation, adapter: Adapter) -> list[str]:

@@ -1,3 +1,6 @@
+import re
+from html import unescape
+
 import pytest
 from django.test import Client
 
@@ -46,6 +49,19 @@ def press(client, operation, action, rest="", **fields):
     """Post the form of a page that showed `operation` as it is given here."""
     shown = {"version": operation.version, "ballot": operation.ballot, "attempts": operation.attempts}
     return client.post(url(operation, rest), shown | {"action": action} | fields)
+
+
+def form_of(client, operation, rest=""):
+    """Open a page. Returns the hidden fields that its form would post."""
+    return hidden_fields(client.get(url(operation, rest)).text)
+
+
+def hidden_fields(page):
+    return dict(re.findall(r'<input type="hidden" name="(version|seen|ballot|attempts)" value="([^"]*)"', page))
+
+
+def words_of(response):
+    return " ".join(unescape(re.sub(r"<[^>]+>", " ", response.text)).split())
 
 
 def listed(client, path="/", **query):

@@ -49,6 +49,9 @@ class Row:
 @signed_in
 @require_http_methods(["GET", "HEAD", "POST"])
 def page(request: HttpRequest, id: UUID) -> HttpResponse:
+    if request.method == "POST" and _was_handed_on(request, id):
+        messages.info(request, "Your edit was saved. It is now for other reviewers to decide.")
+        return redirect("inbox")
     operation = requests.visible(request, id)
     if request.method != "POST":
         if (seen := requests.number(request.GET, "seen")) and seen != operation.version:
@@ -65,6 +68,13 @@ def page(request: HttpRequest, id: UUID) -> HttpResponse:
     except Refusal as error:
         refusal = error
     return _show(request, requests.visible(request, id), refusal)
+
+
+def _was_handed_on(request: HttpRequest, id: UUID) -> bool:
+    """The form is posted again, and its first post moved the operation out of this person's sight."""
+    caller, made = caller_of(request), requests.number(request.POST, "version") + 1
+    operation = Operation.objects.filter(id=id, versions__number=made, versions__author=caller.actor).first()
+    return operation is not None and not permissions.may_see(caller, operation)
 
 
 def _save(request: HttpRequest, operation: Operation) -> HttpResponse:
