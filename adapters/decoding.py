@@ -19,7 +19,7 @@ _ESCAPE = re.compile(
     r"(&(?:amp;){0,3}(?:#\d{1,7};?|#[xX][0-9a-fA-F]{1,6};?|[A-Za-z]\w{1,30};)"
     r"""|\\{1,15}+(?:["'/nrt]|u[0-9a-fA-F]{4})|%[2-7][0-9A-F])"""
 )
-_TAG = re.compile(r"<(?:/?[A-Za-z]|!--)[^<>]{0,4000}+>")
+_TAG = re.compile(r"""<(?:/?[A-Za-z]|!--)(?:="[^"<]{0,4000}+"|[^<>]){0,4000}+>""")
 _TAGS_AND_SPACE = re.compile(rf"((?:(?<!\s)\s++)?(?:{_TAG.pattern}\s*+)++)")
 _BLOCK_TAG = re.compile(r"</?(?:p|div|br|hr|li|t[dhr]|table|d[dt]|h\d|pre|blockquote|title|style|script)\b", re.I)
 _SPACE_OUTSIDE_TAGS = re.compile(r"^\s|>\s")

@@ -1,6 +1,7 @@
 """What people miss in the content of a payload. Each flag is a masked sentence in plain text."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +12,7 @@ from adapters.preview import Preview
 from approvals.inspection import characters, markup, previews, recipients
 from ledger.models import Operation
 
-_WORD = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+")
+_WORD = re.compile(rf"{masking.MASK.pattern}|\d+(?:[.,]\d+)*|[^\W\d_]+")
 _NOT_PROSE = re.compile(r"https?://\S+|^\s{0,8}\d{1,3}[.)]\s", re.MULTILINE)
 
 
@@ -26,14 +27,16 @@ class Flag:
 def about_content(preview: Preview) -> Iterator[Flag]:
     """Those that need no database."""
     texts, bodies = previews.texts_of(preview), {body.format: body.text for body in preview.bodies}
+    unseen = characters.unseen("\n".join(texts))
     if "html" in bodies:
         reading = markup.read(bodies["html"])
         yield from _about_markup(reading, recipients.own_domains(preview))
         if "text" in bodies:
             yield from _about_both_parts(bodies["text"], reading)
-        if characters.unseen(reading.text).keys() - characters.unseen(bodies["html"]).keys():
-            texts.append(reading.text)  # spelled as entities
-    yield from _about_characters("\n".join(texts))
+        unseen |= characters.unseen(reading.text)  # entities can spell them
+        unseen -= Counter(reading.padding)
+        texts.append(reading.masked_text)
+    yield from _about_characters(unseen)
     if any(masking.MASK.search(text) for text in texts):
         yield Flag("warning", "secret", "It holds what looks like a secret. That is masked here, but sent as it is.")
 
@@ -44,8 +47,7 @@ def listed(items: Sequence[str], limit: int = 4) -> str:
     return shown + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
 
 
-def _about_characters(text: str) -> Iterator[Flag]:
-    found = characters.unseen(text)
+def _about_characters(found: Counter[str]) -> Iterator[Flag]:
     if turning := [characters.name(c) for c in found if characters.is_directional(c)]:
         yield Flag("danger", "direction", f"Text may read in another order than it is stored: {listed(turning)}.")
     if blank := {c: times for c, times in found.items() if not characters.is_directional(c)}:
@@ -61,8 +63,10 @@ def _about_markup(reading: markup.Reading, own: list[str]) -> Iterator[Flag]:
     hosts = list(dict.fromkeys(link.host for link in reading.links))[:500]
     for sentence in list(filter(None, (recipients.suspicion(host, own) for host in hosts)))[:3]:
         yield Flag("danger", "link", f"In a link, {sentence}")
-    if words := [text for text in reading.hidden if not text.startswith("<!--")]:
+    if words := reading.hidden_words:
         yield Flag("warning", "hidden", f"The HTML has text that may not show: “{listed(words, 1)}”")
+    if reading.unchecked:
+        yield Flag("warning", "unchecked", "The HTML's styles are too intricate to check. Read all its words.")
     if reading.styled:
         yield Flag("warning", "styled", f"The HTML's styles add text or reverse it: {listed(reading.styled, 2)}")
     if tags := [f"<{tag}>" for tag in sorted(reading.undrawn)]:
@@ -72,9 +76,14 @@ def _about_markup(reading: markup.Reading, own: list[str]) -> Iterator[Flag]:
 
 
 def _about_both_parts(text: str, reading: markup.Reading) -> Iterator[Flag]:
-    both = (text, masking.mask(reading.text))
+    both = (text, reading.masked_text)
+    # Only the HTML has a preview text, so its words are no difference. Its figures are.
+    previewed = {word for word in _WORD.findall(reading.preview_text.lower()) if not word[0].isdigit()}
     plain, rich = (dict.fromkeys(_WORD.findall(_NOT_PROSE.sub(" ", part).lower())) for part in both)
-    only = {"text": [w for w in plain if w not in rich], "HTML": [w for w in rich if w not in plain]}
+    only = {
+        "text": [w for w in plain if w not in rich],
+        "HTML": [w for w in rich if w not in plain and w not in previewed],
+    }
     figures_first = {part: sorted(words, key=lambda w: not w[0].isdigit()) for part, words in only.items() if words}
     if figures_first:
         figures = any(words[0][0].isdigit() for words in figures_first.values())

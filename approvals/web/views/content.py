@@ -17,11 +17,6 @@ _POLICY = (
     "sandbox allow-same-origin; default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
 )
-_START = (
-    '<!doctype html><html lang="en"><meta charset="utf-8"><title>Mail</title><style>html{background:#fff;color:#111}'
-    "body{margin:16px;font:15px/1.5 system-ui,sans-serif;overflow-wrap:break-word}</style><body>"
-)
-_TOO_INTRICATE = "<p>This HTML is too intricate to be drawn here. Read its words and its source below.</p>"
 
 
 def _preview(request: HttpRequest, id: UUID, number: int) -> Preview:
@@ -38,9 +33,7 @@ def html(request: HttpRequest, id: UUID, number: int) -> HttpResponse:
     source = next((body.text for body in _preview(request, id, number).bodies if body.format == "html"), None)
     if source is None:
         raise Http404
-    if (cleaned := cleaning.cleaned(source)) is None:
-        cleaned = _TOO_INTRICATE
-    return HttpResponse(_START + characters.mark(cleaned), headers={"Content-Security-Policy": _POLICY})
+    return HttpResponse(characters.mark(cleaning.document(source)), headers={"Content-Security-Policy": _POLICY})
 
 
 @signed_in
