@@ -7,10 +7,9 @@ from sendoff.workflows.models import Workflow
 
 @checkup
 def workflows() -> Iterator[Result]:
-    """A change to sendoff.toml can break a version that was valid when it was activated."""
-    for workflow in Workflow.objects.select_related("active").order_by("name"):
-        if workflow.active and (found := next(catalog.obstacles(workflow.active.graph), None)):
-            yield Result("fault", f"workflow {workflow}", str(found))
+    for workflow in Workflow.objects.select_related("active", "agent").order_by("name"):
+        if fault := catalog.fault_of(workflow):
+            yield Result("fault", f"workflow {workflow}", fault)
         elif workflow.active:
             detail = workflow.skipping or f"{workflow.active} is active"
             yield Result("warning" if workflow.skipping else "ok", f"workflow {workflow}", detail)

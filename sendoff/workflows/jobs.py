@@ -5,21 +5,26 @@ from sendoff.workflows import catalog, clock, drafting, runs
 from sendoff.workflows.engine import driver
 from sendoff.workflows.models import Draft, Workflow
 
+TROUBLED = "operation.troubled"
+FOLLOWED = {TROUBLED, *(f"operation.{kind}" for kind in (*FINAL, State.CHANGES_REQUESTED, "edited", "revoked"))}
+
 
 @jobs.job(runs.ADVANCE, lane=jobs.Lane.SLOW)
 def advance(key: str) -> float | None:
     return driver.advance(int(key))
 
 
-@jobs.follower(
-    runs.FOLLOWER, kinds={f"operation.{state}" for state in (*FINAL, State.CHANGES_REQUESTED)}, when=runs.any_open
-)
+@jobs.follower(runs.FOLLOWER, kinds=FOLLOWED, when=runs.any_followed)
 def follow_sends(events: list[Event]) -> None:
+    troubled = [event.operation_id for event in events if event.kind == TROUBLED]
+    for operation in Operation.objects.filter(id__in=troubled):
+        if operation.failed_after_sending:
+            runs.reconsider_send(operation)
     # By agent, not by result: the operation may be decided before its node has recorded it.
     moved = Operation.objects.filter(id__in=[event.operation_id for event in events if event.operation_id])
     for name in set(moved.filter(agent__in=Workflow.objects.values("agent")).values_list("run", flat=True)):
-        if name and (number := name.rpartition("-")[2]).isdecimal():
-            runs.wake(int(number))
+        if name and (number := runs.number_in(name)):
+            runs.wake(number)
 
 
 @jobs.job(catalog.CLOCK, at_start=True, when=lambda: Workflow.objects.filter(next_tick__isnull=False).exists())

@@ -6,7 +6,8 @@ from adapters import exact
 from approvals.judge import regression
 from approvals.judge.regression import Case
 from sendoff.workflows import drafting
-from sendoff.workflows.engine.writing import prompt_for, with_faults
+from sendoff.workflows.engine.edits import Edit
+from sendoff.workflows.engine.writing import prompt_for, with_faults, with_hand_edits
 from sendoff.workflows.language.graph import Error
 from sendoff.workflows.language.references import Absent
 from sendoff.workflows.models import Workflow
@@ -29,6 +30,7 @@ def own_prompts() -> Iterator[Case]:
     errors = [Error("unknown_node", "edges[0].to", "there is no node 'memo'")]
     task = "Write a memo on {{sales.output}} and {{returns.output}}."
     first = prompt_for(task, lambda reference: _VALUES[reference.head], ["Returns was unavailable."])
+    edited = with_hand_edits("Mention Friday.", [Edit(2, ("text",), "We had 41 orders.", "We had 42 orders.")])
     prompts = {
         "draft": drafting.draft_prompt(system, _WISH, ""),
         "change": drafting.draft_prompt(system, "Run it daily at noon, UTC.", _DRAFT),
@@ -36,6 +38,7 @@ def own_prompts() -> Iterator[Case]:
         "write": first,
         "write again": with_faults(first, ["title: is required"]),
         "rewrite": prompt_for(task, lambda _: _VALUES["sales"], (), "We had 41 orders.", ["Mention Friday."]),
+        "rewrite edited": prompt_for(task, lambda _: _VALUES["sales"], (), "We had 41 orders.", [edited]),
     }
     return (Case(f"workflows/{name.replace(' ', '-')}", prompt, built_in=True) for name, prompt in prompts.items())
 
@@ -43,7 +46,7 @@ def own_prompts() -> Iterator[Case]:
 @regression.cases
 def users_prompts() -> Iterator[Case]:
     """Of the newest version, so that a change shows before it is activated. No run's data goes into a golden file."""
-    for workflow in Workflow.objects.all():
+    for workflow in Workflow.objects.undeleted():
         for node in workflow.newest.graph.of_type("ai"):
             prompt = prompt_for(node.config.prompt, lambda reference: f"(the value of {reference.text})")
             yield Case(f"workflow/{workflow}/{node.id}", prompt, node.config.output_schema, node.config.model or None)

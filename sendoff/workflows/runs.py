@@ -1,10 +1,11 @@
 """Starting, cancelling and retrying runs. `actor` has been authorised by the interface."""
 
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 from pydantic import Field
 
@@ -17,13 +18,15 @@ from approvals.actions.controls import note
 from approvals.callers import Caller
 from ledger import jobs, reading
 from ledger.jobs.following import newest_event
-from ledger.models import Cursor, Operation
-from ledger.states import OPEN
-from sendoff.workflows.models import ONCE, Result, Run, Workflow
+from ledger.models import Cursor, Operation, Step
+from ledger.states import OPEN, State
+from sendoff.workflows.language.inputs import inputs_of
+from sendoff.workflows.models import Result, Run, Workflow
 
 ADVANCE, FOLLOWER = "workflows.run", "workflows.sends"
 MAX_OPEN_RUNS = 100
 MAX_INPUT = 256 * 1024
+REPORTS_MAY_COME_FOR = timedelta(days=7)  # a provider can fail a send after its run has finished
 
 
 class Start(intake.Loose):
@@ -33,6 +36,14 @@ class Start(intake.Loose):
 
 def agent_caller(run: Run) -> Caller:
     return Caller(run.workflow.agent, "workflow")
+
+
+def number_in(name: str) -> int | None:
+    """The id at the end of a run's name in the ledger."""
+    number = name.rpartition("-")[2]
+    if number.isdecimal() and len(number) < 18:
+        return int(number)
+    return None
 
 
 def wake(run_id: int) -> None:
@@ -61,6 +72,9 @@ def start(
         raise Refusal(409, "inactive", "Not started: no version of this workflow is active.")
     if not workflow.agent.is_active:
         raise Refusal(409, "inactive", f"Not started: its agent, {workflow.agent.name}, has been deactivated.")
+    missing = [field.name for field in inputs_of(workflow.active.graph) if field.required and field.name not in given]
+    if missing:
+        raise invalid([intake.fault(("input", name), "is required by this workflow") for name in missing])
     if workflow.runs.filter(finished_at=None).count() >= MAX_OPEN_RUNS:
         raise Refusal(429, "too_many_runs", f"Not started: {MAX_OPEN_RUNS} of its runs are unfinished.", retry_after=60)
     _skip_idle_events()
@@ -77,14 +91,15 @@ def start(
     return run, True
 
 
-def any_open() -> bool:
-    return Run.objects.filter(finished_at=None).exists()
+def any_followed() -> bool:
+    recent = Run.objects.filter(purged_at=None, finished_at__gt=timezone.now() - REPORTS_MAY_COME_FOR)
+    return Run.objects.filter(finished_at=None).exists() or recent.exists()
 
 
 def _skip_idle_events() -> None:
-    """The follower rests while no run is open, and nothing that happened meanwhile concerns it."""
+    """The follower rests while no run is open or recent, and nothing that happened meanwhile concerns it."""
     newest = newest_event()  # read first, so that it is older than any event of a run that starts now
-    if not any_open():
+    if not any_followed():
         Cursor.objects.bulk_create([Cursor(name=FOLLOWER)], ignore_conflicts=True)
         Cursor.objects.filter(name=FOLLOWER, position__lt=newest).update(position=newest)
 
@@ -94,6 +109,8 @@ def cancel(actor: str, run: Run) -> None:
     with transaction.atomic():
         still_open = Run.objects.filter(pk=run.pk, finished_at=None)
         if not still_open.update(state=Run.State.CANCELLED, finished_at=timezone.now(), ticket=""):
+            if Run.objects.filter(pk=run.pk, state=Run.State.CANCELLED).exists():
+                return
             raise Refusal(409, "too_late", "The run has already finished.")
         unsettled = run.results.filter(state__in=[Result.State.RUNNING, Result.State.WAITING])
         unsettled.update(state=Result.State.STOPPED, detail="The run was cancelled.", due_at=None)
@@ -104,23 +121,59 @@ def cancel(actor: str, run: Run) -> None:
 
 def withdraw_operations(run: Run) -> None:
     for operation in Operation.objects.filter(run=run.name):
-        if operation.agent_id == run.workflow.agent_id and operation.state in OPEN:
-            with suppress(Refusal):  # too late, which the run's page shows
-                actions.cancel(agent_caller(run), operation.id)
+        if operation.agent_id == run.workflow.agent_id:
+            withdraw(run, operation)
+
+
+def withdraw(run: Run, operation: Operation) -> None:
+    if operation.state in OPEN:
+        with suppress(Refusal):  # too late, which the run's page shows
+            actions.cancel(agent_caller(run), operation.id)
+
+
+def retriable(run: Run) -> QuerySet[Result]:
+    """What failed before anything left, and the sources that were down while something can still use them."""
+    if run.purged_at or run.state == Run.State.CANCELLED or run.workflow.deleted_at:
+        return run.results.none()
+    failed = run.results.filter(state=Result.State.FAILED).exclude(operation__state=State.SENT)
+    if run.finished_at and not failed.exists():
+        return failed
+    return failed | run.results.filter(state=Result.State.UNAVAILABLE)
 
 
 @transaction.atomic
-def try_again(actor: str, run: Run) -> None:
-    """Run the failed nodes again, and what they held up. A send that has an operation is never proposed again."""
-    retriable = Run.objects.filter(pk=run.pk, purged_at=None).exclude(state=Run.State.CANCELLED)
-    failed = run.results.filter(state=Result.State.FAILED)
-    _skip_idle_events()
-    if not failed.exists() or not retriable.update(state=Run.State.RUNNING, finished_at=None, ticket=""):
+def try_again(actor: str, run: Run, retries_seen: int | None = None) -> None:
+    """Run those nodes again, and what they held up or fed. A send that has an operation is revised, never repeated."""
+    run = Run.objects.select_for_update().get(pk=run.pk)
+    if retries_seen not in (None, run.retries):
+        return  # a second click, or a colleague was quicker
+    results = list(retriable(run).only("run", "node", "item"))
+    if not results:
         raise Refusal(409, "too_late", "There is nothing to try again: no node failed, or it was cancelled or purged.")
-    repeated = [run.version.graph.nodes[id] for id in set(failed.exclude(item=ONCE).values_list("node", flat=True))]
-    loops = run.results.filter(node__in=[node.loop.id for node in repeated if node.loop])
-    for reopened in (loops, failed):
-        reopened.update(state=Result.State.RUNNING, detail="", failed_on="", attempts=0, started_at=timezone.now())
+    run.retries += 1
+    _reopen(run, results)
     run.results.filter(state=Result.State.STOPPED, operation=None, items=0, comments=[]).delete()
+    steps = Step.objects.filter(run__agent=run.workflow.agent_id, run__name=run.name)
+    steps.filter(name__in=[str(result) for result in results]).delete()
     note(actor, "workflow.run_retried", workflow=run.workflow.name, run=run.id)
+
+
+@transaction.atomic
+def reconsider_send(operation: Operation) -> None:
+    """Its provider has reported a failure, perhaps after its node took it for sent."""
+    for result in Result.objects.filter(operation=operation, state=Result.State.DONE).only("run", "node", "item"):
+        run = Run.objects.select_for_update().get(pk=result.run_id)
+        if not run.purged_at and run.state != Run.State.CANCELLED:
+            _reopen(run, [result])
+
+
+def _reopen(run: Run, results: list[Result]) -> None:
+    _skip_idle_events()
+    run.state, run.finished_at, run.ticket = Run.State.RUNNING, None, ""
+    run.save(update_fields=["state", "finished_at", "ticket", "retries"])
+    nodes = [run.version.graph.nodes[result.node] for result in results]
+    loops = run.results.filter(node__in={node.loop.id for node in nodes if node.loop})
+    fresh = {"detail": "", "failed_on": "", "attempts": 0, "started_at": timezone.now(), "outdated": True}
+    for reopened in (loops, run.results.filter(pk__in=[result.pk for result in results])):
+        reopened.update(state=Result.State.RUNNING, **fresh)
     wake(run.id)

@@ -1,3 +1,5 @@
+from urllib.parse import urljoin
+
 import pytest
 
 from adapters import exact
@@ -61,6 +63,12 @@ class Desk:
             self.world.reaches(operation, reaches)
         return self.advance(run)
 
+    def edit(self, run, name, decision="edit", **changed):
+        return self.decide(run, name, decision, payload=self.payload(run, name) | changed)
+
+    def warnings(self, run, name):
+        return " ".join(self.operation(run, name).warnings)
+
     def restore(self):
         """What a restore does, and then an admin who clears its mark at once. Sendoff is still paused."""
         restoring.distrust(SET_UP)
@@ -87,3 +95,15 @@ def desk(world, mailbox, receiver, model):
 def busy_desk(transactional_db, desk):
     """For runs that make several calls at once, whose threads must see the database."""
     return desk
+
+
+@pytest.fixture
+def visit(desk, client):
+    """Opens or posts to a path, by default as the admin. A relative one is under /workflows/."""
+
+    def request(path, form=None, by=None):
+        client.force_login((by or desk.world.admin).who)
+        url = urljoin("/workflows/", path)
+        return client.get(url) if form is None else client.post(url, form, follow=True)
+
+    return request

@@ -64,7 +64,16 @@ def test_a_key_starts_one_run_and_its_starter_sees_no_data(desk, api):
     seen = api(f"{RUNS}/{run.id}")
     assert seen.json()["state"] == "waiting" and b"canary" not in seen.content
     assert api(f"/operations/{desk.operation(run, 'm').id}").status_code == 404
-    assert api(f"{RUNS}/{api(RUNS, {}, desk.world.admin).json()['id']}").status_code == 404
+    of_the_admin = api(RUNS, {"input": {"n": 3}}, desk.world.admin).json()
+    assert api(f"{RUNS}/{of_the_admin['id']}").status_code == 404
+
+
+def test_a_run_that_lacks_its_input_is_refused_with_the_field(desk, api):
+    desk.activate(flow(send("m", "Dear {{trigger.name}}")))
+    answer = api(RUNS, {}, desk.world.admin)
+    assert answer.status_code == 422
+    assert "input.name" in answer.text
+    assert not Run.objects.exists()
 
 
 def test_a_workflow_never_adopts_an_agent_that_exists(desk):

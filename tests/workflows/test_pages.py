@@ -3,7 +3,6 @@ import json
 import re
 from itertools import combinations
 
-import pytest
 from axe_playwright_python.sync_playwright import Axe
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,21 +15,12 @@ from tests.fakes.http import Answer
 from tests.workflows.graphs import SECRET, flow, memo, node, read, send
 
 
-@pytest.fixture
-def visit(desk, client):
-    def request(path, form=None, by=None):
-        client.force_login((by or desk.world.admin).who)
-        url = f"/workflows/{path}"
-        return client.get(url) if form is None else client.post(url, form, follow=True)
-
-    return request
-
-
 def test_a_reviewer_can_open_and_do_nothing(desk, visit):
     run, joon = desk.run(memo()), desk.world.add_person("joon")
     home, version = f"{run.workflow_id}/", f"{run.workflow_id}/versions/1/"
     pages = ["new/", home, version, f"{version}edit/", "drafts/1/", f"runs/{run.id}/", f"runs/{run.id}/nodes/1/"]
     forms = [f"{home}start/", f"{home}deactivate/", f"{home}starters/", f"{version}activate/", "new/"]
+    forms += [f"{home}rename/", f"{home}delete/", "new/message/"]
     forms += [f"runs/{run.id}/cancel/", f"runs/{run.id}/try-again/"]
     assert {visit(path, by=joon).status_code for path in pages} == {403}
     assert {visit(path, {}, joon).status_code for path in forms} == {403}

@@ -317,7 +317,7 @@ class TestRequestedChanges:
         desk.model.say("First.", "Second.", "Third.")
         run, revise = desk.run(memo()), actions.revise
         with monkeypatch.context() as patch, pytest.raises(SystemExit):
-            patch.setattr(actions, "revise", lambda *arguments: (revise(*arguments), exit()))
+            patch.setattr(actions, "revise", lambda *arguments, **named: (revise(*arguments, **named), exit()))
             desk.world.decide(desk.operation(run, "memo"), "request_changes", comment="Shorter.")
             driver.advance(run.id)
         desk.advance(run)

@@ -16,7 +16,7 @@ from django.utils import timezone
 from adapters.masking import excerpt
 from ledger import reading as ledger_reading
 from sendoff.workflows import runs
-from sendoff.workflows.engine import flow, reading, sending, writing
+from sendoff.workflows.engine import flow, reading, ripples, sending, writing
 from sendoff.workflows.engine.progress import Progress, Superseded
 from sendoff.workflows.engine.turns import NO_OUTPUT, Call, Ending, Turn
 from sendoff.workflows.language.graph import Edge, Node
@@ -113,9 +113,7 @@ class _Driver:
 
     def _put(self, nodes: list[Node], item: int = ONCE) -> None:
         for node in nodes:
-            loop = self.progress.result(node.loop, ONCE) if node.loop else None
-            items = [ONCE] if not node.loop else [item] if item != ONCE else range(loop.items if loop else 0)
-            for entry in {(node.rank, each) for each in items} - self.listed:
+            for entry in {(node.rank, each) for each in self.progress.items_of(node, item)} - self.listed:
                 self.listed.add(entry)
                 heapq.heappush(self.agenda, entry)
 
@@ -172,27 +170,38 @@ class _Driver:
     def _apply(self, turn: Turn, ending: Ending) -> None:
         node, result = turn.node, turn.result
         self.calling.discard((node.id, result.item))
-        if ending.state == State.FAILED:
-            self._hand_over(node, ending.channel)
+        if ending.state == State.FAILED or ending.channel:
+            self._hand_over(node, ending)
+        is_news = result.outdated and ripples.changes_output(turn, ending)
         result.state, result.detail, result.failed_on = ending.state, excerpt(ending.detail), ending.channel
         result.cost, result.attempts = result.cost + ending.cost, result.attempts + ending.attempts
         result.due_at = None if ending.wait is None else timezone.now() + timedelta(seconds=ending.wait)
         if ending.output is not NO_OUTPUT:
             result.gaps = ending.gaps
             self.progress.set_value(result, ending.output)
+        if result.settled:
+            result.outdated = False
         self.progress.touch(result)
+        if is_news:
+            ending.reopened += ripples.outdate_users(turn)
+        if result.state == State.FAILED and result.operation_id:
+            ending.reopened += ripples.stop_descendants(turn)
         for other, item in ending.reopened:
             self._put([other], item)
         if result.settled or node.type == "loop":
             self._put(self.followers[node], result.item)
 
-    def _hand_over(self, node: Node, channel: str) -> None:
+    def _hand_over(self, node: Node, ending: Ending) -> None:
         """Once for a node, however many of its items fail."""
-        loop = self.progress.result(node.loop, ONCE) if node.loop else None
-        others = (self.progress.result(node, item) for item in range(loop.items if loop else 0))
-        if not any(other and other.state == State.FAILED for other in others):
-            where = f" on the channel {channel}" if channel else ""
-            self.progress.hand_over(f'the {node.type} node "{node.name}" failed{where}.', channel or None)
+        others = (self.progress.result(node, item) for item in self.progress.items_of(node))
+        if any(other and (other.state, other.failed_on) == (ending.state, ending.channel) for other in others):
+            return
+        what = f'the {node.type} node "{node.name}" failed'
+        if ending.channel:
+            what += f" on the channel {ending.channel}"
+        if ending.state != State.FAILED:
+            what += ", which refused it. The run went on without that source"
+        self.progress.hand_over(f"{what}.", ending.channel or None)
 
     def _rest(self, unfinished: bool) -> float | None:
         results, now = self.progress.results.values(), timezone.now()

@@ -1,18 +1,21 @@
 """One job's view of a run: its results, the values that they hold, and the only way to store them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.utils import timezone
 
 from adapters import exact, intake
 from ledger import reading
 from ledger.calls.budget import RunKey
-from ledger.models import Event, Operation, Step
+from ledger.models import Event, Operation, Step, Version
 from ledger.models import Run as LedgerRun
+from ledger.states import State
 from sendoff.workflows import runs
+from sendoff.workflows.engine import edits
 from sendoff.workflows.engine.glimpses import glimpse
 from sendoff.workflows.language.graph import Node
 from sendoff.workflows.models import ONCE, Result, Run
@@ -36,6 +39,7 @@ class Progress:
         self._values: dict[tuple[str, int], Any] = {}
         self._unsaved: dict[tuple[str, int], Result] = {}
         self._troubles: list[tuple[str, str | None]] = []
+        self._hand_edits: list[tuple[Result, list[edits.Edit]]] | None = None
 
     def result(self, node: Node, item: int) -> Result | None:
         """`item` is that of whoever asks; a node outside the loop has one result for all."""
@@ -61,6 +65,27 @@ class Progress:
         awaited = [r.operation_id for r in self.results.values() if r.operation_id and not r.settled]
         return {operation.id: operation for operation in reading.operations(awaited)} if awaited else {}
 
+    def items_of(self, node: Node, item: int = ONCE) -> Sequence[int]:
+        """Those for which the node runs. Given an item, only that one."""
+        if not node.loop:
+            return [ONCE]
+        if item != ONCE:
+            return [item]
+        if loop := self.result(node.loop, ONCE):
+            return range(loop.items)
+        return []
+
+    @property
+    def hand_edits(self) -> list[tuple[Result, list[edits.Edit]]]:
+        """The sends that a reviewer has edited, less those that ended unsent. Read again after each save."""
+        if self._hand_edits is None:
+            versions = Version.objects.filter(operation__run=self.run.name, by_agent=False)
+            unsent = [State.REJECTED, State.CANCELLED, State.EXPIRED]
+            ids = set(versions.exclude(operation__state__in=unsent).values_list("operation_id", flat=True))
+            found = [(r, edits.hand_edits(r.operation_id)) for r in self.results.values() if r.operation_id in ids]
+            self._hand_edits = [(result, made) for result, made in found if made]
+        return self._hand_edits
+
     @cached_property
     def spans_a_restore(self) -> bool:
         """Unlike `Control.restored_at`, which an admin clears, this holds for as long as the run lasts."""
@@ -69,6 +94,11 @@ class Progress:
 
     def touch(self, result: Result) -> None:
         self._unsaved[result.node, result.item] = result
+
+    def reopen(self, result: Result) -> None:
+        """Have a node that has ended run again, with fresh limits."""
+        result.state, result.attempts, result.started_at, result.due_at = Result.State.RUNNING, 0, timezone.now(), None
+        self.touch(result)
 
     def hand_over(self, what: str, channel: str | None = None) -> None:
         self._troubles.append((f"The workflow {self.run.workflow} needs a person: {what}", channel))
@@ -88,18 +118,22 @@ class Progress:
                 runs.hand_over(intake.printable(subject), self.run.path, channel)
         for result in self._unsaved.values():
             vars(result).pop("output", None)  # as if deferred, so that the next save does not write it again
-        self._unsaved, self._troubles = {}, []
+        self._unsaved, self._troubles, self._hand_edits = {}, [], None
 
     @cached_property
     def _ledger_run(self) -> LedgerRun:
         return LedgerRun.objects.get_or_create(agent_id=self.key[0], name=self.key[1])[0]
 
+    def _is_a_step(self, result: Result) -> bool:
+        is_a_call = self.graph.nodes[result.node].type in ("read", "ai")
+        return result.state == Result.State.FAILED or (is_a_call and result.state in _STEP_OUTCOMES)
+
     def _record_steps(self, results: Iterable[Result]) -> None:
         """For the ledger's summary of the run. A step's warning would reach every reviewer of it, so they have none."""
-        calls = [r for r in results if r.state in _STEP_OUTCOMES and self.graph.nodes[r.node].type in ("read", "ai")]
         steps = [
             Step(run=self._ledger_run, name=str(r), outcome=_STEP_OUTCOMES[r.state], cost=round(r.cost, 6))
-            for r in calls
+            for r in results
+            if self._is_a_step(r)
         ]
         changing = ["outcome", "cost", "recorded_at"]
         Step.objects.bulk_create(steps, update_conflicts=True, unique_fields=["run", "name"], update_fields=changing)

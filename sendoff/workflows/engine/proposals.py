@@ -5,9 +5,10 @@ import re
 from collections import defaultdict
 from typing import Any
 
-from adapters import intake, masking
+from adapters import exact, intake, masking
 from adapters.base import Adapter
 from approvals.cautions import POSSIBLY_SENT
+from sendoff.workflows.engine import corrections
 from sendoff.workflows.engine.turns import Turn
 from sendoff.workflows.language import escaping, filling
 from sendoff.workflows.language.references import Absent, Unfit, spelled
@@ -23,11 +24,17 @@ def payload_and_warnings(turn: Turn, adapter: Adapter[Any, Any]) -> tuple[dict[s
     payload = attempt.payload(turn.node.config.payload)
     if attempt.faults:
         raise intake.Invalid(intake.fault(("payload", *at), message) for at, message in attempt.faults)
+    payload = exact.loads(exact.dumps(payload).decode())  # a copy: parts of it are other nodes' outputs
     warnings = [POSSIBLY_SENT] * turn.progress.spans_a_restore
+    warnings += corrections.follow_other_sends(turn, payload)
     if lines := list(dict.fromkeys(line for line, _ in gaps if line)):
         noted = _with_note(payload, turn.node.config.payload, f"Note: {' '.join(lines)}")
         payload, warnings = noted, warnings + [NOT_STATED] * (noted == payload)
-    return payload, [warning[:2000] for warning in (*warnings, *(warning for _, warning in gaps))][:50]
+    return payload, within_limits([*warnings, *(warning for _, warning in gaps)])
+
+
+def within_limits(warnings: list[str]) -> list[str]:
+    return [warning[:2000] for warning in dict.fromkeys(warnings)][:50]
 
 
 def _with_note(payload: dict[str, Any], template: dict[str, Any], note: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from ledger.calls import reads, retry
 from ledger.calls.budget import RunKey
 from ledger.config import Channel
 from sendoff.config import config
+from sendoff.workflows.engine import replies
 from sendoff.workflows.engine.turns import Call, Ending, Gap, Turn
 from sendoff.workflows.language.filling import Filling
 from sendoff.workflows.language.format import Source
@@ -18,6 +19,8 @@ from sendoff.workflows.language.references import Absent
 from sendoff.workflows.models import Result
 
 State = Result.State
+
+FAULTS_OF_THE_ACCOUNT = (Verdict.DENIED, Verdict.OVER_QUOTA)
 
 
 @dataclass
@@ -28,6 +31,7 @@ class _Request:
     channel: Channel | None
     target: dict[str, object]
     outcome: Outcome | None = None
+    expected: str = ""
     attempts: int = 0
 
     @property
@@ -51,7 +55,8 @@ class _Request:
     def _attempt(self, deadline: float) -> Outcome:
         assert self.channel
         self.attempts += 1
-        return self.channel.adapter.read(self.target["path"], self.target["query"], deadline)  # type: ignore[attr-defined]
+        outcome = self.channel.adapter.read(self.target["path"], self.target["query"], deadline)  # type: ignore[attr-defined]
+        return replies.checked(outcome, str(self.target["path"]), self.expected)
 
 
 def _request(turn: Turn, source: Source) -> _Request:
@@ -63,7 +68,12 @@ def _request(turn: Turn, source: Source) -> _Request:
     filling = Filling(turn.resolve, channel.adapter)
     target = filling.payload({"path": source.path, "query": source.query})
     faults = "; ".join(str(intake.fault(*found)) for found in filling.faults)
-    return _Request(source.channel, channel, target, Outcome(Verdict.INVALID, f"{faults}.") if faults else None)
+    if faults:
+        return _Request(source.channel, channel, target, Outcome(Verdict.INVALID, f"{faults}."))
+    expected = turn.node.config.expect
+    if not expected and turn.node in turn.progress.graph.read_as_json:
+        expected = "json"
+    return _Request(source.channel, channel, target, expected=expected)
 
 
 def read(turn: Turn) -> Call:
@@ -76,10 +86,20 @@ def read(turn: Turn) -> Call:
         )
         ending = _answered(turn, requests[0], answered) if answered else _unanswered(turn, requests)
         ending.gaps = [*gaps, *ending.gaps]
+        if ending.state != State.WAITING:
+            ending.channel = _refused_on(requests) or ending.channel
         ending.attempts, ending.cost = requests[0].attempts, sum((request.cost for request in requests), Decimal(0))
         return ending
 
     return call
+
+
+def _refused_on(requests: list[_Request]) -> str:
+    """An outage passes by itself. A refused sign-in does not, so its owner is told even if the run can go on."""
+    for request in requests:
+        if request.channel and request.outcome and request.outcome.verdict in FAULTS_OF_THE_ACCOUNT:
+            return request.name
+    return ""
 
 
 def _answered(turn: Turn, first: _Request, answered: _Request) -> Ending:

@@ -7,13 +7,13 @@ from typing import Any
 
 from django.utils import timezone
 
-from adapters import exact
+from adapters import exact, intake
 from ledger.calls import retry
 from ledger.config import Retry
 from ledger.models import Operation
 from sendoff.workflows.engine.progress import Progress
 from sendoff.workflows.language.graph import Node
-from sendoff.workflows.language.references import Absent, Reference, Unfit, dig
+from sendoff.workflows.language.references import Absent, Reference, Unfit, dig, references_in
 from sendoff.workflows.models import Result
 
 Gap = list[str]  # a line for the recipient, which may be empty, and a warning for the reviewer
@@ -29,7 +29,7 @@ class Ending:
     cost: Decimal = Decimal(0)
     attempts: int = 0
     wait: float | None = None  # seconds until it is to be tried again
-    channel: str = ""  # whose owner is told of a failure
+    channel: str = ""  # whose owner is told that it failed there
     reopened: list[tuple[Node, int]] = field(default_factory=list)  # other nodes that it has set going again
 
 
@@ -56,6 +56,33 @@ class Turn:
         """The nodes that it refers to, less those on a branch that was not taken."""
         found = map(self.of, self.progress.graph.inputs(self.node))
         return [turn for turn in found if turn and turn.result.state != Result.State.SKIPPED]
+
+    def writers(self) -> list["Turn"]:
+        return [each for each in self.inputs() if each.node.type == "ai"]
+
+    def is_written_by_a_model(self, path: intake.Path) -> bool:
+        """Of a place in a send's payload."""
+        template = self.node.config.payload
+        for step in path:
+            if isinstance(template, dict) and isinstance(step, str):
+                template = template.get(step)
+        sources = self.progress.graph.inputs(self.node, references_in(template))
+        return any(source.type == "ai" for source in sources)
+
+    def require_a_source(self) -> None:
+        """Raises `Unfit` if it draws on several and all were down. To call the only one optional is to do without."""
+        sources = [each for each in self.inputs() if each.node.type != "trigger"]
+        count = sum(max(each.result.items, 1) for each in sources)
+        if count > 1 and all(each._is_down() for each in sources):
+            names = ", ".join(each.node.name for each in sources)
+            raise Unfit(f"There is nothing to work from, since every source was unavailable: {names}")
+
+    def _is_down(self) -> bool:
+        if self.node.type == "loop" and self.result.items and self.result.settled:
+            ends = [node for node in self.node.body if not node.outgoing]
+            results = [self.progress.result(end, item) for end in ends for item in range(self.result.items)]
+            return not any(result and result.state == Result.State.DONE for result in results)
+        return self.result.state == Result.State.UNAVAILABLE
 
     def gaps(self) -> list[Gap]:
         # A loop's own gaps are those of all its items, and an item has only those of the list.

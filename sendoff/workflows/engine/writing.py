@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
-from adapters import exact, masking
-from approvals.judge.asking import Answer, ask
+from adapters import exact, intake, masking
+from adapters.secret_shapes import names_secret
+from approvals.judge.asking import Answer, NoAnswer, ask
 from approvals.judge.prompts import Prompt, render
 from sendoff.config import config
+from sendoff.workflows.engine.edits import Edit
 from sendoff.workflows.engine.turns import Call, Ending, Turn
+from sendoff.workflows.engine.unmasking import unmasked
 from sendoff.workflows.language import filling
 from sendoff.workflows.language.references import HOLE, Absent, Resolver, Unfit
 from sendoff.workflows.language.validation import model_for
@@ -24,6 +28,10 @@ def as_data(value: Any) -> str:
     text = value if isinstance(value, str) else exact.dumps(value).decode()
     if re.fullmatch(r"[0-9A-Za-z:.+-]{1,25}", text):
         return text
+    return _fenced(text)
+
+
+def _fenced(text: str) -> str:
     return "<data>" + re.sub(r"<(?=\s*+/?\s*+data)", "&lt;", text, flags=re.IGNORECASE) + "</data>"
 
 
@@ -39,19 +47,42 @@ def with_faults(prompt: Prompt, faults: Sequence[object]) -> Prompt:
     return Prompt(render("workflows/write_again.txt", task=prompt.text, faults=faults[:20]), prompt.system)
 
 
+def with_hand_edits(comment: str, edits: Sequence[Edit]) -> str:
+    """The model is shown the lines that were edited, so that its next answer can keep them."""
+    passages = []
+    for edit in edits:
+        before, after = (text.splitlines() for text in edit.texts)
+        same = set(before) & set(after)
+        if not names_secret(str(edit.path[-1])):
+            passages.append([_fenced("\n".join(x for x in lines if x not in same)) for lines in (before, after)])
+    return render("workflows/hand_edits.txt", comment=comment, passages=passages)
+
+
 def write(turn: Turn) -> Call:
     node, comments, gaps = turn.node, turn.result.comments, turn.gaps()
     if (model := model_for(node.config.model)) not in config().models:
         raise Unfit(f"sendoff.toml has no table [models.{model or 'NAME'}]")
     assert model
+    turn.require_a_source()
     previous = turn.progress.value(turn.result) if comments else None
     prompt = prompt_for(node.config.prompt, turn.resolve, [line for line, _ in gaps if line], previous, comments)
     options = {"purpose": "workflow", "schema": node.config.output_schema, "run": turn.progress.key}
+    values = [previous, *(value for value in map(turn.resolve, node.references) if not isinstance(value, Absent))]
+
+    def put(question: Prompt) -> Answer | NoAnswer:
+        answer = ask(model, question, **options)
+        if not isinstance(answer, Answer):
+            return answer
+        try:
+            return replace(answer, value=unmasked(answer.value, prompt.text, values))
+        except intake.Invalid as invalid:
+            reason = f"the reply of the model {answer.model} cannot be used: {invalid.faults[0]}"
+            return NoAnswer(reason, usage=answer.usage, faults=invalid.faults)
 
     def call() -> Ending:
-        answers = [ask(model, prompt, **options)]
+        answers = [put(prompt)]
         if faults := getattr(answers[0], "faults", None):
-            answers.append(ask(model, with_faults(prompt, faults), **options))
+            answers.append(put(with_faults(prompt, faults)))
         last, cost = answers[-1], sum((answer.usage.cost for answer in answers), Decimal(0))
         if isinstance(last, Answer):
             return Ending(State.DONE, "", last.value, gaps, cost)

@@ -69,6 +69,7 @@ class Source(Loose):
 class Read(Source, Config):
     optional: bool = False
     fallback: Source | None = None
+    expect: Annotated[Literal["", "json", "text"], BeforeValidator(word)] = ""
 
 
 class Ai(Config):

@@ -1,6 +1,6 @@
 """A workflow as a graph. One with errors is still a graph, so that the rest of it can be checked and drawn."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -62,6 +62,26 @@ class Node:
         return list(dict.fromkeys(edge.source for edge in self.incoming))
 
     @property
+    def children(self) -> list["Node"]:
+        return list(dict.fromkeys(edge.target for edge in self.outgoing))
+
+    def ancestors(self) -> list["Node"]:
+        return self._reached(lambda node: node.parents)
+
+    def descendants(self) -> list["Node"]:
+        return self._reached(lambda node: node.children)
+
+    def _reached(self, neighbours: Callable[["Node"], list["Node"]]) -> list["Node"]:
+        """In the graph's order."""
+        found: set[Node] = set()
+        waiting = [self]
+        while waiting:
+            new = set(neighbours(waiting.pop())) - found
+            found |= new
+            waiting += new
+        return sorted(found, key=lambda node: node.rank)
+
+    @property
     def templates(self) -> dict[str, Any]:
         return {name: self.written[name] for name in format.TEMPLATED.get(self.type, ()) if name in self.written}
 
@@ -89,6 +109,27 @@ class Graph:
     def channels(self) -> set[str]:
         used = [node.config for node in self.order if node.type in ("read", "send")]
         return {each.channel for config in used for each in (config, getattr(config, "fallback", None)) if each}
+
+    @cached_property
+    def read_as_json(self) -> set[Node]:
+        """The nodes whose output has to be JSON, because a part of it is referred to or a loop goes through it."""
+        found = set()
+        for node in self.order:
+            for reference in node.references:
+                is_the_list = node.type == "loop" and isinstance(node.written["items"], str)
+                if len(reference.steps) > 1 or is_the_list:
+                    found.update(self.targets(node, reference))
+        return found
+
+    @cached_property
+    def users(self) -> dict[Node, list[Node]]:
+        """For each node, those that refer to its output. The nodes in a loop refer only to its items."""
+        found: dict[Node, list[Node]] = {node: [] for node in self.order}
+        for node in self.order:
+            for source in self.inputs(node):
+                if source is not node.loop:
+                    found[source].append(node)
+        return found
 
     def is_about_the_item(self, reference: Reference) -> bool:
         """A loop node may itself be called `loop`, and then {{loop.output}} is its output."""

@@ -34,7 +34,16 @@ def warnings_in(graph: Graph) -> list[Error]:
     used = {target for node in graph.order for target in graph.inputs(node)}
     unused = [n for n in graph.order if n.type in ("read", "ai") and n not in used and (n.outgoing or not n.loop)]
     message = "nothing refers to the output of {!r}; an edge sets the order, and only a reference passes data"
-    return [*missing_model(graph), *(error("unused", node.at, message.format(node.id)) for node in unused)]
+    return [
+        *missing_model(graph),
+        *emptiness(graph),
+        *(error("unused", node.at, message.format(node.id)) for node in unused),
+    ]
+
+
+def emptiness(graph: Graph) -> Iterator[Error]:
+    if len(graph.nodes) == 1:
+        yield error("empty", ("nodes",), "has only a trigger, so a run would do nothing; add what it reads and sends")
 
 
 def missing_model(graph: Graph) -> Iterator[Error]:

@@ -1,43 +1,41 @@
-"""Listing, writing, drafting and activating workflows. All of it is for admins."""
+"""Listing, activating, renaming and deleting workflows. All of it is for admins."""
 
-from difflib import unified_diff
 from typing import Any
 from uuid import uuid4
 
-from django.db import transaction
+from django.contrib import messages
 from django.db.models import OuterRef, Subquery
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from adapters import exact, intake, masking
+from adapters import masking
 from approvals.actions import Refusal
 from approvals.web.access import admins_only, person_of, signed_in
-from ledger import jobs
 from ledger.models import Agent
-from sendoff.config import config
 from sendoff.workflows import catalog, drafting
-from sendoff.workflows.language import parsing, validation
-from sendoff.workflows.language.graph import Error, Graph
+from sendoff.workflows.language import validation
 from sendoff.workflows.models import Draft, Run, Version, Workflow
-from sendoff.workflows.pages import definitions, running
-
-_STARTER = {"nodes": [{"id": "start", "type": "trigger", "name": "Start", "config": {}}], "edges": []}
+from sendoff.workflows.pages import changes, definitions, running
+from sendoff.workflows.pages.posting import act, number_in, words_of
+from sendoff.workflows.pages.starting import StartForm
 
 
 @signed_in
 def index(request: HttpRequest) -> HttpResponse:
     if not person_of(request).is_admin:
         return running.handed_over(request)
+    deleted = "deleted" in request.GET
     last = Subquery(Run.objects.filter(workflow=OuterRef("pk")).order_by("-id").values("id")[:1])
-    workflows: list[Any] = list(
-        Workflow.objects.select_related("active").defer("active__text").annotate(last_id=last).order_by("name")
-    )
+    listed = Workflow.objects.filter(deleted_at__isnull=not deleted).select_related("active", "agent")
+    workflows: list[Any] = list(listed.annotate(last_id=last).order_by("name"))
     last_runs = Run.objects.defer("input").in_bulk([workflow.last_id for workflow in workflows if workflow.last_id])
     context = {
-        "rows": [(workflow, last_runs.get(workflow.last_id)) for workflow in workflows],
+        "rows": [(each, last_runs.get(each.last_id), masking.mask(catalog.fault_of(each))) for each in workflows],
+        "deleted": deleted,
+        "any_deleted": Workflow.objects.exclude(deleted_at=None).exists(),
         "statistics": drafting.statistics(),
-        "drafts": Draft.objects.defer("text").order_by("-id")[:5],
+        "drafts": Draft.objects.filter(saved__workflow__deleted_at=None).defer("text", "start").order_by("-id")[:5],
     }
     return render(request, "workflows/index.html", context)
 
@@ -61,7 +59,7 @@ def workflow(request: HttpRequest, id: int, number: int | None = None) -> HttpRe
         "shown": definitions.show(version.graph, obstacles),
         "errors": obstacles,
         "warnings": [] if obstacles else validation.warnings_in(version.graph),
-        "changes": _changes(found.active, version) if found.active and found.active != version else None,
+        "changes": changes.between(found.active, version) if found.active and found.active != version else None,
         "draft": Draft.objects.filter(saved=version).defer("text").last(),
         "versions": found.versions.defer("text").order_by("-number")[:20],
         "runs": listed[:10],
@@ -70,6 +68,8 @@ def workflow(request: HttpRequest, id: int, number: int | None = None) -> HttpRe
         .exclude(id__in=Workflow.objects.values("agent"))
         .order_by("name"),
         "key": uuid4(),
+        "form": StartForm(found),
+        "fault": catalog.fault_of(found),
         "starters": set(found.starters.values_list("name", flat=True)),
     }
     return render(request, "workflows/workflow.html", context)
@@ -79,104 +79,11 @@ def _version(id: int, number: int | None) -> Version:
     return get_object_or_404(get_object_or_404(Workflow, id=id).versions.all(), number=number)
 
 
-def _masked_text(document: Any) -> str:
-    return exact.pretty(masking.mask_value(document))
-
-
-def _changes(old: Version, new: Version) -> list[tuple[str, list[str]]]:
-    """The lines that differ, part by part, which keeps the comparison of large workflows quick."""
-
-    def parts(graph: Graph) -> dict[str, Any]:
-        edges = sorted(f"{e.source.id} -> {e.target.id} {e.when}".strip() for n in graph.order for e in n.outgoing)
-        nodes = {f"node {n.id}": {"type": n.type, "name": n.name, "config": n.written} for n in graph.order}
-        return nodes | {"edges": edges}
-
-    def lines(part: Any) -> list[str]:
-        if isinstance(part, dict):
-            return [line.rstrip(",") for line in _masked_text(part).splitlines()]
-        return part or []
-
-    before, after = parts(old.graph), parts(new.graph)
-    changed = {
-        name: (before.get(name), after.get(name)) for name in after | before if before.get(name) != after.get(name)
-    }
-    return [(name, list(unified_diff(lines(a), lines(b), n=1, lineterm=""))[2:]) for name, (a, b) in changed.items()]
-
-
-@admins_only
-def edit(request: HttpRequest, id: int | None = None, number: int | None = None) -> HttpResponse:
-    """A new workflow, or a new version made from an old one."""
-    base = None if id is None else _version(id, number)
-    return _editor(
-        request, base, base.workflow.name if base else "", exact.pretty(exact.loads(base.text) if base else _STARTER)
-    )
-
-
-@admins_only
-def draft(request: HttpRequest, id: int) -> HttpResponse:
-    found = get_object_or_404(Draft, id=id)
-    if found.saved:
-        return redirect("workflows:version", found.saved.workflow.id, found.saved.number)
-    if not found.finished_at:
-        return render(request, "workflows/drafting.html", {"draft": found})
-    return _editor(request, found.base, found.name, found.text or (found.base.text if found.base else ""), found)
-
-
-def _editor(
-    request: HttpRequest, base: Version | None, name: str, text: str, draft: Draft | None = None
-) -> HttpResponse:
-    """Secrets in `text` are shown as masks, and put back when the form returns."""
-    original, posted, refusal = parsing.read_text(text), request.POST, None
-    text = posted.get("definition", _masked_text(original.document) if original.nodes else masking.mask(text))
-    graph = drafting.unmasked(parsing.read_text(text), original.document)
-    name, intent = name if base else posted.get("name", name), posted.get("intent")
-    try:
-        if (
-            intent in ("save", "draft")
-            and not base
-            and Workflow.objects.filter(name=catalog.checked_name(name)).exists()
-        ):
-            raise Refusal(409, "exists", "There is already a workflow of that name. Choose another, or edit that one.")
-        if intent == "draft":
-            return _request_draft(request, name, base)
-        if intent == "save" and not validation.errors_in(graph):
-            version = catalog.save(person_of(request).actor, name, graph)
-            return redirect("workflows:version", version.workflow.id, version.number)
-    except Refusal as refused:
-        refusal = " ".join(f"The {fault.path} {fault.message}." for fault in refused.faults) or refused.message
-    checked = intent in ("validate", "save") or bool(draft and draft.text)
-    errors: list[Error] = validation.errors_in(graph) if checked else []
-    context = {
-        "base": base,
-        "name": name,
-        "text": intake.printable(text),
-        "wish": posted.get("wish", draft.wish if draft else ""),
-        "draft": None if posted else draft,
-        "models": list(config().models),
-        "refusal": refusal,
-        "checked": checked,
-        "errors": errors,
-        "warnings": validation.warnings_in(graph) if checked and not errors else [],
-        "shown": definitions.show(graph, errors) if checked else None,
-    }
-    return render(
-        request, "workflows/edit.html", context, status=422 if refusal or (errors and intent == "save") else 200
-    )
-
-
-@transaction.atomic
-def _request_draft(request: HttpRequest, name: str, base: Version | None) -> HttpResponse:
-    wish, model = request.POST.get("wish", ""), request.POST.get("model", "")
-    asked = drafting.request(person_of(request).actor, name, wish, base, model)
-    jobs.schedule(drafting.JOB, str(asked.id))
-    return redirect("workflows:draft", asked.id)
-
-
 @require_POST
 @admins_only
 def activate(request: HttpRequest, id: int, number: int) -> HttpResponse:
-    version = _version(id, number)
-    running.act(request, lambda actor: catalog.activate(actor, version), f"Version {number} is active.")
+    version, replacing = _version(id, number), number_in(request.POST, "replacing")
+    act(request, lambda actor: catalog.activate(actor, version, replacing=replacing), f"Version {number} is active.")
     return redirect("workflows:version", id, number)
 
 
@@ -184,13 +91,46 @@ def activate(request: HttpRequest, id: int, number: int) -> HttpResponse:
 @admins_only
 def deactivate(request: HttpRequest, id: int) -> HttpResponse:
     found = get_object_or_404(Workflow, id=id)
-    running.act(request, lambda actor: catalog.deactivate(actor, found), "No more runs start. Those under way go on.")
+    act(request, lambda actor: catalog.deactivate(actor, found), "No more runs start. Those under way go on.")
     return redirect("workflows:workflow", id)
 
 
 @require_POST
 @admins_only
 def starters(request: HttpRequest, id: int) -> HttpResponse:
-    found, names = get_object_or_404(Workflow, id=id), request.POST.getlist("agent")
-    running.act(request, lambda actor: catalog.set_starters(actor, found, names), "Saved who may start it.")
+    """Only the boxes that were changed count, so an old page undoes nothing that was saved since."""
+    found = get_object_or_404(Workflow, id=id)
+    ticked, shown = set(request.POST.getlist("agent")), set(request.POST.getlist("was"))
+    allowed = set(found.starters.values_list("name", flat=True))
+    names = sorted((allowed - (shown - ticked)) | (ticked - shown))
+    act(request, lambda actor: catalog.set_starters(actor, found, names), "Saved who may start it.")
     return redirect("workflows:workflow", id)
+
+
+@require_POST
+@admins_only
+def rename(request: HttpRequest, id: int) -> HttpResponse:
+    found, name = get_object_or_404(Workflow, id=id), request.POST.get("name", "")
+    try:
+        catalog.rename(person_of(request).actor, found, name, was=request.POST.get("was"))
+    except Refusal as refusal:
+        context = {"workflow": found, "name": name, "refusal": words_of(refusal)}
+        return render(request, "workflows/rename.html", context, status=refusal.status)
+    messages.success(request, f"It is now called {catalog.checked_name(name)}.")
+    return redirect("workflows:workflow", id)
+
+
+@admins_only
+def delete(request: HttpRequest, id: int) -> HttpResponse:
+    found = get_object_or_404(Workflow, id=id)
+    context = {"workflow": found, "unfinished": found.runs.filter(finished_at=None).count()}
+    if request.method != "POST":
+        if found.deleted_at:
+            return redirect("workflows:workflow", id)
+        return render(request, "workflows/delete.html", context)
+    try:
+        catalog.delete(person_of(request).actor, found, cancel_runs="cancel_runs" in request.POST)
+    except Refusal as refusal:
+        return render(request, "workflows/delete.html", context | {"refusal": refusal.message}, status=refusal.status)
+    messages.success(request, "The workflow is deleted. Its runs stay on record.")
+    return redirect("workflows:index")

@@ -1,12 +1,9 @@
 """A run's pages. Admins see all of it. The owner of a channel on which it failed sees its states, but no data."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
-from uuid import uuid4
 
-from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
@@ -14,10 +11,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from adapters import exact, intake, masking
+from adapters import exact, masking
 from approvals import permissions
-from approvals.actions import Refusal
-from approvals.actions.answers import answer_of, done
 from approvals.models import Person
 from approvals.web.access import admins_only, person_of, signed_in
 from ledger import reading
@@ -27,8 +22,9 @@ from sendoff.config import config
 from sendoff.workflows import runs
 from sendoff.workflows.language.graph import Node
 from sendoff.workflows.language.references import spelled
-from sendoff.workflows.models import ONCE, Result, Run, Workflow
+from sendoff.workflows.models import ONCE, Result, Run
 from sendoff.workflows.pages import definitions, picture
+from sendoff.workflows.pages.posting import act, number_in
 
 MAX_CARDS = 50
 LARGE_OUTPUT = 100_000  # characters; masking and drawing more makes a page slow, so that is done only on request
@@ -36,6 +32,7 @@ LARGE_OUTPUT = 100_000  # characters; masking and drawing more makes a page slow
 # The worst first: a node in a loop takes the tone of its worst item.
 _TONES: dict[str, str] = {
     "failed": "error",
+    "failed after sending": "error",
     "unknown": "warning",
     "unavailable": "warning",
     "changes requested": "info",
@@ -52,6 +49,8 @@ _TONES: dict[str, str] = {
 def _word(result: Result) -> str:
     """A send stands as its operation does."""
     if operation := result.operation if result.operation_id else None:
+        if operation.failed_after_sending:
+            return "failed after sending"
         return "to approve" if operation.state == Stands.PENDING else operation.state.replace("_", " ")
     return str(result.state)
 
@@ -99,12 +98,13 @@ def _with_operations(results: QuerySet[Result]) -> list[Result]:
 
 
 def _is_news(result: Result | None) -> bool:
-    waits = result is not None and result.operation_id is not None and not result.settled
-    return waits or (result is not None and result.state == Result.State.UNAVAILABLE)
+    if result is None or result.failed_on:  # that is among the failures
+        return False
+    return result.state == Result.State.UNAVAILABLE or (result.operation_id is not None and not result.settled)
 
 
 def _handed_to(person: Person) -> QuerySet[Result]:
-    return Result.objects.filter(state=Result.State.FAILED, failed_on__in=permissions.owned_channels(person))
+    return Result.objects.filter(failed_on__gt="", failed_on__in=permissions.owned_channels(person))
 
 
 def _visible(request: HttpRequest, id: int) -> Run:
@@ -128,7 +128,7 @@ def run(request: HttpRequest, id: int) -> HttpResponse:
     graph, nodes = found.version.graph, reverse("workflows:run", args=[id]) + "nodes/"
     standings = [_Standing(n, by_node[n.id], f"{nodes}{n.index}/" * person.is_admin) for n in graph.order]
     owned = permissions.owned_channels(person)
-    failures = [(s, r) for s in standings for r in s.results if r.state == Result.State.FAILED]
+    failures = [(s, r) for s in standings for r in s.results if r.state == Result.State.FAILED or r.failed_on]
     spent = LedgerRun.objects.filter(agent_id=found.workflow.agent_id, name=found.name).first()
     notable = {s.node for s in sorted(standings, key=lambda s: s.tone in ("success", "idle"))[:MAX_CARDS]}
     context = {
@@ -138,7 +138,7 @@ def run(request: HttpRequest, id: int) -> HttpResponse:
         "left_out": len(standings) - len(notable),
         "failures": [(s, r) for s, r in failures if person.is_admin or r.failed_on in owned][:20],
         "news": [(s, s.single) for s in standings if person.is_admin and _is_news(s.single)][:5],
-        "may_retry": bool(failures) and not found.purged_at and found.state != Run.State.CANCELLED,
+        "may_retry": runs.retriable(found).exists(),
         "cost": _money(spent.cost) if spent else "",
         "calls": spent.calls if spent else 0,
     }
@@ -176,34 +176,10 @@ def _output(result: Result | None, *, whole: bool) -> dict[str, str | int | None
 
 
 @require_POST
-@admins_only
-def start(request: HttpRequest, id: int) -> HttpResponse:
-    """The form carries a key, so that a double click starts one run."""
-    workflow, posted = get_object_or_404(Workflow, id=id), request.POST
-    try:
-        fields = done(
-            answer_of(intake.parse, runs.Start, {"input": posted.get("input", "").strip(), "key": posted.get("key")})
-        )
-        started, _ = runs.start(person_of(request).actor, workflow, fields.input, key=fields.key)
-    except Refusal as refusal:
-        context = {"workflow": workflow, "refusal": refusal.message, "input": posted.get("input"), "key": uuid4()}
-        return render(request, "workflows/start.html", context, status=refusal.status)
-    return redirect("workflows:run", started.id)
-
-
-def act(request: HttpRequest, action: Callable[[str], None], success: str) -> None:
-    try:
-        action(person_of(request).actor)
-        messages.success(request, success)
-    except Refusal as refusal:
-        messages.error(request, refusal.message)
-
-
-@require_POST
 @signed_in
 def try_again(request: HttpRequest, id: int) -> HttpResponse:
     found, success = _visible(request, id), "The failed nodes run again. Whatever they lead to still needs approval."
-    act(request, lambda actor: runs.try_again(actor, found), success)
+    act(request, lambda actor: runs.try_again(actor, found, number_in(request.POST, "retries")), success)
     return redirect("workflows:run", id) if person_of(request).is_admin else redirect("workflows:index")
 
 

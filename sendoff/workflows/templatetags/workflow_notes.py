@@ -1,12 +1,13 @@
-"""What the review pages say about an operation that a workflow proposed. For any other they render nothing."""
+"""What other apps' pages say about a workflow's operations and runs. For any other, these render nothing."""
 
 from typing import Any
 
 from django import template
 
-from ledger.models import Operation
+from ledger.models import Operation, Run
 from ledger.states import State
-from sendoff.workflows import rewrites
+from sendoff.workflows import rewrites, runs
+from sendoff.workflows.models import Run as WorkflowRun
 
 register = template.Library()
 
@@ -23,3 +24,11 @@ def rewrite_status(context: template.Context, operation: Operation) -> dict[str,
     if operation.state != State.CHANGES_REQUESTED:
         return {}
     return {"outlook": rewrites.outlook(operation), "user": context.get("user")}
+
+
+@register.simple_tag
+def workflow_run_path(run: Run) -> str:
+    number = runs.number_in(run.name)
+    if number and (found := WorkflowRun.objects.filter(id=number, workflow__agent=run.agent_id).only("id").first()):
+        return found.path
+    return ""

@@ -17,7 +17,7 @@ from sendoff.workflows.models import Version, Workflow
 
 
 class Command(commands.Command):
-    help = "Validate, add, draft, activate and start workflows."
+    help = "Validate, add, draft, activate, start, rename and delete workflows."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
@@ -37,6 +37,9 @@ class Command(commands.Command):
         action("show", "print a version as JSON").add_argument("number", type=int, nargs="?", help="else the newest")
         action("activate", "make a version the one that runs").add_argument("number", type=int)
         action("deactivate", "start no more runs")
+        action("rename", "change its name; policies go on knowing it by its first").add_argument("new_name")
+        delete = action("delete", "end it for good; its versions and runs stay on record")
+        delete.add_argument("--cancel-runs", action="store_true", help="cancel those that are unfinished")
         action("allow", "set the agents that may start it by API").add_argument("agents", nargs="*")
         action("start", "start a run").add_argument("--input", default="{}", help="a JSON object")
 
@@ -44,7 +47,7 @@ class Command(commands.Command):
         return getattr(self, f"_{action}")(**options)
 
     def _list(self, **_: Any) -> str:
-        return "\n".join(map(_describe, Workflow.objects.order_by("name"))) or "There are no workflows yet."
+        return "\n".join(map(_describe, Workflow.objects.undeleted().order_by("name"))) or "There are no workflows yet."
 
     def _validate(self, file: str, **_: Any) -> str:
         graph = _sound(_read(file))
@@ -54,7 +57,7 @@ class Command(commands.Command):
         return _saved(catalog.save(OPERATOR, name, _sound(_read(file))))
 
     def _draft(self, name: str, description: str, model: str, **_: Any) -> str:
-        known = Workflow.objects.filter(name=catalog.checked_name(name)).first()
+        known = Workflow.objects.undeleted().filter(name=catalog.checked_name(name)).first()
         draft = drafting.request(OPERATOR, name, description, known.newest if known else None, model)
         drafting.write(draft)
         if draft.saved:
@@ -75,6 +78,14 @@ class Command(commands.Command):
     def _deactivate(self, name: str, **_: Any) -> str:
         catalog.deactivate(OPERATOR, catalog.find(name))
         return _describe(catalog.find(name))
+
+    def _rename(self, name: str, new_name: str, **_: Any) -> str:
+        catalog.rename(OPERATOR, catalog.find(name), new_name)
+        return _describe(catalog.find(new_name))
+
+    def _delete(self, name: str, cancel_runs: bool, **_: Any) -> str:
+        catalog.delete(OPERATOR, catalog.find(name), cancel_runs=cancel_runs)
+        return "The workflow is deleted. Its runs stay on record."
 
     def _allow(self, name: str, agents: list[str], **_: Any) -> str:
         catalog.set_starters(OPERATOR, catalog.find(name), agents)
@@ -113,5 +124,7 @@ def _saved(version: Version) -> str:
 
 def _describe(workflow: Workflow) -> str:
     state = f"{workflow.active} is active" if workflow.active else "not active"
+    if fault := catalog.fault_of(workflow):
+        state = f"{workflow.active} cannot run ({fault})"
     tick = f"\tnext run {workflow.next_tick:%Y-%m-%d %H:%M} UTC" if workflow.next_tick else ""
     return f"{workflow}\t{state}\tnewest is {workflow.newest.number}{tick}"
