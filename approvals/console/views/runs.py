@@ -10,18 +10,19 @@ from approvals import runs as summaries
 from approvals.config import config
 from approvals.console.counts import Count
 from approvals.console.pages import admin_page, browsing, page
-from ledger import rows
 from ledger.models import Agent, Run, Step
+from ledger.states import State
 
 PAGE_SIZE = 25
 SEARCHED = 20_000  # the newest runs, for part of a name; a whole name is found at any age
 SAMPLED = 200  # of a run's operations, in the list
+UNDELIVERED = "failed_after_sending"
 
 _TONES = {
     "success": ("approved", "sending", "sent", "done"),
     "info": ("pending",),
     "warning": ("unknown", "abandoned", "expired", "unavailable"),
-    "error": ("failed",),
+    "error": ("failed", UNDELIVERED),
 }
 _TONE_OF = defaultdict(str, {name: tone for tone, names in _TONES.items() for name in names})
 _STEP_LABELS = {"done": "Done", "empty": "Nothing found", "unavailable": "Source unavailable", "failed": "Failed"}
@@ -40,20 +41,29 @@ def runs(request: HttpRequest) -> HttpResponse:
     found = list(newest_first.select_related("agent")[: PAGE_SIZE + 1])
     shown = found[:PAGE_SIZE]
     troubled = Step.objects.filter(run__in=shown).exclude(outcome__in=summaries.FINISHED, warning="")
-    degraded = set(troubled.values_list("run_id", flat=True).distinct())
-    listed = [_row(run, has_troubled_step=run.pk in degraded) for run in shown]
+    outcomes = defaultdict(set)
+    for id, outcome in troubled.values_list("run_id", "outcome").distinct():
+        outcomes[id].add(outcome)
+    listed = [_row(run, outcomes[run.pk]) for run in shown]
     older = shown[-1].pk if len(found) > PAGE_SIZE else None
     context = {"rows": listed, "older": older, "before": before, "q": words, "caps": config().runs}
     return page(request, "console/runs.html", "runs", **context)
 
 
-def _row(run: Run, *, has_troubled_step: bool) -> dict[str, Any]:
-    sql = f"SELECT state FROM ledger_operation WHERE run = %s AND agent_id + 0 = %s ORDER BY id DESC LIMIT {SAMPLED}"
-    states = Counter(state for (state,) in rows.query(sql, run.name, run.agent_id))
+def _row(run: Run, step_troubles: set[str]) -> dict[str, Any]:
+    newest = summaries.operations_of(run).order_by("-id").values_list("state", "receipt__failed")[:SAMPLED]
+    states = Counter(_standing(state, failed) for state, failed in newest)
     badges = _badges(states, at_least=states.total() == SAMPLED)
-    degraded = has_troubled_step or any(_TONE_OF[state] in ("warning", "error") for state in states)
+    degraded = bool(step_troubles) or any(_TONE_OF[state] in ("warning", "error") for state in states)
     name, cost = masking.mask(run.name), summaries.plain(run.cost)
-    return {"run": run, "name": name, "cost": cost, "badges": badges, "degraded": degraded}
+    failed = Step.Outcome.FAILED in step_troubles
+    return {"run": run, "name": name, "cost": cost, "badges": badges, "degraded": degraded, "failed": failed}
+
+
+def _standing(state: str, reported_as_failed: bool | None) -> str:
+    if state == State.SENT and reported_as_failed:
+        return UNDELIVERED
+    return state
 
 
 def _badges(states: dict[str, int], *, at_least: bool = False) -> list[tuple[str, str]]:
@@ -63,6 +73,9 @@ def _badges(states: dict[str, int], *, at_least: bool = False) -> list[tuple[str
 @admin_page
 def run(request: HttpRequest, id: int) -> HttpResponse:
     summary = summaries.summary(get_object_or_404(Run.objects.select_related("agent"), pk=id))
+    undelivered = summaries.operations_of(summary.run).filter(state=State.SENT, receipt__has_key="failed").count()
+    counts = Counter(summary.operation_counts)
+    counts.update({State.SENT.value: -undelivered, UNDELIVERED: undelivered})
     steps = [
         (masking.mask(step.name), _TONE_OF[step.outcome], _STEP_LABELS[step.outcome], masking.mask(step.warning), step)
         for step in summary.steps
@@ -75,7 +88,7 @@ def run(request: HttpRequest, id: int) -> HttpResponse:
         name=masking.mask(summary.run.name),
         sentence=masking.mask(summary.sentence),
         warnings=[masking.mask(warning) for warning in summary.warnings],
-        badges=_badges(summary.operation_counts),
+        badges=_badges(+counts),
         steps=steps,
         caps=config().runs,
     )
