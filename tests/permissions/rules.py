@@ -201,7 +201,7 @@ def _console(s):
 def _workflows(s):
     def page(pattern, of, *forms, read=True, **more):
         path = f"/workflows/{pattern}".replace("<int:id>", str(of.id)).replace("<int:number>", "2")
-        path = path.replace("<int:index>", "1")
+        path = path.replace("<int:index>", "1").replace("<slug:key>", "message")
         reads = [Rule(path, "admin", **more)] * read
         return f"workflows/{pattern}", *reads, *(Rule(path, "admin", form) for form in forms)
 
@@ -213,6 +213,10 @@ def _workflows(s):
     yield page("<int:id>/", s.workflow, shows=True)
     yield page("<int:id>/start/", s.workflow, {"key": "k", "input": ""}, read=False)
     yield page("<int:id>/deactivate/", s.workflow, {}, read=False)
+    yield page("<int:id>/rename/", s.workflow, {"name": "monthly"}, read=False)
+    yield page("<int:id>/delete/", s.workflow, {"cancel_runs": "on"})
+    note = {"name": "note", "channel": "mail", "to": "hana@example.test", "subject": "Hi", "text": "Hello."}
+    yield page("new/<slug:key>/", s.workflow, note)
     yield page("<int:id>/starters/", s.workflow, {"agent": "other"}, read=False)
     yield page(version, s.workflow, shows=True)
     yield page(f"{version}edit/", s.workflow, save, shows=True)
