@@ -6,6 +6,7 @@ a name of its own, which holds the operation, its version and the warning that s
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from secrets import token_hex
 from typing import Self
 from uuid import UUID
 from zlib import crc32
@@ -16,9 +17,10 @@ from django.http import HttpRequest, QueryDict
 from ledger.models import Operation
 
 MAX_ITEMS = 100
+MAX_VISITS = 100
 LEFT_OUT = "off"  # the mark of one that a page is to show unticked
 _BOX = "item:"
-_REDIRECTED = "selection.redirected"  # in the session
+_VISITS = "selection.visits"  # in the session
 
 
 @dataclass(frozen=True)
@@ -85,13 +87,19 @@ def _parse_all(texts: Iterable[str]) -> dict[UUID, Seen]:
     return found
 
 
-def note_redirect(request: HttpRequest) -> None:
-    """Browsers ask for the page after a POST just as they ask for a reload."""
-    request.session[_REDIRECTED] = True
+def new_visit() -> str:
+    """For the URL that leads to a bulk page, so that a later request for it is known to be Back or a reload."""
+    return token_hex(4)
 
 
-def is_reload(request: HttpRequest) -> bool:
-    """Without JavaScript a reload forgets what was unticked, so the page must then tick nothing."""
-    if request.method == "POST" or request.session.pop(_REDIRECTED, False):
+def is_shown_again(request: HttpRequest) -> bool:
+    """Without JavaScript the browser may have forgotten what was unticked, so such a page ticks nothing itself."""
+    if request.method == "POST":
         return False
-    return request.headers.get("Cache-Control") in ("max-age=0", "no-cache")
+    visit = request.GET.get("visit", "")[:32]
+    if not visit:
+        return request.headers.get("Cache-Control") in ("max-age=0", "no-cache")  # a reload
+    earlier = request.session.get(_VISITS, [])
+    if visit not in earlier:
+        request.session[_VISITS] = [*earlier, visit][-MAX_VISITS:]
+    return visit in earlier

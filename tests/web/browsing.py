@@ -50,6 +50,10 @@ def posts_of(page):
     return sent
 
 
+def bulk(action, *operations):
+    return f"/bulk/?action={action}" + "".join(f"&item={op.id}:{op.version}:{op.attempts}" for op in operations)
+
+
 def button(page, name):
     return page.get_by_role("button", name=name)
 

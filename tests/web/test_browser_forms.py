@@ -6,14 +6,10 @@ from playwright.sync_api import expect
 
 from tests.helpers import mail
 from tests.web import browsing
-from tests.web.browsing import button, heading, posts_of, sign_in, slow_down
+from tests.web.browsing import bulk, button, heading, posts_of, sign_in, slow_down
 from tests.web.conftest import unknown, url
 
 visit = browsing.visit
-
-
-def bulk(action, *operations):
-    return f"/bulk/?action={action}" + "".join(f"&item={op.id}:{op.version}:{op.attempts}" for op in operations)
 
 
 def comment(page):

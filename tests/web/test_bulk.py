@@ -1,8 +1,13 @@
+import re
+
 import pytest
 
+from approvals import actions
+from approvals.web.selection import Seen
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, mail, post
 from tests.web.conftest import signed_in, unknown
+from tests.world import refused
 
 
 def items(*operations):
@@ -73,3 +78,100 @@ def test_unknowns_are_looked_up_again(office, mira, receiver):
 @pytest.mark.parametrize("query", ["", "action=approve&item=1", "action=approve&item=a:b:c"])
 def test_a_malformed_selection_is_refused(mira, query):
     assert mira.get(f"/bulk/?{query}").status_code == 400
+
+
+def as_drawn(response):
+    """The fields that a browser would send from a bulk page, with its ticks as they are."""
+    items = response.context["items"]
+    fields = {"action": response.context["action"], "offered": [str(Seen.of(item.operation)) for item in items]}
+    fields |= {f"seen:{item.operation.id}": item.review_mark for item in items if item.review_mark}
+    return fields | {item.box.name: "on" for item in items if item.ticked}
+
+
+def opened(client, action, *operations):
+    return client.get("/bulk/", {"action": action, "item": items(*operations)})
+
+
+@pytest.mark.parametrize(
+    ("action", "resolution", "said"),
+    [
+        ("approve", "", "Approved 1"),
+        ("reject", "", "Rejected 1"),
+        ("settle", "delivered", "Settled 1"),
+        ("settle", "resend", "Settled 1"),
+    ],
+)
+def test_a_form_that_arrives_twice_says_its_result_once(office, mira, action, resolution, said):
+    operation = unknown(office) if resolution else office.submit("mail", mail())
+    form = as_drawn(opened(mira, action, operation)) | {"comment": "Checked", "resolution": resolution}
+    mira.post("/bulk/", form)
+    second = mira.post("/bulk/", form, follow=True)
+    assert second.text.count(said) == 1
+    assert "did not change" not in second.text
+
+
+def test_what_is_revoked_after_the_page_was_drawn_is_not_resent(office, mira):
+    revoked, other = unknown(office, "A"), unknown(office, "B")
+    note = {"comment": "Lost", "resolution": "resend"}
+    form = as_drawn(opened(mira, "settle", revoked, other))
+    refused(office.decide, revoked, "revoke")
+    response = mira.post("/bulk/", form | note)
+    assert "revoked the approval" in response.text
+    assert [office.get(op).state for op in (revoked, other)] == ["unknown", "approved"]
+    [item] = response.context["items"]
+    assert not item.ticked
+    mira.post("/bulk/", as_drawn(response) | note | {item.box.name: "on"})
+    assert office.get(revoked).state == "approved"
+
+
+def test_a_cancelled_send_stays_flagged_once_it_is_known_to_have_failed(office, mira):
+    operation = unknown(office)
+    refused(actions.cancel, office.agent, operation.id)
+    failed = office.resolve(office.get(operation), "not_delivered")
+    assert "It was cancelled" in mira.get("/failed/").text
+    assert not opened(mira, "resend", failed).context["items"][0].ticked
+
+
+def test_running_out_of_attempts_is_no_reason_to_leave_one_out(office, mira):
+    operation = unknown(office)
+    office.tamper(operation, barred="No attempts are left.")
+    assert opened(mira, "settle", operation).context["items"][0].ticked
+
+
+def test_what_is_possibly_sent_is_marked_in_every_list_and_starts_unticked(office, mira):
+    failed = office.reaches(office.approved("mail", mail(to=["gone@example.test"])), "failed")
+    marked = {"approve": office.submit("mail", mail("Waiting")), "settle": unknown(office), "resend": failed}
+    for operation in marked.values():
+        office.tamper(operation, restored_at=operation.created_at)
+    lists = ("/", "/unknown/", "/failed/", "/all/")
+    assert [mira.get(path).text.count(">Possibly sent<") for path in lists] == [1, 1, 1, 3]
+    for action, operation in marked.items():
+        assert not opened(mira, action, operation).context["items"][0].ticked
+
+
+def test_a_warning_that_came_after_the_page_stops_the_approval(office, mira):
+    operation = office.submit("mail", mail())
+    form = as_drawn(opened(mira, "approve", operation))
+    office.tamper(operation, warnings=["The figures are a guess."])
+    assert "The figures are a guess." in mira.post("/bulk/", form).text
+    assert office.get(operation).state == "pending"
+
+
+def test_a_revision_is_shown_with_what_changed(office, mira):
+    operation = office.revise(office.submit("mail", mail(text="Pay 100.")), mail(text="Pay 900."))
+    assert "<ins>900" in opened(mira, "approve", operation).text
+
+
+def test_a_missing_note_keeps_every_item_and_its_tick(office, mira):
+    first, second = unknown(office, "A"), unknown(office, "B")
+    response = mira.post("/bulk/", {"action": "settle", "offered": items(first, second), "item": items(second)})
+    assert [item.ticked for item in response.context["items"]] == [False, True]
+
+
+def test_no_list_says_sent_of_what_failed_after_sending(office, mira):
+    sent = office.reaches(office.approved("mail", mail()), "sent")
+    for trouble_since in (sent.created_at, None):
+        office.tamper(sent, receipt=sent.receipt | {"failed": True}, trouble_since=trouble_since)
+        for path in ("/all/", "/done/", "/failed/"):
+            assert not re.search(r">\s*Sent", mira.get(path).text)
+        assert "now: sent" not in opened(mira, "resend", sent).text

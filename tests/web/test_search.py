@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from functools import partial
 from importlib import import_module
+from uuid import UUID
 
 import pytest
 from django.apps import apps
@@ -106,6 +107,10 @@ def test_the_approver_filter_follows_votes_and_outlasts_a_purge(office, mira, ca
     assert listed(mira, "/done/", approver="ben@example.test") == [his]
 
 
+def id_made_at(moment):
+    return UUID(int=int(moment.timestamp() * 1000) << 80 | uuid7().int % 2**80)
+
+
 @pytest.fixture
 def three_days(office, monkeypatch):
     """Two operations on each of 1, 2 and 3 March, at 01:00 and 23:00 UTC."""
@@ -113,7 +118,7 @@ def three_days(office, monkeypatch):
     for day in (1, 2, 3):
         for hour in (1, 23):
             then = datetime(2026, 3, day, hour, tzinfo=UTC)
-            monkeypatch.setattr(operations, "uuid7", partial(uuid7, timestamp=int(then.timestamp())))
+            monkeypatch.setattr(operations, "uuid7", partial(id_made_at, then))
             made.append(office.submit("crm", post(json={"day": day, "hour": hour})))
             office.tamper(made[-1], created_at=then)
     return made

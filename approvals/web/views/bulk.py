@@ -15,14 +15,16 @@ from django.views.decorators.http import require_http_methods
 
 from adapters import exact
 from adapters.fields import count
-from approvals import actions, evidence, holds, permissions
+from approvals import actions, evidence, holds, permissions, viewings
 from approvals.actions import Refusal
 from approvals.actions.resolve import ADMINS_ONLY
-from approvals.web import queues, selection
+from approvals.judge import advice
+from approvals.web import changes, queues, selection
 from approvals.web.access import caller_of, person_of, signed_in
 from approvals.web.selection import Box, Seen
 from approvals.web.showing import Showing
 from approvals.web.standing import Standing
+from approvals.web.templatetags.pages import state_label
 from approvals.web.views import requests
 from approvals.web.views.operation import NOTE_NEEDED
 from ledger import reading
@@ -64,11 +66,24 @@ class Item:
     obstacle: str = ""  # why it cannot be included
     note: str = ""  # why it is not ticked
     stopped: bool = False
+    review_mark: str = ""
     box: Box | None = None
 
     @property
     def ticked(self) -> bool:
         return self.box is not None and self.box.suggested
+
+    @property
+    def concern(self) -> str:
+        return advice.concern(self.operation)
+
+    @property
+    def changes_since_seen(self) -> changes.Changes | None:
+        operation, preview = self.operation, self.showing.preview
+        if operation.version == 1 or preview is None:
+            return None
+        seen = operation.versions.get(number=viewings.last_seen(self.standing.person, operation))
+        return changes.between(operation, seen, operation.current, preview)
 
 
 @signed_in
@@ -88,24 +103,19 @@ def page(request: HttpRequest) -> HttpResponse:
     back = queues.url_of(_ACTIONS[action].tab)
     if not chosen:
         messages.info(request, NONE_TICKED)
-        return _go(request, back)
+        return redirect(back)
     if request.method != "POST":
         return _show(request, action, chosen)
     if looking_up:
         asked = actions.look_up_again(caller_of(request), chosen)
         messages.info(request, f"Sendoff is looking up {count(asked, 'send')} again.")
-        return _go(request, back)
-    return _go(request, _url(action, chosen))  # straight from a list, which shows too little to decide on
+        return redirect(back)
+    return redirect(_url(action, chosen))  # straight from a list, which shows too little to decide on
 
 
-def _url(action: str, shown: Selection) -> str:
-    return reverse("bulk", query={"action": action, "item": [str(seen) for seen in shown.values()]})
-
-
-def _go(request: HttpRequest, url: str) -> HttpResponse:
-    if request.method == "POST":
-        selection.note_redirect(request)
-    return redirect(url)
+def _url(action: str, shown: Selection, visit: str = "") -> str:
+    items = [str(seen) for seen in shown.values()]
+    return reverse("bulk", query={"action": action, "item": items, "visit": visit or selection.new_visit()})
 
 
 def _answer(request: HttpRequest, action: str, chosen: Selection, offered: Selection) -> HttpResponse:
@@ -123,7 +133,7 @@ def _answer(request: HttpRequest, action: str, chosen: Selection, offered: Selec
     if refused:
         error = f"{count(len(refused), 'operation')} did not change."
         return _show(request, action, {id: chosen[id] for id in chosen if id in refused}, refused, error)
-    return _go(request, queues.url_of(_ACTIONS[action].tab))
+    return redirect(queues.url_of(_ACTIONS[action].tab))
 
 
 def _reject_one(request: HttpRequest, action: str, seen: Seen, as_left: Selection) -> HttpResponse:
@@ -133,7 +143,7 @@ def _reject_one(request: HttpRequest, action: str, seen: Seen, as_left: Selectio
     if refused:
         return _show(request, action, as_left, refused, "It was not rejected. Nothing changed.")
     request.session[_CARRIED_COMMENT] = {_draft_key(action, as_left): requests.comment(request)}
-    return _go(request, f"{_url(action, as_left)}#item-{seen.id}")
+    return redirect(f"{_url(action, as_left)}#item-{seen.id}")
 
 
 def _held_unseen(request: HttpRequest, action: str, chosen: Selection) -> dict[UUID, str]:
@@ -147,14 +157,15 @@ def _held_unseen(request: HttpRequest, action: str, chosen: Selection) -> dict[U
 
 def _carry_out(request: HttpRequest, action: str, chosen: list[Seen], comment: str) -> dict[UUID, str]:
     """Says what was done, and returns why the rest were refused."""
-    if _ACTIONS[action].choices:
-        kind = request.POST.get("resolution", "")
-        orders = [{"id": str(s.id), "attempts": s.attempts, "resolution": kind, "note": comment} for s in chosen]
-        answers = actions.resolve_many(caller_of(request), orders)
-    else:
-        kind = action
-        rulings = [{"id": str(s.id), "version": s.version, "decision": kind, "comment": comment} for s in chosen]
-        answers = actions.decide_many(caller_of(request), rulings)
+    form, bodies = request.POST, []
+    for seen in chosen:
+        body: dict[str, Any] = {"id": str(seen.id), "version": seen.version}
+        if _ACTIONS[action].choices:
+            bodies.append(body | {"resolution": form.get("resolution"), "note": comment, "attempts": seen.attempts})
+        else:
+            bodies.append(body | {"decision": action, "comment": comment, "seen": form.get(f"seen:{seen.id}")})
+    perform = actions.resolve_many if _ACTIONS[action].choices else actions.decide_many
+    answers = perform(caller_of(request), bodies)
     done, refused = [], {}
     for seen, answer in zip(chosen, answers, strict=True):
         if isinstance(answer, Refusal):
@@ -197,9 +208,9 @@ def _show(
         "items": items,
         "error": error,
         "typed": request.POST or {"comment": carried},
-        "reloaded": selection.is_reload(request),
+        "shown_again": selection.is_shown_again(request),
         "draft_key": draft_key,
-        "here": _url(action, shown),  # also where signing in again leads back to
+        "here": _url(action, shown, request.GET.get("visit", "")),  # also where signing in again leads back to
         "tab": _ACTIONS[action].tab,
         "back": queues.url_of(_ACTIONS[action].tab),
         "choices": _ACTIONS[action].choices,
@@ -209,6 +220,7 @@ def _show(
         context["rows"] = [(item, approved.get(item.operation)) for item in items]
     elif action == "approve":
         context["rows"] = [(item, request.POST.get(f"reason:{item.operation.id}", "")) for item in items]
+        viewings.note_shown(person_of(request), [item.operation for item in items if not item.obstacle])
     status = 200
     if error:
         status = 409 if refused else 422
@@ -221,6 +233,10 @@ def _item(request: HttpRequest, action: str, operation: Operation, seen: Seen, h
     item.obstacle = _obstacle(action, item)
     if item.obstacle:
         return item
+    if action == "approve":
+        item.review_mark = actions.review_mark(
+            operation
+        )  # before its flags are read, so it covers no more than they do
     caution = _caution(action, item, seen, hold)
     item.note = " ".join(dict.fromkeys(filter(None, [refusal, caution])))
     current = Seen.of(operation, caution or refusal)
@@ -230,10 +246,8 @@ def _item(request: HttpRequest, action: str, operation: Operation, seen: Seen, h
 
 def _obstacle(action: str, item: Item) -> str:
     operation, standing = item.operation, item.standing
-    if operation.failed_after_sending:
-        return "The provider took it, and later reported a failure."
     if operation.state != _ACTIONS[action].state:
-        return f"Its state is now: {State(operation.state).label.lower()}."
+        return f"Its state is now: {state_label(operation).lower()}."
     if action == "reject" and not standing.can_turn_down:
         return "You may not decide this one."
     if action == "approve" and standing.voted:

@@ -74,11 +74,12 @@ def page(request: HttpRequest, tab: str = "waiting") -> HttpResponse:
         "found": found,
         "before": before,
         "rows": rows,
+        "visit": selection.new_visit(),
         "stuck_rules": _stuck_rules() if person.is_admin and tab == "waiting" else [],
     }
     if tab == "unknown":
         context["outages"] = sorted(_outages(rows), key=lambda outage: outage.start, reverse=True)
-        context["reloaded"] = selection.is_reload(request)
+        context["shown_again"] = selection.is_shown_again(request)
     return render(request, "web/inbox.html", context)
 
 

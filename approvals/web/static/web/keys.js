@@ -7,7 +7,7 @@ import { isBusy, posts } from "./forms.js";
 import { hint } from "./notices.js";
 
 const FIELDS = "textarea, select, input:not([type=checkbox], [type=radio])";
-const WORD_GAP = 500; // ms; a key that follows another sooner than this is part of a word
+const WORD_GAP = 1500; // ms; a key that follows another sooner than this is part of a word
 const LAST_KEY = "sendoff.last-key"; // stored, because a word's first letter may have opened another page
 
 const actions = new Map();
@@ -110,8 +110,10 @@ function onEnterOrSpace(event) {
     reset();
     if (isReady(button)) button.click();
   } else if (button || typing) {
-    if (event.target.matches("button, input")) event.preventDefault(); // it would press whatever has the focus
+    if (event.target.matches("button, input, a, summary")) event.preventDefault(); // it would press whatever has the focus
     startTyping();
+  } else if (event.key === "Enter") {
+    reset();
   }
 }
 
