@@ -6,17 +6,23 @@ from functools import partial
 from uuid import UUID
 
 from django.db import connection
+from django.db.models import F
 
 from approvals import audit
 from approvals.models import Decision
 from ledger import rows
 from ledger.audit import history, verification
 from ledger.audit.history import OF_OPERATIONS
-from ledger.models import Attempt, Step, Version
+from ledger.models import Attempt, Event, Step, Version
 from ledger.states import FINAL, OPEN
 from ledger.transitions import Change, purging, transact
 
 AT_ONCE = 100
+# What may bring new content to an operation that is already final.
+LATE_CONTENT = (
+    *("attempt.ended_late", "attempt.arrived_late"),
+    *("operation.sent", "operation.troubled", "trouble.dismissed"),
+)
 
 # The states are spelt out as in the index `operation_unpurged`, or SQLite would not use it.
 _DUE = f"""SELECT id FROM ledger_operation {{}}
@@ -39,6 +45,14 @@ def purge_some_operations(before: datetime, actor: str) -> int:
     ids = [UUID(str(id)) for (id,) in rows.query(sql, before)]
     if ids:
         purge(ids, actor)
+    return len(ids)
+
+
+def purge_late_content(before: datetime, actor: str) -> int:
+    """Purge again those that got a reply or a note after their purge, and before that time. Returns how many."""
+    late = Event.objects.filter(kind__in=LATE_CONTENT, at__gt=F("operation__purged_at"), at__lte=before)
+    ids = list(late.values_list("operation_id", flat=True).distinct())
+    purge(ids, actor)
     return len(ids)
 
 

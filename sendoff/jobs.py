@@ -25,18 +25,15 @@ SCRUB_EVERY = 3600
 FOLLOWER_PATIENCE = timedelta(minutes=5)
 PURGE_AT_A_STRETCH = 2.0  # seconds; then other jobs get their turn
 
-# What may bring new content to an operation that is already final.
-_LATE = (
-    *("attempt.ended_late", "attempt.arrived_late"),
-    *("operation.sent", "operation.troubled", "trouble.dismissed"),
-)
 _TROUBLE = (
     *("operation.unknown", "operation.failed", "operation.troubled", "operation.diverted"),
     *("attempt.failed", "attempt.arrived_late", "decision.refused", "breaker.opened", "backup.restored"),
+    "quota.reached",
 )
 _NEWS = (
     *("breaker.closed", "delivery.paused", "delivery.resumed", "config.changed", "restore.cleared"),
     *("operation.resent", "operation.repeating", "operation.abandoned", "operation.expired"),
+    "quota.lifted",
 )
 _LOGGED_FACTS = ("attempt", "verdict", "upstream", "channel")
 
@@ -58,7 +55,7 @@ def purge(key: str) -> float | None:
     return min(max(age / 2, 1), PURGE_EVERY)
 
 
-@jobs.follower("retention.late", kinds=_LATE, pause=5, when=_purges)
+@jobs.follower("retention.late", kinds=retention.LATE_CONTENT, pause=5, when=_purges)
 def notice_late_content(events: list[Event]) -> None:
     touched = list({event.operation_id for event in events})
     for (id,) in rows.query("SELECT id FROM ledger_operation WHERE id IN %s AND purged_at IS NOT NULL", touched):

@@ -1,4 +1,6 @@
 import random
+import sqlite3
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
@@ -43,6 +45,7 @@ def test_a_purge_removes_all_content_of_final_operations_and_the_trail_still_ver
     sent = world.get(trail.sent)
     assert (sent.key, sent.digest, sent.state) == ("k1", trail.sent.digest, "sent")
     assert sent.purged_at and world.kinds(sent)[-1] == "operation.purged"
+    del answered.receipt["result"]
     assert world.get(answered).receipt == answered.receipt | {"reply": ""}
     assert "waiting" in world.get(trail.pending).current.payload
 
@@ -139,12 +142,52 @@ def test_purged_bytes_leave_sqlites_files(world, receiver, by):
     until(lambda: world.run_jobs(early=True) or not on_disk(), "the bytes to go")
 
 
-def test_a_large_file_is_not_rewritten_under_a_running_sendoff(world, trail, monkeypatch, capsys):
+def test_a_large_file_is_not_rewritten_under_a_running_sendoff(world, trail, monkeypatch):
     if connection.vendor != "sqlite":
         pytest.skip("only SQLite is rewritten")
     monkeypatch.setattr(scrubbing, "QUICKLY_REWRITTEN", 1)
-    with processes.Heartbeat(Process.Role.WEB):
+    with processes.Heartbeat(Process.Role.WEB), pytest.raises(CommandError, match="may hold fragments"):
         purge()
-    assert "may hold fragments" in capsys.readouterr().out
     purge()
-    assert "fragments" not in capsys.readouterr().out
+
+
+def is_on_disk(text):
+    path = Path(connection.settings_dict["NAME"])
+    return any(text in file.read_bytes() for file in path.parent.glob(f"{path.name}*"))
+
+
+def test_a_second_run_after_a_long_read_leaves_nothing(world, trail, monkeypatch):
+    if connection.vendor != "sqlite":
+        pytest.skip("only SQLite has a journal to empty")
+    monkeypatch.setattr("sendoff.management.commands.purge.PATIENCE", 0.01)
+    with closing(sqlite3.connect(connection.settings_dict["NAME"])) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT count(*) FROM ledger_operation").fetchall()
+        with pytest.raises(CommandError, match="long read"):
+            purge()
+    assert is_on_disk(b"planted")
+    purge()
+    assert not is_on_disk(b"planted")
+
+
+def test_the_command_fails_while_a_copy_cannot_be_removed(world, trail):
+    world.sql("ALTER TABLE web_words RENAME TO web_words_away")
+    try:
+        with pytest.raises(CommandError, match="did not remove its copies"):
+            purge()
+    finally:
+        world.sql("ALTER TABLE web_words_away RENAME TO web_words")
+    purge()
+
+
+def test_the_command_purges_a_reply_that_came_after_the_purge(world, receiver):
+    world.configure(http_channel(receiver))
+    receiver.script("/slow", HANG)
+    operation = world.reaches(world.approved("crm", post("slow")), "sending")
+    world.overdue(operation, "due_at")
+    world.resolve(world.reaches(operation, "unknown"), "abandon")
+    purge()
+    receiver.release()
+    assert world.reaches(operation, "sent").receipt["reply"]
+    purge()
+    assert not world.get(operation).receipt["reply"]

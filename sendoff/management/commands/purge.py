@@ -7,11 +7,13 @@ from django.utils import timezone
 
 from adapters.fields import count
 from approvals import commands, retention
-from ledger import jobs, processes
-from sendoff import scrubbing
+from ledger import processes
+from sendoff import copies, scrubbing
 from sendoff.config import config
 from sendoff.management.commands._progress import Progress
 from sendoff.workflows.retention import purge_some_runs
+
+PATIENCE = 10  # seconds for which a reader may keep SQLite's journal
 
 
 def seconds(text: str) -> float:
@@ -26,22 +28,24 @@ class Command(commands.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--older-than", type=seconds, metavar="SECONDS", help="default: purge_after")
 
-    def handle(self, *args: Any, older_than: float | None, **options: Any) -> str:
+    def handle(self, *args: Any, older_than: float | None, **options: Any) -> None:
         if (age := config().purge_after if older_than is None else older_than) is None:
             raise CommandError("Nothing was purged. Set purge_after in sendoff.toml, or give --older-than.")
         before, operations, steps = timezone.now() - timedelta(seconds=age), 0, 0
         with Progress() as progress:
             while some := retention.purge_some_operations(before, commands.OPERATOR):
                 progress("operations", operations := operations + some)
+            operations += retention.purge_late_content(before, commands.OPERATOR)
             while some := retention.purge_some_steps(before):
                 progress("steps", steps := steps + some)
         self.stdout.write(f"Purged {count(operations, 'operation')} and {count(steps, 'run step')}.")
         if runs := sum(iter(lambda: purge_some_runs(before), 0)):
             self.stdout.write(f"Purged the data of {count(runs, 'workflow run')}.")
+        # Also when nothing was due: an earlier run may have stopped before this point.
+        if holders := copies.remove():
+            raise CommandError(f"The job {holders[0]} did not remove its copies of the content. Run this again.")
         rewrite = not scrubbing.is_large() or not processes.living().exists()
-        if not scrubbing.scrub(rewrite=rewrite, patience=10):
+        if not scrubbing.scrub(rewrite=rewrite, patience=PATIENCE):
             raise CommandError("A long read kept SQLite's journal, which still holds the content. Run this again.")
-        if operations:
-            jobs.schedule("retention.scrub")
-            self.stdout.write("The worker removes the copies that other features hold, such as search.")
-        return "" if rewrite else scrubbing.FRAGMENTS_REMAIN
+        if not rewrite:
+            raise CommandError(scrubbing.FRAGMENTS_REMAIN)
