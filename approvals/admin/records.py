@@ -12,13 +12,14 @@ from django.db.models import Model, QuerySet
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
+from django.utils.text import Truncator
 
 from adapters import exact, masking
 from approvals.admin.site import site
 from approvals.inspection.characters import mark
 from approvals.models import Decision
 from ledger.models import Attempt, Event, Operation, Version
-from ledger.states import OPEN
+from ledger.states import OPEN, State
 
 NEWEST = 2000
 SHOWN = 20_000
@@ -38,7 +39,7 @@ def masked(name: str) -> Callable[[Model], str]:
     def show(row: Model) -> str:
         value = getattr(row, name)
         value = masking.mask_value(exact.loads(value) if name in _JSON_TEXT and value else value)
-        text = value if isinstance(value, str) else exact.canonical(value) if value else ""
+        text = value if isinstance(value, str) else exact.dumps(value).decode() if value else ""
         return mark(text[:SHOWN]) + (f"… and {len(text) - SHOWN:,} more characters" if len(text) > SHOWN else "")
 
     show.__name__ = name
@@ -49,6 +50,34 @@ def masked(name: str) -> Callable[[Model], str]:
 def operation_link(row: Any) -> str:
     id = getattr(row, "operation_id", row.pk)
     return format_html('<a href="{}">{}</a>', reverse("operation", args=[id]), id) if id else "-"
+
+
+def _operation_of(row: Any) -> Operation | None:
+    if isinstance(row, Operation):
+        return row
+    return row.operation
+
+
+@admin.display(description="title")
+def title(row: Model) -> str:
+    """The agent's title for the row's operation, or else its summary."""
+    operation = _operation_of(row)
+    if operation is None:
+        return "-"
+    return Truncator(mark(masking.mask(operation.title or operation.summary))).chars(120) or "(purged)"
+
+
+@admin.display(description="state")
+def state(row: Operation | Event) -> str:
+    operation = _operation_of(row)
+    if operation is None:
+        return "-"
+    if row.state == State.SENT and operation.failed_after_sending:
+        return "Failed after the provider took it"
+    label = str(State(row.state).label).capitalize()
+    if row is operation and operation.possibly_sent:
+        return f"{label}; may have left before the restore"
+    return label
 
 
 class ReadOnly(admin.ModelAdmin):
@@ -73,7 +102,10 @@ class ReadOnly(admin.ModelAdmin):
         return False
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
-        return super().get_queryset(request).defer(*self.large)
+        rows = super().get_queryset(request).defer(*self.large)
+        if issubclass(self.model, Operation):
+            return rows
+        return rows.prefetch_related("operation")
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
         with suppress(ValueError):
@@ -82,8 +114,15 @@ class ReadOnly(admin.ModelAdmin):
 
     def get_fields(self, request: HttpRequest, obj: Model | None = None) -> Any:
         written = ("TextField", "JSONField")
-        fields = [f for f in self.model._meta.concrete_fields if f.name != "operation"]
-        return [operation_link, *(masked(f.name) if f.get_internal_type() in written else f.name for f in fields)]
+        shown: list[Any] = [operation_link]
+        for field in self.model._meta.concrete_fields:
+            if field.name == "state":
+                shown.append(state)
+            elif field.get_internal_type() in written:
+                shown.append(masked(field.name))
+            elif field.name != "operation":
+                shown.append(field.name)
+        return shown
 
     def get_form(self, request: HttpRequest, obj: Model | None = None, change: bool = False, **options: Any) -> Any:
         return super().get_form(request, obj, change, **options | {"fields": []})
@@ -103,20 +142,20 @@ class OpenStates(admin.SimpleListFilter):
 
 @admin.register(Operation, site=site)
 class OperationAdmin(ReadOnly):
-    list_display = ["summary", "state", "channel", "version", "attempts", "created_at"]
+    list_display = [title, "summary", state, "channel", "version", "attempts", "created_at"]
     list_filter = [OpenStates]
     search_fields = ["id"]
 
 
 @admin.register(Version, site=site)
 class VersionAdmin(ReadOnly):
-    list_display = ["__str__", "operation_id", "author", "created_at"]
+    list_display = ["__str__", title, "operation_id", "author", "created_at"]
     large = _JSON_TEXT
 
 
 @admin.register(Decision, site=site)
 class DecisionAdmin(ReadOnly):
-    list_display = ["__str__", "operation_id", "person", "via", "created_at"]
+    list_display = ["__str__", title, "operation_id", "person", "via", "created_at"]
     list_select_related = ()
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
@@ -125,9 +164,9 @@ class DecisionAdmin(ReadOnly):
 
 @admin.register(Attempt, site=site)
 class AttemptAdmin(ReadOnly):
-    list_display = ["__str__", "operation_id", "route", "verdict", "started_at"]
+    list_display = ["__str__", title, "operation_id", "route", "verdict", "started_at"]
 
 
 @admin.register(Event, site=site)
 class EventAdmin(ReadOnly):
-    list_display = ["kind", "operation_id", "state", "actor", "at"]
+    list_display = ["kind", title, "operation_id", state, "actor", "at"]

@@ -7,19 +7,26 @@ from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from approvals import actions
-from approvals.admin.records import OperationAdmin, masked
+from adapters import masking
+from approvals import actions, holds
+from approvals.admin.records import OperationAdmin, masked, state, title
 from approvals.admin.site import site
 from approvals.callers import Caller
 from approvals.evidence import evidence_for
 from approvals.models import UnknownSend
 from approvals.web.access import person_of
+from ledger.models import Operation
 from ledger.states import State
+
+
+@admin.display(description="before resending")
+def hold(operation: Operation) -> str:
+    return masking.mask(holds.reasons_to_hold([operation]).get(operation.id, ""))
 
 
 @admin.register(UnknownSend, site=site)
 class UnknownSendAdmin(OperationAdmin):
-    list_display = ["summary", "channel", masked("recipients"), "attempts", "trouble_since"]
+    list_display = [title, "summary", "channel", masked("recipients"), hold, "attempts", "trouble_since"]
     list_filter = []
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
@@ -40,16 +47,15 @@ class UnknownSendAdmin(OperationAdmin):
             except actions.Refusal as refusal:
                 messages.error(request, refusal.message)
             else:
-                outcome = (
-                    "waits for its quorum to approve the resend" if settled.resend_asked else f"is now {settled.state}"
-                )
-                messages.success(request, f"“{settled.summary}” {outcome}.")
+                outcome = "Its resend waits for the quorum" if settled.resend_asked else state(settled)
+                messages.success(request, f"“{title(settled)}”: {outcome}.")
                 return redirect(queue)
         if operation.state != State.UNKNOWN:
-            messages.info(request, f"“{operation.summary}” is {operation.state}, not unknown.")
+            messages.info(request, f"“{title(operation)}” is no longer unknown: {state(operation)}.")
             return redirect(queue)
         context = {
-            "title": operation.summary,
+            "title": title(operation),
+            "hold": hold(operation),
             "opts": self.opts,
             "operation": operation,
             "evidence": evidence_for(operation),

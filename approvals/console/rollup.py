@@ -14,7 +14,8 @@ from ledger.models import Cursor, Event, Operation, Version
 FOLLOWER = "console.rollup"
 OUTCOMES = ("sent", "rejected", "failed", "unknown", "expired", "cancelled")
 DECISIONS = ("approved", "rejected", "changes_requested")
-KINDS = frozenset(f"operation.{name}" for name in ("submitted", *OUTCOMES, *DECISIONS))
+TROUBLED = "operation.troubled"
+KINDS = frozenset(f"operation.{name}" for name in ("submitted", "troubled", *OUTCOMES, *DECISIONS))
 
 # A time to decision is counted as "wait:N", where N is the greatest of these that it reaches.
 WAITS = (
@@ -25,7 +26,7 @@ WAITS = (
 
 
 def count(events: Sequence[Event]) -> None:
-    waits = _waits(events)
+    waits, sent_at = _waits(events), _late_failures(events)
     with transaction.atomic():
         counted = _lock()
         cursor = Cursor.objects.filter(name=FOLLOWER).first() or Cursor()
@@ -34,14 +35,30 @@ def count(events: Sequence[Event]) -> None:
         for event in events:
             if event.id not in known and _is_ahead(event.id, cursor):
                 known.add(event.id)
-                tally = hours[event.at.replace(minute=0, second=0, microsecond=0)]
-                tally.update([event.kind.removeprefix("operation."), *waits.get(event.id, ())])
+                tally = hours[_hour_of(event.at)]
+                if event.id in sent_at:
+                    hours[_hour_of(sent_at[event.id])]["sent"] -= 1
+                    tally["failed"] += 1
+                elif event.kind != TROUBLED:
+                    tally.update([event.kind.removeprefix("operation."), *waits.get(event.id, ())])
         for hour in Hour.objects.filter(start__in=hours):
             hours[hour.start].update(hour.counts)
         changed = [Hour(start, dict(counts)) for start, counts in hours.items()]
         Hour.objects.bulk_create(changed, update_conflicts=True, update_fields=["counts"], unique_fields=["start"])
         counted.events = sorted(id for id in known if _is_ahead(id, cursor))
         counted.save()
+
+
+def _hour_of(moment: datetime) -> datetime:
+    return moment.replace(minute=0, second=0, microsecond=0)
+
+
+def _late_failures(events: Sequence[Event]) -> dict[int, datetime]:
+    """The events in which a provider fails a send that it had taken, each with the time that was counted as sent."""
+    failures = [event for event in events if event.kind == TROUBLED and "status" in event.facts]
+    sends = Event.objects.filter(operation_id__in={event.operation_id for event in failures}, kind="operation.sent")
+    sent_at = dict(sends.order_by("seq").values_list("operation_id", "at"))
+    return {event.id: sent_at[event.operation_id] for event in failures if event.operation_id in sent_at}
 
 
 def _lock() -> Counted:

@@ -1,6 +1,10 @@
+from contextlib import suppress
+
 import pytest
 from django.urls import reverse
+from django.utils.html import escape
 
+from approvals.actions import Refusal
 from approvals.admin import site
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, post
@@ -14,7 +18,9 @@ SECRET = "ghp_" + "Zx9Qw3Lm7Rt2Vb6Nk1Hs8Dj4Fg5Yc0PaUeIo"
 def unknown(world, receiver, client):
     world.configure(http_channel(receiver))
     receiver.script("/call", DROP, 200)
-    operation = world.submit("crm", post(json={"note": f"<b>{SECRET}"}), reason=SECRET, warnings=[SECRET])
+    operation = world.submit(
+        "crm", post(json={"note": f"<b>{SECRET}"}), title=f"Refund <b>Hana {SECRET}", reason=SECRET, warnings=[SECRET]
+    )
     client.force_login(world.admin.who)
     client.defaults["HTTP_HOST"] = "127.0.0.1"
     return world.reaches(world.decide(operation, comment=SECRET), "unknown")
@@ -53,3 +59,23 @@ def test_others_are_kept_out(world, client, unknown):
     client.logout()
     response = client.post(reverse("admin:login"), {"username": "mira@example.test"})
     assert response.url.startswith(reverse("account_login"))
+
+
+@pytest.mark.parametrize("model", list(site._registry), ids=lambda model: model.__name__)
+def test_lists_show_the_title_masked(client, unknown, model):
+    page = client.get(reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_changelist")).text
+    assert "Refund &lt;b&gt;Hana" in page
+    assert SECRET not in page
+
+
+def test_the_console_links_here(client, unknown):
+    assert f'href="{reverse("admin:index")}"' in client.get(reverse("console:overview")).text
+
+
+def test_a_revoked_send_is_flagged_before_a_resend(world, client, unknown):
+    with suppress(Refusal):  # too late to stop it, but it bars a repeat
+        world.decide(unknown, "revoke")
+    reason = escape(world.get(unknown).barred)
+    assert reason
+    assert reason in client.get(reverse("admin:approvals_unknownsend_changelist")).text
+    assert f"again: {reason}" in client.get(reverse("admin:approvals_unknownsend_change", args=[unknown.id])).text
