@@ -4,6 +4,8 @@ from approvals.admin import site
 from sendoff import health, reports
 from sendoff.api.root import api
 
+handler500 = "sendoff.outages.server_error"
+
 urlpatterns = [
     path("api/v1/", api.urls),
     *health.urlpatterns,

@@ -8,6 +8,7 @@ from django.utils import timezone
 from adapters import intake
 from approvals.actions.answers import Refusal, answer_of, done, invalid
 from approvals.actions.controls import note
+from approvals.callers import authenticate
 from approvals.config import config
 from approvals.models import Person, PersonalToken
 from ledger.config import Name
@@ -36,10 +37,56 @@ def set_agent_active(actor: str, agent: Agent, active: bool) -> None:
         note(actor, "agent.activated" if active else "agent.deactivated", agent=agent.name)
 
 
-@transaction.atomic
-def issue_token(actor: str, holder: Agent | Person, channels: Sequence[str] = ()) -> str:
-    if unknown := [name for name in channels if name not in config().channels]:
+def _tokens_of(holder: Agent | Person) -> list[Token]:
+    """Oldest first. Revoked tokens are never deleted."""
+    if isinstance(holder, Agent):
+        return list(AgentToken.objects.filter(agent=holder).order_by("id"))
+    return list(PersonalToken.objects.filter(person=holder).order_by("id"))
+
+
+def _granted_channels(holder: Agent | Person) -> set[str] | None:
+    """Those that an agent was added with, which its first token records. None stands for all."""
+    if isinstance(holder, Agent):
+        first = AgentToken.objects.filter(agent=holder).order_by("id").first()
+        if first and first.channels:
+            return set(first.channels.split(","))
+    return None
+
+
+def default_channels(holder: Agent | Person) -> list[str] | None:
+    """For a new token that names none: what the holder's tokens may use now, within the grant. None stands for all."""
+    tokens = _tokens_of(holder)
+    current = [token for token in tokens if token.revoked_at is None] or tokens[-1:]
+    granted = _granted_channels(holder)
+    if current and all(token.channels for token in current):
+        held = {name for token in current for name in token.channels.split(",")}
+        return sorted(name for name in held if granted is None or name in granted)
+    if granted is None:
+        return None
+    return sorted(granted)
+
+
+def _channels_for_new_token(holder: Agent | Person, asked: Sequence[str], widen: bool) -> Sequence[str]:
+    if unknown := [name for name in asked if name not in config().channels]:
         raise invalid([intake.fault(("channels",), f"there is no channel {name!r}") for name in unknown])
+    if widen:
+        return asked
+    if not asked:
+        usual = default_channels(holder)
+        if usual == []:
+            raise Refusal(409, "wider", f"The tokens of {holder} are for channels that it was not added with.")
+        return usual or []
+    granted = _granted_channels(holder)
+    if granted is not None and not granted.issuperset(asked):
+        more = ", ".join(sorted(set(asked) - granted))
+        raise Refusal(409, "wider", f"{holder} was given only {', '.join(sorted(granted))}, not {more}.")
+    return asked
+
+
+@transaction.atomic
+def issue_token(actor: str, holder: Agent | Person, channels: Sequence[str] = (), *, widen: bool = False) -> str:
+    """Without `channels`, it gets `default_channels`. With `widen`, it gets any that are named, or else all."""
+    channels = _channels_for_new_token(holder, channels, widen)
     if not holder.is_active:
         raise Refusal(409, "inactive", f"{holder} has been deactivated.")
     limit = ",".join(channels)
@@ -50,6 +97,14 @@ def issue_token(actor: str, holder: Agent | Person, channels: Sequence[str] = ()
         token, secret = PersonalToken.issue(person=holder, channels=limit)
     note(actor, "token.issued", holder=holder.actor, token=token.hint, channels=list(channels))
     return secret
+
+
+def describe_channels(secret: str) -> str:
+    """What a token that has just been issued may use, as a sentence."""
+    caller = authenticate(secret, "api")
+    if caller and caller.channels:
+        return f"It may use only {', '.join(caller.channels)}."
+    return "It may use all channels."
 
 
 @transaction.atomic

@@ -79,6 +79,8 @@ def change_person(actor: str, person: Person, **profile: Any) -> Person:
         changes = {name: value for name, value in wanted.items() if getattr(person, name) != value}
         if not changes:
             return person
+        if actor == person.actor:
+            _refuse_more_for_oneself(person, changes)
         for name, value in changes.items():
             setattr(person, name, value)
         if admins == [person] and not person.is_admin:
@@ -90,6 +92,13 @@ def change_person(actor: str, person: Person, **profile: Any) -> Person:
             _sign_out(actor, person)
         transact(lambda change: _withdraw_votes(change, actor, person, changes), tries=1)
     return person
+
+
+def _refuse_more_for_oneself(person: Person, changes: dict[str, Any]) -> None:
+    joins_a_group = not set(changes.get("groups", [])).issubset(person.groups)
+    if joins_a_group or changes.get("role") == Person.Role.ADMIN or changes.get("is_active"):
+        message = "You cannot give yourself a group or a role. Ask another admin, or whoever runs the server."
+        raise Refusal(403, "own_access", message)
 
 
 def _link_slack(person: Person) -> None:
@@ -106,7 +115,11 @@ def _sign_out(actor: str, person: Person) -> None:
     """For good: reactivating the account brings back neither sessions nor tokens."""
     for token in PersonalToken.objects.filter(person=person, revoked_at=None):
         revoke_token(actor, token)
-    for session in Session.objects.filter(expire_date__gt=timezone.now()).iterator():
+    end_sessions(person)
+
+
+def end_sessions(person: Person, *, except_key: str | None = None) -> None:
+    for session in Session.objects.filter(expire_date__gt=timezone.now()).exclude(pk=except_key).iterator():
         if session.get_decoded().get("_auth_user_id") == str(person.pk):
             session.delete()
 

@@ -13,6 +13,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
 from approvals.actions import Refusal
+from approvals.signin.resubmission import render_secret
 from approvals.web.access import View, admins_only, person_of
 
 SECTIONS = ("overview", "channels", "policies", "agents", "people", "runs", "workers", "audit")
@@ -45,9 +46,13 @@ def button(request: HttpRequest) -> str:
     return request.POST.get("do", "")
 
 
-def page(request: HttpRequest, template: str, section: str, **context: Any) -> HttpResponse:
+def _tabs(section: str) -> list[tuple[str, str, bool]]:
     tabs = [(name.capitalize(), reverse(f"console:{name}"), name == section) for name in SECTIONS]
-    return render(request, template, {"tabs": tabs, **context})
+    return [*tabs, ("Django admin", reverse("admin:index"), False)]
+
+
+def page(request: HttpRequest, template: str, section: str, **context: Any) -> HttpResponse:
+    return render(request, template, {"tabs": _tabs(section), **context})
 
 
 def back(request: HttpRequest, success: str = "") -> HttpResponse:
@@ -58,7 +63,8 @@ def back(request: HttpRequest, success: str = "") -> HttpResponse:
 
 def show_once(request: HttpRequest, section: str, heading: str, secret: str, advice: str, then: str) -> HttpResponse:
     """In the answer to the post itself, so that the secret passes through no cookie or session."""
-    return page(request, "console/once.html", section, heading=heading, secret=secret, advice=advice, then=then)
+    context = {"tabs": _tabs(section), "heading": heading, "secret": secret, "advice": advice, "then": then}
+    return render_secret(request, "console/once.html", context)
 
 
 @contextmanager

@@ -8,9 +8,9 @@ from django.contrib.auth.password_validation import validate_password
 from django.http import HttpRequest
 
 from approvals.actions.controls import note
-from approvals.config import config
 from approvals.signin import clients, links
 from approvals.signin.account import STRANGER
+from approvals.web.forms import ChangeForm
 
 
 def _password(label: str, **options: Any) -> forms.CharField:
@@ -40,7 +40,8 @@ class ResetForm(allauth_forms.ResetPasswordForm):
     def save(self, request: HttpRequest, **_: Any) -> None:
         """The worker sends the mail, so the page takes no longer for a real address than the write does."""
         for person in self.users:
-            links.mail_link(links.Purpose.RESET, person)
+            if person.has_usable_password():  # else the mailbox alone would open an account whose sign-in was reset
+                links.mail_link(links.Purpose.RESET, person)
             note(STRANGER, "password.reset_requested", person=person.email, address=clients.address_of(request))
 
 
@@ -50,16 +51,6 @@ def _zones() -> list[tuple[str, str]]:
     return [("", "As in my browser"), *((zone, zone.replace("_", " ")) for zone in ["UTC", *named])]
 
 
-class ProfileForm(forms.Form):
+class ProfileForm(ChangeForm):
     name = forms.CharField(max_length=150, required=False)
     time_zone = forms.ChoiceField(choices=_zones, required=False)
-
-
-class TokenForm(forms.Form):
-    channels = forms.MultipleChoiceField(
-        label="Limit it to these channels",
-        help_text="With none ticked, it works on all.",
-        choices=lambda: [(name, name) for name in config().channels],
-        required=False,
-        widget=forms.CheckboxSelectMultiple,
-    )

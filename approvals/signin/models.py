@@ -20,6 +20,11 @@ class Link(models.Model):
     person = models.ForeignKey(Person, models.CASCADE, null=True, related_name="+")
     expires_at = models.DateTimeField()
     to_mail = models.BooleanField(default=False)  # it gets its real secret when it is mailed
+    mail_tried_at = models.DateTimeField(null=True)
+    mail_verdict = models.TextField(default="")  # of the last try
+    mail_detail = models.TextField(default="")  # what went wrong, masked
+
+    person_id: int
 
     def __str__(self) -> str:
         return self.purpose
@@ -28,6 +33,19 @@ class Link(models.Model):
         secret = secrets.token_hex(24)
         self.digest = Token.digest_of(secret)
         return secret
+
+
+class Submission(models.Model):
+    """A form that was posted, and its answer. See `approvals.signin.resubmission`."""
+
+    digest = models.CharField(max_length=64, primary_key=True)
+    page = models.CharField(max_length=64, db_index=True)  # the same for all forms of one rendered page
+    answer = models.TextField(default="")  # encrypted; empty while the view runs
+    showed_secret = models.BooleanField(default=False)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.digest
 
 
 class CacheEntry(models.Model):

@@ -12,8 +12,10 @@ from approvals.actions import access, people
 from approvals.config import config
 from approvals.models import Person, PersonalToken
 from approvals.signin import second_factor
-from approvals.signin.forms import ProfileForm, TokenForm
+from approvals.signin.forms import ProfileForm
+from approvals.signin.resubmission import render_secret
 from approvals.web.access import person_of, signed_in
+from approvals.web.forms import TokenForm
 
 
 @signed_in
@@ -22,8 +24,10 @@ def profile(request: HttpRequest) -> HttpResponse:
     posted = request.POST if request.method == "POST" else None
     form = ProfileForm(posted, initial={"name": me.name, "time_zone": me.time_zone})
     if form.is_valid():
-        people.change_person(me.actor, me, name=form.cleaned_data["name"])
-        Person.objects.filter(pk=me.pk).update(time_zone=form.cleaned_data["time_zone"])
+        if "name" in form.changes:
+            people.change_person(me.actor, me, name=form.changes["name"])
+        if "time_zone" in form.changes:
+            Person.objects.filter(pk=me.pk).update(time_zone=form.changes["time_zone"])
         messages.success(request, "Your profile is saved.")
         return redirect("signin:profile")
     codes = Authenticator.objects.filter(user=me, type=Authenticator.Type.RECOVERY_CODES).first()
@@ -43,10 +47,12 @@ def profile(request: HttpRequest) -> HttpResponse:
 @signed_in
 @reauthentication_required(app="allauth.account")
 def new_token(request: HttpRequest) -> HttpResponse:
-    me, form, secret = person_of(request), TokenForm(request.POST if request.method == "POST" else None), ""
-    if form.is_valid():
-        secret = access.issue_token(me.actor, me, form.cleaned_data["channels"])
-    return render(request, "signin/token.html", {"form": form, "secret": secret})
+    me = person_of(request)
+    form = TokenForm(request.POST if request.method == "POST" else None, holder=me)
+    secret = form.issue(me.actor)
+    if secret:
+        return render_secret(request, "signin/token.html", {"secret": secret, "use": access.describe_channels(secret)})
+    return render(request, "signin/token.html", {"form": form})
 
 
 @signed_in

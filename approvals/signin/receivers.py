@@ -1,14 +1,16 @@
-"""Puts sign-ins and changes of credentials on the audit trail."""
+"""Puts sign-ins and changes of credentials on the audit trail, and ends what such a change makes void."""
 
 from typing import Any
 
 from allauth.account import signals as account
 from allauth.account.authentication import get_authentication_records
 from allauth.mfa import signals as mfa
+from allauth.mfa.models import Authenticator
 from django.db.models.signals import post_save
 from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponse
 
+from approvals.actions import people
 from approvals.actions.controls import note
 from approvals.models import Person
 from approvals.signin import clients, links, second_factor
@@ -46,6 +48,14 @@ def _credential_changed(signal: Any, request: HttpRequest, user: Person, authent
 @receiver([mfa.authenticator_used, mfa.authenticator_added])
 def _second_factor_shown(request: HttpRequest, user: Person, **_: Any) -> None:
     request.session[second_factor.SHOWN_BY] = user.pk
+
+
+@receiver(mfa.authenticator_added)
+def _end_other_sessions(request: HttpRequest, user: Person, authenticator: Authenticator, **_: Any) -> None:
+    """They were opened without the second factor. This one gets a new key, in case someone has a copy of it."""
+    if authenticator.type == Authenticator.Type.TOTP:
+        request.session.cycle_key()
+        people.end_sessions(user, except_key=request.session.session_key)
 
 
 @receiver(post_save, sender=Person)

@@ -5,15 +5,17 @@ from django.shortcuts import get_object_or_404
 
 from approvals.console.counts import capped
 from approvals.console.pages import actor_of, admin_page, attempt, back, button, page, show_once
+from approvals.web.forms import ChangeForm
 from ledger.models import Agent
 from sendoff.callbacks import messages, webhooks
 from sendoff.callbacks.models import Webhook
 
 
-class AddressForm(forms.Form):
+class AddressForm(ChangeForm):
     url = forms.CharField(
         label="URL",
         widget=forms.URLInput,
+        error_messages={"required": "Nothing was saved. Enter the URL to post to."},
         help_text="Only changes from now on are posted. A callback names the operation and never holds its payload.",
     )
 
@@ -22,10 +24,13 @@ class AddressForm(forms.Form):
 def webhook(request: HttpRequest, name: str) -> HttpResponse:
     agent = get_object_or_404(Agent, name=name)
     current, actor = Webhook.objects.filter(agent=agent).first(), actor_of(request)
-    form = AddressForm(initial={"url": current and current.url})
+    stored = {}
+    if current:
+        stored["url"] = current.url
+    form = AddressForm(initial=stored)
     match button(request):
         case "set":
-            form = AddressForm(request.POST)
+            form = AddressForm(request.POST, initial=stored)
             with attempt(form) as fields:
                 if fields:
                     if secret := webhooks.set_url(actor, agent, fields["url"]):

@@ -3,6 +3,7 @@
 import base64
 import re
 import time
+from html.parser import HTMLParser
 from urllib.parse import urlsplit
 
 from cryptography.hazmat.primitives.hashes import SHA1
@@ -64,3 +65,25 @@ def grow_stale(client):
 
 def trail(kind):
     return list(Event.objects.filter(kind=kind).order_by("id"))
+
+
+class _Fields(HTMLParser):
+    def __init__(self):
+        super().__init__()
+        self.values, self.select = {}, None
+
+    def handle_starttag(self, tag, attrs):
+        given = dict(attrs)
+        if tag == "input" and given.get("type") not in ("checkbox", "radio"):
+            self.values[given["name"]] = given.get("value") or ""
+        elif tag == "select":
+            self.select = given["name"]
+        elif tag == "option" and "selected" in given:
+            self.values[self.select] = given["value"]
+
+
+def fields_of(response):
+    """What a browser would post from this page if nothing were typed."""
+    parser = _Fields()
+    parser.feed(response.text)
+    return parser.values

@@ -198,3 +198,18 @@ def test_a_job_clears_what_has_expired(world, visitor, stranger):
 
     assert [session.pk for session in Session.objects.all()] == [visitor.session.session_key]
     assert not Link.objects.exists()
+
+
+def test_after_a_recovery_no_link_is_mailed_until_they_are_back_in(world, mailbox, visitor):
+    world.configure(notices(mailbox))
+    command("recover", MIRA)
+
+    assert visitor.post("/accounts/password/reset/", {"email": MIRA}).url == "/accounts/password/reset/done/"
+    link = command("invite", MIRA)
+    world.run_jobs()
+    assert not mailbox.mails
+
+    choose_password(visitor, link)
+    visitor.post("/accounts/password/reset/", {"email": MIRA})
+    world.run_jobs()
+    assert len(mailbox.mails) == 1

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import pytest
 from allauth.mfa.models import Authenticator
 from django.test import Client
@@ -9,10 +11,9 @@ ENROL = "/accounts/2fa/totp/activate/?required=yes"
 
 
 @pytest.fixture
-def key(world, visitor, django_capture_on_commit_callbacks):
+def key(transactional_db, world, visitor):
     sign_in(visitor)
-    with django_capture_on_commit_callbacks(execute=True):
-        return enrol(visitor)
+    return enrol(visitor)
 
 
 def test_a_password_is_not_enough_and_a_code_works_once(key, stranger):
@@ -87,3 +88,19 @@ def test_it_can_be_required_of_admins_alone(world, visitor, stranger):
     assert signed_in_as(stranger) == "joon@example.test"
     bearer = {"authorization": f"Bearer {world.token(world.admin)}"}
     assert visitor.get("/api/v1/operations", headers=bearer).status_code == 200
+
+
+def test_turning_it_on_ends_their_other_sessions(transactional_db, world, visitor, stranger):
+    world.add_person("joon")
+    joons, copied = Client(headers={"host": "127.0.0.1"}), Client(headers={"host": "127.0.0.1"})
+    sign_in(joons, "joon@example.test")
+    sign_in(stranger)
+    sign_in(visitor)
+    copied.cookies = deepcopy(visitor.cookies)
+
+    enrol(visitor)
+
+    assert signed_in_as(stranger) is None
+    assert signed_in_as(copied) is None
+    assert signed_in_as(visitor) == MIRA
+    assert signed_in_as(joons) == "joon@example.test"

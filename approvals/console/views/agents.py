@@ -8,21 +8,11 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
 from approvals.actions import access
-from approvals.config import config
 from approvals.console import counts, tokens
 from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, browsing, button, page, show_once
 from approvals.links import absolute
+from approvals.web.forms import TokenForm
 from ledger.models import Agent, AgentToken
-
-
-class TokenForm(forms.Form):
-    channels = forms.MultipleChoiceField(
-        label="Limit the token to these channels",
-        required=False,
-        choices=lambda: [(name, name) for name in config().channels],
-        widget=forms.CheckboxSelectMultiple,
-        help_text="With none ticked it may use all, including those added later.",
-    )
 
 
 class AgentForm(TokenForm):
@@ -53,12 +43,13 @@ def agents(request: HttpRequest) -> HttpResponse:
 @admin_page
 def agent(request: HttpRequest, name: str) -> HttpResponse:
     found, actor = get_object_or_404(Agent, name=name), actor_of(request)
-    form, held = TokenForm(), AgentToken.objects.filter(agent=found)
+    form, held = TokenForm(holder=found), AgentToken.objects.filter(agent=found)
     match action := button(request):
         case "issue":
-            with attempt(form := TokenForm(request.POST)) as fields:
-                if fields:
-                    return _show(request, found, access.issue_token(actor, found, fields["channels"]))
+            form = TokenForm(request.POST, holder=found)
+            secret = form.issue(actor)
+            if secret:
+                return _show(request, found, secret)
         case "revoke" | "reconfirm":
             return tokens.act(request, held)
         case "activate" | "deactivate":
@@ -68,6 +59,7 @@ def agent(request: HttpRequest, name: str) -> HttpResponse:
 
 
 def _show(request: HttpRequest, agent: Agent, secret: str) -> HttpResponse:
-    advice = f"The agent sends it as a bearer token to {absolute('/api/v1')} or {absolute('/mcp')}."
+    usage = f"The agent sends it as a bearer token to {absolute('/api/v1')} or {absolute('/mcp')}."
+    advice = f"{access.describe_channels(secret)} {usage}"
     then = reverse("console:agent", args=[agent.name])
     return show_once(request, "agents", f"New token for {agent}", secret, advice, then)

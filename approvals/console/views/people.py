@@ -14,6 +14,7 @@ from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, ba
 from approvals.models import Person, PersonalToken
 from approvals.signin import invitations, links
 from approvals.web.access import person_of
+from approvals.web.forms import ChangeForm
 from approvals.wording import duration
 
 
@@ -42,6 +43,10 @@ class ProfileForm(forms.Form):
         return self.cleaned_data["slack_id"].upper()
 
 
+class PersonForm(ProfileForm, ChangeForm):
+    pass
+
+
 class InvitationForm(ProfileForm):
     email = forms.EmailField(label="Mail address")
 
@@ -68,7 +73,9 @@ def people(request: HttpRequest) -> HttpResponse:
     texts = everyone.values_list("id", "email", "name", "role", "groups")
     ids = [id for id, *said, groups in texts if words.casefold() in " ".join([*said, *groups]).casefold()]
     shown = Paginator(ids, PAGE_SIZE).get_page(request.GET.get("page"))
-    rows = everyone.filter(id__in=shown.object_list)
+    listed = list(everyone.filter(id__in=shown.object_list))
+    troubles = invitations.undelivered(listed)
+    rows = [(each, troubles.get(each.pk)) for each in listed]
     return page(request, "console/people.html", "people", form=form, rows=rows, shown=shown, q=words)
 
 
@@ -77,24 +84,27 @@ def person(request: HttpRequest, id: int) -> HttpResponse:
     found, actor = get_object_or_404(Person, pk=id), actor_of(request)
     held = PersonalToken.objects.filter(person=found)
     profile = {"name": found.name, "role": found.role, "groups": ", ".join(found.groups), "slack_id": found.slack_id}
-    form = ProfileForm(initial=profile)
+    form = PersonForm(initial=profile)
     match action := button(request):
         case "save":
-            with attempt(form := ProfileForm(request.POST)) as fields:
+            form = PersonForm(request.POST, initial=profile)
+            with attempt(form) as fields:
                 if fields:
-                    return _after_change(request, accounts.change_person(actor, found, **fields), "Saved.")
+                    return _after_change(request, accounts.change_person(actor, found, **form.changes), "Saved.")
         case "activate" | "deactivate":
             changed = accounts.change_person(actor, found, is_active=action == "activate")
             return _after_change(request, changed, f"{action.capitalize()}d {found}.")
         case "revoke" | "reconfirm":
             return tokens.act(request, held)
         case "invite":
-            return _show(request, found.email, invitations.invite_again(actor, found), mailed=bool(config().notices))
+            link = invitations.invite_again(actor, found)
+            return _show(request, found.email, link, mailed=invitations.may_mail(found))
         case "recover":
             return _show(request, found.email, invitations.recover(actor, found), mailed=False)
     second_factor = Authenticator.objects.filter(user=found).exists()
     context = {"person": found, "form": form, "tokens": tokens.listed(held), "second_factor": second_factor}
-    return page(request, "console/person.html", "people", **context)
+    trouble = invitations.undelivered([found]).get(found.pk)
+    return page(request, "console/person.html", "people", trouble=trouble, **context)
 
 
 def _after_change(request: HttpRequest, changed: Person, success: str) -> HttpResponse:

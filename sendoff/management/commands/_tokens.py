@@ -5,18 +5,36 @@ from collections.abc import Iterable
 
 from django.core.management.base import CommandError
 
-from approvals.actions import access
+from approvals.actions import Refusal, access
 from approvals.commands import OPERATOR
-from approvals.models import PersonalToken
-from ledger.models import AgentToken
-
-SHOWN_ONCE = "This token is shown only once:"
+from approvals.models import Person, PersonalToken
+from ledger.models import Agent, AgentToken
 
 
 def add_channel_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--channel", action="append", default=[], help="limit the token to this channel; may be repeated"
     )
+
+
+def add_issue_options(parser: ArgumentParser) -> None:
+    add_channel_option(parser)
+    parser.add_argument(
+        "--widen", action="store_true", help="allow more channels than before: those that are named, or else all"
+    )
+
+
+def issue(holder: Agent | Person, channels: list[str], widen: bool) -> str:
+    try:
+        return show(access.issue_token(OPERATOR, holder, channels, widen=widen))
+    except Refusal as refusal:
+        if refusal.code == "wider":
+            raise CommandError(f"{refusal.message} To allow more, name the channels and add --widen.") from None
+        raise
+
+
+def show(secret: str) -> str:
+    return f"This token is shown only once. {access.describe_channels(secret)}\n{secret}"
 
 
 def add_revoke_option(parser: ArgumentParser) -> None:

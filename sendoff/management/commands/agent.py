@@ -15,13 +15,13 @@ class Command(commands.Command):
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         add = actions.add_parser("add", help="add an agent and print its token")
-        token = actions.add_parser("token", help="print another token for an agent")
+        token = actions.add_parser("token", help="print another token, for the channels that the agent has")
         revoke = actions.add_parser("revoke", help="revoke an agent's tokens")
         actions.add_parser("list", help="list the agents and their tokens")
         for action in (add, token, revoke):
             action.add_argument("name")
         _tokens.add_channel_option(add)
-        _tokens.add_channel_option(token)
+        _tokens.add_issue_options(token)
         _tokens.add_revoke_option(revoke)
 
     def handle(self, *args: Any, action: str, name: str = "", **options: Any) -> str:
@@ -29,12 +29,12 @@ class Command(commands.Command):
             return "\n".join(map(_describe, Agent.objects.order_by("name"))) or "There are no agents yet."
         if action == "add":
             _, secret = access.add_agent(commands.OPERATOR, name, options["channel"])
-            return f"Added the agent {name}. {_tokens.SHOWN_ONCE}\n{secret}"
+            return f"Added the agent {name}. {_tokens.show(secret)}"
         if (agent := Agent.objects.filter(name=name).first()) is None:
             raise CommandError(f"There is no agent named {name}.")
         if action == "revoke":
             return _tokens.revoke(AgentToken.objects.filter(agent=agent), options["token"])
-        return f"{_tokens.SHOWN_ONCE}\n{access.issue_token(commands.OPERATOR, agent, options['channel'])}"
+        return _tokens.issue(agent, options["channel"], options["widen"])
 
 
 def _describe(agent: Agent) -> str:

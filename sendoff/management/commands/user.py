@@ -5,8 +5,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from approvals import commands
-from approvals.actions import access, people
-from approvals.config import config
+from approvals.actions import people
 from approvals.models import Person, PersonalToken
 from approvals.signin import invitations, links
 from sendoff.management.commands import _tokens
@@ -39,7 +38,7 @@ class Command(commands.Command):
         named["add"].add_argument(
             "--password-stdin", action="store_true", help="read their password from standard input"
         )
-        _tokens.add_channel_option(named["token"])
+        _tokens.add_issue_options(named["token"])
         _tokens.add_revoke_option(named["revoke"])
 
     def handle(self, *args: Any, action: str, email: str = "", **options: Any) -> str:
@@ -50,12 +49,12 @@ class Command(commands.Command):
         if (person := Person.objects.filter(email=email.strip().lower()).first()) is None:
             raise CommandError(f"{email} has no account.")
         if action == "invite":
-            return _hand_over(invitations.invite_again(commands.OPERATOR, person), mailed=bool(config().notices))
+            return _hand_over(invitations.invite_again(commands.OPERATOR, person), mailed=invitations.may_mail(person))
         if action == "recover":
             link = _hand_over(invitations.recover(commands.OPERATOR, person), mailed=False)
             return f"{person} is signed out everywhere, and has no password or second factor now.\n{link}"
         if action == "token":
-            return f"{_tokens.SHOWN_ONCE}\n{access.issue_token(commands.OPERATOR, person, options['channel'])}"
+            return _tokens.issue(person, options["channel"], options["widen"])
         if action == "revoke":
             return _tokens.revoke(PersonalToken.objects.filter(person=person), options["token"])
         changes = _profile(options) if action == "change" else {"is_active": action == "activate"}
@@ -68,7 +67,7 @@ def _add(email: str, options: dict[str, Any]) -> str:
     if password is not None:
         return f"Added {_describe(person)}"
     link = invitations.invite_again(commands.OPERATOR, person)
-    return f"Added {_describe(person)}\n{_hand_over(link, mailed=bool(config().notices))}"
+    return f"Added {_describe(person)}\n{_hand_over(link, mailed=invitations.may_mail(person))}"
 
 
 def _hand_over(link: str, *, mailed: bool) -> str:
