@@ -1,18 +1,25 @@
 """What a supervisor, a load balancer and Prometheus ask."""
 
 import hmac
+import threading
+from uuid import uuid4
 
-from django.db import Error, connection
+from django.db import Error, connection, transaction
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
+from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from approvals.callers import authenticate
+from approvals.signin.models import CacheEntry
 from ledger import reading
+from sendoff import outages
 from sendoff.config import config
 
 NO_DATABASE = "The database cannot be reached."
+
+_checking = threading.Lock()
 
 
 def _say(words: str, status: int = 200) -> HttpResponse:
@@ -29,12 +36,29 @@ def alive(request: HttpRequest) -> HttpResponse:
 @never_cache
 def ready(request: HttpRequest) -> HttpResponse:
     """A pause or a missing worker does not count, since submitting and reviewing go on."""
-    try:
-        outdated = reading.is_outdated(reading.control())
-    except Error:
-        connection.close()
+    # One at a time, so that checks that wait for a locked database do not take all the threads from the pages.
+    if not _checking.acquire(timeout=2):
         return _say(NO_DATABASE, 503)
-    return _say("This process runs an outdated sendoff.toml. Restart it.", 503) if outdated else _say("ok")
+    try:
+        if reading.is_outdated(reading.control()):
+            return _say("This process runs an outdated sendoff.toml. Restart it.", 503)
+        _try_a_write()
+    except Error as error:
+        connection.close()
+        if outages.is_refused_write(error):
+            return _say("The database cannot be written. Its disk may be full.", 503)
+        return _say(NO_DATABASE, 503)
+    finally:
+        _checking.release()
+    return _say("ok")
+
+
+@transaction.atomic
+def _try_a_write() -> None:
+    """Commits a write that leaves nothing behind."""
+    # On a full disk, SQLite's journal can have room for a page or two, but not for a decision.
+    size = 64 * 1024 if connection.vendor == "sqlite" else 1
+    CacheEntry.objects.create(cache_key=f"ready:{uuid4()}", value="x" * size, expires=timezone.now()).delete()
 
 
 @require_safe
