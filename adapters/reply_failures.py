@@ -20,10 +20,11 @@ _ERRORS = _ERROR_CODES | {
 }
 _HTTP_STATUSES = {"status", "statuscode", "code"}
 _STATUSES = _HTTP_STATUSES | {"stat", "state", "result", "outcome", "type", "object", "ack"}
+_TELLING = _FLAGS | _ERRORS | _STATUSES
 _MESSAGES = {"message", "messages", "msg", "reason", "detail", "details"}
 _TRACES = {"requestid", "reqid", "traceid", "correlationid", "errorid", "logid"}
 _ENVELOPE = {
-    *(*_FLAGS, *_ERRORS, *_STATUSES, *_MESSAGES, *_TRACES),
+    *(*_TELLING, *_MESSAGES, *_TRACES),
     *("data", "extensions", "jsonrpc", "meta", "timestamp", "time", "path", "version"),
 }
 _IDENTITY = re.compile(r"(?i:_?id|uuid|guid|sid|key|number|.+[_-](?:id|number))|.+[a-z](?:Id|ID|Number)")
@@ -84,8 +85,11 @@ def _fails(body: Any, sent: Any, created: bool) -> bool:
 
 
 def _object_fails(body: dict[str, Any], sent: Any, created: bool) -> bool:
+    names = by_name(body).keys()
+    if names.isdisjoint(_TELLING):
+        return False
     fields = by_name(_without_echo(body, sent))
-    if "jsonrpc" in by_name(body):
+    if "jsonrpc" in names:
         return _is_error(fields.get("error"))
     flags = _flags(fields)
     if flags & _NO:
@@ -138,6 +142,8 @@ def _same(returned: Any, sent: Any) -> bool:
 
 
 def _word(value: Any) -> str:
+    if value is None:
+        return ""
     return (as_text(value) or "").strip().lower()
 
 

@@ -241,7 +241,8 @@ def _report(status: str, code: object, message: object, sid: str) -> Report:
     detail = ""
     if code:
         words = "; ".join(str(part) for part in (message, _MEANINGS.get(str(code))) if part)
-        detail = f"Twilio error {code}: {words or f'see https://www.twilio.com/docs/api/errors/{code}'}"
+        words = words.rstrip(".") or f"see https://www.twilio.com/docs/api/errors/{code}"
+        detail = f"Twilio error {code} ({words})."
     failed = status in _FAILED
     return Report(excerpt(status, 40), failed, excerpt(detail, 500), excerpt(sid, 200), failed or status in _ARRIVED)
 
