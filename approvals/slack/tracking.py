@@ -39,7 +39,8 @@ def follow(events: list[Event]) -> None:
             _tell_of(event)
     if any(event.kind != "slack.refused" for event in events):
         Card.objects.filter(topic=Topic.HOME, created_at__gt=timezone.now() - HOME_STAYS_LIVE).touch(GATHER_FOR)
-        Card.objects.filter(topic=Topic.BREAKER, live=True).touch(GATHER_FOR)  # they count the sends that wait
+        counting_sends = Card.objects.filter(topic=Topic.BREAKER, live=True, refused_at=None)
+        counting_sends.touch(GATHER_FOR)
     wake()
 
 

@@ -131,6 +131,7 @@ def test_a_mask_on_a_card_covers_nothing_that_acts(office, command):
 
 def test_a_password_behind_a_tag_is_masked_on_a_card(office):
     _, card = office.propose(text="", html="<b>Password:</b> Tr0ub4dor-9x")
+    assert "Password: [masked-" in card.words
     assert "Tr0ub4dor" not in card.words
     assert "looks like a secret" in card.words
 
@@ -242,3 +243,13 @@ def test_an_approved_card_says_why_it_waits_for_as_long_as_it_does(office):
     controls.set_paused(SET_UP, "mail", False)
     office.later()
     assert "paused" not in card.words
+
+
+def test_a_card_shows_a_preheader_and_text_of_any_colour(office):
+    html = (
+        '<body style="background:#111827"><div style="display:none;max-height:0">Your plan renews</div>'
+        '<p style="color:#fff">Renews at $499.</p></body>'
+    )
+    _, card = office.propose(text="", html=html)
+    assert "Preview text\nYour plan renews" in card.words
+    assert "Renews at $499." in card.words

@@ -74,17 +74,18 @@ def _recipients(preview: Preview, spell: Callable[[Recipient], str]) -> str:
 def _add_html(content: Content, body: Body) -> None:
     reading = markup.read(body.text)
     found = {
+        "Preview text": reading.preview_text,
         f"{body.label}, as text": reading.text or " ",
         "Words in its images and tooltips": "\n".join(reading.labels),
         "Where its links lead": "\n".join(f"{link.text or '(no words)'} → {link.target}" for link in reading.links),
-        "Comments in it": "\n".join(text for text in reading.hidden if text.startswith("<!--")),
+        "Comments in it": "\n".join(reading.comments),
         "Images and other content that it loads": "\n".join(reading.remote),
     }
     # Masked again, since entities can spell a secret.
     content.parts += [Part(label, mask(text)) for label, text in found.items() if text]
     if reading.undrawn or reading.embeds or _PICTURE_INSIDE.search(body.text):
         content.unshowable = "the pictures, forms or scripts inside its HTML"
-    elif reading.styled or not cleaning.is_read_in_full(body.text):
+    elif reading.styled or reading.unchecked or not cleaning.is_read_in_full(body.text):
         content.unshowable = "all the text that its HTML produces"
 
 
