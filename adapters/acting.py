@@ -29,22 +29,28 @@ _COMMAND_OR_VARIABLE = re.compile(
     r"[;|&<>](?:[a-z]{2,}+\d{0,3}(?!\w)|[./~])|\$[A-Z_]{3,}+(?![a-z])|^\$[a-z_]+$|^[a-z_.]{3,}+[(\[]"
 )
 _OPTION_PATH_OR_HOST = re.compile(
-    r"--?[a-z][a-z-]*+(?:=|$)|(?:~|\.{1,2})?/[a-z_.*/-]*+\d{0,2}(?:/|$)|~[a-z]*/|[A-Za-z]:[/\\]|process\.env\."
+    r"--?[a-z][a-z-]*+(?:=|$)|(?:~|\.{1,2})?/[a-z_.*/-]*+\d{0,2}(?:/|$)|~[a-z]*+(?:/|$)|[A-Za-z]:[/\\]"
+    r"|@(?:[/~]|[a-z_-]*+\.[a-z])|\$[\d@*]?$|process\.env\.|(?:\d{1,3}\.){3}\d{1,3}(?:[/:]|$)"
     r"|(?:[a-z0-9-]{1,63}\.){1,8}(?:(?:com|net|org|io|test|example)$|[a-z]{2,24}[/:])"
 )
 _CALLED = re.compile(r"[A-Za-z_][\w.:-]*+\s?[(\[{]")
-_WORD = re.compile(r"[a-z]{4}|[A-Z]{4}|[\s/.]")
+_WORD = re.compile(r"[a-z]{4}|[A-Z]{4}")
+_DIGIT_THEN_LETTER = re.compile(r"\d[A-Za-z]")
 _HOST = re.compile(r"""(?::|=["']?)(?:\\{0,3}/){2}(?:[^\s/?#\\"'<>@]{0,1024}+@){0,8}+([^\s/?#\\"'<>&;|,]++)""")
 
 
 def is_noise(text: str) -> bool:
     """Too jumbled to be the name of a command, a variable or a file."""
+    if re.search(r"[\s/.$]", text):
+        return False
+    if len(_DIGIT_THEN_LETTER.findall(text)) >= 2:
+        return True
     has_both_cases = text not in (text.lower(), text.upper())
     return has_both_cases and any(character.isdigit() for character in text) and not _WORD.search(text)
 
 
 def is_place(text: str) -> bool:
-    """An option, a path or a host: it says what a command does, or where."""
+    """An option, an argument, a file or a host: it says what a command does, or where."""
     return bool(_OPTION_PATH_OR_HOST.match(text))
 
 

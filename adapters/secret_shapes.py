@@ -118,7 +118,7 @@ _PAIR = re.compile(
     rf"(?:{_PASSWORD}|pass|pin|secrets?|token|key|key_base|auth(?:orization)?|credentials?|cookie|cvv|cvc|otp|jwt"
     r"""|sessionid|sig(?:nature)?)(?P<close>\\{0,3}["']|%5d)?[\]*`]{0,2}"""
     r"""(?P<joint>,? {0,4}["']?value["']? ?[:=] ?"""  # {"name": "token", "value": …}, <input name="pin" value=…>
-    rf"|(?: is)?:?[ \xa0]?{NEXT_BLOCK}[ \xa0]{{0,40}}"
+    rf"|(?: is)?:?[ \xa0]?{NEXT_BLOCK}[ \xa0]{{0,40}}|: ?\r?\n\s{{0,40}}"
     r"|[ \t\xa0]{0,40}(?:=>|:=|[:=：])(?:\*\*)?[ \t\xa0]{0,40}|>| is:? )"
 )
 _NAME_BEFORE = re.compile(r"[\w.-]*")  # matched against reversed text
@@ -193,7 +193,7 @@ def _would_run(pair: re.Match[str], value: re.Match[str], found: str) -> bool:
         return False
     if value.re is _QUOTED and value[0].startswith("`"):
         return "=" in pair["joint"] or not _BACKTICKED_SECRET.fullmatch(found)
-    return value.re is _BARE and pair["joint"].startswith(("= ", "=\t"))
+    return "\n" in pair["joint"] or (value.re is _BARE and pair["joint"].startswith(("= ", "=\t")))
 
 
 def _value_after(pair: re.Match[str], text: str, name: str, lead: str) -> re.Match[str] | None:
