@@ -32,7 +32,10 @@ CURRENT = "currentcolor"
 
 def parse(token: Any) -> Colour | str | None:
     """The colour that a CSS token names, or `CURRENT`."""
-    colour = color4.parse_color(token)
+    try:
+        colour = color4.parse_color(token)
+    except ValueError:  # an empty color()
+        return None
     if colour is None or isinstance(colour, str):
         return colour and CURRENT
     if colour.space in ("hsl", "hwb"):

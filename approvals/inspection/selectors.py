@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -105,11 +106,11 @@ def _passes_tests(compound: Compound, element: Element, budget: Budget) -> bool:
 
 def _related(element: Element, combinator: str) -> Iterator[Element]:
     """Nearest first."""
-    while element.parent:
+    while parent := element.parent:
         if combinator in (" ", ">"):
-            element = element.parent
+            element = parent
         elif element.index:
-            element = element.parent.children[element.index - 1]
+            element = parent.children[element.index - 1]
         else:
             return
         yield element
@@ -179,7 +180,10 @@ def _add_pseudo_class(selector: Selector, token: Any) -> bool:
     """False if the selector cannot apply."""
     compound = selector.compounds[-1]
     if token.type == "function":
-        nth = token.lower_name in ("nth-child", "nth-last-child") and token.arguments and parse_nth(token.arguments)
+        nth = None
+        if token.lower_name in ("nth-child", "nth-last-child"):
+            with suppress(StopIteration, AttributeError, ValueError):  # how the parser refuses one that is cut short
+                nth = parse_nth(token.arguments)
         if nth:
             compound.places.append((nth[0], nth[1], token.lower_name == "nth-last-child"))
         else:

@@ -44,6 +44,7 @@ def test_a_stock_template_raises_no_alarm(office, name):
         "<style>a:hover{color:#fff}p::before{display:none}</style><p><a href=/a>Pay</a>",
         '<div style="background:linear-gradient(#123,#456);color:#fff">Pay</div>',
         '<div style="background:url(https://a.test/b.png);color:#fff">Pay</div>',
+        "<style>p:nth-child(+),p:nth-child(2n +),p:nth-child(){color:color()}</style><p>Pay",
         '<div style="color:#fff"><a href="/a">Pay</a></div>',
         '<div style="display:none">&zwnj;&nbsp;</div>Pay',
         '<!--[if mso]><center>Pay</center><![endif]--><a href="/a" style="mso-hide:all">Pay</a>',
