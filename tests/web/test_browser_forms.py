@@ -164,3 +164,11 @@ def test_an_edit_is_shown_but_not_laid_over_a_newer_version(office, visit):
     button(page, "Discard what I typed").click()
     page.reload()
     expect(page.get_by_text("Subject: Mine")).to_have_count(0)
+
+
+def test_the_answer_to_the_largest_bulk_form_is_recognised(office, visit):
+    page = visit(bulk("reject", *(office.submit("mail", mail(f"Number {n}")) for n in range(100))))
+    button(page, "Reject 100 selected").click()
+    expect(page.get_by_text("Rejected 100 operations")).to_be_visible()
+    page.wait_for_load_state()
+    alarm(page).to_have_count(0)

@@ -239,7 +239,7 @@ def _item(request: HttpRequest, action: str, operation: Operation, seen: Seen, h
         )  # before its flags are read, so it covers no more than they do
     caution = _caution(action, item, seen, hold)
     item.note = " ".join(dict.fromkeys(filter(None, [refusal, caution])))
-    current = Seen.of(operation, caution or refusal)
+    current = Seen.of(operation, hold or caution or refusal)
     item.box = Box(current, suggested=seen == current and not refusal)  # a tick given beside this very caution stands
     return item
 
@@ -260,10 +260,8 @@ def _obstacle(action: str, item: Item) -> str:
 
 
 def _caution(action: str, item: Item, seen: Seen, hold: str) -> str:
-    if hold:
-        return hold
     if not seen.is_current(item.operation):
-        return "It has changed since you selected it."
+        return f"It has changed since you selected it. {hold}".strip()
     if action == "approve" and any(flag.level == "danger" for flag in item.showing.flags):
         return "It starts unticked, because of the warning below."
-    return ""
+    return hold

@@ -8,6 +8,7 @@ import { alarm } from "./notices.js";
 
 const SENT = "sendoff.sent";
 const PATIENCE = 10_000; // ms
+const MAX_REFERRER = 4096; // of a longer URL, browsers pass on only the origin
 const NOTHING_HAPPENED = "Nothing was decided or saved, and what you typed is still here.";
 const NOT_KNOWN = "so it is not known whether it took effect.";
 
@@ -63,7 +64,7 @@ async function checkAndSend(form, button) {
 function noteSending(form, button) {
   setBusy(true);
   const keys = button && "keepsDrafts" in button.dataset ? [] : draftKeys(form);
-  sessionStorage.setItem(SENT, JSON.stringify({ from: location.href.split("#")[0], keys }));
+  sessionStorage.setItem(SENT, JSON.stringify({ from: location.href.split("#")[0], keys, typedInto: keptFields(form).length > 0 }));
   overdue = setTimeout(() => {
     alarm(`No answer has come yet, ${NOT_KNOWN} Keep waiting, or`, { text: "see how it stands", href: location.pathname + location.search });
   }, PATIENCE);
@@ -112,12 +113,13 @@ function takeAnswer(fromHistory) {
   sessionStorage.removeItem(SENT);
   if (!sent || !person) return [];
   const { type, redirectCount } = performance.getEntriesByType("navigation")[0] ?? {};
-  const cameFromForm = Boolean(sent.from) && document.referrer === sent.from;
-  if (cameFromForm && !fromHistory && type !== "back_forward" && redirectCount > 0) {
+  const referrer = sent.from.length > MAX_REFERRER ? `${location.origin}/` : sent.from;
+  const cameFromForm = Boolean(referrer) && document.referrer === referrer && !fromHistory && type !== "back_forward";
+  if (cameFromForm && redirectCount > 0) {
     forget(sent.keys);
-  } else if (cameFromForm && !fromHistory && type === "navigate") {
+  } else if (cameFromForm && document.body.dataset.method === "POST") {
     return sent.keys;
-  } else if (sent.keys.length) {
+  } else if (sent.typedInto) {
     alarm(`No answer came to what you sent last, ${NOT_KNOWN} This page shows how things stand now. What you typed is kept.`);
   }
   return [];

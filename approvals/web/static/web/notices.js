@@ -12,6 +12,11 @@ function show(name, role, text, link) {
     const anchor = Object.assign(document.createElement("a"), { textContent: link.text, href: link.href });
     notice.append(" ", anchor);
   }
+  if (role === "alert") {
+    const close = Object.assign(document.createElement("button"), { className: "quiet small", textContent: "Close" });
+    close.addEventListener("click", () => notice.remove());
+    notice.append(" ", close);
+  }
   document.querySelector(".notices").append(notice);
 }
 
