@@ -69,8 +69,17 @@ def is_needed(operation: Operation) -> bool:
     return operation.state == State.UNKNOWN or (operation.possibly_sent and operation.state in AT_REST)
 
 
+def has_request_id(operation: Operation) -> bool:
+    """Whether anything may have left under its present one. Nothing has, of a version made since the restore."""
+    return operation.state == State.UNKNOWN or repeats.attempts_may_be_missing(operation)
+
+
+def is_worth_looking_up(operation: Operation) -> bool:
+    return is_needed(operation) and has_request_id(operation) and can_look_up(operation)
+
+
 def evidence_for(operation: Operation) -> Evidence:
-    attempts, looks = reading.doubtful_attempts(operation), can_look_up(operation)
+    attempts, looks = reading.doubtful_attempts(operation), is_worth_looking_up(operation)
     return Evidence(
         attempts=attempts,
         started_at=attempts[-1].started_at if attempts else None,
@@ -99,6 +108,8 @@ def _facts(operation: Operation, attempts: list[Attempt], looks: bool) -> dict[s
         facts["What happened"] = operation.detail or last.detail
         facts["How far it got"] = last.stage.capitalize() if last.ended_at else "Nobody saw the attempt end."
         facts["Last reply"] = last.reply or "None"
+    if not has_request_id(operation):
+        return {"Where to check": "Search the remote by its content. An earlier copy has another request id."}
     facts["Look-up"] = operation.finding or _why_no_finding(operation, looks)
     if operation.state == State.UNKNOWN and operation.barred != operation.detail:
         facts["Held because"] = operation.barred

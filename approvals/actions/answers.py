@@ -77,7 +77,7 @@ def stale(operation: Operation, seen: int) -> Refusal:
 def request_for_changes(operation: Operation) -> str:
     asked = f"{name_of(operation.decided_by)} has asked for changes"
     if operation.comment:
-        return f"{asked}: “{masking.mask(operation.comment)}”"
+        return f"{asked} (“{masking.mask(operation.comment)}”)"
     return asked
 
 

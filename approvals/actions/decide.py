@@ -251,7 +251,7 @@ def _revoked_too_late(operation: Operation) -> Refusal:
 
 
 def _commit_and_answer(motions: list[_Motion]) -> list[Answer]:
-    answers = []
+    answers: list[Answer] = []
     for motion, answer in zip(motions, _commit(motions), strict=True):
         operation = repeats.refused_form(motion.caller, answer)
         if operation and not isinstance(answer, RevokedTooLate) and _is_repeat(motion, operation):

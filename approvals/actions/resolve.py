@@ -27,7 +27,6 @@ from approvals.gate import VOTES_GONE, gate
 from approvals.models import Decision, Person
 from approvals.policies.terms import terms_of
 from ledger import reading
-from ledger.delivery.lookups import can_look_up
 from ledger.models import Operation
 from ledger.states import State
 from ledger.transitions import Change, doubt, review, transact
@@ -66,7 +65,7 @@ def _commit(orders: list[_Order]) -> list[Answer]:
 
     if not orders:
         return []
-    answers = []
+    answers: list[Answer] = []
     for order, answer in zip(orders, transact(apply_all), strict=True):
         operation = repeats.refused_form(order.caller, answer)
         if operation and _is_repeat(order, operation):
@@ -232,8 +231,8 @@ def look_up_again(caller: Caller, ids: Iterable[UUID | str]) -> int:
     wanted = [operation_id(id) for id in ids]
 
     def apply(change: Change) -> int:
-        unknown = [op for op in change.operations(wanted).values() if evidence.is_needed(op)]
-        asked = [op for op in reading.with_versions(unknown) if permissions.may_resolve(caller, op) and can_look_up(op)]
+        held = reading.with_versions(list(change.operations(wanted).values()))
+        asked = [op for op in held if permissions.may_resolve(caller, op) and evidence.is_worth_looking_up(op)]
         for operation in asked:
             operation.look_up_at, operation.lookups = change.now, 0
             change.note(operation, "lookup.requested", caller.actor)

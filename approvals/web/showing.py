@@ -16,6 +16,7 @@ from approvals.judge import advice
 from approvals.judge.sourcing import figure_check
 from approvals.policies.terms import Terms, terms_of
 from approvals.web.standing import destination_of
+from ledger.delivery import repeats
 from ledger.models import Operation, Version
 
 
@@ -60,7 +61,7 @@ class Showing:
     @cached_property
     def request_id(self) -> str:
         """Empty unless something may have left under it."""
-        if self.is_current and self.operation.restored_at:
+        if self.is_current and repeats.attempts_may_be_missing(self.operation):
             return self.operation.request_id
         if not self.operation.attempts:
             return ""
@@ -110,10 +111,6 @@ class Showing:
     def bodies(self) -> list[Body]:
         """HTML first, since that is what most recipients see."""
         return sorted(self.preview.bodies if self.preview else (), key=lambda body: body.format != "html")
-
-    @property
-    def hides_words(self) -> bool:
-        return any(flag.code == "hidden" for flag in self.flags)
 
     @cached_property
     def sources(self) -> list[dict[str, str]]:

@@ -313,6 +313,11 @@ class TestAfterARestore:
         operation = office.decide(self.restored(office, office.submit("mail", mail())), "reject")
         assert "may have been sent before" in page(mira, operation)
 
+    def test_a_later_version_keeps_the_warning_but_offers_no_request_id_to_search_for(self, office, mira):
+        operation = office.revise(self.restored(office, office.submit("mail", mail())), mail("Revised"))
+        assert "Possibly already sent" in page(mira, operation)
+        assert operation.request_id not in page(mira, operation)
+
     def test_it_can_be_looked_up_again(self, office, mira, receiver):
         office.configure(http_channel(receiver, 'lookup.path = "/found/{id}"'))
         receiver.answer = lambda request: 404

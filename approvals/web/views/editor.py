@@ -99,7 +99,7 @@ def _save(request: HttpRequest, operation: Operation) -> HttpResponse:
     elif done.version == seen:
         messages.info(request, "You changed nothing, so there is no new version.")
     elif approving:
-        messages.warning(request, f"Saved as version {done.version}, but not approved. Nothing was sent.")
+        messages.warning(request, f"Saved as version {done.version}, but not approved. Check it below first.")
     else:
         messages.success(request, f"Saved as version {done.version}. It is not approved yet.")
     if not permissions.may_see(caller_of(request), done):

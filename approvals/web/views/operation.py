@@ -79,9 +79,7 @@ def pulse(request: HttpRequest, id: UUID) -> HttpResponse:
 def _mark(operation: Operation) -> str:
     """Changes whenever the page would offer something else."""
     facts = (operation.state, operation.version, operation.ballot, len(operation.approvals), operation.attempts)
-    return " ".join(
-        map(str, (*facts, operation.resend_asked, operation.trouble_since is None, actions.review_mark(operation)))
-    )
+    return " ".join(map(str, (*facts, operation.resend_asked, operation.trouble_since is None)))
 
 
 def _show(
