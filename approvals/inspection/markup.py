@@ -84,10 +84,6 @@ class Reading:
     backdrops: dict[tuple[int, int] | None, Literal["dark", "light"]] = field(default_factory=dict)
     not_in_outlook: list[str] = field(default_factory=list)
 
-    @property
-    def hidden(self) -> list[str]:
-        return self.hidden_words + self.comments
-
     @cached_property
     def masked_text(self) -> str:
         """Odd markup can keep a secret apart in the source, and bring it together here."""

@@ -84,7 +84,7 @@ def test_text_that_shows_is_not_called_hidden(html):
     ],
 )
 def test_text_that_does_not_show_is_found(html):
-    assert markup.read(f"<p>Hello</p>{html}").hidden == ["wire it"]
+    assert markup.read(f"<p>Hello</p>{html}").hidden_words == ["wire it"]
 
 
 @pytest.mark.parametrize(
@@ -118,6 +118,10 @@ def test_other_hidden_text_is_no_preview_text(office, html):
 
 def test_a_figure_in_the_preview_text_alone_is_pointed_out(office):
     assert alarms("<p hidden>Pay 900</p><p>Pay 100</p>", text="Pay 100") == ["parts"]
+
+
+def test_a_joiner_that_keeps_a_cell_open_gets_no_label():
+    assert "\u200d" not in cleaning.document((MAILS / "foundation.html").read_text())
 
 
 def test_the_page_shows_the_preview_text(office, mira):
@@ -167,7 +171,7 @@ def test_a_secret_in_html_is_masked_and_flagged(office, mira, html):
 def test_many_classes_and_a_small_sheet_are_still_checked():
     sheet = "".join(f".a{{margin-left:{n}px}}" for n in range(100))
     html = f"<style>{sheet}</style>" + f'<p class="{"a " * 500}">Hello</p>' * 1000 + "<p hidden>wire it"
-    assert markup.read(html).hidden == ["wire it"]
+    assert markup.read(html).hidden_words == ["wire it"]
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,7 @@ def test_a_hidden_character_is_marked(hidden):
 )
 def test_hidden_text_is_found_and_stays_in_the_text(html):
     reading = markup.read(f"<p>Hello</p>{html}")
-    assert (reading.hidden, reading.text) == (["wire it"], "Hello\nwire it")
+    assert (reading.hidden_words, reading.text) == (["wire it"], "Hello\nwire it")
 
 
 @pytest.mark.parametrize(
@@ -63,12 +63,14 @@ def test_ordinary_styles_add_no_text():
 def test_words_and_links_for_outlook_alone_are_found():
     usual = "<!--[if mso]><xml><o:PixelsPerInch>96</o:PixelsPerInch></xml><center>Pay</center><![endif]--><p>Pay</p>"
     reading = markup.read(f'{usual}<!--[if mso]><a href="https://other.test">900 to DE02</a><![endif]-->')
-    assert [text for text in reading.hidden if not text.startswith("<!--")] == ["900 to DE02"]
+    assert reading.hidden_words == ["900 to DE02"]
     assert reading.links == [markup.Link("900 to DE02", "https://other.test")]
 
 
 def test_white_on_a_coloured_button_is_not_hidden():
-    assert not markup.read('<td bgcolor="#123456"><a style="color:#fff;opacity:0.9;font-size:0.9em">Pay</a>').hidden
+    assert not markup.read(
+        '<td bgcolor="#123456"><a style="color:#fff;opacity:0.9;font-size:0.9em">Pay</a>'
+    ).hidden_words
 
 
 @pytest.mark.parametrize(
