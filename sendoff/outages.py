@@ -40,9 +40,9 @@ def server_error(request: HttpRequest) -> HttpResponse:
 class TolerantSessionMiddleware(SessionMiddleware):
     """Sends the page even if the session cannot be stored: by then, the view has done what the page says."""
 
-    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:  # type: ignore[override]
+    def process_response(self, request: HttpRequest, response: HttpResponse) -> HttpResponse:
         try:
-            return super().process_response(request, response)  # type: ignore[return-value]
+            return super().process_response(request, response)
         except (SessionInterrupted, Error) as error:
             if not is_refused_write(error):
                 raise

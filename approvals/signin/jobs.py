@@ -54,10 +54,7 @@ def _mail(link: Link) -> None:
     outcome = mailer.send(link.person, f"signin/mail/{link.purpose}.txt", context)
     detail = ""
     if outcome.verdict != Verdict.DONE:
-        words = outcome.detail
-        if outcome.reply not in words:
-            words = f"{words} It said: {outcome.reply}"
-        detail = masking.excerpt(words.replace(secret, "…"), 500)  # a spam filter may quote the link
+        detail = masking.excerpt(outcome.detail.replace(secret, "…"), 500)  # a spam filter may quote the link
         logger.warning("The %s mail to %s may not have been sent. %s", link.purpose, link.person, detail)
     # A mail whose reply was lost has most likely arrived, and another try would void the link in it.
     try_again = outcome.verdict.retryable or outcome.verdict == Verdict.DENIED

@@ -45,7 +45,7 @@ def test_a_purge_removes_all_content_of_final_operations_and_the_trail_still_ver
     sent = world.get(trail.sent)
     assert (sent.key, sent.digest, sent.state) == ("k1", trail.sent.digest, "sent")
     assert sent.purged_at and world.kinds(sent)[-1] == "operation.purged"
-    del answered.receipt["result"]
+    assert "plantedreply" in answered.receipt.pop("result")
     assert world.get(answered).receipt == answered.receipt | {"reply": ""}
     assert "waiting" in world.get(trail.pending).current.payload
 

@@ -33,6 +33,12 @@ def test_a_refused_one_shows_and_holds_up_no_other(invited, office, mailbox, adm
         assert reply.replace("<b>", "&lt;b&gt;") in page
 
 
+def test_a_refused_sender_shows_the_servers_words(invited, office, mailbox, admin):
+    mailbox.script("MAIL", "550 5.7.60 Not allowed to send as this sender")
+    office.run_jobs()
+    assert admin.get("/console/people/").text.count("Not allowed to send as this sender") == 3
+
+
 def test_the_mark_goes_once_it_is_mailed(invited, office, mailbox, admin):
     mailbox.script("RCPT", "450 4.2.0 Greylisted", None)
     office.run_jobs()
