@@ -137,17 +137,17 @@ def test_channels_are_paused_and_reset_without_javascript(enter, browser):
     assert not Upstream.objects.get(name="files").paused and not reading.control().paused
 
 
-def test_after_a_restore_tokens_are_settled_before_the_mark_is_cleared(enter, office, page):
+def test_after_a_restore_tokens_are_settled_before_it_is_finished(enter, office, page):
     kept, dropped = office.token(office.agent), office.token(office.admin)
     restoring.distrust("operator:tests")
     enter(page)
     sees(page, "Overview")
-    expect(page.get_by_role("button", name="Clear the mark")).to_be_disabled()
+    expect(page.get_by_role("button", name="Finish the restore")).to_be_disabled()
     page.get_by_label("mira@example.test …").check()
     press(page, "Revoke those ticked")
     for box in page.get_by_role("checkbox").all():
         box.check()
     press(page, "Reconfirm those ticked")
-    press(page, "Clear the mark")
+    press(page, "Finish the restore")
     assert authenticate(kept, "api") and not authenticate(dropped, "api")
     assert reading.control().restored_at is None and reading.control().paused
