@@ -74,7 +74,7 @@ def get_workflow_run(request: HttpRequest, name: str, id: int) -> HttpResponse:
 
 
 def _startable(caller: Caller, name: str) -> Workflow:
-    named = Workflow.objects.undeleted().filter(name=intake.printable(name))
+    named = Workflow.undeleted.filter(name=intake.printable(name))
     allowed = named.filter(starters=caller.who) if isinstance(caller.who, Agent) else named if caller.is_admin else None
     if workflow := allowed and allowed.first():
         return workflow

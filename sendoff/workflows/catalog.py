@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from django.db import IntegrityError, transaction
@@ -31,7 +32,7 @@ def checked_name(text: str) -> str:
 
 
 def find(name: str) -> Workflow:
-    if found := Workflow.objects.undeleted().filter(name=intake.printable("-".join(name.lower().split()))).first():
+    if found := Workflow.undeleted.filter(name=intake.printable("-".join(name.lower().split()))).first():
         return found
     raise Refusal(404, "not_found", f"There is no workflow named {name[:80]!r}.")
 
@@ -93,7 +94,7 @@ def _add_version(actor: str, workflow: Workflow, text: str) -> Version:
 
 
 def _find_or_create(actor: str, name: str) -> Workflow:
-    named = Workflow.objects.undeleted().select_for_update().filter(name=name)
+    named = Workflow.undeleted.select_for_update().filter(name=name)
     if workflow := named.first():
         return workflow
     agent, created = Agent.objects.select_for_update().get_or_create(name=AGENT_PREFIX + name)
@@ -120,21 +121,23 @@ def rename(actor: str, workflow: Workflow, name: str, *, was: str | None = None)
     note(actor, "workflow.renamed", workflow=name, was=workflow.name)
 
 
-@transaction.atomic
 def delete(actor: str, workflow: Workflow, *, cancel_runs: bool = False) -> None:
     """It never runs again, and its name is free. Its versions and runs stay on record."""
-    workflow = Workflow.objects.select_for_update().get(pk=workflow.pk)
-    if workflow.deleted_at:
-        return
-    unfinished = list(workflow.runs.select_for_update().filter(finished_at=None))
-    if unfinished and not cancel_runs:
-        raise Refusal(409, "unfinished", f"Nothing was deleted, because run {unfinished[0].id} is unfinished.")
-    for run in unfinished:
-        runs.cancel(actor, run)
-    deactivate(actor, workflow)
-    workflow.starters.clear()
-    Workflow.objects.filter(pk=workflow.pk).update(deleted_at=timezone.now())
-    note(actor, "workflow.deleted", workflow=workflow.name)
+    unfinished = workflow.runs.filter(finished_at=None)
+    if cancel_runs:
+        deactivate(actor, workflow)
+        for run in unfinished.all():
+            with suppress(Refusal):  # it has finished meanwhile
+                runs.cancel(actor, run)
+    with transaction.atomic():
+        if Workflow.objects.select_for_update().get(pk=workflow.pk).deleted_at:
+            return
+        if open_run := unfinished.first():
+            raise Refusal(409, "unfinished", f"Nothing was deleted, because run {open_run.id} is unfinished.")
+        deactivate(actor, workflow)
+        workflow.starters.clear()
+        Workflow.objects.filter(pk=workflow.pk).update(deleted_at=timezone.now())
+        note(actor, "workflow.deleted", workflow=workflow.name)
 
 
 def obstacles(graph: Graph) -> Iterator[Error]:

@@ -57,7 +57,7 @@ def request(
         raise invalid([intake.fault(("JSON",), f"is larger than {format.MAX_BYTES >> 20} MB")])
     originals = [text for text in dict.fromkeys(editing.originals) if masking.secrets_in(_decoded(text))]
     key = exact.sha256(editing.form_key or uuid4().hex, actor, name, wish, str(chosen), start)
-    if not base and Workflow.objects.undeleted().filter(name=name).exists() and not Draft.objects.filter(key=key):
+    if not base and Workflow.undeleted.filter(name=name).exists() and not Draft.objects.filter(key=key):
         raise Refusal(422, "exists", catalog.NAME_TAKEN)
     fields |= {"start": start, "originals": originals, "newest_seen": editing.newest_seen}
     return Draft.objects.get_or_create(key=key, defaults=fields)[0]

@@ -16,9 +16,9 @@ ONCE = -1  # the item of a node that is in no loop
 AGENT_PREFIX = "workflow."
 
 
-class WorkflowQuerySet(models.QuerySet["Workflow"]):
-    def undeleted(self) -> "WorkflowQuerySet":
-        return self.filter(deleted_at=None)
+class UndeletedManager(models.Manager["Workflow"]):
+    def get_queryset(self) -> models.QuerySet["Workflow"]:
+        return super().get_queryset().filter(deleted_at=None)
 
 
 class Workflow(models.Model):
@@ -32,7 +32,8 @@ class Workflow(models.Model):
     skipping = models.TextField(default="")  # why its last tick started no run
     deleted_at = models.DateTimeField(null=True)  # its versions and runs stay, as the record of what it sent
 
-    objects = WorkflowQuerySet.as_manager()
+    objects = models.Manager["Workflow"]()
+    undeleted = UndeletedManager()
 
     id: int
     agent_id: int

@@ -46,7 +46,7 @@ def own_prompts() -> Iterator[Case]:
 @regression.cases
 def users_prompts() -> Iterator[Case]:
     """Of the newest version, so that a change shows before it is activated. No run's data goes into a golden file."""
-    for workflow in Workflow.objects.undeleted():
+    for workflow in Workflow.undeleted.all():
         for node in workflow.newest.graph.of_type("ai"):
             prompt = prompt_for(node.config.prompt, lambda reference: f"(the value of {reference.text})")
             yield Case(f"workflow/{workflow}/{node.id}", prompt, node.config.output_schema, node.config.model or None)

@@ -43,12 +43,11 @@ def outlook(operation: Operation) -> Outlook | None:
     ids = [source.id for source in graph.inputs(node) if source.type == "ai"]
     results = send.run.results.filter(node__in=ids, item__in=[ONCE, send.item]).defer("output")
     writers = list(results.exclude(state=Result.State.SKIPPED))
-    failed = next((writer for writer in writers if writer.state == Result.State.FAILED), None)
     left = node.config.rewrites - send.rewrites
-    if failed:
-        return Outlook(send.run, Obstacle.MODEL_FAILED, left, failed.detail)
     if send.version_answered < operation.version:
         return Outlook(send.run, obstacle_to_asking(node, send, writers), left, "")
+    if failed := next((writer for writer in writers if writer.state == Result.State.FAILED), None):
+        return Outlook(send.run, Obstacle.MODEL_FAILED, left, failed.detail)
     if send.obstacle:
         return Outlook(send.run, Obstacle(send.obstacle), left, "")
     return Outlook(send.run, None, left, "")

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from sendoff.workflows import rewrites, runs
 from sendoff.workflows.engine.edits import corrections_between
 from tests.fakes.http import Answer
-from tests.workflows.graphs import SECRET, flow, memo, node, read, send
+from tests.helpers import http_channel
+from tests.workflows.graphs import SECRET, example, flow, memo, node, read, send
+from tests.workflows.stand_ins import MEMO, serve_data
 from tests.world import SET_UP
 
 pytestmark = pytest.mark.database
@@ -99,6 +101,17 @@ class TestOtherSends:
         assert desk.payload(run, "two")["text"] == "120 net"
         assert "The old figure still appears here" in desk.warnings(run, "two")
 
+    def test_in_the_example_a_corrected_risk_and_headline_reach_the_mail(self, busy_desk):
+        desk = busy_desk
+        desk.configure(http_channel(desk.receiver, name="filings"))
+        serve_data(desk.receiver)
+        desk.model.say(MEMO)
+        run = desk.run(example("filings_memo"), company="ACME")
+        content = desk.payload(run, "file")["content"].replace("8%", "9%").replace("45", "54")
+        mail = desk.payload(desk.edit(run, "file", "approve", content=content), "mail")
+        assert mail["subject"] == "ACME: Revenue up 9%"
+        assert "Debt of 54 million" in mail["text"]
+
     def test_one_items_edit_does_not_touch_the_next(self, desk):
         run = desk.run(flow(node("each", "loop", items=["a", "b"]), send("m", "{{item}} gets 10 percent")))
         desk.edit(run, "m[0]", text="a gets 20 percent")
@@ -136,7 +149,8 @@ class TestWhenNoRewriteComes:
         desk.model.say("First.", 400)
         run = desk.run(flow(node("w", "ai", prompt="Hi."), send("a", "{{w.output}}"), send("b", "{{w.output}}")))
         desk.decide(run, "a", "request_changes", comment="Shorter.")
-        desk.decide(desk.edit(run, "a", text="By hand."), "a")
+        assert self.obstacle(desk, desk.edit(run, "a", text="By hand."), "a") is None
+        desk.decide(run, "a")
         assert desk.decide(run, "b").state == "done"
 
     def test_an_agents_operation_gets_no_such_note(self, desk):

@@ -113,6 +113,13 @@ class TestSecrets:
         run = self.run(desk, lambda prompt: self.link_in(prompt).replace("[", "\\[").replace("]", "\\]"))
         assert desk.payload(run, "memo")["text"] == LINK
 
+    def test_a_token_may_go_into_a_link_that_the_workflows_author_names(self, desk):
+        desk.receiver.script("/a", Answer(200, {"token": TOKEN}))
+        desk.model.say(lambda prompt: f"https://app.example/open?token={MASK.search(prompt)[0]}")
+        write = node("w", "ai", prompt="Link to https://app.example/open with the token in {{a.output}}")
+        run = desk.run(flow(read("a"), write, send("m", "{{w.output}}")))
+        assert desk.payload(run, "m")["text"] == f"https://app.example/open?token={TOKEN}"
+
     @pytest.mark.parametrize(
         "reply", ["https://other.example/?token={link}", "Use {password} today.", "Use [masked-0123456789ab] today."]
     )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from adapters import intake
-from sendoff.workflows.engine.edits import Correction, Edit, value_at
+from sendoff.workflows.engine.edits import MAX_CORRECTIONS, Correction, Edit, value_at
 from sendoff.workflows.engine.turns import Turn
 from sendoff.workflows.language.references import spelled, strings_in
 from sendoff.workflows.models import ONCE
@@ -34,12 +34,15 @@ def follow_other_sends(turn: Turn, payload: dict[str, Any]) -> list[str]:
     for other, edits in _edited_sends(turn):
         shared = {str(writer.result) for writer in turn.writers()} & {str(w.result) for w in other.writers()}
         places = [path for path, _ in strings_in(payload) if shared and turn.is_written_by_a_model(path)]
-        for edit in edits:
-            for correction in edit.corrections:
-                if correction.is_of_a_figure and edit.may_quote(correction):
-                    warnings += _correct_figure(correction, payload, places, other.node.name)
-                elif any(correction.is_due_in(value_at(payload, path)) for path in places):
-                    warnings.append(f'The same text was edited by hand in "{other.node.name}", but not here.')
+        name, made = other.node.name, [(edit, correction) for edit in edits for correction in edit.corrections]
+        if len(made) > MAX_CORRECTIONS:
+            warnings.append(f'"{name}" was edited by hand in many places, and this was not.')
+            continue
+        for edit, correction in made:
+            if correction.is_of_a_figure and edit.may_quote(correction):
+                warnings += _correct_figure(correction, payload, places, name)
+            elif any(correction.is_due_in(value_at(payload, path)) for path in places):
+                warnings.append(f'The same text was edited by hand in "{name}", but not here.')
     return warnings
 
 

@@ -82,8 +82,14 @@ class Progress:
             versions = Version.objects.filter(operation__run=self.run.name, by_agent=False)
             unsent = [State.REJECTED, State.CANCELLED, State.EXPIRED]
             ids = set(versions.exclude(operation__state__in=unsent).values_list("operation_id", flat=True))
-            found = [(r, edits.hand_edits(r.operation_id)) for r in self.results.values() if r.operation_id in ids]
-            self._hand_edits = [(result, made) for result, made in found if made]
+            self._hand_edits = []
+            for result in self.results.values():
+                if (
+                    result.operation_id
+                    and result.operation_id in ids
+                    and (made := edits.hand_edits(result.operation_id))
+                ):
+                    self._hand_edits.append((result, made))
         return self._hand_edits
 
     @cached_property

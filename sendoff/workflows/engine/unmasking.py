@@ -13,10 +13,12 @@ _AS_REPEATED = re.compile(r"\\?\[(masked-[0-9a-f]{12})\\?\]|(masked-[0-9a-f]{12}
 _LINK = re.compile(r"""https?://[^\s<>"'\\]+""", re.IGNORECASE)
 
 
-def unmasked(reply: Any, prompt: str, values: list[Any]) -> Any:
-    """`values` are those that went into the prompt, before they were masked. Raises `intake.Invalid`."""
+def unmasked(reply: Any, template: str, prompt: str, values: list[Any]) -> Any:
+    """`values` are those that filled the template in, before they were masked. Raises `intake.Invalid`."""
     reply = each_text(reply, lambda text: _AS_REPEATED.sub(lambda found: f"[{found[1] or found[2]}]", text))
-    if _masks_in_links(reply) - _masks_in_links(masking.mask(prompt)):
+    named_by_the_author = {_site(link) for link in _LINK.findall(template)}
+    moved = _masks_in_links(reply) - _masks_in_links(masking.mask(prompt))
+    if any(site not in named_by_the_author for site, _ in moved):
         raise _fault("it puts a masked value into a link to another site; copy each link exactly")
     material = [*values, prompt]
     restored = masking.unmask(reply, material, ())

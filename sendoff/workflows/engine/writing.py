@@ -74,7 +74,7 @@ def write(turn: Turn) -> Call:
         if not isinstance(answer, Answer):
             return answer
         try:
-            return replace(answer, value=unmasked(answer.value, prompt.text, values))
+            return replace(answer, value=unmasked(answer.value, node.config.prompt, prompt.text, values))
         except intake.Invalid as invalid:
             reason = f"the reply of the model {answer.model} cannot be used: {invalid.faults[0]}"
             return NoAnswer(reason, usage=answer.usage, faults=invalid.faults)

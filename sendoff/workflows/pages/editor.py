@@ -89,7 +89,7 @@ def _editor(request: HttpRequest, opened: _Opened) -> HttpResponse:
             return _to_version(_save(request, opened, graph, seen))
     except Refusal as refused:
         refusal = refused
-    context = {
+    context: dict[str, Any] = {
         "base": base,
         "name": _name(request, opened),
         "text": intake.printable(text),

@@ -66,7 +66,9 @@ class Message(forms.Form):
 
     name = forms.CharField(max_length=50)
     days = forms.ChoiceField(label="When", choices=[("", "Only when started"), *DAYS.items()], required=False)
-    at = forms.TimeField(initial="09:00", required=False, widget=forms.TimeInput({"type": "time"}))
+    at = forms.TimeField(
+        initial="09:00", required=False, help_text="On a schedule.", widget=forms.TimeInput({"type": "time"})
+    )
     zone = forms.ChoiceField(label="Time zone", required=False)
     channel = forms.ChoiceField(label="Send on")
     to = forms.CharField()
@@ -127,7 +129,7 @@ class Message(forms.Form):
     def _send(self) -> dict[str, Any]:
         given = self.cleaned_data
         to, text = given["to"], given["text"].replace("\r\n", "\n")
-        payloads = {
+        payloads: dict[type, dict[str, Any]] = {
             Mail: {"to": to, "subject": given.get("subject"), "text": text},
             ChatMessage: {"channel": to, "text": text},
             TextMessage: {"to": to, "text": text},

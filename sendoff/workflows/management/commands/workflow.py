@@ -47,7 +47,7 @@ class Command(commands.Command):
         return getattr(self, f"_{action}")(**options)
 
     def _list(self, **_: Any) -> str:
-        return "\n".join(map(_describe, Workflow.objects.undeleted().order_by("name"))) or "There are no workflows yet."
+        return "\n".join(map(_describe, Workflow.undeleted.order_by("name"))) or "There are no workflows yet."
 
     def _validate(self, file: str, **_: Any) -> str:
         graph = _sound(_read(file))
@@ -57,7 +57,7 @@ class Command(commands.Command):
         return _saved(catalog.save(OPERATOR, name, _sound(_read(file))))
 
     def _draft(self, name: str, description: str, model: str, **_: Any) -> str:
-        known = Workflow.objects.undeleted().filter(name=catalog.checked_name(name)).first()
+        known = Workflow.undeleted.filter(name=catalog.checked_name(name)).first()
         draft = drafting.request(OPERATOR, name, description, known.newest if known else None, model)
         drafting.write(draft)
         if draft.saved:
