@@ -16,7 +16,7 @@ from sendoff.config import config
 from sendoff.workflows import catalog, drafting
 from sendoff.workflows.language import parsing, validation
 from sendoff.workflows.language.graph import Graph
-from sendoff.workflows.models import Draft, Version
+from sendoff.workflows.models import Draft, Version, Workflow
 from sendoff.workflows.pages import changes, definitions, starters
 from sendoff.workflows.pages.posting import number_in, words_of
 
@@ -45,7 +45,7 @@ def new(request: HttpRequest) -> HttpResponse:
 
 @admins_only
 def edit(request: HttpRequest, id: int, number: int) -> HttpResponse:
-    base = get_object_or_404(Version, workflow=id, number=number)
+    base = get_object_or_404(get_object_or_404(Workflow, id=id).versions.all(), number=number)
     return _editor(request, _Opened(base.workflow.name, base.text, base))
 
 
