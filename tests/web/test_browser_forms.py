@@ -172,3 +172,13 @@ def test_the_answer_to_the_largest_bulk_form_is_recognised(office, visit):
     expect(page.get_by_text("Rejected 100 operations")).to_be_visible()
     page.wait_for_load_state()
     alarm(page).to_have_count(0)
+
+
+def test_a_draft_is_dropped_when_the_answer_itself_shows_the_result(office, visit):
+    page = visit("/console/agents/")
+    page.locator("#add [name=name]").fill("billing")
+    button(page, "Add and show").click()
+    heading(page).to_contain_text("New token for billing")
+    page.wait_for_load_state()
+    page.goto("/console/agents/")
+    expect(page.locator("#add [name=name]")).to_have_value("")

@@ -112,13 +112,15 @@ function takeAnswer(fromHistory) {
   const sent = JSON.parse(sessionStorage.getItem(SENT));
   sessionStorage.removeItem(SENT);
   if (!sent || !person) return [];
-  const { type, redirectCount } = performance.getEntriesByType("navigation")[0] ?? {};
+  const { type, redirectCount, responseStatus } = performance.getEntriesByType("navigation")[0] ?? {};
   const referrer = sent.from.length > MAX_REFERRER ? `${location.origin}/` : sent.from;
   const cameFromForm = Boolean(referrer) && document.referrer === referrer && !fromHistory && type !== "back_forward";
   if (cameFromForm && redirectCount > 0) {
     forget(sent.keys);
   } else if (cameFromForm && document.body.dataset.method === "POST") {
-    return sent.keys;
+    const formIsBack = [...document.forms].flatMap(draftKeys).some((key) => sent.keys.includes(key));
+    if (formIsBack) return sent.keys;
+    if (responseStatus === 200) forget(sent.keys); // a page that shows the result, such as a new token
   } else if (sent.typedInto) {
     alarm(`No answer came to what you sent last, ${NOT_KNOWN} This page shows how things stand now. What you typed is kept.`);
   }
