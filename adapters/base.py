@@ -10,9 +10,10 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from adapters import exact, intake
+from adapters import exact
 from adapters.outcome import Finding, Outcome, Report
 from adapters.preview import Preview, Recipient
+from content import intake
 
 MAX_RECIPIENTS = 100
 TEN_YEARS = 10 * 365 * 86400
@@ -81,7 +82,7 @@ class Parcel(Generic[P]):
     request_id: str
     deadline: float  # on time.monotonic(); the whole call must end by then
     written_at: datetime  # when this version was made: a stable date, and no send is older
-    basis: Mapping[str, Any] = field(default_factory=dict)  # what `Adapter.basis` saw before review
+    precondition: Mapping[str, Any] = field(default_factory=dict)  # what `Adapter.precondition` saw before review
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,7 @@ class Adapter(ABC, Generic[S, P]):
         """One line for lists: a subject, "POST /refunds"."""
 
     @abstractmethod
-    def preview(self, payload: P, basis: Mapping[str, Any]) -> Preview: ...
+    def preview(self, payload: P, precondition: Mapping[str, Any]) -> Preview: ...
 
     @abstractmethod
     def send(self, parcel: Parcel[P]) -> Outcome:
@@ -130,18 +131,18 @@ class Adapter(ABC, Generic[S, P]):
         """What this channel's settings forbid in a well-formed payload, each with its path."""
         return ()
 
-    def basis(self, payload: P) -> dict[str, Any]:
+    def precondition(self, payload: P) -> dict[str, Any]:
         """The outside state that a reviewer's decision rests on, such as the file to be replaced."""
         return {}
 
     @property
     def checks_outside(self) -> bool:
         """Whether taking a payload in may wait for a remote or a disk."""
-        return type(self).accept is not Adapter.accept or type(self).basis is not Adapter.basis
+        return type(self).accept is not Adapter.accept or type(self).precondition is not Adapter.precondition
 
-    def is_news(self, basis: Mapping[str, Any], seen: Mapping[str, Any]) -> bool:
-        """Whether an edit's basis holds something that its editor, who saw `seen`, must look at before approving."""
-        return basis != seen
+    def is_news(self, precondition: Mapping[str, Any], seen: Mapping[str, Any]) -> bool:
+        """Whether an edit's precondition holds something that its editor, who saw `seen`, must look at first."""
+        return precondition != seen
 
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of this channel's payloads."""

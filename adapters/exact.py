@@ -3,26 +3,11 @@
 import hashlib
 import json
 from decimal import Decimal
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 
-
-class Number(Decimal):
-    """A number with a fraction or an exponent that remembers its spelling."""
-
-    literal: str
-
-    def __new__(cls, literal: str) -> Self:
-        number = super().__new__(cls, literal)
-        number.literal = literal
-        return number
-
-    def __str__(self) -> str:
-        return self.literal
-
-    def __format__(self, spec: str, /, *context: Any) -> str:
-        return super().__format__(spec) if spec else self.literal
+from content.numbers import Number
 
 
 def _encode_number(value: object) -> msgspec.Raw:
@@ -69,11 +54,11 @@ def _by_value(literal: str) -> msgspec.Raw:
 _value_decoder = json.JSONDecoder(parse_float=_by_value, parse_int=_by_value)
 
 
-def sameness(text: str) -> str:
+def content_hash(text: str) -> str:
     """A hash that is equal for equal content, so that 10.50 and 10.5 are the same amount."""
     return sha256(canonical(_value_decoder.decode(text)))
 
 
 def same_in_order(first: str, second: str) -> bool:
-    """Whether two texts hold equal content, as for `sameness`, with their keys in the same order too."""
+    """Whether two texts hold equal content, as for `content_hash`, with their keys in the same order too."""
     return first == second or dumps(_value_decoder.decode(first)) == dumps(_value_decoder.decode(second))

@@ -23,11 +23,12 @@ import idna
 import nh3
 from pydantic import AfterValidator, SecretStr
 
-from adapters import intake, proxies, replies, sockets, transport
 from adapters.base import TEN_YEARS, Settings, Site
-from adapters.masking import excerpt
+from adapters.network import proxies, replies, sockets, transport
+from adapters.network.reply_failures import reports_failure
 from adapters.outcome import Outcome, Verdict
-from adapters.reply_failures import reports_failure
+from content import intake
+from content.masking import excerpt
 
 MAX_REPLY = 64 * 1024
 MAX_READ = 5 * 1024 * 1024

@@ -1,7 +1,11 @@
 """A payload as a person should see it. The browser, Slack and the judge all draw from this."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+from adapters import exact
+from content.masking import Hide, Revealed, mask, mask_credentials, mask_of, mask_value
 
 Kind = Literal["mail", "chat", "request", "file", "tool"]
 
@@ -21,6 +25,10 @@ class Recipient:
     def __str__(self) -> str:
         return f"{self.name} <{self.address}>" if self.name else self.address
 
+    def masked(self, hide: Hide) -> Self:
+        """An address is shown whatever it resembles, unless it carries one of our own credentials away."""
+        return replace(self, name=mask(self.name, hide), address=mask_credentials(self.address, hide))
+
 
 @dataclass(frozen=True)
 class Body:
@@ -28,12 +36,28 @@ class Body:
     text: str
     format: Literal["text", "html", "json", "diff"] = "text"
 
+    def masked(self, hide: Hide) -> Self:
+        if self.format == "json":
+            with suppress(ValueError, RecursionError):
+                value = exact.loads(self.text)
+                masked = mask_value(value, hide=hide)
+                if masked is value:
+                    return self
+                return replace(self, text=exact.pretty(masked))
+        return replace(self, text=mask(self.text, hide))
+
 
 @dataclass(frozen=True)
 class Attachment:
     name: str
     content_type: str
     content: bytes
+
+    def masked(self, hide: Hide) -> Self:
+        content = self.content
+        with suppress(UnicodeDecodeError):
+            content = mask(content.decode(), hide).encode()
+        return replace(self, name=mask(self.name, hide), content=content)
 
 
 @dataclass(frozen=True)
@@ -46,3 +70,19 @@ class Preview:
     facts: list[tuple[str, str]] = field(default_factory=list)  # ("Subject", …), ("From", …), ("URL", …)
     bodies: list[Body] = field(default_factory=list)
     attachments: list[Attachment] = field(default_factory=list)
+
+    def masked(self, hide: Hide = mask_of) -> Self:
+        return replace(
+            self,
+            consequence=mask(self.consequence, hide),
+            recipients=[recipient.masked(hide) for recipient in self.recipients],
+            facts=[(mask(label, hide), mask_value(text, label, hide)) for label, text in self.facts],
+            bodies=[body.masked(hide) for body in self.bodies],
+            attachments=[attachment.masked(hide) for attachment in self.attachments],
+        )
+
+    def secrets(self) -> dict[str, str]:
+        """Each mask that it gets, with the secret behind it."""
+        found = Revealed()
+        self.masked(found.hide)
+        return found

@@ -10,14 +10,14 @@ ENTRY_POINT_GROUP = "sendoff.adapters"
 
 # Imported on first use, so that a process pays only for the adapters that it has channels for.
 BUILT_IN = {
-    "agent": "adapters.agent:AgentAdapter",
-    "file": "adapters.file:FileAdapter",
-    "http": "adapters.http:HttpAdapter",
+    "agent": "adapters.agent.adapter:AgentAdapter",
+    "file": "adapters.file.adapter:FileAdapter",
+    "http": "adapters.http.adapter:HttpAdapter",
     "mcp": "adapters.mcp:McpAdapter",
-    "resend": "adapters.resend:ResendAdapter",
+    "resend": "adapters.mail.resend:ResendAdapter",
     "slack": "adapters.slack:SlackAdapter",
-    "smtp": "adapters.smtp:SmtpAdapter",
-    "twilio": "adapters.twilio:TwilioAdapter",
+    "smtp": "adapters.mail.smtp:SmtpAdapter",
+    "twilio": "adapters.twilio.adapter:TwilioAdapter",
 }
 
 

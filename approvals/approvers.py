@@ -23,7 +23,7 @@ def approvers_of(operation: Operation, version: int | None = None) -> list[str]:
 
 def approvers_of_each(operations: Sequence[Operation]) -> dict[UUID, list[str]]:
     # Each version starts one round. Until there is a further one, or an attempt, the row itself is complete.
-    unsure = {op.id: op.version for op in operations if op.attempts or op.ballot > op.version}
+    unsure = {op.id: op.version for op in operations if op.attempts or op.review_round > op.version}
     released, _ = _read_votes(unsure)
     return {operation.id: released[operation.id] or operation.approvals for operation in operations}
 
@@ -37,11 +37,11 @@ def _read_votes(versions: dict[UUID, int]) -> tuple[dict[UUID, list[str]], dict[
     releases = set(Event.objects.filter(operation__in=versions, kind__in=_RELEASES).values_list("operation_id", "at"))
     votes = Decision.objects.filter(operation__in=versions, kind__in=(Decision.Kind.APPROVE, Decision.Kind.WITHDRAW))
     rounds: dict[tuple[UUID, int], list[str]] = defaultdict(list)
-    columns = ("operation_id", "version", "ballot", "kind", "person__email", "created_at")
-    for id, version, ballot, kind, email, at in votes.order_by("id").values_list(*columns):
+    columns = ("operation_id", "version", "review_round", "kind", "person__email", "created_at")
+    for id, version, review_round, kind, email, at in votes.order_by("id").values_list(*columns):
         if version != versions[id]:
             continue
-        voters = last_round[id] = rounds[id, ballot]
+        voters = last_round[id] = rounds[id, review_round]
         if kind == Decision.Kind.APPROVE:
             voters.append(email)
             if (id, at) in releases:  # the deciding vote and its event share one transaction's time

@@ -8,12 +8,12 @@ from pydantic import Field, model_validator
 
 from adapters import exact
 from adapters.base import Section
-from adapters.intake import Whole
+from approvals.accounts.config import SigninConfig
 from approvals.judge.config import AdviceConfig
 from approvals.notices.config import NoticesConfig
 from approvals.policies.rules import Rule
-from approvals.signin.config import SigninConfig
 from approvals.slack.config import SlackConfig
+from content.intake import Whole
 from ledger.config import LedgerConfig
 
 

@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from adapters import exact, masking
+from adapters import exact
 from adapters.base import Payload
 from approvals.config import config
-from approvals.policies.terms import evaluate, terms_of
+from approvals.policies.results import evaluate, policy_of
+from content import masking
 from ledger.config import Channel
 from ledger.models import Operation, Version
 from ledger.states import State
@@ -15,13 +16,13 @@ from ledger.transitions.review import Draft
 POLICY = "policy"
 
 
-def draft(channel: Channel, payload: Payload, agent: str, requested_by: str, basis: str | None = None) -> Draft:
-    """Without `basis` the adapter looks at the outside world, so call it that way only outside a transaction."""
+def draft(channel: Channel, payload: Payload, agent: str, requested_by: str, precondition: str | None = None) -> Draft:
+    """Without `precondition` the adapter looks at the outside world, so call it that way only outside a transaction."""
     text, terms, adapter = payload.freeze(), evaluate(channel, agent, requested_by, payload), channel.adapter
     return Draft(
         payload=text,
-        sameness=exact.sameness(text),
-        basis=exact.canonical(adapter.basis(payload)) if basis is None else basis,
+        content_hash=exact.content_hash(text),
+        precondition=exact.canonical(adapter.precondition(payload)) if precondition is None else precondition,
         destination=channel.destination,
         summary=" ".join(masking.mask(adapter.headline(payload)[:10_000]).split())[:300],
         recipients=", ".join(recipient.address for recipient in adapter.recipients(payload))[:1000],
@@ -33,7 +34,7 @@ def draft(channel: Channel, payload: Payload, agent: str, requested_by: str, bas
 
 def same_payload(new: Draft, version: Version) -> bool:
     """Whether an edit or a revision leaves the payload as it is. Unlike for twins, the order of keys counts."""
-    return new.sameness == version.sameness and exact.same_in_order(new.payload, version.payload)
+    return new.content_hash == version.content_hash and exact.same_in_order(new.payload, version.payload)
 
 
 def redraft(operation: Operation) -> Draft | None:
@@ -45,8 +46,8 @@ def redraft(operation: Operation) -> Draft | None:
         payload = None
     if channel is None or payload is None:
         return None
-    fresh = draft(channel, payload, operation.agent.name, operation.requested_by, version.basis)
-    return replace(fresh, payload=version.payload, sameness=version.sameness)
+    fresh = draft(channel, payload, operation.agent.name, operation.requested_by, version.precondition)
+    return replace(fresh, payload=version.payload, content_hash=version.content_hash)
 
 
 def start_version(
@@ -64,5 +65,5 @@ def start_version(
 
 
 def apply_denial(change: Change, operation: Operation) -> None:
-    if denial := terms_of(operation.current).denial:
+    if denial := policy_of(operation.current).denial:
         review.turn_down(change, operation, State.REJECTED, POLICY, denial)

@@ -15,9 +15,10 @@ from functools import cache
 from itertools import islice
 from typing import Any, Literal
 
-from adapters import exact, intake, masking
+from adapters import exact
 from adapters.base import Payload
 from approvals.config import config
+from content import intake, masking
 from ledger.models import Operation, Version
 
 Kind = Literal["line", "text", "list", "choice", "number", "json", "attachment"]

@@ -5,14 +5,14 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from adapters import masking
 from approvals.config import config
+from approvals.explanations import last_finding, what_happened, why_blocked
 from approvals.inspection import previews
-from approvals.policies.terms import terms_of
-from ledger import reading
+from approvals.policies.results import policy_of
+from content import masking
 from ledger.delivery import repeats
 from ledger.delivery.lookups import can_look_up
-from ledger.models import Attempt, Event, Operation
+from ledger.models import Attempt, Control, Event, Operation
 from ledger.states import State
 
 
@@ -79,7 +79,7 @@ def is_worth_looking_up(operation: Operation) -> bool:
 
 
 def evidence_for(operation: Operation) -> Evidence:
-    attempts, looks = reading.doubtful_attempts(operation), is_worth_looking_up(operation)
+    attempts, looks = operation.doubtful_attempts(), is_worth_looking_up(operation)
     return Evidence(
         attempts=attempts,
         started_at=attempts[-1].started_at if attempts else None,
@@ -88,7 +88,7 @@ def evidence_for(operation: Operation) -> Evidence:
         can_look_up=looks,
         next_look_up=operation.look_up_at if looks else None,
         choices=[_resend(choice, operation) if choice.resolution == "resend" else choice for choice in CHOICES],
-        backup_taken_at=reading.control().backup_taken_at if operation.restored_at else None,
+        backup_taken_at=Control.objects.current().backup_taken_at if operation.restored_at else None,
     )
 
 
@@ -102,17 +102,17 @@ def approval_times(operations: list[Operation]) -> dict[Operation, datetime]:
 def _facts(operation: Operation, attempts: list[Attempt], looks: bool) -> dict[str, str]:
     facts = {}
     if operation.state == State.UNKNOWN:
-        facts = {"What happened": operation.detail, "How far it got": "No attempt is on record."}
+        facts = {"What happened": what_happened(operation), "How far it got": "No attempt is on record."}
     if attempts:
         last = attempts[-1]
-        facts["What happened"] = operation.detail or last.detail
+        facts["What happened"] = what_happened(operation) or last.detail
         facts["How far it got"] = last.stage.capitalize() if last.ended_at else "Nobody saw the attempt end."
         facts["Last reply"] = last.reply or "None"
     if not has_request_id(operation):
         return {"Where to check": "Search the remote by its content. An earlier copy has another request id."}
-    facts["Look-up"] = operation.finding or _why_no_finding(operation, looks)
-    if operation.state == State.UNKNOWN and operation.barred != operation.detail:
-        facts["Held because"] = operation.barred
+    facts["Look-up"] = last_finding(operation) or _why_no_finding(operation, looks)
+    if operation.state == State.UNKNOWN and why_blocked(operation) != what_happened(operation):
+        facts["Held because"] = why_blocked(operation)
     facts["Request id"] = operation.request_id
     if adapter := previews.adapter_of(operation, operation.current):
         facts["Where to check"] = adapter.where_to_check(operation.request_id)
@@ -133,7 +133,7 @@ def _resend(usual: Choice, operation: Operation) -> Choice:
     effect, risk, channel = usual.effect, usual.risk, config().routes.get(operation.route)
     if operation.expires_at <= timezone.now():
         effect = "Not possible: its approval has expired."
-    elif (terms := terms_of(operation.current)).quorum > 1:
+    elif (terms := policy_of(operation.current)).quorum > 1:
         effect = f"Sends it again once {' and '.join(map(str, terms.needs))} have approved that."
     if channel and repeats.key_protects(operation, channel, timezone.now()):
         risk = "Little: the remote still keeps its key, and should drop a duplicate."

@@ -9,7 +9,7 @@ from django.db import Error
 from approvals import drafts
 from approvals.config import config
 from approvals.policies import quorum
-from approvals.policies.terms import Terms, evaluate, terms_of
+from approvals.policies.results import PolicyResult, evaluate, policy_of
 from ledger.config import Channel
 from ledger.models import Operation
 from ledger.states import State
@@ -55,7 +55,7 @@ class ApprovalGate:
             return NO_CHANNEL
         if channel.destination != version.destination:
             return NEW_DESTINATION
-        terms = terms_of(version)
+        terms = policy_of(version)
         if terms.rules_digest == config().rules_digest or terms.demands_the_same_as(_terms_on(channel, operation)):
             return None
         return NEW_POLICY
@@ -94,11 +94,11 @@ def isolated(change: Change, operation: Operation) -> Iterator[None]:
             doubt.fail(change, operation, UNREADABLE, SYSTEM)
 
 
-def _terms_on(channel: Channel, operation: Operation) -> Terms:
+def _terms_on(channel: Channel, operation: Operation) -> PolicyResult:
     try:
         payload = channel.adapter.thaw(operation.current.payload)
     except ValueError:
-        return Terms("", denial=NO_CHANNEL)
+        return PolicyResult("", denial=NO_CHANNEL)
     return evaluate(channel, operation.agent.name, operation.requested_by, payload)
 
 

@@ -6,6 +6,7 @@ from uuid import UUID
 from django.db.models import Q
 
 from approvals import cautions
+from approvals.explanations import why_blocked
 from ledger.models import Event, Operation
 
 RESENT = "operation.resent"
@@ -13,11 +14,11 @@ RESENT = "operation.resent"
 
 def reasons_to_hold(operations: Sequence[Operation]) -> dict[UUID, str]:
     """An unmasked sentence for each one that was revoked, cancelled or otherwise stopped, or is possibly sent."""
-    stopped = _stopped([operation for operation in operations if operation.barred and not operation.final])
+    stopped = _stopped([operation for operation in operations if operation.retry_blocked and not operation.final])
     reasons = {}
     for operation in operations:
         if operation.id in stopped:
-            reasons[operation.id] = operation.barred
+            reasons[operation.id] = why_blocked(operation)
         elif operation.possibly_sent:
             reasons[operation.id] = cautions.POSSIBLY_SENT
     return reasons

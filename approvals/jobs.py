@@ -5,8 +5,8 @@ from django.db.models import F
 
 from approvals.config import config
 from approvals.gate import gate, isolated
-from ledger import jobs, reading
-from ledger.models import Operation
+from ledger import jobs
+from ledger.models import Operation, with_versions
 from ledger.states import State
 from ledger.transitions import Change, transact
 
@@ -35,9 +35,9 @@ def _possibly_changed(state: State) -> list[UUID]:
 
 
 def _reopen_changed(change: Change, ids: list[UUID]) -> None:
-    if reading.is_outdated(change.control):
+    if change.control.is_outdated:
         return
-    for operation in reading.with_versions(list(change.operations(ids).values())):
+    for operation in with_versions(list(change.operations(ids).values())):
         with isolated(change, operation):
             if operation.state in _REVIEWED and (why := gate.what_changed(operation)):
                 gate.reopen(change, operation, why)

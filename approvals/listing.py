@@ -10,7 +10,7 @@ from django.db.models import Q
 
 from approvals import permissions
 from approvals.callers import Caller
-from ledger import reading, rows
+from ledger import rows
 from ledger.models import Agent, Operation
 from ledger.states import State
 
@@ -28,8 +28,8 @@ _AUDIENCES = """WITH RECURSIVE seen(state, audience) AS (
     ) SELECT state, audience FROM seen WHERE audience IS NOT NULL"""
 
 _TROUBLED = f"""SELECT id, channel, audience FROM (
-        SELECT id, state, channel, audience FROM ledger_operation WHERE trouble_since IS NOT NULL
-        ORDER BY trouble_since DESC LIMIT {RECENT_TROUBLE}
+        SELECT id, state, channel, audience FROM ledger_operation WHERE needs_attention_since IS NOT NULL
+        ORDER BY needs_attention_since DESC LIMIT {RECENT_TROUBLE}
     ) recent WHERE state IN %s {{}} LIMIT {PICKED}"""
 
 
@@ -128,7 +128,7 @@ def page(
 ) -> Page:
     if run is None:
         newest = scope(caller, states or State.values).newest(size + 1, before)
-        found = sorted(reading.operations(newest), key=lambda op: op.id, reverse=True)
+        found = sorted(Operation.objects.load(id=newest), key=lambda op: op.id, reverse=True)
     else:
         # A run is small next to a state, so its own index leads and the rest is checked here.
         found = []

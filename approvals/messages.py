@@ -2,7 +2,7 @@
 
 from adapters.outcome import Verdict
 from approvals.config import config
-from ledger.delivery.results import late_arrivals
+from approvals.explanations import late_arrivals, what_happened
 from ledger.models import Operation
 from ledger.states import State
 
@@ -29,7 +29,10 @@ def _parts(operation: Operation, late: list[str]) -> list[str]:
     edited = (
         "A reviewer edited it: `payload` is their version, not yours. Do not send yours." if operation.edited else ""
     )
-    decider, detail = name_of(operation.decided_by), "" if operation.detail in late else operation.detail
+    decider, detail = (
+        name_of(operation.decided_by),
+        "" if what_happened(operation) in late else what_happened(operation),
+    )
     match operation.state:
         case State.PENDING:
             return ["Pending, not sent: it waits for a person's approval.", detail, edited, _WAIT, comment]
@@ -66,7 +69,7 @@ def _parts(operation: Operation, late: list[str]) -> list[str]:
         case State.EXPIRED:
             again = "" if late else "Submit it again with a new key only if it is still wanted."
             return ["Expired and not sent.", detail if operation.verdict else "", again]
-    later_news = detail if operation.trouble_since else ""
+    later_news = detail if operation.needs_attention_since else ""
     return ["Closed by an admin without knowing whether it was delivered.", later_news, "Do not send it again."]
 
 

@@ -7,8 +7,8 @@ import json
 from functools import lru_cache
 from typing import Any
 
-from adapters import masking
 from adapters.base import Adapter
+from content import masking
 from ledger.config import config
 
 AnyAdapter = Adapter[Any, Any]

@@ -26,7 +26,7 @@ def may_see(caller: Caller, operation: Operation) -> bool:
         return operation.agent_id == who.pk
     if who.is_admin or is_in_audience(who, operation.audience):
         return True
-    return operation.trouble_since is not None and operation.channel in owned_channels(who)
+    return operation.needs_attention_since is not None and operation.channel in owned_channels(who)
 
 
 def may_approve(caller: Caller, operation: Operation, at: datetime) -> bool:

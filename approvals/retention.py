@@ -13,7 +13,7 @@ from approvals.models import Decision
 from ledger import rows
 from ledger.audit import history, verification
 from ledger.audit.history import OF_OPERATIONS
-from ledger.models import Attempt, Event, Step, Version
+from ledger.models import Attempt, Event, Step, Upstream, Version
 from ledger.states import FINAL, OPEN
 from ledger.transitions import Change, purging, transact
 
@@ -63,6 +63,8 @@ def purge_some_steps(before: datetime) -> int:
 
 def purge(ids: Sequence[UUID], actor: str) -> None:
     for portion in history.in_portions(ids):
+        replies = Attempt.objects.filter(operation__in=portion).values("detail")
+        Upstream.objects.filter(detail__in=replies).update(detail="")  # a remote may have quoted the content
         transact(partial(_purge, ids=portion, actor=actor))
 
 

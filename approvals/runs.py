@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from django.db.models import Count, F, Model, Q, QuerySet
 
+from approvals.explanations import what_happened
 from ledger.models import Operation, Run, Step
 from ledger.states import State
 
@@ -22,7 +23,7 @@ _STEP_TROUBLE = ~Q(outcome__in=FINISHED) | ~Q(warning="")
 _FAILED_AFTER_SENDING = Q(state=State.SENT, receipt__has_key="failed")
 _OPERATION_TROUBLE = (
     Q(state__in=(State.FAILED, State.UNKNOWN, State.ABANDONED, State.EXPIRED))
-    | Q(trouble_since__isnull=False)
+    | Q(needs_attention_since__isnull=False)
     | _FAILED_AFTER_SENDING
 )
 _STEP_WORDS: dict[str, str] = {
@@ -89,9 +90,9 @@ def summary(run: Run, *, channels: Collection[str] = (), listed: int = LISTED) -
     warnings = [step.warning for step in steps if step.warning]
     for operation in operations:
         if operation.failed_after_sending:
-            warnings.append(f"Operation {operation.id} was not delivered: {operation.detail}")
-        elif operation.final and operation.trouble_since:
-            warnings.append(f"Operation {operation.id} is {operation.state}, but: {operation.detail}")
+            warnings.append(f"Operation {operation.id} was not delivered: {what_happened(operation)}")
+        elif operation.final and operation.needs_attention_since:
+            warnings.append(f"Operation {operation.id} is {operation.state}, but: {what_happened(operation)}")
     warnings += [warning for operation in operations for warning in operation.warnings]
     warnings = list(dict.fromkeys(warnings))[:listed]
     degraded = bool(troubled_steps or troubled)

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from uuid import UUID
 
-from adapters import masking
+from content import masking
 from ledger.models import Operation, Version
 
 
@@ -26,5 +26,5 @@ def has_first_content(id: UUID, version: int) -> bool:
     if version == 1:
         return True
     compared = Version.objects.filter(operation_id=id, number__in=(1, version))
-    hashes = list(compared.values_list("sameness", flat=True))
+    hashes = list(compared.values_list("content_hash", flat=True))
     return len(hashes) == 2 and hashes[0] == hashes[1]

@@ -6,9 +6,10 @@ from datetime import datetime
 from django.utils import timezone
 
 from approvals.config import config
-from ledger import processes, reading
+from approvals.explanations import what_happened
+from ledger import processes
 from ledger.calls import throttle
-from ledger.models import Operation, Upstream
+from ledger.models import Control, Operation, Upstream
 from ledger.states import State
 
 
@@ -25,9 +26,9 @@ def why_waiting(operation: Operation) -> Wait | None:
     if operation.state != State.APPROVED or channel is None:
         return None
     upstream = Upstream.objects.filter(name=channel.name).first() or Upstream(name=channel.name)
-    if reading.control().paused or upstream.paused:
+    if Control.objects.current().paused or upstream.paused:
         return Wait("paused", "An admin has paused sending.")
-    if operation.after_id and (wait := _for_earlier(reading.operations([operation.after_id])[0])):
+    if operation.after_id and (wait := _for_earlier(Operation.objects.load(id=[operation.after_id])[0])):
         return wait
     if wait := _for_remote(operation, upstream):
         return wait
@@ -53,7 +54,7 @@ def _for_remote(operation: Operation, upstream: Upstream) -> Wait | None:
     now, name = timezone.now(), upstream.name
     until = max(filter(None, [operation.due_at, upstream.hold_until, upstream.open_until]), default=now)
     # What the remote said of another operation may name its recipients, which this one's reviewers may not see.
-    said = operation.detail if operation.was_tried else ""
+    said = what_happened(operation) if operation.was_tried else ""
     if upstream.over_quota:
         code, text = "quota", f"The quota of {name} is used up. Sendoff keeps trying, and its owner has been told."
     elif upstream.open_until:

@@ -11,9 +11,9 @@ from django.utils import timezone
 from django.utils.module_loading import autodiscover_modules
 
 from adapters.outcome import Outcome, Verdict
-from ledger import processes, reading
+from ledger import processes
 from ledger.config import Channel, config
-from ledger.models import Upstream
+from ledger.models import Control, Upstream
 
 PROBE_SECONDS = 10
 
@@ -51,10 +51,10 @@ def run(function: Checkup) -> list[Result]:
 @checkup
 def delivery() -> Iterator[Result]:
     yield Result("ok", "database", f"{connection.display_name}, up to date")
-    control = reading.control()
+    control = Control.objects.current()
     if not processes.a_worker_is_acting():
         yield Result("warning", "worker", "none is running, so nothing is sent")
-    elif reading.is_outdated(control):
+    elif control.is_outdated:
         yield Result("warning", "worker", "it runs another sendoff.toml than this one; restart Sendoff to apply it")
     if control.paused:
         yield Result("warning", "delivery", "paused; `sendoff resume` lifts that")

@@ -20,8 +20,8 @@ from pydantic import (
 
 from adapters import exact
 from adapters.base import Adapter, Delay, Seconds, Section, Settings, Site
-from adapters.intake import Whole
 from adapters.registry import adapter_class
+from content.intake import Whole
 
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=64)]
 GroupName = Annotated[

@@ -13,7 +13,6 @@ from django.db import Error, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ledger import reading
 from ledger.config import config
 from ledger.keys import own_key_check
 from ledger.models import Control, Process
@@ -27,9 +26,9 @@ FORGET_AFTER = timedelta(days=1)
 def check_key() -> None:
     """Refuse to add to a trail that another key signed: it could never be verified again."""
     expected = own_key_check()
-    if not reading.control().key_check:
+    if not Control.objects.current().key_check:
         Control.objects.filter(key_check="").update(key_check=expected)
-    if reading.control().key_check != expected:
+    if Control.objects.current().key_check != expected:
         raise ImproperlyConfigured(
             "This database belongs to another secret key. Copy the file secret.key from the home that created it, "
             "or set SENDOFF_SECRET_KEY to its content."
@@ -54,7 +53,7 @@ def living() -> QuerySet[Process]:
 
 
 def a_worker_is_acting() -> bool:
-    return living().filter(role=Process.Role.WORKER, config_digest=reading.control().config_digest).exists()
+    return living().filter(role=Process.Role.WORKER, config_digest=Control.objects.current().config_digest).exists()
 
 
 class Heartbeat:
@@ -96,7 +95,7 @@ class Heartbeat:
                     return
                 self.process.heartbeat_at = timezone.now()
                 self.process.save()
-                outdated = reading.is_outdated(reading.control())
+                outdated = Control.objects.current().is_outdated
                 if outdated and not warned:
                     logger.warning("A process with another sendoff.toml has started. This one is outdated: restart it.")
                 warned = outdated

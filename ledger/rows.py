@@ -151,6 +151,11 @@ def select(model: type[M], clause: str, *params: Any, lock: bool = False, also: 
     return found
 
 
+def load(model: type[M], **columns: Iterable[Any]) -> list[M]:
+    tests = " AND ".join(f"t.{column} IN %s" for column in columns)
+    return select(model, f"WHERE {tests}", *map(list, columns.values()))
+
+
 class Statement(NamedTuple):
     sql: str
     params: Sequence[Any]  # on SQLite, one sequence for each time that it runs

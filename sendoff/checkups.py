@@ -4,8 +4,8 @@ from ipaddress import ip_address
 
 from adapters.fields import count
 from approvals.actions import restoring
-from ledger import reading
 from ledger.checkups import Result, checkup
+from ledger.models import Control
 from sendoff import home
 from sendoff.config import config
 
@@ -28,7 +28,7 @@ def private_files() -> Iterator[Result]:
 
 @checkup
 def restore() -> Iterator[Result]:
-    if reading.control().restored_at:
+    if Control.objects.current().restored_at:
         left = f"not cleared yet, with {count(len(restoring.suspended_tokens()), 'token')} suspended"
         yield Result("warning", "restore", f"{left}; `sendoff restored` shows what is left to do")
 

@@ -13,8 +13,10 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from pydantic import BaseModel, Field, HttpUrl, SecretStr, ValidationError, field_validator
 
-from adapters import exact, intake, masking, proxies
+from adapters import exact
+from adapters.network import proxies
 from approvals.config import ApprovalsConfig
+from content import intake, masking
 from sendoff.home import CONFIG_FILE
 
 PORT_VARIABLE = "SENDOFF_PORT"

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 
-from adapters import masking
+from content import masking
 from sendoff import home
 
 _MIGRATION_LOCK = 0x53454E44

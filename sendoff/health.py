@@ -11,9 +11,9 @@ from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
+from approvals.accounts.models import CacheEntry
 from approvals.callers import authenticate
-from approvals.signin.models import CacheEntry
-from ledger import reading
+from ledger.models import Control
 from sendoff import outages
 from sendoff.config import config
 
@@ -40,7 +40,7 @@ def ready(request: HttpRequest) -> HttpResponse:
     if not _checking.acquire(timeout=2):
         return _say(NO_DATABASE, 503)
     try:
-        if reading.is_outdated(reading.control()):
+        if Control.objects.current().is_outdated:
             return _say("This process runs an outdated sendoff.toml. Restart it.", 503)
         _try_a_write()
     except Error as error:

@@ -16,7 +16,7 @@ from ledger.transitions.change import SYSTEM
 from ledger.transitions.purging import PURGED
 from sendoff import scrubbing
 from sendoff.config import config
-from sendoff.workflows.retention import purge_some_runs
+from workflows.retention import purge_some_runs
 
 logger = logging.getLogger("sendoff.events")
 

@@ -4,8 +4,9 @@ import logging
 import re
 from datetime import UTC, datetime
 
-from adapters import exact, masking
-from adapters.intake import printable
+from adapters import exact
+from content import masking
+from content.intake import printable
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 

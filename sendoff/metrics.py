@@ -19,11 +19,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from adapters import exact
-from ledger import processes, reading
+from ledger import processes
 from ledger.audit import checkpoints
 from ledger.jobs.following import newest_event
 from ledger.jobs.registry import definitions
-from ledger.models import Cursor, Job, Operation, Process, Upstream
+from ledger.models import Control, Cursor, Job, Operation, Process, Upstream
 from ledger.states import OPEN, State
 from sendoff.config import config
 
@@ -76,8 +76,8 @@ def _channels(now: datetime) -> Iterator[Metric]:
     approved = Operation.objects.filter(state=State.APPROVED, due_at__isnull=False).values_list("route")
     for route, count, due in approved.annotate(number=Count("*"), due=Min("due_at")):
         queued[route], delay[route] = count, _since(due, now)
-    troubled = Operation.objects.filter(trouble_since__isnull=False).values_list("route", "state")
-    for route, state, count, since in troubled.annotate(number=Count("*"), since=Min("trouble_since")):
+    troubled = Operation.objects.filter(needs_attention_since__isnull=False).values_list("route", "state")
+    for route, state, count, since in troubled.annotate(number=Count("*"), since=Min("needs_attention_since")):
         tally = unknown if state == State.UNKNOWN else failed
         tally[route], waiting[route] = tally.get(route, 0) + count, max(waiting.get(route, 0), _since(since, now))
     yield _gauges("queue_length", "Approved operations that wait for an attempt", "channel", queued)
@@ -99,7 +99,7 @@ def _upstreams(now: datetime) -> Iterator[Metric]:
 
 
 def _processes(now: datetime) -> Iterator[Metric]:
-    control, living = reading.control(), list(processes.living())
+    control, living = Control.objects.current(), list(processes.living())
     acting = Counter(process.role for process in living if process.config_digest == control.config_digest)
     by_role = {role: acting[role] for role in Process.Role.values}
     yield _gauges("build_info", "The release of the process that answered", "version", {version("sendoff"): 1})

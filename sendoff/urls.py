@@ -12,9 +12,9 @@ urlpatterns = [
     path("reports/<str:channel>/<slug:request_id>", reports.receive),
     path("admin/", site.urls),
     path("", include("approvals.web.urls")),
-    path("", include("approvals.signin.urls")),
+    path("", include("approvals.accounts.urls")),
     path("", include("approvals.console.urls")),
     path("", include("sendoff.callbacks.urls")),
-    path("workflows/", include("sendoff.workflows.urls")),
+    path("workflows/", include("workflows.urls")),
     path("slack/", include("approvals.slack.urls")),
 ]

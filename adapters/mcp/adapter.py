@@ -6,12 +6,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, SecretStr, StringConstraints, model_validator
 
-from adapters import exact, intake
+from adapters import exact
 from adapters.base import Adapter, Parcel, Site
 from adapters.fields import Credential, count, present, refuse
-from adapters.http import HeaderName
+from adapters.http.adapter import HeaderName
 from adapters.http_client import BaseUrl, NoReply, RemoteSettings
-from adapters.masking import excerpt, mask
 from adapters.mcp import wire
 from adapters.mcp.stdio import Child
 from adapters.mcp.streamable import Streamable
@@ -20,6 +19,8 @@ from adapters.mcp.upstream import Catalog, Upstream
 from adapters.outcome import Outcome, Verdict
 from adapters.preview import Preview
 from adapters.tool_call import ToolCall
+from content import intake
+from content.masking import excerpt, mask
 
 Word = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 Command = Annotated[list[Word], BeforeValidator(lambda words: shlex.split(words) if isinstance(words, str) else words)]
@@ -71,12 +72,12 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
     def headline(self, payload: ToolCall) -> str:
         return payload.tool
 
-    def basis(self, payload: ToolCall) -> dict[str, Any]:
+    def precondition(self, payload: ToolCall) -> dict[str, Any]:
         tool = (self.catalog.known or {}).get(payload.tool)
         return present(description=tool and excerpt(" ".join(tool.description.split()), 500))
 
-    def preview(self, payload: ToolCall, basis: Mapping[str, Any]) -> Preview:
-        facts = {"Server": self.site.channel, "The server describes it as": basis.get("description")}
+    def preview(self, payload: ToolCall, precondition: Mapping[str, Any]) -> Preview:
+        facts = {"Server": self.site.channel, "The server describes it as": precondition.get("description")}
         return payload.preview(f"Run {payload.tool} on {self.site.channel}", present(**facts).items())
 
     def where_to_check(self, request_id: str) -> str:

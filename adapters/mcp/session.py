@@ -7,10 +7,10 @@ from importlib.metadata import version
 from typing import Any
 
 from adapters.http_client import NoReply
-from adapters.masking import excerpt
 from adapters.mcp import wire
 from adapters.mcp.tools import Tool
 from adapters.outcome import Outcome, Verdict
+from content.masking import excerpt
 
 WITH_HANDSHAKE = "2025-11-25"
 WITHOUT_HANDSHAKE = "2026-07-28"

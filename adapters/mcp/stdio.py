@@ -15,10 +15,10 @@ from typing import IO, Any
 
 from adapters import exact
 from adapters.http_client import MAX_READ, NoReply
-from adapters.masking import excerpt
 from adapters.mcp import wire
+from adapters.network.sockets import time_left
 from adapters.outcome import Outcome, Verdict
-from adapters.sockets import time_left
+from content.masking import excerpt
 
 logger = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
 
-from adapters import intake
-from adapters.http_limits import FieldSchema
-from adapters.masking import excerpt
+from adapters.http.limits import FieldSchema
 from adapters.mcp.schemas import plain
+from content import intake
+from content.masking import excerpt
 
 Faults = list[tuple[intake.Path, str]]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Protocol
 
-from adapters import intake
+from content import intake
 
 Message = dict[str, Any]
 

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StringConstraints
 
-from adapters import intake
 from adapters.base import Adapter, Lookup, Parcel, Payload, Site
 from adapters.fields import FilledLine, Key, present
 from adapters.http_client import RemoteSettings
 from adapters.outcome import Finding, Outcome, Presence, Verdict
 from adapters.preview import Body, Preview, Recipient
 from adapters.slack.api import API_URL, CHANNEL_ID, LITERAL, ApiUrl, Mark, SlackApi, SlackError, escape, length
+from content import intake
 
 MAX_TEXT = 4000  # Slack splits a longer text into several messages, wherever it likes, and names only one of them
 HISTORY_SCOPES = {"channels:history", "groups:history", "im:history", "mpim:history"}
@@ -115,7 +115,7 @@ class SlackAdapter(Adapter[SlackSettings, ChatMessage]):
     def recipients(self, payload: ChatMessage) -> list[Recipient]:
         return [Recipient("Channel", payload.channel, self._names.get(payload.channel, ""))]
 
-    def preview(self, payload: ChatMessage, basis: Mapping[str, Any]) -> Preview:
+    def preview(self, payload: ChatMessage, precondition: Mapping[str, Any]) -> Preview:
         facts = list(present(Thread=payload.thread_ts).items())
         consequence = "Reply in the thread" if payload.thread_ts else "Post the message"
         return Preview("chat", consequence, self.recipients(payload), facts, [Body("Text", payload.text)])

@@ -10,9 +10,9 @@ from urllib.parse import urlencode
 from pydantic import AfterValidator, SecretStr
 
 from adapters.http_client import MAX_READ, BaseUrl, NoReply, Remote, Reply, write_verdict
-from adapters.masking import excerpt
 from adapters.outcome import Outcome, Verdict
 from adapters.slack.errors import REFUSALS
+from content.masking import excerpt
 
 API_URL = "https://slack.com/api/"
 CHANNEL_ID = r"[CGD][A-Z0-9]{2,30}"

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from django.db import transaction
 from django.utils import timezone
 
-from adapters import intake
 from approvals.actions.answers import Refusal, answer_of, done, invalid
 from approvals.actions.controls import note
 from approvals.callers import authenticate
 from approvals.config import config
 from approvals.models import Person, PersonalToken
+from content import intake
 from ledger.config import Name
 from ledger.models import Agent, AgentToken, Token
 

@@ -4,11 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from adapters import intake, masking
 from adapters.base import Unavailable
 from approvals.approvers import approvers_of
 from approvals.messages import name_of
-from ledger import reading
+from content import intake, masking
 from ledger.models import Operation
 from ledger.states import State
 from ledger.transitions import Change
@@ -101,7 +100,7 @@ def too_late(operation: Operation) -> Refusal:
     doubt = (
         ", and an earlier attempt may have arrived" if operation.in_doubt and operation.state == State.APPROVED else ""
     )
-    barred = " It will not be tried again automatically." if operation.barred and not operation.final else ""
+    barred = " It will not be tried again automatically." if operation.retry_blocked and not operation.final else ""
     return Refusal(409, "too_late", f"That cannot be done now: {reasons[operation.state]}{doubt}.{barred}", operation)
 
 
@@ -110,7 +109,7 @@ def unavailable(error: Unavailable) -> Refusal:
 
 
 def require_current_config(change: Change, deciding: Operation | None = None) -> None:
-    if reading.is_outdated(change.control):
+    if change.control.is_outdated:
         raise outdated(deciding)
 
 

@@ -6,9 +6,9 @@ from uuid import UUID
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StringConstraints, WithJsonSchema
 
-from adapters import intake
 from adapters.base import TEN_YEARS, Adapter, Payload
-from adapters.intake import Loose, Whole
+from content import intake
+from content.intake import Loose, Whole
 
 B = TypeVar("B", bound=Loose)
 T = TypeVar("T")
@@ -59,7 +59,7 @@ class Revision(Loose):
     sources: list[Source] | None = Field(None, max_length=100, description="Replaces the earlier sources")
 
 
-class Ruling(Loose):
+class DecisionInput(Loose):
     version: VersionNumber
     decision: Literal["approve", "reject", "request_changes", "revoke", "edit"]
     comment: Comment = ""
@@ -80,7 +80,7 @@ class Resolution(Loose):
     version: VersionNumber | None = None
 
 
-class RulingItem(Ruling):
+class DecisionItem(DecisionInput):
     id: UUID
 
 
@@ -116,7 +116,7 @@ class Reading:
             self.faults += [found for found in error.faults if found not in self.faults]
             return None
 
-    def sound(self, value: T | None) -> T:
+    def raise_if_invalid(self, value: T | None) -> T:
         if self.faults or value is None:
             raise intake.Invalid(self.faults)
         return value

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
-from adapters import exact, intake, masking
+from adapters import exact
 from approvals import drafts, permissions
 from approvals.actions import repeats
 from approvals.actions.answers import (
@@ -20,21 +20,21 @@ from approvals.actions.answers import (
     stale,
     too_late,
 )
-from approvals.actions.bodies import Reading, Ruling, RulingItem
+from approvals.actions.bodies import DecisionInput, DecisionItem, Reading
+from approvals.actions.context import DecisionContext, record
 from approvals.actions.find import operation_id
 from approvals.actions.resolve import vote_on_resend
 from approvals.actions.revise import channel_of, require_changeable
 from approvals.actions.seen import require_seen, surprises_in, unseen_request_for_changes
-from approvals.actions.sitting import Sitting, record
 from approvals.actions.submit import read_payload
 from approvals.callers import Caller
 from approvals.gate import gate
 from approvals.models import Decision, Person
 from approvals.policies import quorum
-from approvals.policies.terms import terms_of
-from ledger import reading
+from approvals.policies.results import policy_of
+from content import intake, masking
 from ledger.gathering import Gatherer
-from ledger.models import Operation, Version
+from ledger.models import Operation, Version, with_versions
 from ledger.states import CHANGEABLE, State
 from ledger.transitions import Change, doubt, review, transact
 from ledger.transitions.review import Draft
@@ -51,16 +51,16 @@ _STOPPED = (State.REJECTED, State.CHANGES_REQUESTED, State.CANCELLED, State.EXPI
 
 
 @dataclass(frozen=True)
-class _Motion:
+class DecisionRequest:
     caller: Caller
     id: UUID
-    ruling: Ruling
+    ruling: DecisionInput
     edit: Draft | None = None
     surprises: Sequence[str] = ()  # what keeps the edit from being approved in the same step
 
 
 def decide(caller: Caller, id: UUID | str, body: Any) -> Operation:
-    """`body` has the fields of `bodies.Ruling`. Masks in an edited payload are turned back into their secrets."""
+    """`body` has the fields of `bodies.DecisionInput`. Masks in an edited payload are turned back into their secrets."""
     return done(decide_each([(caller, body, id)])[0]).operation
 
 
@@ -73,23 +73,23 @@ def decide_each(requests: Sequence[tuple[Caller, Any, UUID | str | None]]) -> li
     return in_order((answer_of(_prepare, *request) for request in requests), _commit_and_answer)
 
 
-def _prepare(caller: Caller, raw: Any, named: UUID | str | None) -> _Motion:
+def _prepare(caller: Caller, raw: Any, named: UUID | str | None) -> DecisionRequest:
     id, body = None if named is None else operation_id(named), Reading(raw)
-    ruling = body.sound(body.envelope(Ruling if id else RulingItem))
+    ruling = body.raise_if_invalid(body.envelope(DecisionInput if id else DecisionItem))
     id, edited = id or ruling.id, body.raw.get("payload")  # type: ignore[attr-defined]
     if (edited is None and ruling.decision == "edit") or (
         edited is not None and ruling.decision in (*_TURNED_DOWN, "revoke")
     ):
         raise intake.Invalid([intake.fault(("payload",), "goes with `edit`, and optionally with `approve`")])
     if edited is None:
-        return _Motion(caller, id, ruling)
-    return _with_edit(_Motion(caller, id, ruling), body, edited)
+        return DecisionRequest(caller, id, ruling)
+    return _with_edit(DecisionRequest(caller, id, ruling), body, edited)
 
 
-def _with_edit(motion: _Motion, body: Reading, edited: Any) -> _Motion:
+def _with_edit(motion: DecisionRequest, body: Reading, edited: Any) -> DecisionRequest:
     """It gets no edit if it will be refused whatever that says. The transaction says why, and records it."""
     caller, ruling = motion.caller, motion.ruling
-    found = reading.with_versions(reading.operations([motion.id]))
+    found = with_versions(Operation.objects.load(id=[motion.id]))
     if not found or not isinstance(caller.who, Person) or not permissions.may_see(caller, found[0]):
         return motion
     [operation] = found
@@ -113,21 +113,21 @@ def _draft_edit(operation: Operation, base: Version, body: Reading, edited: Any)
         raise intake.Invalid([intake.fault(("payload",), str(error))]) from None
     if faults := list(intake.unfit(edited, ("payload",))):  # unmasking would hide a key that was given twice
         raise intake.Invalid(faults)
-    payload = body.sound(read_payload(body, channel, masking.unmask(edited, original)))
+    payload = body.raise_if_invalid(read_payload(body, channel, masking.unmask(edited, original)))
     return drafts.draft(channel, payload, operation.agent.name, operation.requested_by)
 
 
-def _apply(sitting: Sitting, motion: _Motion) -> Done:
-    change, ruling = sitting.change, motion.ruling
-    caller, person, operation = sitting.seat(motion.caller, motion.id, ruling.decision)
+def _apply(context: DecisionContext, motion: DecisionRequest) -> Done:
+    change, ruling = context.change, motion.ruling
+    caller, person, operation = context.seat(motion.caller, motion.id, ruling.decision)
     allowed = permissions.may_approve if ruling.decision in ("approve", "edit") else permissions.may_stop
     if operation.version != ruling.version and permissions.may_see(caller, operation):
         raise stale(operation, ruling.version)
     if not allowed(caller, operation, change.now):
-        needs = " and ".join(map(str, terms_of(operation.current).needs))
-        raise sitting.refuse(caller, operation, ruling.decision, f"You may not decide this one. It needs {needs}.")
+        needs = " and ".join(map(str, policy_of(operation.current).needs))
+        raise context.refuse(caller, operation, ruling.decision, f"You may not decide this one. It needs {needs}.")
     if ruling.decision == "revoke":
-        _revoke(sitting, caller, person, operation, ruling)
+        _revoke(context, caller, person, operation, ruling)
         return Done(operation)
     require_current_config(change, operation)
     if ruling.payload is not None and motion.edit is None:  # it changed between the check and the lock
@@ -135,25 +135,27 @@ def _apply(sitting: Sitting, motion: _Motion) -> Done:
     if operation.resend_asked and motion.edit is None:
         if ruling.decision == "approve" and ruling.attempts == operation.attempts:
             require_seen(operation, ruling.seen)
-        vote_on_resend(sitting, caller, person, operation, ruling)
+        vote_on_resend(context, caller, person, operation, ruling)
         return Done(operation)
     require_changeable(change, operation, ruling.version)
     if ruling.decision in _TURNED_DOWN:
         _turn_down(change, caller, person, operation, ruling)
     else:
-        _edit_and_vote(sitting, caller, person, operation, motion)
+        _edit_and_vote(context, caller, person, operation, motion)
     return Done(operation)
 
 
-def _turn_down(change: Change, caller: Caller, person: Person, operation: Operation, ruling: Ruling) -> None:
+def _turn_down(change: Change, caller: Caller, person: Person, operation: Operation, ruling: DecisionInput) -> None:
     if operation.state != State.PENDING:
         raise too_late(operation)
     facts = record(change, person, caller.via, operation, ruling.decision, ruling.comment)
     review.turn_down(change, operation, _TURNED_DOWN[ruling.decision], caller.actor, ruling.comment, **facts)
 
 
-def _edit_and_vote(sitting: Sitting, caller: Caller, person: Person, operation: Operation, motion: _Motion) -> None:
-    change, ruling, edit = sitting.change, motion.ruling, motion.edit
+def _edit_and_vote(
+    context: DecisionContext, caller: Caller, person: Person, operation: Operation, motion: DecisionRequest
+) -> None:
+    change, ruling, edit = context.change, motion.ruling, motion.edit
     if edit and drafts.same_payload(edit, operation.current):
         edit = None
     approving = ruling.decision == "approve"
@@ -172,9 +174,9 @@ def _edit_and_vote(sitting: Sitting, caller: Caller, person: Person, operation: 
         drafts.start_version(change, operation, edit, "edited", caller.actor)
         operation.detail = unseen_request
     if approving and not operation.final:
-        obstacles = [*motion.surprises, *_other_terms(sitting, caller, person, operation, ruling)]
+        obstacles = [*motion.surprises, *_other_terms(context, caller, person, operation, ruling)]
         if not obstacles:
-            _vote(sitting, caller, person, operation, ruling)
+            _vote(context, caller, person, operation, ruling)
             return
         if edit is None:
             raise Refusal(409, "stale", UNCHANGED, operation)
@@ -182,16 +184,18 @@ def _edit_and_vote(sitting: Sitting, caller: Caller, person: Person, operation: 
     _keep_comment(change, caller, person, operation, ruling.comment)
 
 
-def _other_terms(sitting: Sitting, caller: Caller, person: Person, operation: Operation, ruling: Ruling) -> list[str]:
+def _other_terms(
+    context: DecisionContext, caller: Caller, person: Person, operation: Operation, ruling: DecisionInput
+) -> list[str]:
     """Why approving the version that stands now would not do what the person was promised, if it would not."""
-    version, now = operation.current, sitting.change.now
-    terms = terms_of(version)
+    version, now = operation.current, context.change.now
+    terms = policy_of(version)
     needs = " and ".join(map(str, terms.needs))
     if not permissions.may_approve(caller, operation, now):
         return [f"It now needs {needs}, so its editor may not approve it."]
-    if ruling.sends is None or sitting.has_voted(person, operation):
+    if ruling.sends is None or context.has_voted(person, operation):
         return []
-    sends = not quorum.missing(terms, version, [*sitting.votes(operation), quorum.Vote(person, now)])
+    sends = not quorum.missing(terms, version, [*context.votes(operation), quorum.Vote(person, now)])
     if sends and not ruling.sends:
         return [f"It now needs {needs}, so this approval would have sent it at once."]
     if ruling.sends and not sends:
@@ -212,20 +216,24 @@ def _keep_comment(change: Change, caller: Caller, person: Person, operation: Ope
         operation.comment = comment
 
 
-def _vote(sitting: Sitting, caller: Caller, person: Person, operation: Operation, ruling: Ruling) -> None:
-    change = sitting.change
-    facts = {} if sitting.has_voted(person, operation) else sitting.vote(person, caller.via, operation, ruling.comment)
+def _vote(
+    context: DecisionContext, caller: Caller, person: Person, operation: Operation, ruling: DecisionInput
+) -> None:
+    change = context.change
+    facts = {} if context.has_voted(person, operation) else context.vote(person, caller.via, operation, ruling.comment)
     operation.comment = ruling.comment or operation.comment
-    if sitting.is_met(operation):
+    if context.is_met(operation):
         operation.detail = ""
         review.approve(change, operation, caller.actor, **facts)
     elif facts:
         change.note(operation, "operation.voted", caller.actor, **facts)
 
 
-def _revoke(sitting: Sitting, caller: Caller, person: Person, operation: Operation, ruling: Ruling) -> None:
+def _revoke(
+    context: DecisionContext, caller: Caller, person: Person, operation: Operation, ruling: DecisionInput
+) -> None:
     """Allowed even under an outdated configuration: it can only keep something from being sent."""
-    change = sitting.change
+    change = context.change
     review.expire_if_overdue(change, operation)
     if operation.final or operation.state == State.CHANGES_REQUESTED or not operation.approvals:
         raise too_late(operation)
@@ -233,10 +241,10 @@ def _revoke(sitting: Sitting, caller: Caller, person: Person, operation: Operati
     change.note(operation, "approval.revoked", caller.actor, **facts)
     if operation.state not in CHANGEABLE or operation.in_doubt:
         doubt.bar(change, operation, f"{person.email} revoked the approval after an attempt had started.", caller.actor)
-        review.new_ballot(operation)
+        review.new_review_round(operation)
         operation.resend_asked = False
         raise _revoked_too_late(operation)
-    review.new_ballot(operation)
+    review.new_review_round(operation)
     gate.reopen(change, operation, f"{person.email} revoked the approval.")
     operation.comment = operation.comment or ruling.comment
 
@@ -250,7 +258,7 @@ def _revoked_too_late(operation: Operation) -> Refusal:
     return RevokedTooLate(409, "too_late", message, operation)
 
 
-def _commit_and_answer(motions: list[_Motion]) -> list[Answer]:
+def _commit_and_answer(motions: list[DecisionRequest]) -> list[Answer]:
     answers: list[Answer] = []
     for motion, answer in zip(motions, _commit(motions), strict=True):
         operation = repeats.refused_form(motion.caller, answer)
@@ -261,11 +269,11 @@ def _commit_and_answer(motions: list[_Motion]) -> list[Answer]:
     return answers
 
 
-def _made_next_version(motion: _Motion, operation: Operation) -> bool:
+def _made_next_version(motion: DecisionRequest, operation: Operation) -> bool:
     return operation.version == motion.ruling.version + 1 and operation.current.author == motion.caller.actor
 
 
-def _is_repeat(motion: _Motion, operation: Operation) -> bool:
+def _is_repeat(motion: DecisionRequest, operation: Operation) -> bool:
     ruling = motion.ruling
     if motion.edit and _made_next_version(motion, operation):
         said_then = Decision.objects.filter(operation=operation, version=operation.version, comment=ruling.comment)
@@ -277,15 +285,15 @@ def _is_repeat(motion: _Motion, operation: Operation) -> bool:
         return False
     # Only while it stands: once others have decided the opposite, that is the news.
     if ruling.decision == "approve":
-        return said.ballot == operation.ballot and operation.state not in _STOPPED
+        return said.review_round == operation.review_round and operation.state not in _STOPPED
     if operation.version != said.version and operation.approvals:
         return False
     return not operation.resend_asked and operation.state not in _RELEASED
 
 
-def _apply_all(change: Change, motions: Sequence[_Motion]) -> list[Answer]:
-    sitting = Sitting(change, ((motion.caller, motion.id) for motion in motions))
-    return [answer_of(_apply, sitting, motion) for motion in motions]
+def _apply_all(change: Change, motions: Sequence[DecisionRequest]) -> list[Answer]:
+    context = DecisionContext(change, ((motion.caller, motion.id) for motion in motions))
+    return [answer_of(_apply, context, motion) for motion in motions]
 
 
-_commit: Gatherer[_Motion, Answer] = Gatherer(lambda items: transact(lambda change: _apply_all(change, items)))
+_commit: Gatherer[DecisionRequest, Answer] = Gatherer(lambda items: transact(lambda change: _apply_all(change, items)))

@@ -3,8 +3,7 @@ from uuid import UUID
 from approvals import permissions
 from approvals.actions.answers import forbidden, not_found
 from approvals.callers import Caller
-from ledger import reading
-from ledger.models import Agent, Operation
+from ledger.models import Agent, Operation, with_versions
 
 
 def operation_id(text: object) -> UUID:
@@ -16,10 +15,10 @@ def operation_id(text: object) -> UUID:
 
 def find(caller: Caller, id: UUID | str) -> Operation:
     """The operation with its current version, if the caller may see it."""
-    found = reading.operations([operation_id(id)])
+    found = Operation.objects.load(id=[operation_id(id)])
     if not found or not permissions.may_see(caller, found[0]):
         raise not_found()
-    return reading.with_versions(found)[0]
+    return with_versions(found)[0]
 
 
 def agent_of(caller: Caller) -> Agent:

@@ -10,17 +10,17 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import AfterValidator, Field, StringConstraints
 
-from adapters import intake
 from approvals.actions.access import revoke_token
 from approvals.actions.answers import Refusal, answer_of, done, invalid
+from approvals.actions.context import record
 from approvals.actions.controls import note
-from approvals.actions.sitting import record
 from approvals.config import config
 from approvals.gate import VOTES_GONE, gate
 from approvals.models import Decision, Person, PersonalToken
 from approvals.policies import quorum
-from ledger import reading
+from content import intake
 from ledger.config import GroupName
+from ledger.models import with_versions
 from ledger.states import OPEN, State
 from ledger.transitions import Change, transact
 
@@ -128,7 +128,7 @@ def _withdraw_votes(change: Change, actor: str, person: Person, changes: dict[st
     change.note_system("person.changed", actor, person=person.email, **changes)
     voted = Decision.objects.filter(operation__state__in=OPEN, person=person, kind=Decision.Kind.APPROVE)
     unsent = [op for op in change.operations(voted.values_list("operation_id", flat=True)).values() if not op.final]
-    cast = quorum.votes(reading.with_versions(unsent))
+    cast = quorum.votes(with_versions(unsent))
     for operation in unsent:
         theirs = [vote for vote in cast[operation.id] if vote.person.pk == person.pk]
         if not theirs or quorum.is_eligible(person, operation.current, theirs[0].at):

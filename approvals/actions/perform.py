@@ -5,7 +5,7 @@ from uuid import UUID
 
 from pydantic import Field
 
-from adapters import exact, intake
+from adapters import exact
 from adapters.outcome import Outcome, Report, Verdict
 from approvals.actions.answers import Refusal, answer_of, done, require_current_config, stale, too_late
 from approvals.actions.bodies import VersionNumber
@@ -13,6 +13,7 @@ from approvals.actions.find import agent_of, find
 from approvals.actions.revise import channel_of
 from approvals.callers import Caller
 from approvals.gate import gate
+from content import intake
 from ledger.config import Channel
 from ledger.delivery import claims, reports, results
 from ledger.models import Attempt, Operation

@@ -19,15 +19,14 @@ from approvals.actions.answers import (
     stale,
     too_late,
 )
-from approvals.actions.bodies import Reading, Resolution, ResolutionItem, Ruling
+from approvals.actions.bodies import DecisionInput, Reading, Resolution, ResolutionItem
+from approvals.actions.context import DecisionContext, record
 from approvals.actions.find import operation_id
-from approvals.actions.sitting import Sitting, record
 from approvals.callers import Caller
 from approvals.gate import VOTES_GONE, gate
 from approvals.models import Decision, Person
-from approvals.policies.terms import terms_of
-from ledger import reading
-from ledger.models import Operation
+from approvals.policies.results import policy_of
+from ledger.models import Operation, with_versions
 from ledger.states import State
 from ledger.transitions import Change, doubt, review, transact
 
@@ -54,14 +53,14 @@ def resolve_many(caller: Caller, bodies: Sequence[Any]) -> list[Answer]:
 
 def _prepare(caller: Caller, raw: Any, id: UUID | None = None) -> _Order:
     body = Reading(raw)
-    fields = body.sound(body.envelope(Resolution if id else ResolutionItem))
+    fields = body.raise_if_invalid(body.envelope(Resolution if id else ResolutionItem))
     return _Order(caller, id or fields.id, fields)  # type: ignore[attr-defined]
 
 
 def _commit(orders: list[_Order]) -> list[Answer]:
     def apply_all(change: Change) -> list[Answer]:
-        sitting = Sitting(change, ((order.caller, order.id) for order in orders))
-        return [answer_of(_apply, sitting, order) for order in orders]
+        context = DecisionContext(change, ((order.caller, order.id) for order in orders))
+        return [answer_of(_apply, context, order) for order in orders]
 
     if not orders:
         return []
@@ -85,17 +84,17 @@ def _is_repeat(order: _Order, operation: Operation) -> bool:
     return operation.attempts == order.fields.attempts
 
 
-def _seat_admin(sitting: Sitting, asking: Caller, id: UUID, attempted: str) -> tuple[Caller, Person, Operation]:
-    caller, person, operation = sitting.seat(asking, id, attempted)
+def _seat_admin(context: DecisionContext, asking: Caller, id: UUID, attempted: str) -> tuple[Caller, Person, Operation]:
+    caller, person, operation = context.seat(asking, id, attempted)
     if not permissions.may_resolve(caller, operation):
-        raise sitting.refuse(caller, operation, attempted, ADMINS_ONLY)
-    require_current_config(sitting.change, operation)
+        raise context.refuse(caller, operation, attempted, ADMINS_ONLY)
+    require_current_config(context.change, operation)
     return caller, person, operation
 
 
-def _apply(sitting: Sitting, order: _Order) -> Done:
-    change, said, note = sitting.change, order.fields.resolution, order.fields.note
-    caller, person, operation = _seat_admin(sitting, order.caller, order.id, said)
+def _apply(context: DecisionContext, order: _Order) -> Done:
+    change, said, note = context.change, order.fields.resolution, order.fields.note
+    caller, person, operation = _seat_admin(context, order.caller, order.id, said)
     review.expire_if_overdue(change, operation)
     if not _can_be_settled(operation, said):
         raise too_late(operation)
@@ -105,7 +104,7 @@ def _apply(sitting: Sitting, order: _Order) -> Done:
         message = f"Nothing changed: you saw {order.fields.attempts} attempts, but there are now {operation.attempts}."
         raise Refusal(409, "stale", message, operation)
     if said == "resend":
-        _resend(sitting, caller, person, operation, note)
+        _resend(context, caller, person, operation, note)
         return Done(operation)
     facts = record(change, person, caller.via, operation, said, note)
     operation.decided_by = caller.actor
@@ -124,25 +123,25 @@ def _can_be_settled(operation: Operation, resolution: str) -> bool:
     return operation.state == State.UNKNOWN or (operation.state, resolution) == (State.FAILED, "resend")
 
 
-def _resend(sitting: Sitting, caller: Caller, person: Person, operation: Operation, note: str) -> None:
-    change = sitting.change
+def _resend(context: DecisionContext, caller: Caller, person: Person, operation: Operation, note: str) -> None:
+    change = context.change
     if operation.resend_asked and _has_asked_to_resend(person, operation, note):
         return
     _require_resendable(change, operation)
     if not operation.in_doubt and (
-        why := gate.what_changed(operation) or (not sitting.is_met(operation) and VOTES_GONE)
+        why := gate.what_changed(operation) or (not context.is_met(operation) and VOTES_GONE)
     ):
         gate.reopen(change, operation, why)
         raise Refusal(409, "stale", f"It was not resent. {why}", operation)
     facts = record(change, person, caller.via, operation, Decision.Kind.RESEND, note)
-    if operation.in_doubt and not operation.resend_asked and terms_of(operation.current).quorum > 1:
-        review.new_ballot(operation)  # it may duplicate, so it takes the quorum again
-    if not sitting.is_met(operation):
-        operation.resend_asked, operation.barred = True, operation.barred or RESEND_NEEDS_QUORUM
+    if operation.in_doubt and not operation.resend_asked and policy_of(operation.current).quorum > 1:
+        review.new_review_round(operation)  # it may duplicate, so it takes the quorum again
+    if not context.is_met(operation):
+        operation.resend_asked, operation.retry_blocked = True, operation.retry_blocked or RESEND_NEEDS_QUORUM
         change.note(operation, "resend.requested", caller.actor, **facts)
-        if not permissions.may_approve(caller, operation, change.now) or sitting.has_voted(person, operation):
+        if not permissions.may_approve(caller, operation, change.now) or context.has_voted(person, operation):
             return
-        _second_resend(sitting, caller, person, operation, "")
+        _second_resend(context, caller, person, operation, "")
     else:
         doubt.resend(change, operation, caller.actor, **facts)
 
@@ -150,7 +149,7 @@ def _resend(sitting: Sitting, caller: Caller, person: Person, operation: Operati
 def _has_asked_to_resend(person: Person, operation: Operation, note: str) -> bool:
     asked = Decision.objects.filter(operation=operation, person=person, kind=Decision.Kind.RESEND, comment=note)
     # The request that began this round was recorded in the one before.
-    return asked.filter(ballot__gte=operation.ballot - 1).exists()
+    return asked.filter(review_round__gte=operation.review_round - 1).exists()
 
 
 def _require_resendable(change: Change, operation: Operation) -> None:
@@ -167,7 +166,7 @@ def _require_resendable(change: Change, operation: Operation) -> None:
 
 def _repeat_of(operation: Operation) -> Operation | None:
     """A later operation that names it, or that has its content and may still be sent or has been."""
-    same = Operation.objects.filter(versions__sameness=operation.current.sameness).defer("reason")
+    same = Operation.objects.filter(versions__content_hash=operation.current.content_hash).defer("reason")
     alive = (other for other in same if other.state not in (State.CANCELLED, State.EXPIRED, State.REJECTED))
     later = (
         o for o in alive if o.id > operation.id and (o.agent_id, o.channel) == (operation.agent_id, operation.channel)
@@ -175,9 +174,11 @@ def _repeat_of(operation: Operation) -> Operation | None:
     return Operation.objects.filter(repeat_of=operation).first() or next(later, None)
 
 
-def vote_on_resend(sitting: Sitting, caller: Caller, person: Person, operation: Operation, ruling: Ruling) -> None:
+def vote_on_resend(
+    context: DecisionContext, caller: Caller, person: Person, operation: Operation, ruling: DecisionInput
+) -> None:
     """A decision on an unknown send whose resend waits for its quorum."""
-    change = sitting.change
+    change = context.change
     # A resend has the version of the first send, so only the count tells a vote on it from a late one on that.
     if ruling.attempts != operation.attempts:
         message = "Nothing changed: it may already have been delivered, and an admin asks to send it again."
@@ -186,19 +187,21 @@ def vote_on_resend(sitting: Sitting, caller: Caller, person: Person, operation: 
     if ruling.decision != "approve":
         facts = record(change, person, caller.via, operation, ruling.decision, ruling.comment)
         change.note(operation, "resend.declined", caller.actor, **facts)
-        operation.resend_asked, operation.barred = False, f"{person.email} declined to resend it."
-        review.new_ballot(operation)
-    elif not sitting.has_voted(person, operation):
+        operation.resend_asked, operation.retry_blocked = False, f"{person.email} declined to resend it."
+        review.new_review_round(operation)
+    elif not context.has_voted(person, operation):
         _require_resendable(change, operation)
-        _second_resend(sitting, caller, person, operation, ruling.comment)
+        _second_resend(context, caller, person, operation, ruling.comment)
 
 
-def _second_resend(sitting: Sitting, caller: Caller, person: Person, operation: Operation, comment: str) -> None:
-    facts = sitting.vote(person, caller.via, operation, comment)
-    if sitting.is_met(operation):
-        doubt.resend(sitting.change, operation, caller.actor, **facts)
+def _second_resend(
+    context: DecisionContext, caller: Caller, person: Person, operation: Operation, comment: str
+) -> None:
+    facts = context.vote(person, caller.via, operation, comment)
+    if context.is_met(operation):
+        doubt.resend(context.change, operation, caller.actor, **facts)
     else:
-        sitting.change.note(operation, "operation.voted", caller.actor, **facts)
+        context.change.note(operation, "operation.voted", caller.actor, **facts)
 
 
 def dismiss(caller: Caller, id: UUID | str, note: str = "") -> Operation:
@@ -206,12 +209,12 @@ def dismiss(caller: Caller, id: UUID | str, note: str = "") -> Operation:
     wanted = operation_id(id)
 
     def apply(change: Change) -> Operation:
-        admin, person, operation = _seat_admin(Sitting(change, [(caller, wanted)]), caller, wanted, "dismiss")
-        if operation.trouble_since is None or operation.state == State.UNKNOWN:
+        admin, person, operation = _seat_admin(DecisionContext(change, [(caller, wanted)]), caller, wanted, "dismiss")
+        if operation.needs_attention_since is None or operation.state == State.UNKNOWN:
             raise too_late(operation)
         facts = record(change, person, admin.via, operation, Decision.Kind.DISMISS, note)
         change.note(operation, "trouble.dismissed", admin.actor, **facts)
-        operation.trouble_since = None
+        operation.needs_attention_since = None
         if operation.state == State.FAILED:
             review.withdraw(change, operation, admin.actor)
         return operation
@@ -231,7 +234,7 @@ def look_up_again(caller: Caller, ids: Iterable[UUID | str]) -> int:
     wanted = [operation_id(id) for id in ids]
 
     def apply(change: Change) -> int:
-        held = reading.with_versions(list(change.operations(wanted).values()))
+        held = with_versions(list(change.operations(wanted).values()))
         asked = [op for op in held if permissions.may_resolve(caller, op) and evidence.is_worth_looking_up(op)]
         for operation in asked:
             operation.look_up_at, operation.lookups = change.now, 0

@@ -2,13 +2,14 @@
 
 from uuid import UUID
 
-from adapters import exact, masking
+from adapters import exact
 from approvals import permissions
 from approvals.actions.answers import Refusal, answer_of, done
+from approvals.actions.context import DecisionContext
 from approvals.actions.find import find
-from approvals.actions.sitting import Sitting
 from approvals.callers import Caller
 from approvals.inspection import previews
+from content import masking
 from ledger.models import Operation, Version
 from ledger.transitions import Change, transact
 
@@ -20,10 +21,10 @@ def reveal(caller: Caller, id: UUID | str, number: int, mask: str) -> str:
     secret = _secrets(found, version).get(mask) if version else None
 
     def apply(change: Change) -> str:
-        sitting = Sitting(change, [(caller, found.id)])
-        reader, _, operation = sitting.seat(caller, found.id, "reveal")
+        context = DecisionContext(change, [(caller, found.id)])
+        reader, _, operation = context.seat(caller, found.id, "reveal")
         if not permissions.may_approve(reader, operation, change.now):
-            raise sitting.refuse(reader, operation, "reveal", "Only someone who may approve it can reveal a value.")
+            raise context.refuse(reader, operation, "reveal", "Only someone who may approve it can reveal a value.")
         if secret is None:
             raise Refusal(404, "not_found", "That mask stands for nothing in this version.", operation)
         change.note(operation, "secret.revealed", reader.actor, mask=mask, of_version=number, via=reader.via)
@@ -35,7 +36,8 @@ def reveal(caller: Caller, id: UUID | str, number: int, mask: str) -> str:
 def _secrets(operation: Operation, version: Version) -> dict[str, str]:
     sources = [text for source in exact.loads(version.sources or "[]") for text in source.values()]
     about = masking.secrets_in([operation.title, operation.reason, *operation.warnings, *sources])
-    found = about | masking.secrets_in(previews.unmasked(operation, version))
+    preview = previews.unmasked(operation, version)
+    found = about | (preview.secrets() if preview else {})
     # A credential in the channel's address is not the agent's to show, nor the reviewer's to see.
     shown = str(masking.mask_destination(exact.loads(version.destination)))
     return {mask: secret for mask, secret in found.items() if secret not in version.destination or secret in shown}

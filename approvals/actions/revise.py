@@ -12,8 +12,7 @@ from approvals.actions.twins import Twins
 from approvals.callers import Caller
 from approvals.config import config
 from approvals.gate import NO_CHANNEL
-from approvals.policies.terms import thaw
-from ledger import reading
+from approvals.policies.results import thaw
 from ledger.config import Channel
 from ledger.models import Operation
 from ledger.states import CHANGEABLE, State
@@ -47,9 +46,9 @@ def revise(caller: Caller, id: UUID | str, raw: Any, *, warnings: list[str] | No
         sources = None if fields.sources is None else freeze_sources(fields.sources)
         if not _changes_anything(operation, draft, sources) and warnings in (None, operation.warnings):
             return operation
-        if draft.sameness != operation.current.sameness:
-            Twins(change, [draft.sameness], [operation.run]).check(draft.sameness, operation)
-        if thaw(draft.terms).denial and reading.is_outdated(change.control):
+        if draft.content_hash != operation.current.content_hash:
+            Twins(change, [draft.content_hash], [operation.run]).check(draft.content_hash, operation)
+        if thaw(draft.terms).denial and change.control.is_outdated:
             raise outdated()
         operation.edited = False
         if warnings is not None:
@@ -64,13 +63,19 @@ def _prepare(operation: Operation, agent: str, raw: Any) -> tuple[Revision, Draf
     body, channel = Reading(raw), channel_of(operation)
     fields = body.envelope(Revision)
     payload = read_payload(body, channel, body.raw["payload"]) if "payload" in body.raw else None
-    return body.sound(fields), drafts.draft(channel, body.sound(payload), agent, operation.requested_by)
+    return body.raise_if_invalid(fields), drafts.draft(
+        channel, body.raise_if_invalid(payload), agent, operation.requested_by
+    )
 
 
 def _changes_anything(operation: Operation, draft: Draft, sources: str | None) -> bool:
     """After a failure or a request for changes, even the same content asks for a new review."""
     version = operation.current
-    same = drafts.same_payload(draft, version) and draft.basis == version.basis and sources in (None, version.sources)
+    same = (
+        drafts.same_payload(draft, version)
+        and draft.precondition == version.precondition
+        and sources in (None, version.sources)
+    )
     return not same or operation.state in (State.FAILED, State.CHANGES_REQUESTED)
 
 

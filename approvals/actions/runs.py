@@ -5,12 +5,13 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from adapters import exact, intake
+from adapters import exact
 from approvals.actions.answers import Refusal, answer_of, done, forbidden
 from approvals.actions.bodies import Label
 from approvals.actions.find import agent_of
 from approvals.callers import Caller
 from approvals.runs import FINISHED, operations_of
+from content import intake
 from ledger.calls import budget
 from ledger.config import Money
 from ledger.models import Agent, Run, Step

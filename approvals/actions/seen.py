@@ -21,13 +21,13 @@ from ledger.states import State
 from ledger.transitions.review import Draft
 
 ONE_PART = "The edit changes the {} but not the {}. Recipients get both, and most see the HTML."
-OTHER_BASIS = "The edit affects something that the earlier version did not show."
+OTHER_PRECONDITION = "The edit affects something that the earlier version did not show."
 
 
 def review_mark(operation: Operation) -> str:
     """Short text that changes whenever a reviewer of the same version would be told something else."""
     warnings = cautions.warnings_for([operation])[operation.id]
-    facts = exact.canonical([operation.ballot, warnings, related.grave_twins(operation)])
+    facts = exact.canonical([operation.review_round, warnings, related.grave_twins(operation)])
     return f"{operation.state}.{exact.sha256(facts)[:8]}"
 
 
@@ -56,8 +56,8 @@ def surprises_in(edit: Draft, operation: Operation, adapter: Adapter) -> list[st
     edited = _as_edited(operation, edit)
     before, after = previews.masked(operation), previews.masked(edited)
     found = []
-    if adapter.is_news(exact.loads(edit.basis), exact.loads(operation.current.basis)):
-        found.append(OTHER_BASIS)
+    if adapter.is_news(exact.loads(edit.precondition), exact.loads(operation.current.precondition)):
+        found.append(OTHER_PRECONDITION)
     if before and after:
         found += one_part_changed(before, after)
     known = {_identity(flag) for flag in flags.flags_for(operation, before)}
@@ -75,8 +75,8 @@ def _as_edited(operation: Operation, edit: Draft) -> Operation:
         number=operation.version,
         by_agent=operation.current.by_agent,
         payload=edit.payload,
-        sameness=edit.sameness,
-        basis=edit.basis,
+        content_hash=edit.content_hash,
+        precondition=edit.precondition,
         destination=edit.destination,
         terms=edit.terms,
     )

@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from adapters import exact, intake
+from adapters import exact
 from adapters.base import Payload
 from approvals import drafts
-from approvals.actions import allowances
+from approvals.actions import rate_limits
 from approvals.actions.answers import Answer, Done, Refusal, answer_of, done, forbidden, in_order, outdated
 from approvals.actions.bodies import Reading, Source, Submission
 from approvals.actions.find import agent_of
 from approvals.actions.twins import Twins
 from approvals.callers import Caller
 from approvals.config import config
-from approvals.policies.terms import thaw
-from ledger import reading, rows
+from approvals.policies.results import thaw
+from content import intake
+from ledger import rows
 from ledger.calls import budget
 from ledger.config import Channel
 from ledger.gathering import Gatherer
@@ -71,8 +72,10 @@ def _prepare(caller: Caller, raw: Any) -> _Proposal:
         body.faults.append(
             intake.fault(("channel",), f"there is no channel {name[:100]!r}; the channels are: {usable}")
         )
-    fields = body.sound(fields)
-    draft = drafts.draft(body.sound(channel), body.sound(payload), agent.name, fields.requested_by)
+    fields = body.raise_if_invalid(fields)
+    draft = drafts.draft(
+        body.raise_if_invalid(channel), body.raise_if_invalid(payload), agent.name, fields.requested_by
+    )
     return _Proposal(caller, agent, fields, draft, freeze_sources(fields.sources))
 
 
@@ -87,24 +90,24 @@ class _Intake:
     def __init__(self, change: Change, proposals: Sequence[_Proposal]) -> None:
         self.change, agents = change, list({proposal.agent.pk for proposal in proposals})
         lock_agents(change, agents)
-        self.twins = Twins(change, (p.draft.sameness for p in proposals), (p.fields.run for p in proposals))
+        self.twins = Twins(change, (p.draft.content_hash for p in proposals), (p.fields.run for p in proposals))
         self.keyed: dict[tuple[int, str | None], Operation] = {}
         self.submitted: set[tuple[object, str]] = set()  # an operation's id with each content that its agent gave it
         if keys := list({proposal.fields.key for proposal in proposals if proposal.fields.key}):
             clause = (
                 "JOIN ledger_version v ON v.operation_id = t.id WHERE t.agent_id IN %s AND t.key IN %s AND v.by_agent"
             )
-            for operation in rows.select(Operation, clause, agents, keys, also="v.sameness"):
+            for operation in rows.select(Operation, clause, agents, keys, also="v.content_hash"):
                 self._remember(operation, operation.__dict__["also"])
         named = {id for p in proposals for id in (p.fields.repeat_of, p.fields.after) if id}
-        self.named = {operation.id: operation for operation in reading.operations(named)} if named else {}
+        self.named = {operation.id: operation for operation in Operation.objects.load(id=named)} if named else {}
 
     def _remember(self, operation: Operation, content: str) -> None:
         self.keyed[operation.agent_id, operation.key] = operation
         self.submitted.add((operation.id, content))
 
     def take(self, proposal: _Proposal) -> Done:
-        fields, content = proposal.fields, proposal.draft.sameness
+        fields, content = proposal.fields, proposal.draft.content_hash
         if fields.key and (known := self.keyed.get((proposal.agent.pk, fields.key))):
             if known.channel == fields.channel and (known.id, content) in self.submitted:
                 return Done(known)
@@ -114,9 +117,9 @@ class _Intake:
             raise Refusal(409, "key_conflict", message + "Revise that one, or use a new key for a new action.", known)
         operation = self._build(proposal)
         self.twins.check(content, operation)
-        if thaw(proposal.draft.terms).denial and reading.is_outdated(self.change.control):
+        if thaw(proposal.draft.terms).denial and self.change.control.is_outdated:
             raise outdated()
-        allowances.count_pending(proposal.agent)
+        rate_limits.count_pending(proposal.agent)
         review.submit(self.change, operation, proposal.draft, proposal.agent.actor, proposal.sources)
         drafts.apply_denial(self.change, operation)
         self._remember(operation, content)

@@ -14,7 +14,7 @@ from ledger.transitions import Change
 WINDOW = timedelta(hours=1)
 _SETTLED = (State.SENT, State.REJECTED, State.ABANDONED)
 
-_CANDIDATES = """JOIN ledger_version v ON v.operation_id = t.id WHERE v.sameness IN %s
+_CANDIDATES = """JOIN ledger_version v ON v.operation_id = t.id WHERE v.content_hash IN %s
     AND t.state NOT IN ('cancelled', 'expired')
     AND (t.state NOT IN ('sent', 'rejected', 'abandoned') OR t.updated_at > %s OR t.run IN %s)"""
 
@@ -26,7 +26,7 @@ class Twins:
         self._since, wanted = change.now - WINDOW, list(set(contents))
         self._by_content: dict[str, list[Operation]] = defaultdict(list)
         named = list({run or "" for run in runs})
-        for operation in rows.select(Operation, _CANDIDATES, wanted, self._since, named, also="v.sameness"):
+        for operation in rows.select(Operation, _CANDIDATES, wanted, self._since, named, also="v.content_hash"):
             self.add(operation.__dict__["also"], operation)
 
     def add(self, content: str, operation: Operation) -> None:

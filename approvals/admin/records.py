@@ -14,16 +14,17 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.text import Truncator
 
-from adapters import exact, masking
+from adapters import exact
 from approvals.admin.site import site
-from approvals.inspection.characters import mark
 from approvals.models import Decision
+from content import masking
+from content.characters import mark
 from ledger.models import Attempt, Event, Operation, Version
 from ledger.states import OPEN, State
 
 NEWEST = 2000
 SHOWN = 20_000
-_JSON_TEXT = ("payload", "sources", "basis")
+_JSON_TEXT = ("payload", "sources", "precondition")
 
 
 class NewestOnly(Paginator):

@@ -7,7 +7,6 @@ from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from adapters import masking
 from approvals import actions, holds
 from approvals.admin.records import OperationAdmin, masked, state, title
 from approvals.admin.site import site
@@ -15,6 +14,7 @@ from approvals.callers import Caller
 from approvals.evidence import evidence_for
 from approvals.models import UnknownSend
 from approvals.web.access import person_of
+from content import masking
 from ledger.models import Operation
 from ledger.states import State
 
@@ -26,7 +26,7 @@ def hold(operation: Operation) -> str:
 
 @admin.register(UnknownSend, site=site)
 class UnknownSendAdmin(OperationAdmin):
-    list_display = [title, "summary", "channel", masked("recipients"), hold, "attempts", "trouble_since"]
+    list_display = [title, "summary", "channel", masked("recipients"), hold, "attempts", "needs_attention_since"]
     list_filter = []
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:

@@ -8,8 +8,8 @@ from importlib.metadata import version
 from django.utils import timezone
 
 from approvals.config import config
-from ledger import processes, reading
-from ledger.models import Process, Upstream
+from ledger import processes
+from ledger.models import Control, Process, Upstream
 
 VERSION = version("sendoff")
 
@@ -49,7 +49,7 @@ def of_upstream(upstream: Upstream) -> list[Status]:
 
 def of_processes() -> list[tuple[Process, list[Status]]]:
     """The living first. A process with no status is well."""
-    living, acting = {process.pk: process for process in processes.living()}, reading.control().config_digest
+    living, acting = {process.pk: process for process in processes.living()}, Control.objects.current().config_digest
     workers = Counter(process.host for process in living.values() if process.role == Process.Role.WORKER)
 
     def statuses(process: Process) -> list[Status]:

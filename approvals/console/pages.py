@@ -12,8 +12,8 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
+from approvals.accounts.resubmission import render_secret
 from approvals.actions import Refusal
-from approvals.signin.resubmission import render_secret
 from approvals.web.access import View, admins_only, person_of
 
 SECTIONS = ("overview", "channels", "policies", "agents", "people", "runs", "workers", "audit")

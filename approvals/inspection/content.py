@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from adapters import masking
 from adapters.fields import count
 from adapters.preview import Preview
-from approvals.inspection import characters, markup, previews, recipients
+from approvals.inspection import previews, recipients
+from content import characters, masking
+from content.html import markup
 from ledger.models import Operation
 
 _WORD = re.compile(rf"{masking.MASK.pattern}|\d+(?:[.,]\d+)*|[^\W\d_]+")

@@ -5,16 +5,16 @@ from dataclasses import replace
 
 from django.utils import timezone
 
-from adapters import masking
 from adapters.fields import count
 from adapters.preview import Preview
 from approvals import cautions, wording
 from approvals.callers import Caller
-from approvals.inspection import characters, previews, recipients, related
+from approvals.explanations import late_arrivals
+from approvals.inspection import previews, recipients, related
 from approvals.inspection.content import Flag, about_content, listed
 from approvals.inspection.recipients import Party
 from approvals.models import Decision
-from ledger.delivery.results import late_arrivals
+from content import characters, masking
 from ledger.models import Operation
 from ledger.states import State
 

@@ -3,11 +3,12 @@
 from contextlib import suppress
 from typing import Any
 
-from adapters import exact, masking
+from adapters import exact
 from adapters.preview import Body, Preview
 from approvals.config import config
 from approvals.past_settings import AnyAdapter, adapter_as_of
-from approvals.policies.terms import terms_of
+from approvals.policies.results import policy_of
+from content import masking
 from ledger.models import Operation, Version
 from ledger.states import State
 
@@ -19,7 +20,7 @@ def unmasked(operation: Operation, version: Version | None = None) -> Preview | 
         return None
     if adapter := adapter_of(operation, version):
         with suppress(ValueError):
-            return adapter.preview(adapter.thaw(version.payload), exact.loads(version.basis or "{}"))
+            return adapter.preview(adapter.thaw(version.payload), exact.loads(version.precondition or "{}"))
     facts = [("Destination", spelled(masking.mask_destination(_place_of(operation, version))))]
     payload = Body("Payload", exact.pretty(exact.loads(version.payload)), "json")
     return Preview("request", "Approve", facts=facts, bodies=[payload])
@@ -33,7 +34,7 @@ def adapter_of(operation: Operation, version: Version) -> AnyAdapter | None:
     under_review = version.number == operation.version and operation.state == State.PENDING
     if under_review and today and today.destination == version.destination:
         return today.adapter
-    return adapter_as_of(operation.channel, _place_of(operation, version), terms_of(version).settings)
+    return adapter_as_of(operation.channel, _place_of(operation, version), policy_of(version).settings)
 
 
 def _went_to_fallback(operation: Operation, version: Version) -> bool:
@@ -54,7 +55,7 @@ def spelled(place: dict[str, Any]) -> str:
 
 def masked(operation: Operation, version: Version | None = None) -> Preview | None:
     preview = unmasked(operation, version)
-    return preview and masking.mask_preview(preview)
+    return preview and preview.masked()
 
 
 def texts_of(preview: Preview) -> list[str]:

@@ -9,7 +9,7 @@ from uuid import UUID
 
 from approvals import listing, permissions
 from approvals.callers import Caller
-from ledger import reading, rows
+from ledger import rows
 from ledger.models import Operation
 from ledger.states import State
 
@@ -20,7 +20,7 @@ COMPARED, COMPARED_LENGTH, REPORTED = 6, 4000, 3
 
 _STATES = [*GRAVE, *(state for state in State if state not in (*GRAVE, State.CANCELLED, State.EXPIRED))]
 _IDENTICAL = """SELECT o.id, o.state, '', NULL FROM (
-        SELECT operation_id, number FROM ledger_version WHERE sameness = %s ORDER BY id DESC LIMIT 50
+        SELECT operation_id, number FROM ledger_version WHERE content_hash = %s ORDER BY id DESC LIMIT 50
     ) v JOIN ledger_operation o ON o.id = v.operation_id WHERE o.version = v.number"""
 # The agent's recent operations on this channel that go to the same people or, without any, do the same.
 _NEIGHBOURS = f"""SELECT * FROM (SELECT id, state, summary, (
@@ -46,7 +46,7 @@ def find(operation: Operation, reader: Caller | None) -> list[tuple[Operation, b
     while len(found) < REPORTED and (identical := {each.id: each.identical for each in islice(alike, REPORTED)}):
         found += [
             (other, identical[other.id])
-            for other in sorted(reading.operations(identical), key=lambda other: list(identical).index(other.id))
+            for other in sorted(Operation.objects.load(id=identical), key=lambda other: list(identical).index(other.id))
             if (permissions.may_see(reader, other) if reader else other.audience in ("", operation.audience))
         ]
     return found[:REPORTED]
@@ -55,7 +55,7 @@ def find(operation: Operation, reader: Caller | None) -> list[tuple[Operation, b
 def grave_twins(operation: Operation) -> list[UUID]:
     """The identical operations that were rejected, or may have been delivered."""
     twins = [
-        listing.as_id(id) for id, state, *_ in rows.query(_IDENTICAL, operation.current.sameness) if state in GRAVE
+        listing.as_id(id) for id, state, *_ in rows.query(_IDENTICAL, operation.current.content_hash) if state in GRAVE
     ]
     return sorted(id for id in twins if id != operation.id)
 
@@ -68,7 +68,7 @@ def _candidates(operation: Operation) -> list[_Candidate]:
         parts.append(_NEIGHBOURS.format(recent, n))
         params += [*given, operation.channel, operation.recipients, operation.summary, operation.created_at - WINDOW]
     # The identical ones come last, and so replace themselves as neighbours.
-    found = [*rows.query(" UNION ALL ".join(parts), *params), *rows.query(_IDENTICAL, operation.current.sameness)]
+    found = [*rows.query(" UNION ALL ".join(parts), *params), *rows.query(_IDENTICAL, operation.current.content_hash)]
     by_id = {
         id: _Candidate(state in GRAVE, start is None, listing.as_id(id), summary, start or "")
         for id, state, summary, start in found

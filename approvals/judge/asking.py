@@ -6,13 +6,13 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
 
-from adapters import intake, masking
 from adapters.outcome import Outcome, Verdict
-from adapters.placeholders import Placeholders
 from approvals.config import config
 from approvals.judge import prompts, replies
 from approvals.judge.models import ModelCall
 from approvals.judge.prompts import Prompt, Schema
+from content import intake, masking
+from content.placeholders import Placeholders
 from ledger.calls import reads
 from ledger.calls.budget import RunKey
 from ledger.keys import keyed_hash

@@ -8,12 +8,12 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, WithJsonSchema, create_model
 
-from adapters import masking
 from adapters.fields import count
-from adapters.intake import Loose, Whole
 from adapters.preview import Attachment
 from approvals.judge.material import Material, Part, readable
 from approvals.judge.prompts import Prompt, render
+from content import masking
+from content.intake import Loose, Whole
 
 _OUR_TAGS = re.compile(r"<(?=[\s/]{0,20}(?:proposal|claims|sources|part)\b)", re.IGNORECASE)
 # Half an address or half a card number would get no placeholder, so a cut takes the whole of it.

@@ -8,7 +8,7 @@ from pydantic import Field, StringConstraints, model_validator
 from adapters.base import Seconds, Section
 from adapters.fields import FilledLine, Key
 from adapters.http_client import BaseUrl
-from adapters.intake import Whole
+from content.intake import Whole
 from ledger.config import Limits, Money, Name, Retry
 
 Criterion = Annotated[str, StringConstraints(pattern=r"^\w[\w -]*$", max_length=40)]

@@ -6,9 +6,9 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
-from adapters.secret_shapes import MASK
 from approvals.judge import numerals
 from approvals.judge.numerals import Numeral
+from content.secrets.secret_shapes import MASK
 
 LISTED = 50
 CONTEXT = 50  # characters on each side

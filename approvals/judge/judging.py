@@ -9,7 +9,6 @@ from django.db import connection
 from django.db.models import Count, F, QuerySet, Sum
 from django.utils import timezone
 
-from adapters import masking
 from adapters.fields import count
 from approvals.cautions import warnings_for
 from approvals.config import config
@@ -18,6 +17,7 @@ from approvals.judge.briefing import Briefing, briefing
 from approvals.judge.config import JudgeConfig
 from approvals.judge.material import material_of
 from approvals.judge.models import Advice, ModelCall
+from content import masking
 from ledger.models import Operation
 from ledger.states import State
 from ledger.transitions import Change, transact

@@ -3,9 +3,11 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from adapters import exact, masking
+from adapters import exact
 from adapters.preview import Body, Preview
-from approvals.inspection import markup, previews
+from approvals.inspection import previews
+from content import masking
+from content.html import markup
 from ledger.models import Operation, Version
 
 Part = tuple[str, str]  # a label and a text
@@ -18,7 +20,7 @@ class Material:
 
     @classmethod
     def masked(cls, preview: Preview, sources: list[Part]) -> "Material":
-        return cls(masking.mask_preview(preview), [(masking.mask(name), _masked(text)) for name, text in sources])
+        return cls(preview.masked(), [(masking.mask(name), _masked(text)) for name, text in sources])
 
     @property
     def statements(self) -> list[Part]:

@@ -8,9 +8,10 @@ from typing import Any
 from django.template import Context, Engine
 from pydantic import BaseModel
 
-from adapters import exact, intake, masking
-from adapters.placeholders import PLACEHOLDER, Placeholders, each_text
-from adapters.secret_shapes import MASK
+from adapters import exact
+from content import intake, masking
+from content.placeholders import PLACEHOLDER, Placeholders, each_text
+from content.secrets.secret_shapes import MASK
 
 FOLDER = Path(__file__).parents[2] / "templates" / "prompts"
 

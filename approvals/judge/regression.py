@@ -15,13 +15,14 @@ from urllib.parse import quote
 from django.utils.module_loading import autodiscover_modules
 from pydantic import BaseModel
 
-from adapters import exact, masking
-from adapters.placeholders import Placeholders
-from adapters.secret_shapes import MASK
+from adapters import exact
 from approvals.config import config
 from approvals.judge import prompts
 from approvals.judge.asking import Answer, ask
 from approvals.judge.prompts import Prompt, Schema
+from content import masking
+from content.placeholders import Placeholders
+from content.secrets.secret_shapes import MASK
 
 BUILT_IN = prompts.FOLDER / "golden"
 

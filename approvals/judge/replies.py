@@ -3,11 +3,11 @@
 import re
 from typing import Any
 
-from adapters import intake
-from adapters.http_limits import FieldSchema
-from adapters.placeholders import Placeholders, each_text
+from adapters.http.limits import FieldSchema
 from approvals.judge.prompts import Schema
 from approvals.judge.strict import without_fillers
+from content import intake
+from content.placeholders import Placeholders, each_text
 
 _THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)  # local reasoning models write it into the reply
 _FENCE = re.compile(r"^[ \t]*```[\w+-]*[ \t\r]*$", re.MULTILINE)

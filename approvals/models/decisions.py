@@ -27,7 +27,7 @@ class Decision(Record):
     operation = models.ForeignKey(Operation, models.PROTECT, related_name="decisions")
     version = models.IntegerField()
     digest = models.TextField()
-    ballot = models.IntegerField()
+    review_round = models.IntegerField()
     person = models.ForeignKey(Person, models.PROTECT, db_index=False, related_name="decisions")
     kind = models.TextField(choices=Kind.choices)
     via = models.TextField()
@@ -42,6 +42,6 @@ class Decision(Record):
 
     def facts(self) -> dict[str, str]:
         """What its event carries. `decision` seals the row; `comment` is a digest, so that the words can be purged."""
-        sealed = [self.version, self.digest, self.ballot, self.person_id, self.kind, self.via, self.created_at]
+        sealed = [self.version, self.digest, self.review_round, self.person_id, self.kind, self.via, self.created_at]
         facts = {"decision": exact.sha256(exact.canonical(sealed)), "said": str(self.kind), "via": self.via}
         return facts | ({"comment": exact.sha256(self.comment)} if self.comment else {})

@@ -4,7 +4,7 @@ from pydantic import model_validator
 
 from adapters.base import Delay, Seconds, Section
 from adapters.fields import refuse
-from adapters.smtp import SmtpSettings
+from adapters.mail.smtp import SmtpSettings
 
 
 class Pace(Section):

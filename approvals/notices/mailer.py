@@ -7,12 +7,12 @@ from uuid import uuid4
 from django.template.loader import render_to_string
 from django.utils import timezone
 
-from adapters import intake
 from adapters.base import Parcel, Site
+from adapters.mail.smtp import SmtpAdapter
 from adapters.outcome import Outcome, Verdict
-from adapters.smtp import SmtpAdapter
 from approvals.config import config
 from approvals.models import Person
+from content import intake
 
 TIMEOUT = 30
 

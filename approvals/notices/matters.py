@@ -16,10 +16,9 @@ from approvals import links, outages
 from approvals.config import config
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.terms import terms_of, thaw
+from approvals.policies.results import policy_of, thaw
 from approvals.slack import refusals
-from ledger import reading
-from ledger.models import Event, Operation, Upstream, Version
+from ledger.models import Control, Event, Operation, Upstream, Version
 from ledger.states import State
 
 MARK_SIZE = 8
@@ -75,15 +74,17 @@ def everything(everyone: Sequence[Person], now: datetime) -> list[Lot]:
 
 def _handovers(everyone: Sequence[Person]) -> Iterator[Lot]:
     by_channel: dict[str, dict[bytes, Matter]] = defaultdict(dict)
-    troubled = Operation.objects.filter(trouble_since__isnull=False)
-    for id, channel, state, since in troubled.values_list("id", "channel", "state", "trouble_since").iterator():
+    troubled = Operation.objects.filter(needs_attention_since__isnull=False)
+    for id, channel, state, since in troubled.values_list("id", "channel", "state", "needs_attention_since").iterator():
         by_channel[channel][_mark(Topic.HANDOVER, id.int, since)] = Matter(since, id, state)
     for channel, found in sorted(by_channel.items()):
         yield Lot(Topic.HANDOVER, outages.owners(channel, everyone), found, channel)
 
 
 def _recent(kind: str, now: datetime) -> list[Event]:
-    recent = Event.objects.filter(operation=None, seq__gt=reading.control().seq - _RECENT_EVENTS, at__gt=now - _RECENT)
+    recent = Event.objects.filter(
+        operation=None, seq__gt=Control.objects.current().seq - _RECENT_EVENTS, at__gt=now - _RECENT
+    )
     return list(recent.filter(kind=kind).order_by("seq"))
 
 
@@ -126,18 +127,18 @@ def _hopeless_rules(everyone: Sequence[Person]) -> Iterator[Lot]:
 
 def _reviews(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
     current = Operation.objects.filter(versions__number=F("version"), expires_at__gt=now).values_list(
-        "id", "version", "ballot", "approvals", "versions__terms", "versions__created_at", "trouble_since"
+        "id", "version", "review_round", "approvals", "versions__terms", "versions__created_at", "needs_attention_since"
     )
-    resends = current.filter(trouble_since__isnull=False, resend_asked=True)
+    resends = current.filter(needs_attention_since__isnull=False, resend_asked=True)
     alike: dict[tuple[str, tuple[str, ...], tuple[bool, ...]], tuple[Version, dict[bytes, Matter]]] = {}
-    for id, number, ballot, voters, terms, created_at, troubled in chain(
+    for id, number, review_round, voters, terms, created_at, troubled in chain(
         current.filter(state=State.PENDING).iterator(), resends
     ):
         age = (now - created_at).total_seconds()
         kind = (terms, tuple(voters), tuple(age >= need.escalate_after for need in thaw(terms).needs))
         if kind not in alike:
             alike[kind] = (Version(terms=terms, created_at=created_at), {})
-        alike[kind][1][_mark(id.int, number, ballot)] = Matter(troubled or created_at, id)
+        alike[kind][1][_mark(id.int, number, review_round)] = Matter(troubled or created_at, id)
     for (_, voters, _), (sample, found) in alike.items():
         yield from _ask(sample, voters, found, everyone, now)
 
@@ -146,7 +147,7 @@ def _ask(
     version: Version, voters: Sequence[str], found: dict[bytes, Matter], everyone: Sequence[Person], now: datetime
 ) -> Iterator[Lot]:
     """The people whose vote would bring these operations closer to their quorum."""
-    terms = terms_of(version)
+    terms = policy_of(version)
     unmet = quorum.missing(terms, version, [quorum.Vote(p, now) for p in everyone if p.email in voters])
 
     def needed(at: datetime) -> list[Person]:

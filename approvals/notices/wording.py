@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from adapters import masking
 from adapters.fields import count
 from approvals import cautions, holds, links, titles
-from approvals.inspection import characters
+from approvals.explanations import what_happened, why_blocked
 from approvals.notices.digests import Digest
 from approvals.notices.matters import Lot, Topic
+from content import characters, masking
 from ledger.models import Operation
 from ledger.states import State
 
@@ -72,20 +72,20 @@ def _entry(operation: Operation) -> dict[str, Any]:
         "summary": summary if summary != title else "",
         "warning": cautions.POSSIBLY_SENT if operation.possibly_sent else "",
         "recipients": _line(operation.recipients, 100),
-        "trouble": _trouble(operation) if operation.trouble_since else "",
+        "trouble": _trouble(operation) if operation.needs_attention_since else "",
         "operation": operation,
         "url": links.operation_url(operation),
     }
 
 
 def _trouble(operation: Operation) -> str:
-    sentences = [_TROUBLE.get(State(operation.state)), _line(operation.detail, 300)]
+    sentences = [_TROUBLE.get(State(operation.state)), _line(what_happened(operation), 300)]
     if operation.failed_after_sending:
         sentences[0] = "Not delivered: the provider took it, and later reported a failure."
     elif operation.state == State.FAILED and operation.possibly_sent:
         sentences[0] = "It failed."
-    if operation.barred != operation.detail and operation.id in holds.reasons_to_hold([operation]):
-        sentences.append(_line(operation.barred, 300))
+    if why_blocked(operation) != what_happened(operation) and operation.id in holds.reasons_to_hold([operation]):
+        sentences.append(_line(why_blocked(operation), 300))
     if operation.resend_asked:
         sentences.append("An admin asks to resend it.")
     return " ".join(filter(None, sentences))

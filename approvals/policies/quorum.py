@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from approvals.config import config
 from approvals.models import Decision, Person
+from approvals.policies.results import PolicyResult, Requirement, policy_of, requirement_of
 from approvals.policies.rules import Rule
-from approvals.policies.terms import Need, Terms, need_of, terms_of
 from ledger import rows
 from ledger.models import Operation, Version
 
@@ -27,7 +27,7 @@ def people(ids: Iterable[int]) -> dict[int, Person]:
     return {person.id: person for person in rows.select(Person, "WHERE t.id IN %s", wanted)} if wanted else {}
 
 
-def counts_toward(need: Need, person: Person, version: Version, at: datetime) -> bool:
+def counts_toward(need: Requirement, person: Person, version: Version, at: datetime) -> bool:
     if not person.is_active or person.email == need.excluded:
         return False
     if need.group is None or need.group in person.groups:
@@ -36,18 +36,18 @@ def counts_toward(need: Need, person: Person, version: Version, at: datetime) ->
 
 
 def is_eligible(person: Person, version: Version, at: datetime) -> bool:
-    return any(counts_toward(need, person, version, at) for need in terms_of(version).needs)
+    return any(counts_toward(need, person, version, at) for need in policy_of(version).needs)
 
 
 def votes(operations: Sequence[Operation]) -> dict[UUID, list[Vote]]:
-    """The approvals that stand on each operation's present ballot, for exactly its stored digest."""
+    """The approvals that stand on each operation's present review round, for exactly its stored digest."""
     by_id = {operation.id: operation for operation in operations}
     standing: dict[tuple[UUID, int], datetime] = {}
     clause = "WHERE t.operation_id IN %s ORDER BY t.id"
     for decision in rows.select(Decision, clause, list(by_id)) if by_id else ():
         operation, voter = by_id[decision.operation_id], (decision.operation_id, decision.person_id)
-        if (decision.ballot, decision.version, decision.digest) != (
-            operation.ballot,
+        if (decision.review_round, decision.version, decision.digest) != (
+            operation.review_round,
             operation.version,
             operation.digest,
         ):
@@ -62,14 +62,14 @@ def votes(operations: Sequence[Operation]) -> dict[UUID, list[Vote]]:
     return found
 
 
-def missing(terms: Terms, version: Version, cast: Sequence[Vote]) -> dict[Need, int]:
+def missing(terms: PolicyResult, version: Version, cast: Sequence[Vote]) -> dict[Requirement, int]:
     """For each need that is not met, how many more people it takes."""
     counted = {need: sum(counts_toward(need, v.person, version, v.at) for v in cast) for need in terms.needs}
     return {need: need.quorum - count for need, count in counted.items() if count < need.quorum}
 
 
 def is_met(version: Version, cast: Sequence[Vote]) -> bool:
-    return not missing(terms_of(version), version, cast)
+    return not missing(policy_of(version), version, cast)
 
 
 def deciders(version: Version, among: Iterable[Person] | None = None) -> list[Person]:
@@ -80,7 +80,7 @@ def deciders(version: Version, among: Iterable[Person] | None = None) -> list[Pe
     ]
 
 
-def unsatisfiable(needs: Iterable[Need], everyone: Sequence[Person] | None = None) -> list[str]:
+def unsatisfiable(needs: Iterable[Requirement], everyone: Sequence[Person] | None = None) -> list[str]:
     """A sentence for each need that today's people cannot meet, even after escalation."""
     active = [person for person in (Person.objects.all() if everyone is None else everyone) if person.is_active]
     found = []
@@ -99,4 +99,4 @@ def unsatisfiable_rules(everyone: Sequence[Person]) -> list[tuple[str, str]]:
 
 
 def unsatisfiable_rule(rule: Rule, everyone: Sequence[Person]) -> list[str]:
-    return [] if rule.deny else unsatisfiable([need_of(rule, "")], everyone)
+    return [] if rule.deny else unsatisfiable([requirement_of(rule, "")], everyone)

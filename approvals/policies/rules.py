@@ -13,7 +13,7 @@ import idna
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictStr, model_validator
 
 from adapters.base import Seconds, Section
-from adapters.intake import Whole
+from content.intake import Whole
 from ledger.config import GroupName
 
 T = TypeVar("T")

@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from adapters import masking
 from adapters.slack.api import escape, length
-from approvals.inspection import characters
+from content import characters, masking
 
 Block = dict[str, Any]
 

@@ -7,7 +7,6 @@ from datetime import timedelta
 import msgspec
 from django.utils import timezone
 
-from adapters import intake
 from adapters.slack.api import SlackError
 from approvals import actions, editing, permissions
 from approvals.actions import Refusal, answers, controls, seen
@@ -18,7 +17,8 @@ from approvals.slack import blocks, linking, matters, members, surfaces, trackin
 from approvals.slack.interactions import RESOLUTIONS, Errors, Interaction, Reaction, Say, Show, Target, Verb
 from approvals.slack.models import Card, Topic
 from approvals.slack.surfaces import closed, forms, home, notices, parts, review, trouble
-from ledger import processes, reading
+from content import intake
+from ledger import processes
 from ledger.models import Operation
 
 NOTE = "Settled from Slack."
@@ -86,13 +86,13 @@ def _explain(caller: Caller, refusal: Refusal) -> Say:
     buttons = []
     if matters.awaits_review(operation):
         buttons.append(blocks.button(f"Review version {operation.version}", Verb.REVIEW, Target.of(operation)))
-    if operation.trouble_since and caller.is_admin:
+    if operation.needs_attention_since and caller.is_admin:
         buttons.append(blocks.button("Look again", Verb.SETTLE, Target.of(operation)))
     return Say(refusal.message, [*buttons, parts.open_link(operation)])
 
 
 def _targeted(interaction: Interaction) -> tuple[Target, Operation]:
-    if interaction.target is None or not (found := reading.operations([interaction.target.id])):
+    if interaction.target is None or not (found := Operation.objects.load(id=[interaction.target.id])):
         raise answers.not_found()
     return interaction.target, found[0]
 
@@ -104,10 +104,10 @@ def _require_same_version(target: Target, operation: Operation) -> None:
         raise Refusal(409, "stale", "Nothing changed: that card shows other content than is stored now.", operation)
 
 
-def _require_same_ballot(target: Target, operation: Operation) -> None:
+def _require_same_round(target: Target, operation: Operation) -> None:
     """An approval of a first send must not count as one of a resend, which has the same version."""
     _require_same_version(target, operation)
-    if (target.ballot, target.attempts) != (operation.ballot, operation.attempts):
+    if (target.review_round, target.attempts) != (operation.review_round, operation.attempts):
         raise answers.too_late(operation)
 
 
@@ -130,7 +130,7 @@ def _outcome(text: str, target: Target, *, routine: bool = True) -> Say:
 def _decide(caller: Caller, interaction: Interaction) -> Reaction:
     target, operation = _targeted(interaction)
     if permissions.may_see(caller, operation):
-        _require_same_ballot(target, operation)
+        _require_same_round(target, operation)
     comment = interaction.typed(target.comment_id)
     body = {"version": target.version, "decision": str(interaction.verb), "comment": comment}
     shown = {"attempts": target.attempts, "seen": target.seen or f"{operation.state}.unmarked"}
@@ -166,7 +166,7 @@ def _open_form(caller: Caller, interaction: Interaction) -> Reaction:
     target, operation = _targeted(interaction)
     allowed = permissions.may_approve if interaction.verb == Verb.EDIT else permissions.may_stop
     if permissions.may_see(caller, operation):
-        _require_same_ballot(target, operation)
+        _require_same_round(target, operation)
     if not allowed(caller, operation, timezone.now()):
         raise _forbid(caller, interaction, f"You may not decide this one. {review.progress(operation)}")
     if not matters.awaits_review(operation):
@@ -183,7 +183,7 @@ def _save_edit(caller: Caller, interaction: Interaction) -> Reaction:
     target, operation = _targeted(interaction)
     if not permissions.may_see(caller, operation):
         raise _forbid(caller, interaction, "You may not decide this one.")
-    _require_same_ballot(target, operation)
+    _require_same_round(target, operation)
     if not matters.awaits_review(operation):
         raise answers.too_late(operation)
     fields = editing.fields_of(operation)
@@ -235,7 +235,7 @@ def _open_trouble(caller: Caller, interaction: Interaction) -> Reaction:
     if not caller.is_admin:
         raise _forbid(caller, interaction, "Only an admin settles a send.")
     for operation in [_targeted(interaction)[1]] if interaction.target else matters.troubles_for(caller):
-        return Show(trouble.modal(operation)) if operation.trouble_since else Say(closed.status(operation))
+        return Show(trouble.modal(operation)) if operation.needs_attention_since else Say(closed.status(operation))
     return Say("Nothing more waits to be settled.")
 
 

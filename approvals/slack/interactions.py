@@ -40,7 +40,7 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True):
 
     id: UUID
     version: int
-    ballot: int
+    review_round: int
     attempts: int
     digest: str  # after a restore from a backup, a version's number can come to mean other content
     queue: bool = False  # reached from a list rather than from its card, so the next one is offered afterwards
@@ -50,12 +50,14 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, operation: Operation, **more: Any) -> "Target":
-        return cls(operation.id, operation.version, operation.ballot, operation.attempts, operation.digest[:24], **more)
+        return cls(
+            operation.id, operation.version, operation.review_round, operation.attempts, operation.digest[:24], **more
+        )
 
     @property
     def comment_id(self) -> str:
         """When a view is updated, Slack keeps what was typed under the same block id. So each request has its own."""
-        return f"comment {self.id} {self.version} {self.ballot}"
+        return f"comment {self.id} {self.version} {self.review_round}"
 
     def __str__(self) -> str:
         return msgspec.json.encode(self).decode()

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from approvals import listing, permissions
 from approvals.callers import Caller
-from approvals.policies.terms import terms_of
+from approvals.policies.results import policy_of
 from approvals.slack import workspace
 from approvals.slack.models import Topic
 from ledger.models import Operation, Version
@@ -24,8 +24,8 @@ def awaits_review(operation: Operation) -> bool:
 def open_matters(operation: Operation) -> Iterator[tuple[str, str]]:
     """The topic and key of each card that should have buttons now."""
     if awaits_review(operation):
-        yield Topic.REVIEW, f"{operation.id} {operation.version} {operation.ballot}"
-    if operation.trouble_since:
+        yield Topic.REVIEW, f"{operation.id} {operation.version} {operation.review_round}"
+    if operation.needs_attention_since:
         yield Topic.TROUBLE, f"{operation.id} {operation.version} {operation.attempts} {operation.final:d}"
 
 
@@ -33,11 +33,11 @@ def channel_for(topic: str, version: Version) -> str:
     """Trouble follows the policy's channel unless told otherwise, since a subject may be meant for few eyes."""
     slack = workspace.settings()
     apart = slack.trouble_channel if topic == Topic.TROUBLE else None
-    return apart or terms_of(version).slack_channel or slack.channel
+    return apart or policy_of(version).slack_channel or slack.channel
 
 
 def next_reminder(version: Version, after: datetime) -> datetime | None:
-    terms = terms_of(version)
+    terms = policy_of(version)
     waits = [terms.remind_after, *(need.escalate_after for need in terms.needs)]
     moments = (version.created_at + timedelta(seconds=wait) for wait in waits if wait)
     return min((moment for moment in moments if moment > after), default=None)
@@ -68,5 +68,5 @@ def waiting_for(caller: Caller) -> list[Operation]:
 
 
 def troubles_for(caller: Caller) -> list[Operation]:
-    troubled = Operation.objects.filter(trouble_since__isnull=False).order_by("trouble_since")
+    troubled = Operation.objects.filter(needs_attention_since__isnull=False).order_by("needs_attention_since")
     return list(troubled.defer("reason", "warnings")[:EXAMINED]) if caller.is_admin else []

@@ -11,7 +11,7 @@ from ledger.models.operations import new_id
 
 
 class Topic(models.TextChoices):
-    REVIEW = "review"  # one ballot on one version
+    REVIEW = "review"  # one review round on one version
     TROUBLE = "trouble"  # an unknown send, or another hand-over
     SUMMARY = "summary"  # stands for the cards of a burst
     BREAKER = "breaker"  # an open breaker, or a quota that is used up

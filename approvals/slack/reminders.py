@@ -12,11 +12,10 @@ from adapters.fields import count
 from adapters.slack.api import escape
 from approvals.config import config
 from approvals.policies import quorum
-from approvals.policies.terms import terms_of
+from approvals.policies.results import policy_of
 from approvals.slack import matters, members, workspace
 from approvals.slack.models import Card, Topic
 from approvals.slack.tracking import AT_ONCE
-from ledger import reading
 from ledger.models import Operation
 
 QUIET_FOR = timedelta(minutes=1)  # between two reminders in one channel
@@ -32,7 +31,7 @@ def remind_reviewers() -> None:
     recent = Card.objects.filter(topic=Topic.REMINDER, created_at__gt=now - QUIET_FOR).values_list("channel", flat=True)
     due.filter(Q(channel__in=list(recent)) | Q(ts="", summary=None)).update(remind_at=now + QUIET_FOR)
     cards = list(due.order_by("remind_at")[:AT_ONCE])
-    found = matters.with_terms(reading.operations({card.operation_id for card in cards if card.operation_id}))
+    found = matters.with_terms(Operation.objects.load(id={card.operation_id for card in cards if card.operation_id}))
     waiting = {matter: operation for operation in found for matter in matters.open_matters(operation)}
     by_channel: dict[str, list[tuple[Card, Operation]]] = defaultdict(list)
     for card in cards:
@@ -57,7 +56,7 @@ def _reminder(channel: str, pairs: list[tuple[Card, Operation]]) -> Card:
     widened = {
         need.escalate_to
         for _, operation in pairs
-        for need in terms_of(operation.current).needs
+        for need in policy_of(operation.current).needs
         if need.escalate_to and operation.current.created_at + timedelta(seconds=need.escalate_after) <= now
     }
     thread = pairs[0][0].ts if len(pairs) == 1 else ""
@@ -78,7 +77,7 @@ def remind_owners() -> None:
     if Card.objects.filter(topic=Topic.NOTICE, key__startswith="unsettled ", created_at__gt=now - DAY).exists():
         return
     owners: dict[str | None, Counter[str]] = defaultdict(Counter)
-    overdue = Operation.objects.filter(trouble_since__lt=now - DAY).values_list("channel").annotate(Count("id"))
+    overdue = Operation.objects.filter(needs_attention_since__lt=now - DAY).values_list("channel").annotate(Count("id"))
     for name, number in overdue.order_by():
         owners[channel.owner if (channel := config().channels.get(name)) else None][name] = number
     lines, linked = [], members.linked()

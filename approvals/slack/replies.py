@@ -6,7 +6,6 @@ from contextlib import closing, suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from adapters import masking
 from adapters.http_client import Remote
 from adapters.outcome import Verdict
 from adapters.slack.api import LITERAL, SlackError
@@ -16,6 +15,7 @@ from approvals.slack.blocks import CARD, VIEW, Drawing, Room
 from approvals.slack.interactions import Errors, Interaction, Reaction, Say, Show
 from approvals.slack.surfaces import parts
 from approvals.slack.surfaces.parts import Part
+from content import masking
 
 logger = logging.getLogger(__name__)
 

@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 from django.db import Error, connection
 from pydantic import SecretStr
 
-from adapters import proxies, sockets
+from adapters.network import proxies, sockets
 from adapters.slack.api import SlackApi, SlackError
 from approvals.config import config
 from approvals.slack import receiving, workspace
-from ledger import reading
+from ledger.models import Control
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def _ping(client: Any) -> None:
 
 def _is_outdated() -> bool:
     with suppress(Error):
-        return reading.is_outdated(reading.control())
+        return Control.objects.current().is_outdated
     connection.close()
     return False
 

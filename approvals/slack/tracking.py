@@ -13,7 +13,7 @@ from adapters.slack.api import escape
 from approvals import links, outages
 from approvals.slack import matters, workspace
 from approvals.slack.models import Card, Topic
-from ledger import jobs, reading
+from ledger import jobs
 from ledger.models import Event, Operation, Upstream
 from ledger.states import State
 
@@ -62,7 +62,10 @@ def start_afresh() -> None:
 
 def catch_up() -> None:
     """Look at everything that waits, or that Slack may show as waiting, without the help of events."""
-    waiting = [Operation.objects.filter(state=State.PENDING), Operation.objects.filter(trouble_since__isnull=False)]
+    waiting = [
+        Operation.objects.filter(state=State.PENDING),
+        Operation.objects.filter(needs_attention_since__isnull=False),
+    ]
     ids = {id for found in waiting for id in found.values_list("id", flat=True)}
     track(ids | set(Card.objects.filter(live=True).exclude(operation=None).values_list("operation_id", flat=True)))
     for name in Upstream.objects.values_list("name", flat=True):
@@ -73,7 +76,7 @@ def catch_up() -> None:
 def track(ids: Iterable[UUID]) -> None:
     remaining = iter(sorted(ids))
     while batch := list(islice(remaining, AT_ONCE)):
-        _track(reading.operations(batch))
+        _track(Operation.objects.load(id=batch))
 
 
 def _track(operations: list[Operation]) -> None:

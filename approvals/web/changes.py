@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from adapters import exact, masking
+from adapters import exact
 from adapters.preview import Preview, Recipient
 from approvals.inspection import previews
-from approvals.policies.terms import terms_of
-from approvals.web import word_diff
+from approvals.policies.results import policy_of
+from content import masking, word_diff
 from ledger.models import Operation, Version
 
 CONTEXT = 120  # unchanged characters kept on each side of a change
@@ -49,7 +49,7 @@ def _texts(preview: Preview, version: Version) -> dict[str, str]:
         **dict(preview.facts),
         **{body.label: body.text for body in preview.bodies if body.format != "diff"},
         "Attachments": "".join(files),
-        "Approval needed": " and ".join(map(str, terms_of(version).needs)),
+        "Approval needed": " and ".join(map(str, policy_of(version).needs)),
     }
 
 

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.http import QueryDict
 
-from adapters import intake
+from content import intake
 
 MAX_LENGTH = 300
 _YEARS = range(1971, 3000)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from adapters import masking
 from approvals.models import Decision
+from content import masking
 from ledger.models import Attempt, Event, Operation
 
 SHOWN = 200

@@ -7,8 +7,8 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from approvals.config import config
-from ledger import processes, reading
-from ledger.models import Upstream
+from ledger import processes
+from ledger.models import Control, Upstream
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Notice:
 
 
 def about_the_system() -> Iterator[Notice]:
-    control = reading.control()
-    if reading.is_outdated(control):
+    control = Control.objects.current()
+    if control.is_outdated:
         text = "Another process has started with a newer sendoff.toml. Nothing can be approved here until a restart."
         yield Notice("error", "This server is outdated.", text)
     if control.restored_at:

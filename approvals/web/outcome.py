@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from adapters.outcome import Verdict
+from approvals.explanations import late_arrivals, what_happened
 from approvals.waits import Wait, why_waiting
-from ledger.delivery.results import late_arrivals
 from ledger.models import Attempt, Event, Operation
 
 
@@ -23,7 +23,7 @@ class Outcome:
     @property
     def reply(self) -> str:
         """The remote's own words to the last attempt, unless the operation's detail quotes them already."""
-        if not self.attempts or self.attempts[0].reply in self.operation.detail:
+        if not self.attempts or self.attempts[0].reply in what_happened(self.operation):
             return ""
         return self.attempts[0].reply
 

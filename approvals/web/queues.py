@@ -17,11 +17,11 @@ from approvals import listing, permissions
 from approvals.callers import Caller
 from approvals.models import Decision, Person
 from approvals.policies import quorum
-from approvals.policies.terms import thaw
+from approvals.policies.results import thaw
 from approvals.web.filters import Filters as Filters
 from approvals.web.index import words
 from approvals.web.index.finding import Search
-from ledger import reading, rows
+from ledger import rows
 from ledger.models import Agent, Operation, Version
 from ledger.states import FINAL, State
 
@@ -187,7 +187,11 @@ class Queue:
             kept = self._filtered(kept)
             if by_words:
                 kept = list(self.search.matching(kept))
-            kept = [operation.id for operation in reading.operations(kept) if self._belongs(operation)] if kept else []
+            kept = (
+                [operation.id for operation in Operation.objects.load(id=kept) if self._belongs(operation)]
+                if kept
+                else []
+            )
         passed = set(self._awaiting_me(kept) if kept and self.tab == "waiting" else kept)
         return [id for id in ids if id in passed]
 
@@ -209,7 +213,7 @@ class Queue:
         return [id for id, passes in judged if passes]
 
     def _belongs(self, operation: Operation) -> bool:
-        late_failure = self.tab == "failed" and operation.final and operation.trouble_since is not None
+        late_failure = self.tab == "failed" and operation.final and operation.needs_attention_since is not None
         return (operation.state in _STATES[self.tab] or late_failure) and permissions.may_see(self.caller, operation)
 
     def _awaiting_me(self, ids: list[UUID]) -> Iterator[UUID]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from adapters import exact, masking
+from adapters import exact
 from adapters.fields import count
 from adapters.preview import Body, Preview
 from approvals import titles
@@ -14,14 +14,15 @@ from approvals.inspection.content import Flag
 from approvals.inspection.recipients import Party
 from approvals.judge import advice
 from approvals.judge.sourcing import figure_check
-from approvals.policies.terms import Terms, terms_of
+from approvals.policies.results import PolicyResult, policy_of
 from approvals.web.standing import destination_of
+from content import masking
 from ledger.delivery import repeats
 from ledger.models import Operation, Version
 
 
 @dataclass(frozen=True)
-class Showing:
+class PreviewContext:
     reader: Caller
     operation: Operation
     version: Version
@@ -47,8 +48,8 @@ class Showing:
         return titles.has_first_content(self.operation.id, self.version.number)
 
     @property
-    def terms(self) -> Terms:
-        return terms_of(self.version)
+    def terms(self) -> PolicyResult:
+        return policy_of(self.version)
 
     @cached_property
     def approvers(self) -> list[str]:

@@ -7,28 +7,28 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from adapters import exact, masking
+from adapters import exact
 from approvals import permissions
 from approvals.callers import Caller
-from approvals.gate import gate
+from approvals.explanations import what_changed
 from approvals.inspection.previews import spelled
 from approvals.messages import is_agents_turn
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.terms import Need, Terms, terms_of
-from ledger import reading
+from approvals.policies.results import PolicyResult, Requirement, policy_of
+from content import masking
 from ledger.models import Operation, Version
 from ledger.states import CHANGEABLE, State
 
 
 @dataclass(frozen=True)
 class Progress:
-    need: Need
+    need: Requirement
     have: int
     escalates_at: datetime | None
 
 
-class Standing:
+class ReviewPermissions:
     def __init__(self, person: Person, operation: Operation) -> None:
         self.person, self.operation, self.now = person, operation, timezone.now()
         self.caller = caller = Caller(person, "browser")
@@ -39,8 +39,8 @@ class Standing:
         self.open_to_votes = operation.state == State.PENDING or operation.resend_asked
 
     @property
-    def terms(self) -> Terms:
-        return terms_of(self.operation.current)
+    def terms(self) -> PolicyResult:
+        return policy_of(self.operation.current)
 
     @property
     def can_approve(self) -> bool:
@@ -73,11 +73,15 @@ class Standing:
 
     @property
     def can_settle_failure(self) -> bool:
-        return self.may_resolve and self.operation.trouble_since is not None and self.operation.state != State.UNKNOWN
+        return (
+            self.may_resolve
+            and self.operation.needs_attention_since is not None
+            and self.operation.state != State.UNKNOWN
+        )
 
     @property
     def takes_a_comment(self) -> bool:
-        settles = self.may_resolve and self.operation.trouble_since is not None
+        settles = self.may_resolve and self.operation.needs_attention_since is not None
         return self.can_turn_down or self.can_revoke or settles
 
     @property
@@ -94,7 +98,9 @@ class Standing:
 
     def _if_visible(self, id: UUID | None) -> Operation | None:
         return (
-            next((op for op in reading.operations([id]) if permissions.may_see(self.caller, op)), None) if id else None
+            next((op for op in Operation.objects.load(id=[id]) if permissions.may_see(self.caller, op)), None)
+            if id
+            else None
         )
 
     @cached_property
@@ -139,7 +145,7 @@ class Standing:
     @cached_property
     def outdated(self) -> str | None:
         """Why an approval would not be taken, if the configuration has changed under this version."""
-        return gate.what_changed(self.operation) if self.operation.state == State.PENDING else None
+        return what_changed(self.operation) if self.operation.state == State.PENDING else None
 
     @cached_property
     def destination(self) -> dict[str, str]:

@@ -9,7 +9,8 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from adapters import exact, masking
+from adapters import exact
+from content import masking
 from ledger.jobs.following import newest_event
 from ledger.models import Event
 

@@ -18,7 +18,7 @@ M = TypeVar("M", bound=models.Model)
 OF_OPERATIONS = "WHERE t.operation_id IN %s"
 PORTION_CHARACTERS = 8_000_000
 
-_SIZES = """SELECT o.id, sum(length(v.payload) + length(v.sources) + length(v.basis)
+_SIZES = """SELECT o.id, sum(length(v.payload) + length(v.sources) + length(v.precondition)
         + coalesce(length(CAST(o.receipt AS text)), 0))
     FROM ledger_operation o JOIN ledger_version v ON v.operation_id = o.id WHERE o.id IN %s GROUP BY o.id"""
 
@@ -95,7 +95,7 @@ class History:
     def _faults_of_version(self, version: Version, event: Event) -> Iterator[str]:
         sealed, stored = event.facts, seals.of_version(version)
         if self.is_purged(event):
-            if version.payload or version.basis or version.sources:
+            if version.payload or version.precondition or version.sources:
                 yield "content was put back after the purge"
         elif version.stored_digest() != sealed["digest"]:
             yield "its payload, basis or destination was altered" if version.payload else "its payload was erased"

@@ -15,9 +15,29 @@ from ledger.models import Attempt, Version
 standing = attrgetter(
     *("id", "agent_id", "key", "run", "channel", "title", "reason", "requested_by", "warnings", "repeat_of_id"),
     *("after_id", "expires_in", "created_at", "state", "version", "approved_version", "digest", "summary"),
-    *("recipients", "audience", "edited", "ballot", "approvals", "decided_by", "comment", "expires_at", "updated_at"),
+    *(
+        "recipients",
+        "audience",
+        "edited",
+        "review_round",
+        "approvals",
+        "decided_by",
+        "comment",
+        "expires_at",
+        "updated_at",
+    ),
     *("route", "request_id", "attempts", "attempts_before", "deadline_at", "verdict", "detail", "receipt"),
-    *("trouble_since", "doubt_at", "barred", "leans_on_key", "resend_asked", "finding", "seq", "head", "purged_at"),
+    *(
+        "needs_attention_since",
+        "doubt_at",
+        "retry_blocked",
+        "needs_idempotency_key",
+        "resend_asked",
+        "finding",
+        "seq",
+        "head",
+        "purged_at",
+    ),
 )
 
 
@@ -27,7 +47,7 @@ def seal(values: Any) -> str:
 
 def of_version(version: Version) -> dict[str, str]:
     """`digest` and `sources` cover what a purge removes; `terms` covers what stays."""
-    kept = exact.sha256(version.terms, version.destination, version.sameness, str(version.by_agent))
+    kept = exact.sha256(version.terms, version.destination, version.content_hash, str(version.by_agent))
     return {"digest": version.digest, "terms": kept} | (
         {"sources": exact.sha256(version.sources)} if version.sources else {}
     )

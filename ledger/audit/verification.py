@@ -7,12 +7,12 @@ from uuid import UUID
 from django.db import models
 
 from adapters import exact
-from ledger import reading, rows
+from ledger import rows
 from ledger.audit import checkpoints, history
 from ledger.audit.history import OF_OPERATIONS, History
 from ledger.audit.models import Checkpoint
 from ledger.audit.snapshot import snapshot
-from ledger.models import Attempt, Event, Operation, Version
+from ledger.models import Attempt, Control, Event, Operation, Version
 
 AT_ONCE = 500
 
@@ -53,7 +53,7 @@ def of_operations(further: FurtherCheck, progress: Progress) -> Iterator[Fault]:
 def _of_portion(ids: list[UUID], further: FurtherCheck) -> list[Fault]:
     try:
         with snapshot():
-            found = history.histories(reading.operations(ids), rows.select(Attempt, OF_OPERATIONS, ids))
+            found = history.histories(Operation.objects.load(id=ids), rows.select(Attempt, OF_OPERATIONS, ids))
             faults = of_histories(found, rows.select(Version, OF_OPERATIONS, ids), further)
             return [Fault(_subject(id), detail) for id, detail in faults]
     except (ValueError, TypeError, AttributeError) as error:  # SQLite lets any value into any column
@@ -86,7 +86,7 @@ def of_orphans(*further: type[models.Model]) -> Iterator[Fault]:
 def of_system_chain() -> Iterator[Fault]:
     chain = Event.objects.filter(operation=None).order_by("seq", "id")
     with snapshot():
-        control, count, end = reading.control(), chain.count(), chain.last()
+        control, count, end = Control.objects.current(), chain.count(), chain.last()
     faults, seq, head = list(history.loose_end([end] if end else [], control.seq, control.head)), 0, ""
     while end and (events := list(chain.filter(seq__gt=seq, seq__lte=end.seq)[:AT_ONCE])):
         yield from (Fault(_subject(None), detail) for detail in history.broken_links(events, seq, head))

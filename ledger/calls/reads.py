@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from uuid import uuid4
 
-from adapters.masking import excerpt
 from adapters.outcome import Outcome, Verdict
+from content.masking import excerpt
 from ledger.calls import breaker, budget, retry, throttle
 from ledger.config import Limits
 from ledger.transitions import Change, transact

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from ledger import reading, rows
+from ledger import rows
 from ledger.calls import breaker, budget, retry, throttle
 from ledger.config import Channel
 from ledger.delivery import repeats
 from ledger.gate import Gate
-from ledger.models import Attempt, Operation, Upstream
+from ledger.models import Attempt, Operation, Upstream, with_versions
 from ledger.states import FINAL, State
 from ledger.transitions import Change, doubt, review, sending
 from ledger.transitions.change import SYSTEM
@@ -37,7 +37,7 @@ def may_start_times(now: datetime) -> tuple[datetime, datetime]:
 
 
 def is_stopped(change: Change, upstream: Upstream) -> bool:
-    return change.control.paused or upstream.paused or reading.is_outdated(change.control)
+    return change.control.paused or upstream.paused or change.control.is_outdated
 
 
 def claim(
@@ -53,7 +53,7 @@ def claim(
     if upstream.on_hold(change.now):
         return []
     due = [op for op in _candidates(change, channel, upstream, only) if not review.expire_if_overdue(change, op)]
-    cleared = gate.screen(change, reading.with_versions(due))
+    cleared = gate.screen(change, with_versions(due))
     runs = budget.runs(change, [(operation.agent_id, operation.run) for operation in cleared if operation.run])
     claims = []
     for operation in cleared:
@@ -109,11 +109,11 @@ def _drop_lost_trial(change: Change, upstream: Upstream, slot_holders: set[str])
 
 
 def _forbidden(change: Change, operation: Operation, channel: Channel) -> str | None:
-    if operation.barred:
-        return operation.barred
-    if operation.after_id and (reason := _not_to_follow(reading.operations([operation.after_id])[0])):
+    if operation.retry_blocked:
+        return operation.retry_blocked
+    if operation.after_id and (reason := _not_to_follow(Operation.objects.load(id=[operation.after_id])[0])):
         return reason
-    if operation.leans_on_key and not repeats.key_protects(operation, channel, change.now):
+    if operation.needs_idempotency_key and not repeats.key_protects(operation, channel, change.now):
         return "The remote may no longer recognise its key, so a repeat could be a duplicate."
     return limit_reached(change, operation, channel, 0)
 
@@ -135,7 +135,7 @@ def limit_reached(change: Change, operation: Operation, channel: Channel, wait: 
 def fallback_for(gate: Gate, operation: Operation, channel: Channel) -> str | None:
     """The channel to try next, given that this one certainly did not send it."""
     fallback = channel.config.fallback
-    if not fallback or operation.route != operation.channel or operation.in_doubt or operation.barred:
+    if not fallback or operation.route != operation.channel or operation.in_doubt or operation.retry_blocked:
         return None
     return fallback if gate.allows_fallback(operation, fallback) else None
 
@@ -144,7 +144,7 @@ def _divert_backlog(change: Change, gate: Gate, channel: Channel, until: datetim
     if not channel.config.fallback:
         return
     clause = f"WHERE t.route = %s AND {MAY_START} ORDER BY t.due_at LIMIT {DIVERTED_AT_ONCE}"
-    backlog = reading.with_versions(change.hold(Operation, clause, channel.name, *may_start_times(change.now)))
+    backlog = with_versions(change.hold(Operation, clause, channel.name, *may_start_times(change.now)))
     for operation in gate.screen(change, backlog):
         if fallback := fallback_for(gate, operation, channel):
             sending.divert(change, operation, fallback, SYSTEM)

@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from adapters.masking import excerpt
 from adapters.outcome import Finding, Presence
-from ledger import reading
+from content.masking import excerpt
 from ledger.calls import retry
 from ledger.config import Channel, config
 from ledger.delivery import repeats, results
 from ledger.gate import Gate
-from ledger.models import Operation
+from ledger.models import Operation, with_versions
 from ledger.states import State
 from ledger.transitions import Change, doubt, sending
 from ledger.transitions.change import SYSTEM
@@ -38,7 +37,7 @@ def can_look_up(operation: Operation) -> bool:
 def claim(change: Change, channel: Channel, room: int) -> list[Search]:
     clause = f"WHERE t.route = %s AND {LOOK_UP_DUE} ORDER BY t.look_up_at LIMIT %s"
     searches = []
-    for operation in reading.with_versions(change.hold(Operation, clause, channel.name, change.now, room)):
+    for operation in with_versions(change.hold(Operation, clause, channel.name, change.now, room)):
         if can_look_up(operation):
             searches.append(start(change, operation, channel))
         else:
@@ -84,17 +83,17 @@ def _still_unknown(change: Change, operation: Operation, search: Search, finding
 
 
 def _repeat_if_safe(change: Change, operation: Operation, channel: Channel, absent_at: datetime | None) -> None:
-    if operation.state != State.UNKNOWN or operation.barred or operation.expires_at <= change.now:
+    if operation.state != State.UNKNOWN or operation.retry_blocked or operation.expires_at <= change.now:
         return
-    doubtful, used = reading.doubtful_attempts(operation), operation.attempts_used
+    doubtful, used = operation.doubtful_attempts(), operation.attempts_used
     if channel.waits_out_outages:
         used = sum(attempt.number > operation.attempts_before for attempt in doubtful)
     if retry.exhausted(channel.config.retry, used, 0, repeats.time_left(change, operation)):
         return
     proven_from = repeats.absence_counts_from(doubtful, channel)
     if absent_at and proven_from and absent_at >= proven_from:
-        doubt.repeat(change, operation, SYSTEM, leans_on_key=False)
+        doubt.repeat(change, operation, SYSTEM, needs_idempotency_key=False)
     elif repeats.key_protects(operation, channel, change.now):
-        doubt.repeat(change, operation, SYSTEM, leans_on_key=True)
+        doubt.repeat(change, operation, SYSTEM, needs_idempotency_key=True)
     elif absent_at and proven_from:
         operation.look_up_at = min(operation.look_up_at or proven_from, proven_from)

@@ -4,9 +4,10 @@ import logging
 import time
 from typing import Any
 
-from adapters import exact, intake
+from adapters import exact
 from adapters.base import Parcel
 from adapters.outcome import Finding, Outcome, Presence, Report, Verdict
+from content import intake
 from ledger.config import Channel
 from ledger.models import Operation
 
@@ -20,7 +21,7 @@ def _parcel(operation: Operation, channel: Channel, began: float) -> Parcel[Any]
         request_id=operation.request_id,
         deadline=began + channel.config.retry.timeout,
         written_at=version.created_at,
-        basis=exact.loads(version.basis),
+        precondition=exact.loads(version.precondition),
     )
 
 

@@ -35,7 +35,7 @@ def record(
     if is_free:
         _waive(change, operation, channel, outcome, is_trial)
     wait = _wait(change, operation, channel, upstream, outcome)
-    limit = operation.barred or claims.limit_reached(change, operation, channel, wait)
+    limit = operation.retry_blocked or claims.limit_reached(change, operation, channel, wait)
     # The first attempts make one logical call. Whatever waits longer than that leaves its slot to the next in line.
     attempts = channel.config.retry.attempts
     ends_call = not is_free and (operation.attempts_used == attempts or (limit and operation.attempts_used < attempts))

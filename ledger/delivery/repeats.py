@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from ledger import reading
 from ledger.config import Channel
 from ledger.models import Attempt, Operation
 from ledger.transitions import Change, sending
@@ -27,7 +26,7 @@ def key_protects(operation: Operation, channel: Channel, now: datetime) -> bool:
     scope, retention = sending.key_scope(channel)
     if not scope or attempts_may_be_missing(operation):
         return False
-    doubtful = reading.doubtful_attempts(operation)
+    doubtful = operation.doubtful_attempts()
     if not doubtful or any(attempt.key_scope != scope for attempt in doubtful):
         return False
     kept = min(retention, *(attempt.key_retention for attempt in doubtful)) * (1 - KEY_MARGIN)

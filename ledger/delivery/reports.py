@@ -1,7 +1,7 @@
 """What a provider says of a send after taking it, whether it posts that or has to be asked."""
 
-from adapters.masking import excerpt
 from adapters.outcome import Outcome, Report
+from content.masking import excerpt
 from ledger.calls import retry
 from ledger.config import Channel
 from ledger.delivery import lookups, results

@@ -5,7 +5,6 @@ from typing import Any
 
 from adapters import exact
 from adapters.outcome import Outcome, Verdict
-from ledger import reading
 from ledger.calls import retry
 from ledger.config import Channel, config
 from ledger.delivery import refusals, repeats
@@ -55,7 +54,7 @@ def _ends_doubt(change: Change, operation: Operation, attempt: Attempt) -> bool:
     if attempt.doubtful or attempt.request_id != operation.request_id or repeats.attempts_may_be_missing(operation):
         return False
     change.flush()
-    return all(sending.is_in_flight(operation, other) for other in reading.doubtful_attempts(operation))
+    return all(sending.is_in_flight(operation, other) for other in operation.doubtful_attempts())
 
 
 def _record_late_refusal(
@@ -78,7 +77,10 @@ def _record_late_refusal(
     if operation.state in (State.APPROVED, State.SENDING):
         doubt.lift(operation)
     elif operation.state == State.ABANDONED:
-        operation.detail, operation.trouble_since = f"It turned out not to have been sent. {attempt.detail}", change.now
+        operation.detail, operation.needs_attention_since = (
+            f"It turned out not to have been sent. {attempt.detail}",
+            change.now,
+        )
         change.note(operation, "operation.troubled", actor)
     elif operation.state == State.SENT and _only_an_admin_said_so(operation):
         doubt.fail_after_sending(change, operation, "refused", attempt.detail, actor)
@@ -144,5 +146,5 @@ def hold_newer_version(
     elif operation.state in (State.SENDING, State.UNKNOWN):
         doubt.bar(change, operation, warning, actor)
     elif operation.final:
-        operation.detail, operation.trouble_since = warning, change.now
+        operation.detail, operation.needs_attention_since = warning, change.now
         change.note(operation, "operation.troubled", actor)

@@ -12,11 +12,12 @@ from uuid import UUID
 from django.db import Error, InterfaceError, OperationalError, connection
 
 from adapters.outcome import Finding, Outcome, Report
-from ledger import reading, wakeups
+from ledger import wakeups
 from ledger.config import config
 from ledger.delivery import claims, lookups, performing, reports, results, timers
 from ledger.delivery.survey import Survey, survey
 from ledger.gate import Gate
+from ledger.models import Control
 from ledger.states import State
 from ledger.transitions import Change, sending, transact
 
@@ -115,7 +116,7 @@ class Worker:
             self._timed = now if len(overdue) < timers.AT_ONCE else 0
             for claim, _ in self._outcomes.copy():  # their leases may have ended while the database was away
                 overdue.pop(claim.operation.id, None)
-            if overdue and not reading.is_outdated(reading.control()):
+            if overdue and not Control.objects.current().is_outdated:
                 transact(lambda change: timers.run_out(change, self.gate, overdue))
                 more = True
         return self._exchange() or more

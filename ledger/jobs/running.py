@@ -12,13 +12,13 @@ from django.db import Error, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ledger import reading, rows
+from ledger import rows
 from ledger.calls import retry
 from ledger.config import config
 from ledger.jobs.following import newest_event
 from ledger.jobs.registry import Lane, definitions
 from ledger.jobs.wishes import schedule
-from ledger.models import Job
+from ledger.models import Control, Job
 
 logger = logging.getLogger(__name__)
 
@@ -83,7 +83,7 @@ class _Dispatcher:
     def tick(self) -> None:
         from django_q.tasks import async_task
 
-        if reading.is_outdated(reading.control()):
+        if Control.objects.current().is_outdated:
             return
         if self._newest is None:
             schedule_starters()

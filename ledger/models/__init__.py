@@ -6,7 +6,7 @@ from ledger.models.operations import Operation
 from ledger.models.processes import Control, Process
 from ledger.models.runs import Run, Step
 from ledger.models.upstreams import Upstream
-from ledger.models.versions import Version
+from ledger.models.versions import Version, with_versions
 
 __all__ = [
     "Agent",
@@ -23,4 +23,5 @@ __all__ = [
     "Token",
     "Upstream",
     "Version",
+    "with_versions",
 ]

@@ -49,7 +49,7 @@ class Operation(Record):
     recipients = models.TextField()  # shortened, for lists
     audience = models.TextField()  # the groups that may review, joined by commas; "" for any reviewer
     edited = models.BooleanField(default=False)
-    ballot = models.IntegerField(default=0)  # only votes cast on this ballot count
+    review_round = models.IntegerField(default=0)  # only votes cast on this review round count
     approvals = models.JSONField(default=list)  # the voters, for display; the gate counts the decisions
     decided_by = models.TextField(default="")
     comment = models.TextField(default="")
@@ -69,12 +69,14 @@ class Operation(Record):
     verdict = models.TextField(default="")  # of the last attempt
     detail = models.TextField(default="")  # the latest trouble, in plain words
     receipt = models.JSONField(null=True)
-    trouble_since = models.DateTimeField(null=True)  # set while the channel's owner has something to settle
+    needs_attention_since = models.DateTimeField(null=True)  # set while the channel's owner has something to settle
 
     # Doubt
     doubt_at = models.IntegerField(null=True)  # the count of attempts when it last became unknown; None without doubt
-    barred = models.TextField(default="")  # why no further automatic attempt may start
-    leans_on_key = models.BooleanField(default=False)  # the next attempt is safe only while the remote keeps the key
+    retry_blocked = models.TextField(default="")  # why no further automatic attempt may start
+    needs_idempotency_key = models.BooleanField(
+        default=False
+    )  # the next attempt is safe only while the remote keeps the key
     resend_asked = models.BooleanField(default=False)  # a resend waits for its quorum
     lookups = models.IntegerField(default=0)
     finding = models.TextField(default="")  # of the last look-up
@@ -116,9 +118,15 @@ class Operation(Record):
             models.Index(fields=["id"], name="operation_resend_asked", condition=Q(resend_asked=True)),
             models.Index(fields=["repeat_of"], name="operation_repeats", condition=Q(repeat_of__isnull=False)),
             models.Index(
-                fields=["trouble_since", "state", "id", "channel", "audience"],  # all that the inbox's counts read
-                name="operation_trouble",
-                condition=Q(trouble_since__isnull=False),
+                fields=[
+                    "needs_attention_since",
+                    "state",
+                    "id",
+                    "channel",
+                    "audience",
+                ],  # all that the inbox's counts read
+                name="operation_needs_attention",
+                condition=Q(needs_attention_since__isnull=False),
             ),
             models.Index(
                 fields=["updated_at"],
@@ -160,5 +168,10 @@ class Operation(Record):
 
     @cached_property
     def current(self) -> "Version":
-        """`ledger.reading.with_versions` loads this for many operations at once."""
+        """`with_versions` loads this for many operations at once."""
         return self.versions.get(number=self.version)
+
+    def doubtful_attempts(self) -> list["Attempt"]:
+        """The attempts under its present request id that may have taken effect."""
+        attempts = self.attempt_set.filter(request_id=self.request_id).order_by("number")
+        return [attempt for attempt in attempts if attempt.doubtful]

@@ -1,5 +1,13 @@
 from django.db import models
 
+from ledger import rows
+from ledger.config import config
+
+
+class ControlManager(models.Manager["Control"]):
+    def current(self) -> "Control":
+        return rows.load(Control, id=[1])[0]
+
 
 class Control(models.Model):
     """The single row of facts about the whole installation."""
@@ -13,8 +21,15 @@ class Control(models.Model):
     seq = models.IntegerField(default=0)  # the end of the system's event chain
     head = models.TextField(default="")
 
+    objects = ControlManager()
+
     def __str__(self) -> str:
         return "control"
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a process with another configuration has started since this one."""
+        return self.config_digest not in ("", config().digest)
 
 
 class Process(models.Model):

@@ -1,8 +1,11 @@
 """The base of every model that is part of the record."""
 
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from django.db import models
+
+from ledger import rows
 
 
 class RecordError(Exception):
@@ -11,6 +14,10 @@ class RecordError(Exception):
 
 
 class RecordQuerySet(models.QuerySet):
+    def load(self, **columns: Iterable[Any]) -> list[Any]:
+        """As `list(filter(column__in=...))` for a fraction of the cost. For the paths that every operation takes."""
+        return rows.load(self.model, **columns)
+
     def update(self, **fields: Any) -> NoReturn:
         raise RecordError
 

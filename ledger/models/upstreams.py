@@ -9,7 +9,7 @@ class Upstream(models.Model):
 
     name = models.TextField(primary_key=True)
     paused = models.BooleanField(default=False)
-    trouble_since = models.DateTimeField(null=True)  # set while its breaker is open or its quota is used up
+    needs_attention_since = models.DateTimeField(null=True)  # set while its breaker is open or its quota is used up
     detail = models.TextField(default="")  # how the last call failed, until one succeeds
 
     # Throttling
@@ -37,9 +37,9 @@ class Upstream(models.Model):
 
     def update_trouble(self, now: datetime) -> None:
         if not self.trouble:
-            self.trouble_since = None
-        elif self.trouble_since is None:
-            self.trouble_since = now
+            self.needs_attention_since = None
+        elif self.needs_attention_since is None:
+            self.needs_attention_since = now
 
     def out_of_service_until(self, now: datetime) -> datetime | None:
         """Set during the long waits, for which a fallback may step in."""

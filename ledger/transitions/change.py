@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db import OperationalError, models, transaction
 
 from adapters import exact
-from ledger import reading, rows, wakeups
+from ledger import rows, wakeups
 from ledger.audit import seals
 from ledger.models import Control, Event, Operation, Upstream
 from ledger.states import State, may_move
@@ -46,7 +46,7 @@ class Change:
 
     @cached_property
     def control(self) -> Control:
-        return reading.control()
+        return Control.objects.current()
 
     def hold(self, model: type[M], clause: str, *params: Any) -> list[M]:
         """Lock the rows that `clause` picks. Whatever is assigned to them is written by `flush`."""
@@ -89,7 +89,7 @@ class Change:
             raise IllegalMove(f"{operation.state} cannot become {target}")
         operation.state, operation.updated_at = target.value, self.now
         operation.due_at = operation.expires_at if target in _WAITS_TO_EXPIRE else None
-        operation.trouble_since = self.now if target in (State.FAILED, State.UNKNOWN) else None
+        operation.needs_attention_since = self.now if target in (State.FAILED, State.UNKNOWN) else None
         operation.holds_slot = operation.retrying = operation.resend_asked = False
         if target not in _WAITS_TO_EXPIRE:  # in those states, only a restore has anything looked up
             operation.look_up_at = None

@@ -16,16 +16,16 @@ def become_unknown(
 ) -> None:
     """After `wait` the worker looks it up, or repeats it if that is safe."""
     operation.doubt_at, operation.detail = operation.attempts, detail
-    operation.leans_on_key, operation.lookups = False, 0
+    operation.needs_idempotency_key, operation.lookups = False, 0
     change.move(operation, State.UNKNOWN, "operation.unknown", actor, **facts)
     operation.look_up_at = change.later(wait)
 
 
 def bar(change: Change, operation: Operation, reason: str, actor: str) -> None:
     """Forbid further automatic attempts of something that is in flight or in doubt."""
-    if operation.final or operation.barred == reason:
+    if operation.final or operation.retry_blocked == reason:
         return
-    operation.barred = reason
+    operation.retry_blocked = reason
     if operation.state == State.APPROVED:
         become_unknown(change, operation, operation.detail, actor, barred=True)
     else:
@@ -35,7 +35,7 @@ def bar(change: Change, operation: Operation, reason: str, actor: str) -> None:
 def fail(change: Change, operation: Operation, detail: str, actor: str, **facts: Any) -> None:
     """No further attempt is allowed. It has failed only if no earlier one may have arrived."""
     if operation.in_doubt:
-        operation.barred = detail
+        operation.retry_blocked = detail
         become_unknown(change, operation, operation.detail, actor, barred=True, **facts)
     else:
         operation.detail = detail
@@ -46,7 +46,7 @@ def confirm(change: Change, operation: Operation, receipt: dict[str, Any], actor
     """The current version arrived, whatever was decided meanwhile."""
     route = facts.pop("route", operation.route)
     operation.receipt = {"request_id": operation.request_id, "channel": route, "remote_id": "", "reply": ""} | receipt
-    operation.route, operation.doubt_at, operation.detail, operation.barred = route, None, "", ""
+    operation.route, operation.doubt_at, operation.detail, operation.retry_blocked = route, None, "", ""
     change.move(operation, State.SENT, "operation.sent", actor, **facts)
     follow_up(change, operation)
 
@@ -61,15 +61,17 @@ def follow_up(change: Change, operation: Operation) -> None:
 def fail_after_sending(change: Change, operation: Operation, status: str, detail: str, actor: str) -> None:
     """It stays `sent`, so that nothing resends it by mistake."""
     operation.receipt = (operation.receipt or {}) | {"status": status, "failed": True}
-    operation.detail, operation.trouble_since, operation.look_up_at = detail, change.now, None
+    operation.detail, operation.needs_attention_since, operation.look_up_at = detail, change.now, None
     change.note(operation, "operation.troubled", actor, status=status)
     change.moved = True
 
 
-def repeat(change: Change, operation: Operation, actor: str, *, leans_on_key: bool) -> None:
+def repeat(change: Change, operation: Operation, actor: str, *, needs_idempotency_key: bool) -> None:
     """Try again under the same request id and the same limits, because that is safe."""
-    operation.leans_on_key = leans_on_key
-    change.move(operation, State.APPROVED, "operation.repeating", actor, because="key" if leans_on_key else "absent")
+    operation.needs_idempotency_key = needs_idempotency_key
+    change.move(
+        operation, State.APPROVED, "operation.repeating", actor, because="key" if needs_idempotency_key else "absent"
+    )
     operation.due_at = change.now
 
 
@@ -90,7 +92,7 @@ def rule_out(change: Change, operation: Operation, actor: str, **facts: Any) -> 
 
 def lift(operation: Operation) -> None:
     """Every attempt has turned out to have had no effect."""
-    operation.doubt_at, operation.leans_on_key, operation.finding = None, False, ""
+    operation.doubt_at, operation.needs_idempotency_key, operation.finding = None, False, ""
 
 
 def abandon(change: Change, operation: Operation, actor: str, **facts: Any) -> None:
@@ -99,4 +101,4 @@ def abandon(change: Change, operation: Operation, actor: str, **facts: Any) -> N
 
 def grant_fresh_limits(operation: Operation) -> None:
     operation.attempts_before, operation.attempts_waived, operation.deadline_at = operation.attempts, 0, None
-    operation.barred, operation.leans_on_key, operation.finding = "", False, ""
+    operation.retry_blocked, operation.needs_idempotency_key, operation.finding = "", False, ""

@@ -21,11 +21,11 @@ def purge(
 ) -> None:
     """All the rows must be held. `altered` keeps a fault on the record although its evidence is about to go."""
     for version in versions:
-        version.payload = version.sources = version.basis = ""
+        version.payload = version.sources = version.precondition = ""
     for attempt in attempts:
         attempt.detail = attempt.reply = ""
     operation.title = operation.reason = operation.summary = operation.recipients = ""
-    operation.comment = operation.finding = operation.barred = ""
+    operation.comment = operation.finding = operation.retry_blocked = ""
     # Having a detail is what says that a sent operation met trouble.
     operation.detail = operation.detail and "The details have been purged."
     operation.warnings, operation.purged_at = [], change.now

@@ -25,7 +25,7 @@ def cast_doubt(change: Change, operation: Operation, actor: str) -> None:
     """It keeps its request id, so a look-up still finds what went out. Only a person can have it sent now."""
     operation.restored_at = change.now
     if operation.state in (State.APPROVED, State.SENDING):
-        operation.barred = MAY_HAVE_LEFT
+        operation.retry_blocked = MAY_HAVE_LEFT
         doubt.become_unknown(change, operation, MAY_HAVE_LEFT, actor, barred=True, restored=True)
         return
     if operation.state == State.UNKNOWN:

@@ -17,8 +17,8 @@ class Draft:
     """A validated payload and how it is to be reviewed, ready to become a version."""
 
     payload: str
-    sameness: str
-    basis: str
+    content_hash: str
+    precondition: str
     destination: str
     summary: str
     recipients: str
@@ -61,13 +61,13 @@ def _add_version(
         Version,
         operation_id=operation.id,
         number=operation.version + 1,
-        sameness=draft.sameness,
+        content_hash=draft.content_hash,
         author=actor,
         by_agent=by_agent,
         created_at=change.now,
         destination=draft.destination,
         terms=draft.terms,
-        basis=draft.basis,
+        precondition=draft.precondition,
         sources=sources,
         payload=draft.payload,
     )
@@ -80,7 +80,7 @@ def _add_version(
     operation.route, operation.request_id = operation.channel, str(new_id())
     operation.decided_by = operation.comment = operation.verdict = operation.detail = ""
     operation.look_up_at = None  # nothing has left under the new request id
-    new_ballot(operation)
+    new_review_round(operation)
     doubt.grant_fresh_limits(operation)
 
 
@@ -88,9 +88,9 @@ def _seal(operation: Operation) -> dict[str, str]:
     return seals.of_version(operation.current)
 
 
-def new_ballot(operation: Operation) -> None:
+def new_review_round(operation: Operation) -> None:
     """Void the votes cast so far."""
-    operation.ballot, operation.approvals = operation.ballot + 1, []
+    operation.review_round, operation.approvals = operation.review_round + 1, []
 
 
 def approve(change: Change, operation: Operation, actor: str, **facts: object) -> None:

@@ -3,8 +3,8 @@
 from datetime import datetime, timedelta
 
 from adapters import exact
-from adapters.masking import excerpt
 from adapters.outcome import Outcome
+from content.masking import excerpt
 from ledger import rows
 from ledger.audit import seals
 from ledger.config import Channel, config

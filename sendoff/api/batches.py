@@ -7,10 +7,10 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Router
 from pydantic import BaseModel, Field
 
-from adapters import intake
 from approvals import actions
 from approvals.actions import Answer, Done, bodies
 from approvals.callers import Caller
+from content import intake
 from sendoff.api import problems
 from sendoff.api.endpoints import body_of, caller_of, described, is_masked, reply, views_of
 from sendoff.api.presenting import OperationView
@@ -60,7 +60,7 @@ def submit_batch(request: HttpRequest) -> HttpResponse:
     return _answer(request, actions.submit_many)
 
 
-@router.post("/batch/decisions", **described(BatchAnswer, Batch[bodies.RulingItem]))
+@router.post("/batch/decisions", **described(BatchAnswer, Batch[bodies.DecisionItem]))
 def decide_batch(request: HttpRequest) -> HttpResponse:
     return _answer(request, actions.decide_many)
 

@@ -7,9 +7,10 @@ from django.http import HttpRequest, HttpResponse
 from ninja.security import HttpBearer
 from pydantic import BaseModel
 
-from adapters import exact, intake
-from approvals.actions import Refusal, allowances
+from adapters import exact
+from approvals.actions import Refusal, rate_limits
 from approvals.callers import Caller, authenticate
+from content import intake
 from ledger.models import Agent, Operation
 from sendoff.api.presenting import present
 from sendoff.api.problems import Problem
@@ -25,7 +26,7 @@ def admitted(caller: Caller | None) -> Caller:
     if caller is None:
         raise unauthenticated()
     if isinstance(caller.who, Agent):
-        allowances.count_request(caller.who)
+        rate_limits.count_request(caller.who)
     return caller
 
 

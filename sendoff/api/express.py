@@ -14,11 +14,12 @@ from typing import Any
 from django.db import InterfaceError, OperationalError, connection
 from starlette.types import Scope
 
-from adapters import exact, intake
+from adapters import exact
 from approvals import actions
 from approvals.actions import Answer, Done, Refusal
 from approvals.actions.answers import answer_of, in_order
 from approvals.callers import Caller, authenticate
+from content import intake
 from sendoff.api import problems
 from sendoff.api.endpoints import admitted
 from sendoff.api.presenting import present

@@ -10,8 +10,7 @@ from pydantic import BaseModel, Field
 from approvals import actions, listing
 from approvals.actions import bodies, perform
 from approvals.models import Person
-from ledger import reading
-from ledger.models import Operation
+from ledger.models import Operation, with_versions
 from ledger.states import State
 from sendoff.api.endpoints import body_of, caller_of, described, reply, reply_with, views_of
 from sendoff.api.presenting import OperationView, review_of
@@ -51,7 +50,7 @@ def list_operations(
     page = listing.page(caller_of(request), states=states, run=run or None, before=cursor, size=limit)
     shown, size = list[Operation](), 0
     while len(shown) < len(page.operations) and size < PAGE_BYTES:
-        more = reading.with_versions(page.operations[len(shown) : 2 * len(shown) + 2])
+        more = with_versions(page.operations[len(shown) : 2 * len(shown) + 2])
         shown, size = [*shown, *more], size + sum(len(operation.current.payload) for operation in more)
     return reply({"items": views_of(request, shown), "next": page.next if shown == page.operations else shown[-1].id})
 
@@ -83,7 +82,7 @@ def cancel(request: HttpRequest, id: str) -> HttpResponse:
     return reply_with(request, actions.cancel(caller_of(request), id))
 
 
-@router.post("/operations/{id}/decision", **described(OperationView, bodies.Ruling))
+@router.post("/operations/{id}/decision", **described(OperationView, bodies.DecisionInput))
 def decide(request: HttpRequest, id: str) -> HttpResponse:
     """Decide on one version. Takes a person's token."""
     return reply_with(request, actions.decide(caller_of(request), id, body_of(request)))

@@ -7,16 +7,16 @@ from uuid import UUID
 
 from pydantic import BaseModel, Field
 
-from adapters import exact, masking
+from adapters import exact
 from approvals.actions import review_mark
 from approvals.approvers import approvers_of_each
 from approvals.callers import Caller
 from approvals.cautions import warnings_for
 from approvals.links import operation_url
 from approvals.messages import is_agents_turn, message_for
-from approvals.web.showing import Showing
-from ledger import reading
-from ledger.models import Operation
+from approvals.web.showing import PreviewContext
+from content import masking
+from ledger.models import Operation, with_versions
 from ledger.states import State
 
 
@@ -75,7 +75,7 @@ class OperationView(BaseModel):
 
 def present(operations: Sequence[Operation], *, masked: bool) -> list[dict[str, Any]]:
     """Encode the result with `adapters.exact`, which keeps the payload's numbers as they are."""
-    warnings = warnings_for(reading.with_versions(operations))
+    warnings = warnings_for(with_versions(operations))
     approvers = approvers_of_each(operations)
     views = [_view(operation, warnings[operation.id], approvers[operation.id]) for operation in operations]
     return [_masked(view) for view in views] if masked else views
@@ -83,7 +83,7 @@ def present(operations: Sequence[Operation], *, masked: bool) -> list[dict[str, 
 
 def review_of(operation: Operation, reader: Caller) -> dict[str, Any]:
     mark = review_mark(operation)
-    flags = Showing(reader, operation, operation.current).all_flags
+    flags = PreviewContext(reader, operation, operation.current).all_flags
     return {"flags": [{"level": flag.level, "code": flag.code, "text": flag.text} for flag in flags], "mark": mark}
 
 

@@ -8,8 +8,8 @@ from django.http import HttpResponse
 from pydantic import BaseModel, Field
 
 from adapters import exact
-from adapters.intake import printable
 from approvals.actions import Refusal
+from content.intake import printable
 from sendoff.api.presenting import OperationView, present
 
 MEDIA_TYPE = "application/problem+json"

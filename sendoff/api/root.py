@@ -10,9 +10,9 @@ from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, ValidationError
 
-from adapters import intake
 from approvals.actions import Refusal
 from approvals.actions.answers import invalid
+from content import intake
 from sendoff.api import batches, channels, operations, problems, runs
 from sendoff.api.endpoints import BearerToken, is_masked, unauthenticated
 
@@ -50,7 +50,7 @@ api.add_router("", operations.router)
 api.add_router("", batches.router)
 api.add_router("", runs.router)
 api.add_router("", channels.router)
-api.add_router("", "sendoff.workflows.api.router")
+api.add_router("", "sendoff.api.workflows.router")
 
 
 def refusal_for(error: Exception) -> Refusal:

@@ -8,11 +8,12 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
 from pydantic import BaseModel, Field
 
-from adapters import exact, masking
+from adapters import exact
 from approvals import runs
 from approvals.actions import runs as actions
 from approvals.links import operation_url
 from approvals.messages import message_for
+from content import masking
 from ledger.models import Operation, Step
 from ledger.states import State
 from sendoff.api.endpoints import body_of, caller_of, described, is_masked, reply

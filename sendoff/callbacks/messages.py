@@ -10,11 +10,12 @@ from uuid import uuid4
 
 from django.utils import timezone
 
-from adapters import exact, masking
+from adapters import exact
 from adapters.http_client import NoReply, Remote
-from adapters.signing import signature_headers
+from adapters.network.signing import signature_headers
 from approvals.links import operation_url
 from approvals.messages import message_for
+from content import masking
 from ledger.models import Event
 from ledger.states import FINAL
 from sendoff.callbacks.models import Webhook

@@ -8,10 +8,10 @@ from django.db.models import QuerySet
 from django.utils import timezone
 from pydantic import field_validator
 
-from adapters import intake
 from adapters.http_client import BaseUrl
 from approvals.actions.answers import Refusal, answer_of, done
 from approvals.actions.controls import note
+from content import intake
 from ledger.jobs import schedule
 from ledger.jobs.following import newest_event
 from ledger.models import Agent, Cursor

@@ -13,7 +13,7 @@ from aiosmtpd.smtp import SMTP, Envelope, Session
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
-from approvals.inspection import markup
+from content.html import markup
 from sendoff.config import config
 
 LOST_REPLY_SUBJECT = "Weekly report, week 1"

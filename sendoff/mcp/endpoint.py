@@ -16,15 +16,16 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.datastructures import Headers
 from starlette.types import Message, Receive, Scope, Send
 
-from adapters import exact, intake
+from adapters import exact
 from approvals.actions import Refusal
 from approvals.actions.find import agent_of
 from approvals.callers import Caller
+from content import intake
 from sendoff.api import problems
 from sendoff.api.endpoints import caller_for, unauthenticated
 from sendoff.api.root import refusal_for
 from sendoff.config import config
-from sendoff.mcp import gated, operations, registry, results  # noqa: F401 - importing `operations` registers its tools
+from sendoff.mcp import gated, operations, registry, results, workflows  # noqa: F401 - for the tools that they register
 from sendoff.server import bridge, threads
 
 INSTRUCTIONS = (
@@ -90,7 +91,7 @@ def _visit_of(context: ServerRequestContext[Any]) -> _Visit:
 
 
 async def _list_tools(context: ServerRequestContext[Any], params: Any) -> types.ListToolsResult:
-    own = [types.Tool.model_validate(tool.listing) for tool in _TOOLS.values()]
+    own = [types.Tool.model_validate(tool.listing) for tool in registry.TOOLS.values()]
     return types.ListToolsResult(tools=own + await gated.listings(_visit_of(context).caller))
 
 
@@ -99,7 +100,7 @@ async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolR
     try:
         if isinstance(visit.arguments, intake.Invalid):
             raise visit.arguments
-        if tool := _TOOLS.get(params.name):
+        if tool := registry.TOOLS.get(params.name):
             result = await threads.api.run(results.answered, await tool.call(visit.caller, visit.arguments))
         else:
             result = await gated.call(visit.caller, params.name, visit.arguments, visit.run)
@@ -136,6 +137,3 @@ def _running() -> tuple[asyncio.Future[StreamableHTTPSessionManager], asyncio.Ta
             await asyncio.Future()
 
     return started, asyncio.create_task(live())
-
-
-_TOOLS = registry.tools()

@@ -12,7 +12,7 @@ from typing import Any, cast
 from mcp import types
 from pydantic import BaseModel, ValidationError, create_model
 
-from adapters import exact, intake
+from adapters import exact
 from adapters.base import Unavailable
 from adapters.mcp import McpAdapter
 from adapters.mcp.schemas import plain
@@ -24,6 +24,7 @@ from approvals.actions import Refusal
 from approvals.actions.answers import answer_of, done, invalid
 from approvals.actions.bodies import Reading, Submission
 from approvals.callers import Caller
+from content import intake
 from ledger.calls import reads
 from ledger.config import Channel
 from sendoff.config import config

@@ -6,10 +6,10 @@ from uuid import UUID
 
 from pydantic import BeforeValidator, Field
 
-from adapters import intake
 from approvals import actions
 from approvals.actions import bodies
 from approvals.callers import Caller
+from content import intake
 from sendoff.api.channels import channels_for
 from sendoff.mcp.registry import tool
 from sendoff.mcp.results import view_of
@@ -70,7 +70,7 @@ def revise_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
     """Replace the whole payload of an operation that has not been sent, as when a reviewer asks for changes. This
     voids any approval, and a person reviews the new version."""
     body = bodies.Reading(arguments)
-    named = body.sound(body.envelope(NamedRevision))
+    named = body.raise_if_invalid(body.envelope(NamedRevision))
     revision = copy.copy(body.raw)
     del revision["id"]
     return view_of(actions.revise(caller, named.id, revision))

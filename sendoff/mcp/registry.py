@@ -1,4 +1,4 @@
-"""The tools at /mcp. An app adds one in a module named `mcp_tools`:
+"""The tools at /mcp. To add one:
 
     @tool(Workflow, read_only=True)
     def validate_workflow(caller: Caller, arguments: Any) -> dict[str, Any]:
@@ -11,10 +11,8 @@ thread and may use the database. It returns a JSON object, or raises `Refusal` o
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, TypeVar
 
-from django.utils.module_loading import autodiscover_modules
 from pydantic import BaseModel
 
 from adapters.mcp.schemas import plain
@@ -35,12 +33,12 @@ class Tool:
         return await threads.api.run(self.function, caller, arguments)
 
 
-_tools: dict[str, Tool] = {}
+TOOLS: dict[str, Tool] = {}
 
 
 def tool(arguments: type[BaseModel], *, read_only: bool = False) -> Callable[[F], F]:
     def register(function: F) -> F:
-        _tools[function.__name__] = Tool(
+        TOOLS[function.__name__] = Tool(
             function,
             {
                 "name": function.__name__,
@@ -57,9 +55,3 @@ def tool(arguments: type[BaseModel], *, read_only: bool = False) -> Callable[[F]
 def hints(*, read_only: bool) -> dict[str, bool]:
     """Proposing destroys nothing, so a host has no reason to ask its user before the reviewer is asked."""
     return {"readOnlyHint": read_only, "destructiveHint": False}
-
-
-@cache
-def tools() -> dict[str, Tool]:
-    autodiscover_modules("mcp_tools")
-    return _tools

@@ -8,7 +8,7 @@ from pathlib import Path
 from django.conf import settings
 from django.core.management.base import CommandError
 
-from adapters import intake
+from content import intake
 from sendoff import config, home
 from sendoff.onboarding.dialogue import Secret, Unusable, say
 

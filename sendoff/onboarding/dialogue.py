@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from adapters import intake, masking
+from content import intake, masking
 
 T = TypeVar("T")
 

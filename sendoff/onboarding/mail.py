@@ -3,10 +3,10 @@
 import time
 from contextlib import closing
 
-from adapters.addresses import Address
 from adapters.fields import Port
+from adapters.mail.addresses import Address
+from adapters.mail.smtp import Host
 from adapters.outcome import Verdict
-from adapters.smtp import Host
 from ledger.checkups import PROBE_SECONDS
 from sendoff.config import config
 from sendoff.onboarding import config_file

@@ -5,10 +5,10 @@ from contextlib import suppress
 from django.core.management.base import CommandError
 
 from adapters.slack.api import LITERAL, SlackError
+from approvals.accounts import invitations
 from approvals.actions import Refusal, people
 from approvals.commands import OPERATOR
 from approvals.models import Person
-from approvals.signin import invitations
 from approvals.slack import workspace
 from approvals.slack.surfaces import notices
 from sendoff.onboarding.dialogue import SKIP, Skipped, Unusable, ask, confirm, insist, say

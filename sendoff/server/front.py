@@ -11,8 +11,9 @@ import uvicorn
 from django.core.handlers.wsgi import WSGIHandler
 from starlette.types import Receive, Scope, Send
 
-from adapters import exact, intake
+from adapters import exact
 from approvals.actions import Refusal
+from content import intake
 from sendoff.api import express, problems
 from sendoff.config import config
 from sendoff.server import bridge, threads

@@ -12,7 +12,7 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_URL = ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "inbox"
 
-MIDDLEWARE = [*base.MIDDLEWARE, "approvals.signin.second_factor.Required"]
+MIDDLEWARE = [*base.MIDDLEWARE, "approvals.accounts.second_factor.Required"]
 
 # allauth counts attempts and remembers used codes in the default cache, so all processes must share it.
 # It must never be so full that it is culled. Anything that is only a cache belongs in "local".
@@ -24,8 +24,8 @@ _SHARED: dict[str, Any] = {
 CACHES = {"default": _SHARED, "local": base.CACHES["default"]}
 Q_CLUSTER = base.Q_CLUSTER | {"cache": "local"}
 
-ACCOUNT_ADAPTER = "approvals.signin.account.AccountAdapter"
-ACCOUNT_FORMS = {"reset_password": "approvals.signin.forms.ResetForm"}
+ACCOUNT_ADAPTER = "approvals.accounts.account.AccountAdapter"
+ACCOUNT_FORMS = {"reset_password": "approvals.accounts.forms.ResetForm"}
 ACCOUNT_LOGIN_METHODS = {"email"}
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*", "password2*"]
 ACCOUNT_SIGNUP_ENABLED = False
@@ -36,11 +36,11 @@ ACCOUNT_REAUTHENTICATION_METHODS = ["password", "mfa"]
 # None is per address, since a proxy may give everyone the same one. The adapter counts failed passwords itself.
 ACCOUNT_RATE_LIMITS = {"login": None, "login_failed": "5/5m/key,50/d/key", "reset_password": "3/15m/key"}
 
-MFA_ADAPTER = "approvals.signin.totp.TotpAdapter"
+MFA_ADAPTER = "approvals.accounts.totp.TotpAdapter"
 MFA_SUPPORTED_TYPES = ["totp", "recovery_codes"]
 MFA_TOTP_ISSUER = "Sendoff"
 MFA_TOTP_TOLERANCE = 1  # a code typed as its half-minute ends still counts
 
-SOCIALACCOUNT_ADAPTER = "approvals.signin.oidc.OidcAdapter"
+SOCIALACCOUNT_ADAPTER = "approvals.accounts.oidc.OidcAdapter"
 SOCIALACCOUNT_AUTO_SIGNUP = False
 SOCIALACCOUNT_REQUESTS_TIMEOUT = 10

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
-from adapters import masking
 from adapters.base import Site
-from adapters.credentials import Credentials
 from adapters.registry import adapter_class
+from content import masking
+from content.secrets.credentials import Credentials
 from tests.fakes.http import Receiver, refusing_socket
 
 

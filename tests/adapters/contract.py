@@ -21,8 +21,8 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from adapters.base import Adapter, Parcel
-from adapters.intake import Invalid
 from adapters.outcome import Presence, Verdict
+from content.intake import Invalid
 
 SHORT = 0.5  # a deadline that is meant to pass
 
@@ -43,8 +43,8 @@ class Rig:
 def parcel(adapter, value, *, seconds=30.0, request_id=None):
     """A payload after intake, storage and approval."""
     payload = adapter.thaw(adapter.accept(value).freeze())
-    basis = json.loads(json.dumps(adapter.basis(payload)))
-    return Parcel(payload, request_id or str(uuid.uuid4()), time.monotonic() + seconds, datetime.now(UTC), basis)
+    precondition = json.loads(json.dumps(adapter.precondition(payload)))
+    return Parcel(payload, request_id or str(uuid.uuid4()), time.monotonic() + seconds, datetime.now(UTC), precondition)
 
 
 def send(adapter, value, **options):
@@ -85,7 +85,7 @@ class PayloadContract:
                 assert refusal.faults
             else:
                 assert rig.adapter.thaw(payload.freeze()).freeze() == payload.freeze()
-                assert rig.adapter.preview(payload, rig.adapter.basis(payload)).consequence
+                assert rig.adapter.preview(payload, rig.adapter.precondition(payload)).consequence
 
     def test_the_schema_gives_each_field_one_plain_type_and_fits_a_frozen_payload(self, rig):
         schema = rig.adapter.schema()
@@ -95,7 +95,7 @@ class PayloadContract:
 
     def test_the_preview_shows_everything(self, rig):
         sent = parcel(rig.adapter, rig.payload("marker"))
-        preview = rig.adapter.preview(sent.payload, sent.basis)
+        preview = rig.adapter.preview(sent.payload, sent.precondition)
         assert [part for part in ["marker", *rig.shown] if part not in repr(preview)] == []
         assert preview.recipients == rig.adapter.recipients(sent.payload)
         assert len(rig.adapter.headline(sent.payload).splitlines()) == 1
@@ -105,7 +105,7 @@ class PayloadContract:
         destination, advice = adapter.destination(), adapter.where_to_check(sent.request_id)
         assert destination and advice and all(isinstance(part, str) for part in destination.values())
         shown = repr(
-            [destination, advice, adapter.settings, adapter.schema(), adapter.preview(sent.payload, sent.basis)]
+            [destination, advice, adapter.settings, adapter.schema(), adapter.preview(sent.payload, sent.precondition)]
         )
         assert [secret for secret in rig.secrets if secret in shown] == []
 

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from adapters import masking
 from adapters.http_client import MAX_READ, Remote
 from adapters.outcome import Verdict
+from content import masking
 from tests.fakes.http import Answer, Raw
 
 PAGE = b"<html><head><title>403</title><style>p{}</style></head><body><h1>No such</h1><p>room &amp; board</p></body>"

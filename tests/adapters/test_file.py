@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapters import intake
-from adapters.file import FileWrite
-from adapters.line_diff import unified_diff
+from adapters.file.adapter import FileWrite
 from adapters.outcome import Presence, Verdict
+from content import intake
+from content.line_diff import unified_diff
 from tests.adapters.contract import Rig, SendContract, again, faults, parcel, send
 
 REPLACE = {"path": "a.md", "content": "new\n", "overwrite": True}
@@ -106,7 +106,7 @@ def test_replacing_shows_a_diff_without_old_secrets_and_keeps_the_mode(adapter, 
     file.chmod(0o600)
     sent = parcel(adapter, REPLACE)
     assert adapter.send(sent).verdict is Verdict.DONE
-    changes, content = adapter.preview(sent.payload, sent.basis).bodies
+    changes, content = adapter.preview(sent.payload, sent.precondition).bodies
     assert changes.format == "diff" and "\n-password=[masked-" in changes.text and changes.text.endswith("\n+new\n")
     assert (content.text, file.read_text(), file.stat().st_mode & 0o777) == ("new\n", "new\n", 0o600)
 
@@ -128,7 +128,7 @@ def test_an_existing_file_needs_overwrite_but_a_repeat_is_harmless(adapter, root
     sent = parcel(adapter, {"path": "a.md", "content": "one"})
     assert [adapter.send(sent).verdict, adapter.send(again(sent)).verdict] == [Verdict.DONE] * 2
     second = parcel(adapter, {"path": "a.md", "content": "two"})
-    assert "Will fail" in dict(adapter.preview(second.payload, second.basis).facts)["Effect"]
+    assert "Will fail" in dict(adapter.preview(second.payload, second.precondition).facts)["Effect"]
     assert (adapter.send(second).verdict, (root / "a.md").read_text()) == (Verdict.INVALID, "one")
 
 

@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from standardwebhooks import Webhook
 
-from adapters import exact, http_client, intake, masking
-from adapters.http_payload import HttpRequest
+from adapters import exact, http_client
+from adapters.http.payload import HttpRequest
+from adapters.network.signing import signature_headers
 from adapters.outcome import Presence, Verdict
-from adapters.signing import signature_headers
+from content import intake, masking
 from tests.adapters.contract import SHORT, RemoteContract, Rig, again, faults, parcel, send
 from tests.fakes.http import DROP, HANG, Answer, Raw, Receiver
 

@@ -3,8 +3,10 @@ import time
 import pytest
 from pydantic import ValidationError
 
-from adapters import exact, masking, replies
+from adapters import exact
+from adapters.network import replies
 from adapters.outcome import Presence, Verdict
+from content import masking
 from tests.adapters.contract import again, parcel, send
 from tests.fakes.http import DROP, FAILING_200S, Answer
 

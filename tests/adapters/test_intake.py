@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapters import exact, intake
+from adapters import exact
+from content import intake
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None)
 numerals = st.builds(
@@ -41,8 +42,8 @@ def test_a_number_keeps_its_spelling(numeral):
 @seeded
 @given(numerals, numerals)
 def test_sameness_is_equality_of_value(one, other):
-    assert (exact.sameness(f"[{one}]") == exact.sameness(f"[{other}]")) == (Decimal(one) == Decimal(other))
-    assert exact.sameness(f"[{one}]") == exact.sameness(f"[{Decimal(one):.140f}]")
+    assert (exact.content_hash(f"[{one}]") == exact.content_hash(f"[{other}]")) == (Decimal(one) == Decimal(other))
+    assert exact.content_hash(f"[{one}]") == exact.content_hash(f"[{Decimal(one):.140f}]")
 
 
 @seeded

@@ -8,9 +8,11 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from adapters import exact, intake, mime
-from adapters.addresses import mailbox
-from adapters.mail import Mail
+from adapters import exact
+from adapters.mail import mime
+from adapters.mail.addresses import mailbox
+from adapters.mail.payload import Mail
+from content import intake
 from tests.adapters.contract import faults
 
 MAIL = {"to": ["hana@example.test"], "subject": "Weekly", "text": "Figures attached."}

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapters import masking
-from adapters.masking import mask, mask_value, secrets_in, unmask
+from content import masking
+from content.masking import mask, mask_value, secrets_in, unmask
 
 PASSWORD = "Tr0ub4dor-9x"
 GITHUB = "ghp_" + "Zx9Qw3Lm7Rt2Vb6Nk1Hs8Dj4Fg5Yc0PaUeIo"

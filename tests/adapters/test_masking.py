@@ -6,10 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapters import exact, masking
-from adapters.intake import Invalid
-from adapters.masking import mask, mask_preview, mask_value, secrets_in, unmask
+from adapters import exact
 from adapters.preview import Attachment, Body, Preview, Recipient
+from content import masking
+from content.intake import Invalid
+from content.masking import mask, mask_value, secrets_in, unmask
 
 GITHUB = "ghp_" + "Zx9Qw3Lm7Rt2Vb6Nk1Hs8Dj4Fg5Yc0PaUeIo"
 JWT = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxMjM0NTY3ODkwIn0.dBjftJeZ4CVP-mB92K27uhbUJU1p1r_wW1gFWFOEjXk"
@@ -155,8 +156,8 @@ def test_a_secret_has_one_mask_in_text_values_and_previews():
         bodies=[Body("JSON", exact.pretty(value), "json"), Body("Text", PEM)],
         attachments=[Attachment("a.txt", "text/plain", GITHUB.encode()), Attachment("b", "x/y", b"\xff")],
     )
-    assert secrets_in(preview) == secrets_in(value) == secrets_in(f"{GITHUB} {PEM}")
-    shown = mask_preview(preview)
+    assert preview.secrets() == secrets_in(value) == secrets_in(f"{GITHUB} {PEM}")
+    shown = preview.masked()
     assert GITHUB not in repr(shown) and KEY_BODY[:20] not in repr(shown)
     assert shown.recipients[0].address == preview.recipients[0].address
 

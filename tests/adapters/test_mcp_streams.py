@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapters import masking
 from adapters.http_client import MAX_READ
 from adapters.mcp import streamable
 from adapters.mcp.events import EventStream
 from adapters.outcome import Verdict
+from content import masking
 from tests.adapters.contract import send
 from tests.adapters.test_mcp import record
 from tests.fakes import mcp_ledger

@@ -8,8 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from adapters import http_client, masking, proxies
+from adapters import http_client
+from adapters.network import proxies
 from adapters.outcome import Verdict
+from content import masking
 from tests.adapters.contract import SHORT, send
 from tests.adapters.test_mcp import LEDGER, record, seen_by_child
 from tests.fakes.http import DROP, HANG, Answer, Raw, Receiver

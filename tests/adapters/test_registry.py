@@ -54,6 +54,7 @@ def test_an_unknown_name_lists_the_choices(installed_example):
 
 
 def test_loading_an_adapter_imports_no_heavy_library():
-    names = "adapters.http, adapters.smtp, adapters.file, adapters.agent, adapters.resend, adapters.twilio"
+    names = "adapters.http.adapter, adapters.file.adapter, adapters.agent.adapter, adapters.twilio.adapter, "
+    names += "adapters.mail.smtp, adapters.mail.resend"
     code = f"import sys, {names}; print(*sorted({{'django', 'jsonschema'}} & set(sys.modules)))"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, check=True).stdout.strip() == b""

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapters import exact, replies
-from adapters.reply_failures import is_error_instead_of_data, reports_failure
+from adapters import exact
+from adapters.network import replies
+from adapters.network.reply_failures import is_error_instead_of_data, reports_failure
 from tests.fakes.http import FAILING_200S
 
 FAILURES = [

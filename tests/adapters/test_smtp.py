@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import pytest
 from pydantic import ValidationError
 
-from adapters import masking
 from adapters.outcome import Presence, Verdict
+from content import masking
 from tests.adapters.contract import SHORT, RemoteContract, Rig, parcel, send
 from tests.fakes.imap import SentBox
 from tests.fakes.smtp import DROP, HANG, OVER_QUOTA, TOO_MANY_CONNECTIONS, MailServer, Trickle

@@ -75,7 +75,7 @@ def test_the_console_links_here(client, unknown):
 def test_a_revoked_send_is_flagged_before_a_resend(world, client, unknown):
     with suppress(Refusal):  # too late to stop it, but it bars a repeat
         world.decide(unknown, "revoke")
-    reason = escape(world.get(unknown).barred)
+    reason = escape(world.get(unknown).retry_blocked)
     assert reason
     assert reason in client.get(reverse("admin:approvals_unknownsend_changelist")).text
     assert f"again: {reason}" in client.get(reverse("admin:approvals_unknownsend_change", args=[unknown.id])).text

@@ -5,12 +5,12 @@ from datetime import timedelta
 import pytest
 from django.db import IntegrityError, transaction
 
-from adapters import masking
 from approvals import actions, listing
 from approvals.actions import people
 from approvals.callers import Caller, authenticate
 from approvals.messages import message_for
 from approvals.models import Decision
+from content import masking
 from ledger.models import Attempt, Event, Operation, Version
 from ledger.models.records import RecordError
 from ledger.transitions import transact

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters import intake
 from approvals.messages import message_for
 from approvals.policies import quorum
+from approvals.policies.results import policy_of
 from approvals.policies.rules import FieldTest
-from approvals.policies.terms import terms_of
+from content import intake
 from tests.helpers import http_channel, mail, post, smtp_channel
 
 LARGE = '[[policies]]\nname = "large"\nwhen = { field = "json.amount", over = 1000 }\nquorum = 2'
@@ -22,7 +22,7 @@ REST = '[[policies]]\nname = "rest"\nquorum = 2'
 def terms(world, mailbox, receiver):
     def terms(policies, channel, payload):
         world.configure(smtp_channel(mailbox), http_channel(receiver), *policies)
-        return terms_of(world.submit(channel, payload).current)
+        return policy_of(world.submit(channel, payload).current)
 
     return terms
 

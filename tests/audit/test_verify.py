@@ -124,7 +124,7 @@ def test_an_operation_put_back_as_it_once_was_is_found_even_after_it_moves_on(wo
 
 def test_a_later_transition_does_not_hide_an_altered_row(world, trail):
     world.tamper(trail.pending, title="Harmless")
-    world.reaches(world.decide(trail.pending), "sent")
+    world.reaches(world.decide(trail.pending), "failed")
     assert faults() == [f"operation {trail.pending.id}: its row was altered"]
 
 

@@ -15,9 +15,9 @@ def approve_any_version():
     deciding = sys.modules["approvals.actions.decide"]
     apply = deciding._apply
 
-    def careless(sitting, motion):
-        current = sitting.change.operations([motion.id])[motion.id].version
-        return apply(sitting, replace(motion, ruling=motion.ruling.model_copy(update={"version": current})))
+    def careless(context, motion):
+        current = context.change.operations([motion.id])[motion.id].version
+        return apply(context, replace(motion, ruling=motion.ruling.model_copy(update={"version": current})))
 
     deciding._apply = careless
 

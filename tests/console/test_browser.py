@@ -11,8 +11,7 @@ from standardwebhooks import Webhook
 from approvals.actions import restoring
 from approvals.callers import authenticate
 from approvals.models import Person
-from ledger import reading
-from ledger.models import Upstream
+from ledger.models import Control, Upstream
 from tests.console.conftest import file
 
 
@@ -131,10 +130,10 @@ def test_channels_are_paused_and_reset_without_javascript(enter, browser):
         for name in ("Reset breaker of crm", "Pause files", "Pause all delivery"):
             press(page, name)
         assert Upstream.objects.get(name="crm").open_until is None
-        assert Upstream.objects.get(name="files").paused and reading.control().paused
+        assert Upstream.objects.get(name="files").paused and Control.objects.current().paused
         for name in ("Resume files", "Resume delivery"):
             press(page, name)
-    assert not Upstream.objects.get(name="files").paused and not reading.control().paused
+    assert not Upstream.objects.get(name="files").paused and not Control.objects.current().paused
 
 
 def test_after_a_restore_tokens_are_settled_before_it_is_finished(enter, office, page):
@@ -150,4 +149,4 @@ def test_after_a_restore_tokens_are_settled_before_it_is_finished(enter, office,
     press(page, "Reconfirm those ticked")
     press(page, "Finish the restore")
     assert authenticate(kept, "api") and not authenticate(dropped, "api")
-    assert reading.control().restored_at is None and reading.control().paused
+    assert Control.objects.current().restored_at is None and Control.objects.current().paused

@@ -1,7 +1,7 @@
 import pytest
 
+from approvals.accounts import invitations
 from approvals.models import Person
-from approvals.signin import invitations
 from tests.notices.tables import notices
 from tests.world import SET_UP
 

@@ -3,12 +3,12 @@ from decimal import Decimal
 
 import pytest
 
-from adapters import intake
-from adapters.placeholders import PLACEHOLDER
 from approvals.actions import controls
 from approvals.judge.asking import NOT_INSTALLED, Answer, NoAnswer, Usage, ask
 from approvals.judge.models import ModelCall
 from approvals.judge.prompts import Prompt
+from content import intake
+from content.placeholders import PLACEHOLDER
 from ledger.models import Run
 from tests.fakes import http
 from tests.fakes.models import KEY, FakeModel, Said

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters.placeholders import PLACEHOLDER, Placeholders
+from content.placeholders import PLACEHOLDER, Placeholders
 
 PERSONAL = {
     "email": [

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from adapters.http import HttpAdapter
+from adapters.http.adapter import HttpAdapter
 from approvals.actions import controls
 from approvals.messages import message_for
 from ledger.delivery.worker import Worker
@@ -61,7 +61,7 @@ def test_each_kind_of_answer_gets_its_own_response(world, receiver, script, stat
     assert len(receiver.requests) == operation.attempts == calls
     assert len({request.headers["X-Request-Id"] for request in receiver.requests}) == 1
     assert advice in message_for(operation)
-    assert (operation.trouble_since is None) == (state == "sent")
+    assert (operation.needs_attention_since is None) == (state == "sent")
 
 
 def test_a_refused_connection_is_retried_when_the_remote_comes_up(world):

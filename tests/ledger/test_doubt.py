@@ -110,7 +110,7 @@ class TestResolutions:
         assert refused(actions.dismiss, world.admin, operation.id).status == 409
         world.resolve(operation, "not_delivered")
         dismissed = actions.dismiss(world.admin, operation.id)
-        assert (dismissed.state, dismissed.trouble_since) == ("cancelled", None)
+        assert (dismissed.state, dismissed.needs_attention_since) == ("cancelled", None)
 
 
 class TestDoubtSticks:
@@ -330,5 +330,5 @@ class TestProviderReports:
         for report in (Report("undelivered", failed=True, detail="The handset is off."), Report("sent")):
             take_report("crm", operation.request_id, report)
         now = world.get(operation)
-        assert (now.state, now.receipt["status"], bool(now.trouble_since)) == ("sent", "undelivered", True)
+        assert (now.state, now.receipt["status"], bool(now.needs_attention_since)) == ("sent", "undelivered", True)
         assert "The handset is off." in message_for(now)

@@ -35,7 +35,7 @@ def test_a_failure_after_acceptance_is_found_and_stops_what_follows(world, twili
     world.live_through(30)
     now = world.get(message)
     assert (now.state, now.receipt["failed"]) == ("sent", True)
-    assert now.trouble_since
+    assert now.needs_attention_since
     assert "Sent" not in message_for(now)
     assert "63016" in message_for(now)
     assert "Operations: 1 taken by the provider, which then" in runs.summary(Run.objects.get()).sentence

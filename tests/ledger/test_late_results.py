@@ -66,7 +66,7 @@ def test_a_send_that_was_cancelled_meanwhile_is_not_tried_again(world, receiver,
 def test_it_corrects_what_an_admin_guessed(world, receiver, late, guess):
     operation = world.resolve(late(400), guess)
     now = finish(world, receiver, operation)
-    assert now.trouble_since
+    assert now.needs_attention_since
     assert "400" in message_for(now)
     assert not message_for(now).startswith("Sent")
 

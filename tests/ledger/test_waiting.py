@@ -154,7 +154,7 @@ class TestQuota:
         world.live_through(1800, step=600)
         assert states() == {"sent": 10}
         assert (happened("quota.reached"), happened("quota.lifted"), happened("breaker.opened")) == (1, 1, 0)
-        assert Upstream.objects.get(name="mail").trouble_since is None
+        assert Upstream.objects.get(name="mail").needs_attention_since is None
 
     def test_an_admin_can_end_the_wait(self, world, server, backlog):
         server.quota = None

@@ -8,7 +8,7 @@ from uuid import UUID
 import pytest
 from django.utils import timezone
 
-from adapters.http import HttpAdapter
+from adapters.http.adapter import HttpAdapter
 from adapters.outcome import Outcome, Verdict
 from approvals.actions import runs
 from ledger import rows

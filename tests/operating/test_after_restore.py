@@ -10,9 +10,9 @@ from django.utils import timezone
 from approvals.actions import access, controls, restoring
 from approvals.callers import authenticate
 from approvals.cautions import POSSIBLY_SENT, warnings_for
-from ledger import reading
 from ledger.config import config
 from ledger.delivery.repeats import key_protects
+from ledger.models import Control
 from tests.audit.conftest import faults
 from tests.fakes.http import DROP, HANG
 from tests.helpers import http_channel, post
@@ -90,7 +90,7 @@ def test_what_was_open_or_proposed_meanwhile_keeps_its_mark_until_it_is_settled(
 def test_finishing_a_restore_does_not_resume_sending(world, capsys):
     restoring.distrust(SET_UP, timezone.now())
     finish_the_restore()
-    assert reading.control().paused
+    assert Control.objects.current().paused
     assert "still paused" in capsys.readouterr().out
 
 

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from approvals import actions
-from approvals.actions import allowances
+from approvals.actions import rate_limits
 from tests.helpers import http_channel, post
 from tests.world import refused
 
@@ -13,9 +13,9 @@ pytestmark = pytest.mark.database
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     clock = SimpleNamespace(now=1000.0)
-    monkeypatch.setattr(allowances, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(allowances, "_pending", {})
-    monkeypatch.setattr(allowances, "_buckets", {})
+    monkeypatch.setattr(rate_limits, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(rate_limits, "_pending", {})
+    monkeypatch.setattr(rate_limits, "_buckets", {})
     return clock
 
 

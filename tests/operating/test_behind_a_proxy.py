@@ -10,7 +10,7 @@ import pytest
 import trustme
 from websockets.sync.server import serve
 
-from adapters import sockets
+from adapters.network import sockets
 from approvals.judge.asking import ask
 from tests.fakes.http import Receiver
 from tests.fakes.models import FakeModel

@@ -10,13 +10,13 @@ from django.test import Client
 from approvals import editing
 from approvals.actions import people, perform, runs
 from approvals.models import PersonalToken
-from sendoff.workflows import catalog
-from sendoff.workflows import runs as workflow_runs
-from sendoff.workflows.language import parsing
-from sendoff.workflows.models import Draft
 from tests.helpers import mail
 from tests.workflows.graphs import flow, read
 from tests.world import SET_UP
+from workflows import catalog
+from workflows import runs as workflow_runs
+from workflows.language import parsing
+from workflows.models import Draft
 
 PRIVATE = "quokka"  # in the content of everything here, and in nothing else
 NONCE = "nonce-of-the-claim"

@@ -57,7 +57,7 @@ def tools_for(scene):
 
 def test_a_tool_answers_only_agents_and_each_only_about_its_own(scene, call):
     tools, before = tools_for(scene), stored()
-    assert tools.keys() - {"books__record"} == registry.tools().keys()
+    assert tools.keys() - {"books__record"} == registry.TOOLS.keys()
     for tool, arguments in tools.items():
         for caller in set(CALLERS) - {"agent", "other_agent"}:
             for method in ("GET", "POST"):

@@ -6,7 +6,7 @@ from importlib.resources import files
 import pytest
 from django.core.exceptions import ImproperlyConfigured
 
-from adapters import masking
+from content import masking
 from sendoff import config
 
 CRM = '[channels.crm]\nadapter = "http"\nbase_url = "http://127.0.0.1:9/v1"\n'

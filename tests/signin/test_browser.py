@@ -3,8 +3,8 @@
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 
+from approvals.accounts import links
 from approvals.models import Person
-from approvals.signin import links
 from tests.fakes.oidc import Provider
 from tests.signin.steps import MIRA, NEW_PASSWORD, PROFILE, code_for, path_of
 

@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
+from approvals.accounts import invitations, links
+from approvals.accounts.models import Link
 from approvals.callers import authenticate
 from approvals.models import PersonalToken
-from approvals.signin import invitations, links
-from approvals.signin.models import Link
 from ledger.models import AgentToken
 from sendoff.callbacks.models import Webhook
 from tests.fakes.proxy import Proxy

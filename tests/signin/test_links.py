@@ -6,10 +6,10 @@ from django.contrib.sessions.models import Session
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
+from approvals.accounts import invitations, links
+from approvals.accounts.models import Link
 from approvals.actions import people
 from approvals.models import Person
-from approvals.signin import invitations, links
-from approvals.signin.models import Link
 from ledger.models import Event
 from tests.notices.tables import notices
 from tests.signin.steps import (

@@ -3,10 +3,10 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from allauth.socialaccount.models import SocialAccount
 
-from adapters import intake
+from approvals.accounts import checkups, invitations
 from approvals.actions import people
 from approvals.models import Person
-from approvals.signin import checkups, invitations
+from content import intake
 from tests.fakes.http import Answer
 from tests.fakes.oidc import CLIENT_SECRET, Provider
 from tests.signin.steps import MIRA, enrol, grow_stale, path_of, sign_in, signed_in_as, trail

@@ -8,9 +8,9 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters import intake
+from approvals.accounts import clients, links
 from approvals.actions import people
-from approvals.signin import clients, links
+from content import intake
 from ledger.models import Event
 from tests.helpers import PASSWORD
 from tests.signin.steps import MIRA, NEW_PASSWORD, PROFILE, path_of, sign_in, signed_in_as, trail

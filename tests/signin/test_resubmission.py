@@ -7,10 +7,9 @@ from django.contrib.sessions.models import Session
 from django.db import connection
 from django.test import Client
 
-from approvals.signin import resubmission
-from approvals.signin.models import Submission
-from ledger import reading
-from ledger.models import AgentToken
+from approvals.accounts import resubmission
+from approvals.accounts.models import Submission
+from ledger.models import AgentToken, Control
 from tests.helpers import PASSWORD
 from tests.signin.steps import MIRA, fields_of, sign_in, signed_in_as, trail
 
@@ -91,4 +90,4 @@ def test_a_refused_form_is_judged_again(world, visitor):
 def test_pause_resume_and_pause_from_one_page_all_count(form, visitor):
     for order in ("pause", "resume", "pause"):
         visitor.post("/console/", form | {"do": order})
-    assert reading.control().paused
+    assert Control.objects.current().paused

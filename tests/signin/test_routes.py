@@ -1,7 +1,7 @@
 import pytest
 from django.urls import URLResolver
 
-from approvals.signin import links, urls
+from approvals.accounts import links, urls
 from tests.fakes.oidc import Provider
 from tests.notices.tables import notices
 from tests.signin.steps import enrol, path_of, sign_in

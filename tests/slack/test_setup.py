@@ -7,10 +7,10 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from django.core.management import CommandError, call_command
 
-from adapters.intake import Invalid
 from approvals.models import Person
 from approvals.slack import checkups
 from approvals.slack.surfaces import notices
+from content.intake import Invalid
 from tests.fakes.slack import SCOPES
 
 OURS = '# Ours\r\nlease = 40\r\n[channels.tools]\r\nadapter = "agent" # no final line break'

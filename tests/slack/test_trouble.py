@@ -133,7 +133,7 @@ def test_owners_are_reminded_once_a_day_of_everything_unsettled(office):
     office.world.run_jobs(starters=True)
     assert office.slack.about("unsettled") == []
     for operation in operations:
-        office.world.tamper(operation, trouble_since=timezone.now() - timedelta(hours=25))
+        office.world.tamper(operation, needs_attention_since=timezone.now() - timedelta(hours=25))
     office.later()
     office.later()
     [reminder] = office.slack.about("unsettled")

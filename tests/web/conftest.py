@@ -47,7 +47,7 @@ def url(operation, rest=""):
 
 def press(client, operation, action, rest="", **fields):
     """Post the form of a page that showed `operation` as it is given here."""
-    shown = {"version": operation.version, "ballot": operation.ballot, "attempts": operation.attempts}
+    shown = {"version": operation.version, "review_round": operation.review_round, "attempts": operation.attempts}
     return client.post(url(operation, rest), shown | {"action": action} | fields)
 
 
@@ -57,7 +57,7 @@ def form_of(client, operation, rest=""):
 
 
 def hidden_fields(page):
-    return dict(re.findall(r'<input type="hidden" name="(version|seen|ballot|attempts)" value="([^"]*)"', page))
+    return dict(re.findall(r'<input type="hidden" name="(version|seen|review_round|attempts)" value="([^"]*)"', page))
 
 
 def words_of(response):

@@ -134,7 +134,7 @@ def test_a_cancelled_send_stays_flagged_once_it_is_known_to_have_failed(office, 
 
 def test_running_out_of_attempts_is_no_reason_to_leave_one_out(office, mira):
     operation = unknown(office)
-    office.tamper(operation, barred="No attempts are left.")
+    office.tamper(operation, retry_blocked="No attempts are left.")
     assert opened(mira, "settle", operation).context["items"][0].ticked
 
 
@@ -170,8 +170,8 @@ def test_a_missing_note_keeps_every_item_and_its_tick(office, mira):
 
 def test_no_list_says_sent_of_what_failed_after_sending(office, mira):
     sent = office.reaches(office.approved("mail", mail()), "sent")
-    for trouble_since in (sent.created_at, None):
-        office.tamper(sent, receipt=sent.receipt | {"failed": True}, trouble_since=trouble_since)
+    for needs_attention_since in (sent.created_at, None):
+        office.tamper(sent, receipt=sent.receipt | {"failed": True}, needs_attention_since=needs_attention_since)
         for path in ("/all/", "/done/", "/failed/"):
             assert not re.search(r">\s*Sent", mira.get(path).text)
         assert "now: sent" not in opened(mira, "resend", sent).text

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from adapters import exact, intake
+from adapters import exact
 from approvals import editing
+from content import intake
 from ledger.models import Operation, Version
 from tests.helpers import mail
 from tests.web.conftest import TOKEN

@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapters import masking
 from adapters.preview import Body, Preview
-from approvals.inspection import cleaning, markup
 from approvals.inspection.content import about_content
+from content.html import cleaning, markup
 from tests.helpers import mail
 from tests.web.conftest import url
 
@@ -18,7 +17,7 @@ MAILS = Path(__file__).parent / "mails"
 
 def alarms(html, text=""):
     bodies = [body for body in (Body("HTML", html, "html"), Body("Text", text)) if body.text]
-    preview = masking.mask_preview(Preview("mail", "Send", bodies=bodies))
+    preview = Preview("mail", "Send", bodies=bodies).masked()
     return [flag.code for flag in about_content(preview) if flag.level != "note"]
 
 

@@ -3,8 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from approvals import evidence
-from approvals.inspection import characters, domains, markup
 from approvals.inspection.flags import flags_for
+from content import characters, domains
+from content.html import markup
 from tests.helpers import mail, post
 from tests.web.conftest import TOKEN
 

@@ -29,7 +29,7 @@ def test_each_tab_holds_its_states(office, mira):
     tabs = {"/": [pending], "/unknown/": [doubtful], "/failed/": [failed], "/done/": [sent]}
     assert {path: listed(mira, path) for path in tabs} == tabs
     assert listed(mira, "/all/") == [pending, failed, doubtful, sent]
-    office.tamper(sent, trouble_since=sent.created_at, detail="The number is unknown.")
+    office.tamper(sent, needs_attention_since=sent.created_at, detail="The number is unknown.")
     assert listed(mira, "/failed/") == listed(mira, "/failed/", channel="mail") == [failed, sent]
     assert mira.get("/pulse/").json() == {"waiting": "1", "unknown": "1", "failed": "2"}
 
@@ -140,7 +140,7 @@ def test_unknowns_are_grouped_by_channel_and_time(office, mira, receiver):
     receiver.script("/v1/call", DROP)
     earlier, first, second = (unknown(office, name) for name in "ABC")
     call = office.reaches(office.approved("crm", post()), "unknown")
-    office.tamper(earlier, trouble_since=earlier.trouble_since - timedelta(hours=3))
+    office.tamper(earlier, needs_attention_since=earlier.needs_attention_since - timedelta(hours=3))
     outages = mira.get("/unknown/").context["outages"]
     assert [[row.operation for row in outage.rows] for outage in outages] == [[call], [first, second], [earlier]]
     assert all(row.approved_at for outage in outages for row in outage.rows)

@@ -99,7 +99,7 @@ def test_text_over_a_picture_can_be_read_and_the_picture_is_not_loaded(show, sta
         f'<div style="position:fixed;inset:0;overflow:auto">{LINES}<p>Renews at $499.</div>',
         f'<div style="overflow:hidden">{WIDE}</div>',
         f'<body style="overflow-x:hidden">{WIDE}',
-        "<details><summary>Terms</summary><p>Renews at $499.</details>",
+        "<details><summary>PolicyResult</summary><p>Renews at $499.</details>",
     ],
     ids=["page", "body", "vh", "calc", "box", "fixed", "wide box", "wide body", "details"],
 )

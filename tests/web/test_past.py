@@ -14,7 +14,7 @@ from adapters.preview import Body, Preview
 from approvals import actions, audit
 from approvals.actions import people, restoring
 from approvals.inspection import previews
-from approvals.policies.terms import Terms
+from approvals.policies.results import PolicyResult
 from ledger.models import Attempt
 from ledger.transitions import doubt, transact
 from ledger.transitions import restoring as restore
@@ -82,7 +82,7 @@ class PagerAdapter(Adapter[PagerSettings, Page]):
     def headline(self, payload):
         return "A page"
 
-    def preview(self, payload, basis):
+    def preview(self, payload, precondition):
         return Preview("chat", "Page", [], [("Room", self.place)], [Body("Text", self.settings.prefix + payload.text)])
 
     def send(self, parcel):
@@ -128,7 +128,7 @@ class TestTheDestination:
     @pytest.mark.parametrize("case", ["sender", "resend", "base_url", "root", "number", "plug-in"])
     def test_also_for_a_version_that_stored_no_settings(self, office, mira, case):
         operation, old, new = self.decided_before_a_change(office, case)
-        office.tamper(operation.current, terms=Terms("").freeze())
+        office.tamper(operation.current, terms=PolicyResult("").freeze())
         assert old in repr(previews.masked(office.get(operation)))
         assert new not in page(mira, operation)
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 import pytest
 from django.core.management import CommandError, call_command
 
-from adapters import masking
 from approvals.config import config
+from content import masking
 from tests.helpers import post
 from tests.web.conftest import press, url
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from approvals.web import word_diff
+from content import word_diff
 
 texts = st.lists(st.sampled_from(["a", " b", " 1,250", "\n", "\r\n", " ", "한글", "東", "."]), max_size=30).map("".join)
 

@@ -5,11 +5,11 @@ import pytest
 from adapters import exact
 from approvals.actions import restoring
 from ledger.models import Event, Operation
-from sendoff.workflows import catalog, runs
-from sendoff.workflows.language import parsing, validation
 from tests.fakes.models import FakeModel
 from tests.helpers import http_channel, smtp_channel
 from tests.world import SET_UP
+from workflows import catalog, runs
+from workflows.language import parsing, validation
 
 LOCAL = '[channels.reports]\nadapter = "file"\nroot = "reports"\n[channels.tools]\nadapter = "agent"\n'
 

@@ -7,10 +7,10 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from sendoff.workflows.models import Draft, Run, Version
 from tests.fakes.models import scores
 from tests.helpers import mail, smtp_channel
 from tests.workflows.graphs import flow, memo, send
+from workflows.models import Draft, Run, Version
 
 LATENCY = 0.4
 

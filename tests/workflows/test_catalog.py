@@ -6,10 +6,10 @@ from django.core.management import CommandError, call_command
 from adapters import exact
 from approvals.actions import Refusal, access
 from ledger.models import Event, Operation
-from sendoff.workflows import catalog, runs
-from sendoff.workflows.models import Run
 from tests.workflows.graphs import flow, memo, node, read, send
 from tests.world import SET_UP
+from workflows import catalog, runs
+from workflows.models import Run
 
 pytestmark = pytest.mark.database
 

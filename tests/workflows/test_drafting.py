@@ -4,10 +4,10 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from approvals.judge import regression
-from sendoff.workflows import catalog, drafting
-from sendoff.workflows.models import Workflow
 from tests.workflows.graphs import SECRET, flow, memo, node, send
 from tests.world import SET_UP
+from workflows import catalog, drafting
+from workflows.models import Workflow
 
 
 def faulty(errors):

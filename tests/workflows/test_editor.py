@@ -7,11 +7,11 @@ import re
 import pytest
 
 from ledger.models import Event
-from sendoff.workflows import catalog
-from sendoff.workflows.models import Draft, Version, Workflow
-from sendoff.workflows.pages.editor import BLANK
 from tests.workflows.graphs import SECRET, flow, memo, node, read, send
 from tests.world import SET_UP
+from workflows import catalog
+from workflows.models import Draft, Version, Workflow
+from workflows.pages.editor import BLANK
 
 pytestmark = pytest.mark.database
 

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from adapters.exact import Number
+from content.numbers import Number
 from sendoff.config import config
-from sendoff.workflows.language import conditions, escaping, filling
-from sendoff.workflows.language.references import Absent, Unfit
 from tests.helpers import mail
+from workflows.language import conditions, escaping, filling
+from workflows.language.references import Absent, Unfit
 
 PIECES = [*"\"'<>&/\\?#=,;%\n {}", "{{v.output}}", "</p>", "..", "한", "a"]
 HOSTILE = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)

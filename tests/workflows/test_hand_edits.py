@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sendoff.workflows import rewrites, runs
-from sendoff.workflows.engine.edits import corrections_between
 from tests.fakes.http import Answer
 from tests.helpers import http_channel
 from tests.workflows.graphs import SECRET, example, flow, memo, node, read, send
 from tests.workflows.stand_ins import MEMO, serve_data
 from tests.world import SET_UP
+from workflows import rewrites, runs
+from workflows.engine.edits import corrections_between
 
 pytestmark = pytest.mark.database
 

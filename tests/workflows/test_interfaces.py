@@ -7,11 +7,11 @@ from django.core.management import CommandError, call_command
 
 from approvals.actions import Refusal
 from sendoff.mcp.registry import tools
-from sendoff.workflows import catalog, checkups
-from sendoff.workflows.models import Run
 from tests.fakes.http import Answer
 from tests.workflows.graphs import flow, memo, read, send
 from tests.world import SET_UP
+from workflows import catalog, checkups
+from workflows.models import Run
 
 RUNS = "/workflows/weekly/runs"
 

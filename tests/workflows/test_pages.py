@@ -7,12 +7,12 @@ from axe_playwright_python.sync_playwright import Axe
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sendoff.workflows import catalog
-from sendoff.workflows.language import parsing
-from sendoff.workflows.models import Run, Version
-from sendoff.workflows.pages.layout import WIDTH, lay_out
 from tests.fakes.http import Answer
 from tests.workflows.graphs import SECRET, flow, memo, node, read, send
+from workflows import catalog
+from workflows.language import parsing
+from workflows.models import Run, Version
+from workflows.pages.layout import WIDTH, lay_out
 
 
 def test_a_reviewer_can_open_and_do_nothing(desk, visit):

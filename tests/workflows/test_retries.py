@@ -8,10 +8,10 @@ from django.apps import apps
 from adapters.outcome import Report
 from approvals.actions.perform import take_report
 from ledger.models import Operation, Run, Step
-from sendoff.workflows import runs
 from tests.fakes.http import Answer
 from tests.workflows.graphs import flow, node, read, send
 from tests.world import SET_UP
+from workflows import runs
 
 pytestmark = pytest.mark.database
 
@@ -94,7 +94,7 @@ class TestTheConsole:
     def test_the_failures_of_the_last_release_are_recorded_by_its_migration(self, desk, visit):
         desk.run(flow(read("a"), send("m", "{{a.output.nope}}")))
         Step.objects.filter(name="m").delete()
-        import_module("sendoff.workflows.migrations.0003_record_earlier_failures").record(apps, None)
+        import_module("workflows.migrations.0003_record_earlier_failures").record(apps, None)
         assert "A step failed" in self.pages(visit)[1]
 
 

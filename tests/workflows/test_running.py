@@ -9,14 +9,14 @@ from approvals import actions
 from approvals.actions import Refusal, controls
 from approvals.cautions import POSSIBLY_SENT
 from ledger.models import Operation, Step
-from sendoff.workflows import runs
-from sendoff.workflows.engine import driver, sending
-from sendoff.workflows.engine.proposals import NOT_STATED
-from sendoff.workflows.models import Result
 from tests.fakes.http import DROP, Answer
 from tests.helpers import post
 from tests.workflows.graphs import SECRET, flow, memo, node, read, send
 from tests.world import SET_UP
+from workflows import runs
+from workflows.engine import driver, sending
+from workflows.engine.proposals import NOT_STATED
+from workflows.models import Result
 
 pytestmark = pytest.mark.database
 

@@ -9,11 +9,11 @@ from django.utils import timezone
 from approvals.actions import controls
 from approvals.cautions import POSSIBLY_SENT
 from ledger.models import Job
-from sendoff.workflows import catalog, clock, runs
-from sendoff.workflows.language import cron
-from sendoff.workflows.models import Run, Workflow
 from tests.workflows.graphs import flow, send
 from tests.world import SET_UP
+from workflows import catalog, clock, runs
+from workflows.language import cron
+from workflows.models import Run, Workflow
 
 pytestmark = pytest.mark.database
 

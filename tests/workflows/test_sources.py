@@ -4,12 +4,12 @@ import re
 
 import pytest
 
-from adapters.secret_shapes import MASK
+from content.secrets.secret_shapes import MASK
 from ledger.models import Operation
-from sendoff.workflows import runs
 from tests.fakes.http import Answer
 from tests.workflows.graphs import flow, memo, node, read, send
 from tests.world import SET_UP
+from workflows import runs
 
 PAGE = Answer(200, b"<!DOCTYPE html><html><body>Please sign in</body></html>", {"Content-Type": "text/html"})
 TOKEN = "k8Hq2LmZ7vTn4Rb9"

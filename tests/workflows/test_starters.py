@@ -2,11 +2,11 @@
 
 import pytest
 
-from sendoff.workflows import catalog, runs
-from sendoff.workflows.models import Version, Workflow
 from tests.fakes.http import Answer
 from tests.helpers import smtp_channel
 from tests.world import SET_UP
+from workflows import catalog, runs
+from workflows.models import Version, Workflow
 
 FILLED = {"name": "Note", "channel": "mail", "to": "hana@example.test", "subject": "Hi", "text": "Hello."}
 SOURCE = {"source": "crm", "path": "/figures"}

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sendoff.workflows.language import format, parsing, validation
-from sendoff.workflows.pages import definitions
 from tests.workflows.graphs import example, flow, memo, node, read, send
+from workflows.language import format, parsing, validation
+from workflows.pages import definitions
 
 IF = node("if", "condition", left="{{trigger.total}}", operator=">", right=10)
 EACH = node("each", "loop", items="{{trigger.things}}")

@@ -6,13 +6,12 @@ from django.db.models import Q
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils import timezone
 
-from adapters import masking
 from approvals.actions import controls
 from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, browsing, button, page
-from ledger import reading
+from content import masking
 from ledger.audit import export
 from ledger.audit.models import Checkpoint
-from ledger.models import Event
+from ledger.models import Control, Event
 
 SEARCHED = 20_000  # system events for each page of a search
 
@@ -34,7 +33,7 @@ def audit(request: HttpRequest) -> Any:
     if form.is_valid():
         return _export(request, **form.cleaned_data)
     words, before = browsing(request)
-    top = min(before or 2**31, reading.control().seq + 1)
+    top = min(before or 2**31, Control.objects.current().seq + 1)
     bottom = max(top - SEARCHED, 1)
     matching = Q(kind__icontains=words) | Q(actor__icontains=words) | Q(data__icontains=words) if words else Q()
     chain = Event.objects.filter(matching, operation=None, seq__lt=top, seq__gte=bottom).order_by("-seq")

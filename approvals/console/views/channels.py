@@ -5,15 +5,15 @@ from django.http import HttpRequest, HttpResponse
 from django.utils import timezone
 from django.utils.text import capfirst
 
-from adapters import masking
 from adapters.fields import count
 from approvals.actions import Refusal, controls
 from approvals.config import config
 from approvals.console import counts, health
 from approvals.console.pages import actor_of, admin_page, back, button, page
 from approvals.wording import duration
-from ledger import reading
+from content import masking
 from ledger.config import Channel, Limits
+from ledger.models import Control
 
 
 @admin_page
@@ -40,7 +40,7 @@ def channels(request: HttpRequest) -> HttpResponse:
         for name, upstream in upstreams.items()
     ]
     return page(
-        request, "console/channels.html", "channels", cards=cards, control=reading.control(), caps=config().runs
+        request, "console/channels.html", "channels", cards=cards, control=Control.objects.current(), caps=config().runs
     )
 
 

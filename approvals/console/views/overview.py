@@ -15,8 +15,7 @@ from approvals.models import Person
 from approvals.policies import quorum
 from approvals.web.access import person_of
 from approvals.web.templatetags.pages import zone_of
-from ledger import reading
-from ledger.models import Agent
+from ledger.models import Agent, Control
 
 RANGES = {"1": "24 hours", "7": "7 days", "30": "30 days"}
 
@@ -26,7 +25,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     if button(request):
         return back(request, _act(request))
     days = request.GET["days"] if request.GET.get("days") in RANGES else "7"
-    control, zone = reading.control(), zone_of(person_of(request)) or UTC
+    control, zone = Control.objects.current(), zone_of(person_of(request)) or UTC
     suspended = restoring.suspended_tokens() if control.restored_at else []
     return page(
         request,

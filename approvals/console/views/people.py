@@ -7,12 +7,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
+from approvals.accounts import invitations, links
 from approvals.actions import people as accounts
 from approvals.config import config
 from approvals.console import tokens
 from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, browsing, button, page, show_once
 from approvals.models import Person, PersonalToken
-from approvals.signin import invitations, links
 from approvals.web.access import person_of
 from approvals.web.forms import ChangeForm
 from approvals.wording import duration

@@ -7,8 +7,8 @@ from approvals.config import config
 from approvals.console.pages import admin_page, page
 from approvals.models import Person
 from approvals.policies import quorum
+from approvals.policies.results import DEFAULT_LIFETIME, requirement_of
 from approvals.policies.rules import FieldTest, Rule
-from approvals.policies.terms import DEFAULT_LIFETIME, need_of
 from approvals.wording import duration
 from ledger.models import Agent
 
@@ -67,7 +67,7 @@ def _demands(rule: Rule) -> Iterator[tuple[str, str]]:
     if rule.deny:
         yield "Then", "it is denied" + (f": {rule.deny}" if isinstance(rule.deny, str) else "")
         return
-    yield "Needs", f"{need_of(rule, '')}{', other than the requester' * rule.exclude_requester}"
+    yield "Needs", f"{requirement_of(rule, '')}{', other than the requester' * rule.exclude_requester}"
     yield "Expires", f"after {duration(rule.expires_in or DEFAULT_LIFETIME)}"
     if rule.remind_after:
         yield "Reminder", f"after {duration(rule.remind_after)}"

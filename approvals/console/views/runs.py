@@ -5,11 +5,11 @@ from django.db.models import Max, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
-from adapters import masking
 from approvals import runs as summaries
 from approvals.config import config
 from approvals.console.counts import Count
 from approvals.console.pages import admin_page, browsing, page
+from content import masking
 from ledger.models import Agent, Run, Step
 from ledger.states import State
 

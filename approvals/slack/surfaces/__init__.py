@@ -9,7 +9,6 @@ from approvals.slack.members import Member
 from approvals.slack.models import Card, Topic
 from approvals.slack.surfaces import closed, home, notices, review, trouble
 from approvals.slack.workspace import settings
-from ledger import reading
 from ledger.models import Operation
 
 
@@ -27,7 +26,7 @@ def _draw(card: Card) -> Drawing:
         return home.draw(Member(settings().team_id, card.key))
     if card.operation_id is None:
         return notices.draw(card)
-    [operation] = reading.operations([card.operation_id])
+    [operation] = Operation.objects.load(id=[card.operation_id])
     if (card.topic, card.key) not in matters.open_matters(operation):
         return closed.draw(card, operation)
     return review.card(operation, card.brief) if card.topic == Topic.REVIEW else trouble.card(operation, card.brief)

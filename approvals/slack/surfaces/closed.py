@@ -3,6 +3,7 @@
 from approvals import titles
 from approvals.approvers import approvers_of
 from approvals.cautions import POSSIBLY_SENT
+from approvals.explanations import what_happened
 from approvals.inspection import previews
 from approvals.messages import name_of
 from approvals.models import Decision
@@ -37,9 +38,9 @@ def _state(operation: Operation) -> str:
         case State.SENT:
             return f"{_sent(operation)} {_approved_by(operation)}"
         case State.FAILED if operation.possibly_sent:
-            return f"❌ It failed. {operation.detail} {_last_reply(operation)} {_approved_by(operation)}"
+            return f"❌ It failed. {what_happened(operation)} {_last_reply(operation)} {_approved_by(operation)}"
         case State.FAILED:
-            return f"❌ Not sent. {operation.detail} {_last_reply(operation)} {_approved_by(operation)}"
+            return f"❌ Not sent. {what_happened(operation)} {_last_reply(operation)} {_approved_by(operation)}"
         case State.UNKNOWN:
             return f"❓ It may or may not have been delivered, and waits for an admin. {_approved_by(operation)}"
         case State.REJECTED:
@@ -50,8 +51,8 @@ def _state(operation: Operation) -> str:
             return "⌛ Expired."
         case State.EXPIRED:
             return "⌛ Expired, and not sent."
-    if operation.trouble_since:  # something has been learnt since
-        return f"⚠️ Abandoned by {decider}. {operation.detail} {_approved_by(operation)}"
+    if operation.needs_attention_since:  # something has been learnt since
+        return f"⚠️ Abandoned by {decider}. {what_happened(operation)} {_approved_by(operation)}"
     return f"❔ Abandoned by {decider}, who did not know whether it was delivered. {_approved_by(operation)}"
 
 
@@ -74,9 +75,9 @@ def _on_its_way(operation: Operation) -> str:
 
 def _sent(operation: Operation) -> str:
     if operation.failed_after_sending:
-        return f"❌ Not delivered: the provider took it, and later reported a failure. {operation.detail}"
-    if operation.detail:
-        return f"⚠️ Sent, but then: {operation.detail}"
+        return f"❌ Not delivered: the provider took it, and later reported a failure. {what_happened(operation)}"
+    if what_happened(operation):
+        return f"⚠️ Sent, but then: {what_happened(operation)}"
     if operation.decided_by:
         for event in operation.events.filter(kind="operation.sent"):
             if event.facts.get("shown_by") == "admin":
@@ -86,7 +87,7 @@ def _sent(operation: Operation) -> str:
 
 def _last_reply(operation: Operation) -> str:
     attempt = operation.attempt_set.filter(version=operation.version).order_by("number").last()
-    if attempt is None or attempt.reply in operation.detail:
+    if attempt is None or attempt.reply in what_happened(operation):
         return ""
     return f"The remote said: “{blocks.one_line(attempt.reply, 400)}”"
 

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 
 from adapters import exact
 from adapters.fields import count
-from adapters.masking import mask
 from adapters.preview import Attachment, Body, Preview, Recipient
 from approvals import titles
-from approvals.inspection import cleaning, flags, markup, previews
+from approvals.explanations import last_finding, what_happened, why_blocked
+from approvals.inspection import flags, previews
 from approvals.slack.blocks import VIEW, Block, Room
 from approvals.slack.surfaces import changes, parts
 from approvals.slack.surfaces.parts import Part
+from content.html import cleaning, markup
+from content.masking import mask
 from ledger.models import Operation, Version
 
 _SIGNS = {"danger": "⛔", "warning": "⚠️", "note": "ℹ️"}
@@ -59,10 +61,14 @@ def _framing(operation: Operation, preview: Preview) -> Iterator[Part]:
     found = flags.flags_for(operation, preview)
     yield Part("Warnings", "\n".join(f"{_SIGNS[flag.level]} {' '.join(flag.text.split())}" for flag in found))
     if operation.possibly_sent:
-        yield Part("To check whether it was sent", f"Request id: {operation.request_id}\n{mask(operation.finding)}")
+        yield Part(
+            "To check whether it was sent", f"Request id: {operation.request_id}\n{mask(last_finding(operation))}"
+        )
     yield Part("Title", titles.title_of(operation) if parts.name(operation).endswith("…") else "")
     yield Part("The agent's reason", mask(operation.reason))
-    yield Part("Why it is here again", mask(operation.barred if operation.resend_asked else operation.detail))
+    yield Part(
+        "Why it is here again", mask(why_blocked(operation) if operation.resend_asked else what_happened(operation))
+    )
     yield Part("A reviewer's comment", mask(operation.comment))
 
 

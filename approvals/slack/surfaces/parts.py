@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from approvals import links, titles
-from approvals.inspection import characters
 from approvals.slack import blocks
 from approvals.slack.blocks import Block, Room
+from content import characters
 from ledger.models import Operation
 
 EXCERPTS = (1200, 600, 300, 120, 40)

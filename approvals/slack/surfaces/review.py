@@ -8,7 +8,7 @@ from approvals.judge import advice
 from approvals.messages import name_of
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.terms import Need, terms_of
+from approvals.policies.results import Requirement, policy_of
 from approvals.slack import blocks, matters
 from approvals.slack.blocks import CARD, SMALL_CARD, VIEW, Block, Drawing
 from approvals.slack.interactions import Target, Verb
@@ -82,15 +82,15 @@ def _votes(operation: Operation) -> list[quorum.Vote]:
     return quorum.votes([operation])[operation.id]
 
 
-def _missing(operation: Operation, votes: list[quorum.Vote]) -> dict[Need, int]:
-    return quorum.missing(terms_of(operation.current), operation.current, votes)
+def _missing(operation: Operation, votes: list[quorum.Vote]) -> dict[Requirement, int]:
+    return quorum.missing(policy_of(operation.current), operation.current, votes)
 
 
 def _approve_label(operation: Operation, target: Target, if_it_sends: str) -> str:
     """Short enough for a modal, and still true after a colleague's vote."""
     if target.sends:
         return "Approve resend" if operation.resend_asked else if_it_sends
-    terms = terms_of(operation.current)
+    terms = policy_of(operation.current)
     if len(terms.needs) > 1:
         return "Approve for your group"
     return f"Approve ({terms.quorum} needed)"
@@ -134,7 +134,7 @@ def _heading(operation: Operation) -> list[Block]:
 
 
 def progress(operation: Operation) -> str:
-    version, terms = operation.current, terms_of(operation.current)
+    version, terms = operation.current, policy_of(operation.current)
     cast = _votes(operation)
     missing, needs = _missing(operation, cast), []
     age = (timezone.now() - version.created_at).total_seconds()

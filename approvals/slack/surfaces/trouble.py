@@ -6,7 +6,8 @@ from adapters import exact
 from approvals import holds
 from approvals.config import config
 from approvals.evidence import Evidence, evidence_for
-from approvals.policies.terms import terms_of
+from approvals.explanations import last_finding
+from approvals.policies.results import policy_of
 from approvals.slack import blocks
 from approvals.slack.blocks import CARD, SMALL_CARD, Block, Drawing, Room
 from approvals.slack.interactions import Target, Verb
@@ -41,7 +42,7 @@ def card(operation: Operation, brief: bool) -> Drawing:
 def _may_settle_itself(operation: Operation) -> bool:
     """Its first look-up, or a repeat under its key, is about to be made."""
     channel = config().routes.get(operation.route)
-    if not (channel and operation.state == State.UNKNOWN and operation.look_up_at) or operation.finding:
+    if not (channel and operation.state == State.UNKNOWN and operation.look_up_at) or last_finding(operation):
         return False
     age = (timezone.now() - operation.updated_at).total_seconds()
     return age < SETTLES_ITSELF_WITHIN and bool(channel.adapter.lookup() or channel.adapter.dedupe())
@@ -67,7 +68,7 @@ def _draw(operation: Operation, room: Room) -> list[Block]:
     channel = config().channels.get(operation.channel)
     owner = f" · for {channel.owner}" if channel and channel.owner else ""
     facts = f"{operation.agent.name} · channel {operation.route} · attempt {operation.attempts}{owner}"
-    since = blocks.mrkdwn(f"Since {blocks.when(operation.trouble_since or operation.updated_at)}")
+    since = blocks.mrkdwn(f"Since {blocks.when(operation.needs_attention_since or operation.updated_at)}")
     if operation.state == State.UNKNOWN:
         evidence = evidence_for(operation)
         known, buttons = _evidence(evidence), _resolutions(operation, target, evidence, warning)
@@ -96,7 +97,7 @@ def _evidence(evidence: Evidence) -> list[Part]:
 
 def _resend(operation: Operation, target: Target, warning: str) -> Block:
     label = "Resend"
-    if operation.in_doubt and terms_of(operation.current).quorum > 1:
+    if operation.in_doubt and policy_of(operation.current).quorum > 1:
         label = "Resend, once approved again"
     confirm = blocks.confirmation("Send it again?", warning.strip(), label)
     return blocks.button(label, Verb.RESEND, target, style="danger", confirm=confirm)

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from adapters.preview import Recipient
-from approvals.inspection import domains
 from approvals.web import index
 from approvals.web.models import Contact
+from content import domains
 from ledger import rows
 from ledger.keys import keyed_hash
 from ledger.models import Operation

@@ -7,16 +7,17 @@ from uuid import UUID
 
 from django.db import transaction
 
-from adapters import masking
 from adapters.preview import Preview
-from approvals.inspection import markup, previews
+from approvals.inspection import previews
 from approvals.listing import as_id
 from approvals.models import Decision
 from approvals.web import index
 from approvals.web.index import contacts, references, words
 from approvals.web.models import Contact, Reference
-from ledger import reading, rows
-from ledger.models import Event, Operation
+from content import masking
+from content.html import markup
+from ledger import rows
+from ledger.models import Event, Operation, with_versions
 
 SUBMITTED, SENT = "operation.submitted", "operation.sent"
 REWRITTEN = ["operation.revised", "operation.edited", "operation.reopened", "operation.purged"]
@@ -51,7 +52,7 @@ def words_of(operation: Operation, preview: Preview | None) -> list[str]:
 
 def with_previews(ids: Sequence[UUID]) -> Iterator[tuple[Operation, Preview | None]]:
     for start in range(0, len(ids), AT_ONCE):
-        found = reading.with_versions(reading.operations(ids[start : start + AT_ONCE]))
+        found = with_versions(Operation.objects.load(id=ids[start : start + AT_ONCE]))
         yield from ((operation, previews.masked(operation)) for operation in sorted(found, key=lambda op: op.id))
 
 

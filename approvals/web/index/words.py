@@ -13,7 +13,7 @@ from zlib import crc32
 
 from django.db import connection, transaction
 
-from approvals.inspection import characters
+from content import characters
 from ledger import rows
 
 SEGMENT = 2**16  # events

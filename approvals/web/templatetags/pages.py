@@ -12,9 +12,9 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from approvals import wording
-from approvals.inspection import characters
 from approvals.messages import name_of
 from approvals.web import notices
+from content import characters
 from ledger.models import Operation
 from ledger.states import State
 

@@ -7,14 +7,17 @@ from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from adapters import masking
 from adapters.preview import Body
 from approvals import actions, titles
-from approvals.inspection import characters, markup
+from approvals.explanations import last_finding, what_happened
 from approvals.web.templatetags.pages import marked
+from content import characters, masking
+from content.html import markup
 from ledger.models import Operation
 
 register = template.Library()
+register.filter(what_happened)
+register.filter(last_finding)
 
 BLOCK = 20_000  # characters; a browser lays out only the blocks that are in view
 MAX_COLOURED = 200_000

@@ -22,13 +22,12 @@ from approvals.judge import advice
 from approvals.web import changes, queues, selection
 from approvals.web.access import caller_of, person_of, signed_in
 from approvals.web.selection import Box, Seen
-from approvals.web.showing import Showing
-from approvals.web.standing import Standing
+from approvals.web.showing import PreviewContext
+from approvals.web.standing import ReviewPermissions
 from approvals.web.templatetags.pages import state_label
 from approvals.web.views import requests
 from approvals.web.views.operation import NOTE_NEEDED
-from ledger import reading
-from ledger.models import Operation
+from ledger.models import Operation, with_versions
 from ledger.states import State
 
 NONE_TICKED = "Nothing changed, because nothing was ticked."
@@ -61,8 +60,8 @@ _ACTIONS = {
 @dataclass
 class Item:
     operation: Operation
-    showing: Showing
-    standing: Standing
+    showing: PreviewContext
+    standing: ReviewPermissions
     obstacle: str = ""  # why it cannot be included
     note: str = ""  # why it is not ticked
     stopped: bool = False
@@ -184,7 +183,7 @@ def _carry_out(request: HttpRequest, action: str, chosen: list[Seen], comment: s
 def _visible(request: HttpRequest, ids: Iterable[UUID]) -> list[Operation]:
     """In the order given."""
     wanted = list(ids)
-    found = {op.id: op for op in reading.operations(wanted) if permissions.may_see(caller_of(request), op)}
+    found = {op.id: op for op in Operation.objects.load(id=wanted) if permissions.may_see(caller_of(request), op)}
     return [found[id] for id in wanted if id in found]
 
 
@@ -197,7 +196,7 @@ def _show(
     request: HttpRequest, action: str, shown: Selection, refused: dict[UUID, str] | None = None, error: str = ""
 ) -> HttpResponse:
     refused = refused or {}
-    operations = reading.with_versions(_visible(request, shown))
+    operations = with_versions(_visible(request, shown))
     prefetch_related_objects(operations, "agent")
     held = holds.reasons_to_hold(operations)
     items = [_item(request, action, op, shown[op.id], held.get(op.id, ""), refused.get(op.id, "")) for op in operations]
@@ -228,8 +227,8 @@ def _show(
 
 
 def _item(request: HttpRequest, action: str, operation: Operation, seen: Seen, hold: str, refusal: str) -> Item:
-    showing = Showing(caller_of(request), operation, operation.current)
-    item = Item(operation, showing, Standing(person_of(request), operation), stopped=bool(hold))
+    showing = PreviewContext(caller_of(request), operation, operation.current)
+    item = Item(operation, showing, ReviewPermissions(person_of(request), operation), stopped=bool(hold))
     item.obstacle = _obstacle(action, item)
     if item.obstacle:
         return item

@@ -8,9 +8,11 @@ from django.views.decorators.clickjacking import xframe_options_sameorigin
 from django.views.decorators.http import require_safe
 
 from adapters.preview import Preview
-from approvals.inspection import characters, cleaning, previews
+from approvals.inspection import previews
 from approvals.web.access import signed_in
 from approvals.web.views import requests
+from content import characters
+from content.html import cleaning
 
 # With no script allowed, the same origin gives the mail nothing, and lets the page fit the frame to its height.
 _POLICY = (

@@ -9,7 +9,6 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
-from adapters import intake
 from approvals import actions, editing, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.editing import Field
@@ -17,10 +16,11 @@ from approvals.web import changes
 from approvals.web.access import caller_of, person_of, signed_in
 from approvals.web.outcome import Outcome
 from approvals.web.queues import Filters
-from approvals.web.showing import Showing
-from approvals.web.standing import Standing
+from approvals.web.showing import PreviewContext
+from approvals.web.standing import ReviewPermissions
 from approvals.web.views import operation as operation_page
 from approvals.web.views import requests
+from content import intake
 from ledger.models import Operation
 from ledger.states import State
 
@@ -57,7 +57,7 @@ def page(request: HttpRequest, id: UUID) -> HttpResponse:
         if (seen := requests.number(request.GET, "seen")) and seen != operation.version:
             messages.warning(request, f"Version {seen} has been replaced. Look at this one before you edit it.")
             return redirect(reverse("operation", args=[id], query={"since": seen}))
-        if Standing(person_of(request), operation).can_edit and editing.fields_of(operation):
+        if ReviewPermissions(person_of(request), operation).can_edit and editing.fields_of(operation):
             return _show(request, operation)
         messages.info(request, "You cannot edit this one now.")
         return redirect("operation", id)
@@ -84,7 +84,7 @@ def _save(request: HttpRequest, operation: Operation) -> HttpResponse:
     body = {"version": seen, "decision": "edit", "comment": requests.comment(request), "seen": requests.seen(request)}
     approving = request.POST.get("action") == "approve"
     if approving:
-        body |= {"decision": "approve", "sends": Standing(person, operation).edit_sends}  # as the button read
+        body |= {"decision": "approve", "sends": ReviewPermissions(person, operation).edit_sends}  # as the button read
     try:
         body["payload"] = editing.edited_payload(operation, request.POST, requests.version_of(operation, seen))
     except intake.Invalid:
@@ -121,7 +121,7 @@ def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = 
     for row in rows.values():
         if row.field.parent:
             rows[row.field.parent].parts.append(row)
-    showing = Showing(caller_of(request), operation, operation.current)
+    showing = PreviewContext(caller_of(request), operation, operation.current)
     preview = seen is not operation.current and showing.preview
     viewings.note_shown(person_of(request), [operation])
     top = [row for row in rows.values() if not row.field.parent]
@@ -130,7 +130,7 @@ def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = 
         "showing": showing,
         "outcome": Outcome(operation),
         "seen": mark,
-        "standing": Standing(person_of(request), operation),
+        "standing": ReviewPermissions(person_of(request), operation),
         "rows": [row for row in top if not row.spare],
         "spare": [row for row in top if row.spare],
         "homeless": [(each.label, typed[each.name]) for each in offered if each.name in typed.keys() - rows.keys()],

@@ -111,7 +111,7 @@ def _rows(operations: list[Operation], tab: str) -> list[Row]:
 
 
 def _since(row: Row) -> datetime:
-    return row.operation.trouble_since or row.operation.updated_at
+    return row.operation.needs_attention_since or row.operation.updated_at
 
 
 def _outages(rows: list[Row]) -> Iterator[Outage]:

@@ -11,21 +11,20 @@ from django.utils.html import format_html
 from django.utils.text import Truncator
 from django.views.decorators.http import require_http_methods, require_safe
 
-from adapters import intake
 from approvals import actions, evidence, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.actions.reveal import reveal
+from approvals.explanations import late_arrivals
 from approvals.web import changes, history, queues
 from approvals.web.access import caller_of, person_of, signed_in
 from approvals.web.outcome import Outcome
 from approvals.web.queues import Filters, Queue
-from approvals.web.showing import Showing
-from approvals.web.standing import Standing
+from approvals.web.showing import PreviewContext
+from approvals.web.standing import ReviewPermissions
 from approvals.web.templatetags.pages import marked
 from approvals.web.templatetags.review import name
 from approvals.web.views import requests
-from ledger import reading
-from ledger.delivery.results import late_arrivals
+from content import intake
 from ledger.models import Operation
 from ledger.states import State
 
@@ -70,7 +69,7 @@ def skip(request: HttpRequest, id: UUID) -> HttpResponse:
 @signed_in
 @require_safe
 def pulse(request: HttpRequest, id: UUID) -> HttpResponse:
-    found = reading.operations([id])
+    found = Operation.objects.load(id=[id])
     if not found or not permissions.may_see(caller_of(request), found[0]):
         raise Http404
     return JsonResponse({"mark": _mark(found[0])})
@@ -78,8 +77,8 @@ def pulse(request: HttpRequest, id: UUID) -> HttpResponse:
 
 def _mark(operation: Operation) -> str:
     """Changes whenever the page would offer something else."""
-    facts = (operation.state, operation.version, operation.ballot, len(operation.approvals), operation.attempts)
-    return " ".join(map(str, (*facts, operation.resend_asked, operation.trouble_since is None)))
+    facts = (operation.state, operation.version, operation.review_round, len(operation.approvals), operation.attempts)
+    return " ".join(map(str, (*facts, operation.resend_asked, operation.needs_attention_since is None)))
 
 
 def _show(
@@ -87,13 +86,13 @@ def _show(
 ) -> HttpResponse:
     person, seen = person_of(request), actions.review_mark(operation)  # first, so that the page lacks nothing of it
     version = requests.version_of(operation, requests.number(request.GET, "version") or operation.version)
-    showing = Showing(caller_of(request), operation, version)
+    showing = PreviewContext(caller_of(request), operation, version)
     if showing.is_current:
         viewings.note_shown(person, [operation])
     context = {
         "operation": operation,
         "showing": showing,
-        "standing": Standing(person, operation),
+        "standing": ReviewPermissions(person, operation),
         "outcome": Outcome(operation),
         "seen": seen,
         "changes": _changes(request, showing, since),
@@ -109,7 +108,7 @@ def _show(
     return render(request, "web/operation.html", context | more, status=refusal.status if refusal else 200)
 
 
-def _changes(request: HttpRequest, showing: Showing, since: int) -> changes.Changes | None:
+def _changes(request: HttpRequest, showing: PreviewContext, since: int) -> changes.Changes | None:
     """Since the version that was asked for, or else the one that this person saw last."""
     operation, version = showing.operation, showing.version
     if version.number == 1 or showing.preview is None:
@@ -140,7 +139,7 @@ def _act(request: HttpRequest, operation: Operation, seen: int) -> HttpResponse:
     else:
         ruling = {"version": seen, "decision": action, "comment": comment, "seen": requests.seen(request)}
         # Only a page that showed this very request for a resend votes on it.
-        if operation.resend_asked and requests.number(form, "ballot") == operation.ballot:
+        if operation.resend_asked and requests.number(form, "review_round") == operation.review_round:
             ruling["attempts"] = operation.attempts
         try:
             done = actions.decide(caller, operation.id, ruling)

@@ -3,9 +3,9 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from adapters import masking
 from adapters.fields import count
 from approvals import commands
+from content import masking
 from ledger import checkups
 
 

@@ -11,7 +11,7 @@ from ledger import processes
 from sendoff import copies, scrubbing
 from sendoff.config import config
 from sendoff.management.commands._progress import Progress
-from sendoff.workflows.retention import purge_some_runs
+from workflows.retention import purge_some_runs
 
 PATIENCE = 10  # seconds for which a reader may keep SQLite's journal
 

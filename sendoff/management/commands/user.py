@@ -5,9 +5,9 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from approvals import commands
+from approvals.accounts import invitations, links
 from approvals.actions import people
 from approvals.models import Person, PersonalToken
-from approvals.signin import invitations, links
 from sendoff.management.commands import _tokens
 
 

@@ -5,8 +5,8 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from adapters.fields import count
-from adapters.intake import printable
 from approvals import audit, commands
+from content.intake import printable
 from ledger.audit import checkpoints
 from ledger.models import Operation
 from sendoff.management.commands._progress import Progress

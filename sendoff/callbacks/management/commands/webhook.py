@@ -3,9 +3,9 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from adapters import masking
 from approvals import commands
 from approvals.commands import OPERATOR
+from content import masking
 from ledger.models import Agent
 from sendoff.callbacks import messages, webhooks
 from sendoff.callbacks.models import Webhook

@@ -1,0 +1,336 @@
+"""Makes an approved request to one API."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import quote
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from adapters import exact
+from adapters.base import Adapter, Dedupe, Lookup, Parcel, Seconds, Section, Site
+from adapters.fields import Credential, FilledLine, present, refuse
+from adapters.http.limits import FieldSchema, path_allowed, usable_schema
+from adapters.http.payload import HEADER_NAME, HttpRequest, Method, RequestPath, header_key, is_framing
+from adapters.http.reply_patterns import NoEffect, Pattern, matches
+from adapters.http.summary import summarise, usable_template
+from adapters.http_client import MAX_READ, BaseUrl, NoReply, RemoteSettings, Reply
+from adapters.network import signing
+from adapters.network.reply_failures import is_error_instead_of_data, reports_failure
+from adapters.outcome import Finding, Outcome, Presence, Verdict
+from adapters.preview import Body, Preview
+from content import intake
+from content.masking import excerpt, mask, mask_url
+
+Faults = Iterator[tuple[intake.Path, str]]
+
+_QUOTA = re.compile(r"\b(?:daily|monthly)\b.{0,30}\b(?:limit|quota)|\bper (?:day|month)\b", re.IGNORECASE)
+_RATE_LIMIT = re.compile(r"\brate.?limit", re.IGNORECASE)
+
+
+def _header_name(name: str) -> str:
+    if not HEADER_NAME.fullmatch(name):
+        raise ValueError("is not a valid header name")
+    return name
+
+
+def _lookup_path(path: str) -> str:
+    if "{id}" not in path:
+        raise ValueError("must contain {id}, which stands for the request id")
+    return path
+
+
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+JsonSchema = Annotated[dict[str, Any], BeforeValidator(intake.embedded), AfterValidator(usable_schema)]
+OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+
+
+class Idempotency(Section):
+    header: HeaderName = "Idempotency-Key"
+    retention: Seconds
+    quoted: bool = False  # the IETF draft wants the key in quotes; Stripe and most others do not
+
+
+class HttpLookup(Lookup):
+    path: Annotated[RequestPath, AfterValidator(_lookup_path)]
+    success: Pattern | None = None  # by default, the channel's
+
+
+class HttpSettings(RemoteSettings):
+    base_url: BaseUrl
+    headers: dict[HeaderName, Credential] = {}
+    not_applied: list[Annotated[int, Field(ge=400, le=599)]] = [429]
+    success: Pattern | None = None  # by default, any 2xx that does not plainly report failure
+    no_effect: Annotated[list[NoEffect], OneOrMany] = []
+    idempotency: Idempotency | None = None
+    lookup: HttpLookup | None = None
+    signing_secret: Annotated[list[signing.SigningSecret], OneOrMany] = []
+    methods: Annotated[list[Method], Field(min_length=1)] | None = None
+    paths: Annotated[list[Annotated[str, Field(pattern="^/")]], Field(min_length=1)] | None = None
+    body_format: Literal["json", "form"] | None = None
+    body_schema: JsonSchema | None = Field(None, alias="schema")
+    query_schema: JsonSchema | None = None
+    summary: Annotated[FilledLine, AfterValidator(usable_template)] | None = None
+
+    @property
+    def made_per_send(self) -> set[str]:
+        keyed = [self.idempotency.header] if self.idempotency else []
+        return {header_key(name) for name in (*keyed, *(signing.HEADERS if self.signing_secret else ()))}
+
+    @model_validator(mode="after")
+    def _no_clash(self) -> Self:
+        clashing = [n for n in self.headers if is_framing(n) or header_key(n) in self.made_per_send]
+        refuse((("headers", name), "is set by Sendoff on each request") for name in clashing)
+        key = header_key(self.idempotency.header) if self.idempotency else ""
+        if is_framing(key) and key != "x-request-id":
+            refuse([(("idempotency", "header"), "cannot carry a key")])
+        return self
+
+
+class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
+    settings_model = HttpSettings
+    payload_model = HttpRequest
+
+    def __init__(self, settings: HttpSettings, site: Site) -> None:
+        super().__init__(settings, site)
+        self._remote = settings.remote(settings.base_url, site)
+        self._headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
+        self._reserved = {*map(header_key, self._headers), *settings.made_per_send}
+        self._body_schema = FieldSchema(settings.body_schema) if settings.body_schema else None
+        self._query_schema = FieldSchema(settings.query_schema) if settings.query_schema else None
+
+    def destination(self) -> dict[str, str]:
+        return present(base_url=self.settings.base_url, account=self.settings.account)
+
+    def headline(self, payload: HttpRequest) -> str:
+        return self._summary(payload) or f"{payload.method} {payload.path or self._remote.host}"
+
+    def preview(self, payload: HttpRequest, precondition: Mapping[str, Any]) -> Preview:
+        summary = self._summary(payload)
+        facts = present(Summary=summary, Method=payload.method, URL=self._url(payload.path))
+        parts = {"Query": payload.query, "Headers": payload.headers, "Form": payload.form}
+        bodies = [Body(label, exact.pretty(part), "json") for label, part in parts.items() if part]
+        if payload.json_body is not None:
+            bodies.append(Body("JSON", exact.pretty(payload.json_body), "json"))
+        if payload.body:
+            bodies.append(Body("Body", payload.body))
+        consequence = f"Send {payload.method} to {self._remote.host}"
+        return Preview("request", consequence, facts=list(facts.items()), bodies=bodies)
+
+    def objections(self, payload: HttpRequest) -> Faults:
+        methods = self.settings.methods
+        if methods and payload.method not in methods:
+            yield ("method",), f"is not allowed on this channel; use {' or '.join(methods)}"
+        for name, part in (("query", payload.query), ("form", payload.form), ("json", payload.json_body)):
+            if methods and isinstance(part, dict) and "_method" in part:
+                yield (name, "_method"), "would override the method, which this channel limits"
+        own_type = {header_key(name): value for name, value in self._headers.items()} if payload.headers else {}
+        for name, value in payload.headers.items():
+            repeats = (key := header_key(name)) in ("content-type", "accept") and own_type.get(key) == value
+            if key in self._reserved and not repeats:
+                yield ("headers", name), "is set by the channel; leave it out"
+        yield from self._path_faults(payload)
+        yield from self._field_faults(payload)
+
+    def schema(self) -> dict[str, Any]:
+        schema, settings = super().schema(), self.settings
+        fields = schema["properties"]
+        if settings.methods:
+            fields["method"] = {"type": "string", "enum": settings.methods}
+            schema["required"] = [] if "POST" in settings.methods else ["method"]
+        if settings.paths:
+            fields["path"]["description"] = f"One of: {', '.join(settings.paths)}. * is one step, ** any number."
+        for name in ("json", "form", "body"):
+            if name not in self._body_fields():
+                del fields[name]
+            elif settings.body_schema:
+                fields[name] |= {"$id": f"urn:sendoff:{name}"} if "$ref" in str(settings.body_schema) else {}
+                fields[name] |= settings.body_schema
+        if settings.query_schema:
+            fields["query"] |= settings.query_schema
+        elif settings.body_schema:
+            del fields["query"]
+        return schema
+
+    def send(self, parcel: Parcel[HttpRequest]) -> Outcome:
+        payload, settings = parcel.payload, self.settings
+        content_type, body = payload.content()
+        headers = {**content_type, **payload.headers, **self._headers, "X-Request-Id": parcel.request_id}
+        if key := settings.idempotency:
+            headers[key.header] = f'"{parcel.request_id}"' if key.quoted else parcel.request_id
+        if settings.signing_secret:
+            secrets = [secret.get_secret_value() for secret in settings.signing_secret]
+            headers |= signing.signature_headers(secrets, parcel.request_id, body)
+        return self._remote.write(
+            payload.method,
+            payload.target,
+            headers,
+            body,
+            parcel.deadline,
+            settings.not_applied,
+            refusal=self._refusal,
+            succeeded=lambda reply: self._succeeded(reply, settings.success, body),
+        )
+
+    def accept_read(self, path: Any, query: Any = None, at: intake.Path = ()) -> HttpRequest:
+        """A read as this channel's path rules allow it. Raises `intake.Invalid`."""
+        request = intake.parse(HttpRequest, {"method": "GET", "path": path, "query": query}, at)
+        faults = list(self._path_faults(request))
+        if "_method" in request.query:
+            faults.append((("query", "_method"), "would turn a read into a write"))
+        if faults:
+            raise intake.Invalid(intake.fault((*at, *where), message) for where, message in faults)
+        return request
+
+    def read(self, path: str, query: Mapping[str, Any] | None, deadline: float) -> Outcome:
+        """A GET under the base URL. `value` is the decoded JSON, or the text, of a reply of at most 5 MB."""
+        try:
+            request = self.accept_read(path, dict(query or {}))
+        except intake.Invalid as error:
+            return Outcome(Verdict.INVALID, str(error), "checking the request")
+        outcome = self._remote.read(request.target, self._headers, deadline)
+        if outcome.verdict is Verdict.DONE and is_error_instead_of_data(outcome.value):
+            text = exact.dumps(outcome.value).decode()
+            detail = f"{self._remote.host} answered with an error in place of the data: {excerpt(text, 300)}"
+            return replace(
+                outcome, verdict=self._stated_failure(text) or Verdict.UNREACHABLE, detail=detail, value=None
+            )
+        return outcome
+
+    def dedupe(self) -> Dedupe | None:
+        if not (key := self.settings.idempotency):
+            return None
+        scope = [self.settings.base_url, key.header.lower(), key.quoted, self._headers]
+        return Dedupe(key.retention, exact.canonical(scope))
+
+    def lookup(self) -> Lookup | None:
+        return self.settings.lookup
+
+    def look_up(self, parcel: Parcel[HttpRequest]) -> Finding:
+        request = HttpRequest(path=self._lookup_path(parcel.request_id))
+        try:
+            reply = self._remote.exchange("GET", request.target, self._headers, b"", parcel.deadline, MAX_READ)
+        except NoReply as failure:
+            return Finding(Presence.UNSURE, failure.outcome.detail, failure.outcome.reply)
+        presence, answer = self._presence(reply, parcel, searched=quote(parcel.request_id) not in request.path)
+        detail = f"The look-up was answered {answer}."
+        said = reply.outcome(Verdict.DONE if presence is Presence.FOUND else Verdict.UNKNOWN, detail)
+        return Finding(presence, detail, said.reply, said.remote_id, said.retry_after)
+
+    def where_to_check(self, request_id: str) -> str:
+        key = self.settings.idempotency
+        headers = f"X-Request-Id or {key.header}" if key else "X-Request-Id"
+        advice = f"Search the logs of {self._remote.host} for a request whose {headers} is {request_id}"
+        if self.settings.lookup:
+            return mask(f"{advice}, or GET {self._url(self._lookup_path(request_id))} with the channel's credentials.")
+        return f"{advice}."
+
+    def probe(self, deadline: float) -> Outcome:
+        return self._remote.probe(deadline)
+
+    def close(self) -> None:
+        self._remote.close()
+
+    def _refusal(self, reply: Reply) -> Verdict | None:
+        stated = self._stated_failure(reply.text)
+        # A general { ok = false } must not turn a 429 or a 401 into a fault of the payload.
+        if stated and (reply.status < 300 or stated is not Verdict.INVALID):
+            return stated
+        if reply.status == 429 and _QUOTA.search(reply.complaint):
+            return Verdict.OVER_QUOTA
+        if reply.status == 403 and _RATE_LIMIT.search(reply.complaint):  # as GitHub and Google throttle
+            return Verdict.RATE_LIMITED
+        return None
+
+    def _stated_failure(self, text: str) -> Verdict | None:
+        for failure in self.settings.no_effect:
+            if matches(failure.when, text):
+                return Verdict(failure.means)
+        return None
+
+    def _presence(self, reply: Reply, parcel: Parcel[HttpRequest], *, searched: bool) -> tuple[Presence, str]:
+        """What a look-up's reply shows, and how to word it. Its failure may be the look-up's own, so proves nothing."""
+        if reply.status == 404:
+            return Presence.ABSENT, reply.status_and_complaint
+        if reply.status != 200:
+            return Presence.UNSURE, reply.status_and_complaint
+        assert self.settings.lookup
+        success = self.settings.lookup.success
+        if success is None:
+            success = self.settings.success
+        if not self._succeeded(reply, success, parcel.payload.content()[1]):
+            return Presence.UNSURE, f"{reply.status_and_complaint} without reporting success"
+        if not _filled(reply) or (searched and not _holds_record(reply, parcel.request_id)):
+            return Presence.UNSURE, "200, but with no record of this request"
+        return Presence.FOUND, reply.status_line
+
+    def _succeeded(self, reply: Reply, success: Pattern | None, request: bytes) -> bool:
+        if success is not None:
+            return matches(success, reply.text)
+        if self._stated_failure(reply.text):
+            return False
+        return not reports_failure(reply.text, request, created=reply.status == 201)
+
+    def _url(self, path: str) -> str:
+        """For showing: an incoming webhook's path is its credential."""
+        base_url = mask_url(self.settings.base_url)
+        if not path:
+            return base_url
+        return base_url.rstrip("/") + path
+
+    def _lookup_path(self, request_id: str) -> str:
+        assert self.settings.lookup
+        return self.settings.lookup.path.replace("{id}", quote(request_id, safe=""))
+
+    def _summary(self, payload: HttpRequest) -> str | None:
+        return self.settings.summary and summarise(self.settings.summary, payload.fields)
+
+    def _body_fields(self) -> tuple[str, ...]:
+        if self.settings.body_format:
+            return (self.settings.body_format,)
+        return ("json", "form") if self._body_schema else ("json", "form", "body")
+
+    def _path_faults(self, payload: HttpRequest) -> Faults:
+        if self.settings.paths and not path_allowed(payload.path, self.settings.paths):
+            yield ("path",), f"is not allowed on this channel; the paths are: {', '.join(self.settings.paths)}"
+
+    def _field_faults(self, payload: HttpRequest) -> Faults:
+        allowed = self._body_fields()
+        used = "json" if payload.json_body is not None else "form" if payload.form else "body" if payload.body else None
+        if used and used not in allowed:
+            yield (used,), f"is not accepted on this channel; use {' or '.join(allowed)}"
+        elif self._body_schema and used == "json":
+            yield from self._body_schema.faults(payload.json_body, ("json",))
+        elif self._body_schema:
+            yield from self._body_schema.text_faults(payload.form, (used or allowed[0],))
+        if self._query_schema:
+            yield from self._query_schema.text_faults(payload.query, ("query",))
+        elif self._body_schema and payload.query:
+            # Many APIs merge the query into the body, which would bypass the schema.
+            yield ("query",), f"is not accepted on this channel; put the fields in {' or '.join(allowed)}"
+
+
+def _filled(reply: Reply) -> bool:
+    return b"".join(reply.body.split()) not in (b"[]", b"null")
+
+
+def _holds_record(reply: Reply, request_id: str) -> bool:
+    """A search answers 200 when it finds nothing, perhaps with its query echoed, and when it ignores the filter."""
+    try:
+        values = list(_values(intake.read_json(reply.body)))
+    except (intake.Invalid, RecursionError):
+        return False
+    has_empty_list = any(value == [] for value, _ in values)
+    return any(value == request_id and (listed or not has_empty_list) for value, listed in values)
+
+
+def _values(node: Any, listed: bool = False) -> Iterator[tuple[Any, bool]]:
+    """The value of every field at any depth, and whether its object is in a list."""
+    if isinstance(node, list):
+        for item in node:
+            yield from _values(item, listed=True)
+    elif isinstance(node, dict):
+        for value in node.values():
+            yield value, listed
+            yield from _values(value, listed)

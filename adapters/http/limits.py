@@ -1,0 +1,94 @@
+"""What an `http` channel can demand of a request: its path, and a JSON Schema for its fields."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import cache, cached_property
+from itertools import islice
+from typing import Any
+
+from adapters import exact
+from adapters.fields import decoded
+from content import intake
+from content.masking import excerpt
+
+_NUMERAL = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")
+
+
+@cache
+def _pattern(glob: str) -> re.Pattern[str]:
+    wildcards = {"**": ".*", "*": "[^/;]+"}
+    return re.compile("".join(wildcards.get(part) or re.escape(part) for part in re.split(r"(\*\*?)", glob)))
+
+
+def path_allowed(path: str, globs: list[str]) -> bool:
+    """`*` stands for one step and `**` for any number. An encoded slash counts as a slash."""
+    return any(_pattern(decoded(glob)).fullmatch(decoded(path) or "/") for glob in globs)
+
+
+def _references(node: Any) -> Iterator[str]:
+    if isinstance(node, dict):
+        yield from (node[key] for key in ("$ref", "$dynamicRef") if isinstance(node.get(key), str))
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _references(child)
+
+
+def usable_schema(schema: dict[str, Any]) -> dict[str, Any]:
+    from jsonschema import Draft202012Validator, SchemaError
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    try:
+        Draft202012Validator.check_schema(schema)
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+        for reference in _references(schema):
+            resolver.lookup(reference)
+    except SchemaError as error:
+        raise ValueError(f"is not a valid JSON Schema (2020-12): {error.message}") from None
+    except Unresolvable as error:
+        raise ValueError(f"refers to {error.ref!r}, which is not inside it; nothing is ever fetched") from None
+    return schema
+
+
+class FieldSchema:
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self.schema = schema
+
+    @cached_property
+    def _validator(self) -> Any:
+        from jsonschema import Draft202012Validator
+        from referencing import Registry
+
+        # Decimals on both sides, so that 19.99 is a multiple of 0.01. An empty registry fetches nothing.
+        schema = exact.loads(exact.canonical({k: v for k, v in self.schema.items() if k != "$schema"}))
+        return Draft202012Validator(schema, registry=Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER)
+
+    def faults(self, value: Any, at: intake.Path) -> Iterator[tuple[intake.Path, str]]:
+        try:
+            for error in islice(self._validator.iter_errors(exact.loads(exact.canonical(value))), intake.MAX_FAULTS):
+                yield (*at, *error.absolute_path), _wording(error)
+        except ArithmeticError:
+            yield at, "holds a number that is too large to check"
+
+    def text_faults(self, fields: dict[str, Any], at: intake.Path) -> Iterator[tuple[intake.Path, str]]:
+        """Forms and queries carry only text: read it as a number or a truth value where the schema asks for one."""
+        properties = self.schema.get("properties", {})
+        return self.faults({name: _typed(text, properties.get(name)) for name, text in fields.items()}, at)
+
+
+def _typed(text: Any, schema: Any) -> Any:
+    wanted = schema.get("type") if isinstance(schema, dict) else None
+    if wanted == "array":
+        return [_typed(item, schema.get("items")) for item in (text if isinstance(text, list) else [text])]
+    if wanted in ("integer", "number") and isinstance(text, str) and _NUMERAL.fullmatch(text):
+        return exact.loads(text)
+    return text == "true" if wanted == "boolean" and text in ("true", "false") else text
+
+
+def _wording(error: Any) -> str:
+    """The library's message opens with the whole value, which may be huge or a secret."""
+    shown = repr(error.instance)
+    message = error.message.removeprefix(shown).strip() if error.message.startswith(shown) else error.message
+    limit = error.validator_value
+    return excerpt(message.replace(repr(limit), str(limit)) if isinstance(limit, Decimal) else message, 300)

@@ -1,0 +1,1 @@
+"""The mail payload, and the adapters that carry it."""

@@ -1,0 +1,137 @@
+"""Sends an approved mail through an SMTP server, to all of its recipients or to none."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, SecretStr, model_validator
+
+from adapters.base import Lookup, Parcel
+from adapters.fields import Credential, Line, Port, present, refuse
+from adapters.mail import mime
+from adapters.mail.imap import SentFolder
+from adapters.mail.payload import Mail, MailAdapter, MailSettings
+from adapters.mail.smtp_session import Refused, Security, Session
+from adapters.outcome import Finding, Outcome, Presence, Verdict
+
+Host = Annotated[str, Field(pattern=r"^([A-Za-z0-9_.-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$")]
+
+_SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+_SES_HOST = re.compile(r"email-smtp(-fips)?\.[\w-]+\.(amazonaws\.com|api\.aws)\.?", re.IGNORECASE)
+
+
+class ImapLookup(Lookup):
+    host: Host
+    port: Port | None = None
+    security: Security = "tls"
+    username: Line = ""  # by default, those of the SMTP server
+    password: Credential | None = None
+    folder: Line = ""
+
+
+class SmtpSettings(MailSettings):
+    host: Host
+    port: Port | None = None
+    security: Security = "starttls"
+    username: Line = ""
+    password: Credential = SecretStr("")
+    ca_file: str = ""
+    lookup: ImapLookup | None = None
+
+    @model_validator(mode="after")
+    def _whole_credentials(self) -> Self:
+        if bool(self.username) != bool(self.password):
+            refuse(
+                [(("password" if self.username else "username",), "is missing: give username and password, or neither")]
+            )
+        if self.lookup and not ((self.lookup.username or self.username) and (self.lookup.password or self.password)):
+            refuse([(("lookup",), "needs a username and a password")])
+        return self
+
+
+class SmtpAdapter(MailAdapter[SmtpSettings]):
+    settings_model = SmtpSettings
+    concurrency = 3  # Microsoft 365 takes no more connections for one mailbox
+
+    @property
+    def port(self) -> int:
+        return self.settings.port or _SMTP_PORTS[self.settings.security]
+
+    def destination(self) -> dict[str, str]:
+        settings = self.settings
+        server = f"{settings.host}:{self.port}"
+        return present(host=server, username=settings.username, sender=settings.sender, account=settings.account)
+
+    def send(self, parcel: Parcel[Mail]) -> Outcome:
+        # Dated now: mail approved days after it was written would sort as old, and spam filters count that.
+        message = mime.message(parcel.payload, self.sender, parcel.request_id, datetime.now(UTC))
+        return self._talk(
+            parcel.deadline, lambda smtp: smtp.deliver(self.sender.wire, parcel.payload.envelope, message)
+        )
+
+    def lookup(self) -> Lookup | None:
+        return self.settings.lookup
+
+    def look_up(self, parcel: Parcel[Mail]) -> Finding:
+        return self._sent_folder().find(mime.message_id(parcel.request_id, self.sender), parcel.deadline)
+
+    def where_to_check(self, request_id: str) -> str:
+        if self._is_ses:
+            return (
+                "Amazon SES replaces the Message-ID with an id of its own, shown as the remote id once it has "
+                "answered. Search its sending events for that id, or else by recipient and time; or ask a recipient."
+            )
+        return (
+            f"Search the log of {self.settings.host}, or the Sent folder of {self.sender.address}, for the "
+            f"Message-ID {mime.message_id(request_id, self.sender)}. A server that replaces the Message-ID names "
+            "its own id in its reply. Or ask a recipient."
+        )
+
+    def probe(self, deadline: float) -> Outcome:
+        done = Outcome(
+            Verdict.DONE, f"{'Signed in' if self.settings.username else 'Connected'} to {self.settings.host}."
+        )
+        outcome = self._talk(deadline, lambda _: done)
+        if outcome is done and self.settings.lookup:
+            finding = self._sent_folder().find(mime.message_id("probe", self.sender), deadline)
+            if finding.presence is Presence.UNSURE:
+                return Outcome(Verdict.UNREACHABLE, finding.detail, reply=finding.reply)
+        return outcome
+
+    @property
+    def _is_ses(self) -> bool:
+        return bool(_SES_HOST.fullmatch(self.settings.host))
+
+    @property
+    def _ca_file(self) -> Path | None:
+        return self.site.home / self.settings.ca_file if self.settings.ca_file else None
+
+    def _talk(self, deadline: float, once_open: Callable[[Session], Outcome]) -> Outcome:
+        settings = self.settings
+        session = Session(
+            settings.host, settings.security, self._ca_file, self.sender.wire.rpartition("@")[2], deadline
+        )
+        try:
+            session.open(self.port, settings.username, settings.password.get_secret_value())
+            return once_open(session)
+        except Refused as refusal:
+            return refusal.outcome
+        except OSError as error:
+            return session.broken(error)
+        finally:
+            session.leave()
+
+    def _sent_folder(self) -> SentFolder:
+        imap = self.settings.lookup
+        assert imap
+        return SentFolder(
+            host=imap.host,
+            port=imap.port or (993 if imap.security == "tls" else 143),
+            security=imap.security,
+            ca_file=self._ca_file,
+            username=imap.username or self.settings.username,
+            password=(imap.password or self.settings.password).get_secret_value(),
+            folder=imap.folder,
+        )

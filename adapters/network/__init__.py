@@ -1,0 +1,1 @@
+"""Sockets, proxies and the HTTP transport that all adapters share."""

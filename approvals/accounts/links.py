@@ -1,0 +1,81 @@
+"""One-time links. Opening one shows a form; only posting that form uses it up."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from approvals.accounts.models import Link
+from approvals.actions import Refusal
+from approvals.links import absolute
+from approvals.models import Person
+from ledger import jobs
+from ledger.models import Token
+
+Purpose = Link.Purpose
+
+MAIL_JOB = "signin.mail"
+LIFETIMES = {
+    Purpose.FIRST_ADMIN: timedelta(days=1),
+    Purpose.INVITATION: timedelta(days=7),
+    Purpose.RESET: timedelta(hours=1),
+    Purpose.SIGN_IN: timedelta(hours=1),
+}
+
+
+def first_admin_link() -> str | None:
+    """Creates the first admin. None once there is one."""
+    return None if has_an_admin() else _issue(Purpose.FIRST_ADMIN, None)
+
+
+@transaction.atomic
+def invitation_link(person: Person) -> str:
+    """Sets their password. Their earlier invitations stop working."""
+    Link.objects.filter(person=person, purpose=Purpose.INVITATION).delete()
+    return _issue(Purpose.INVITATION, person)
+
+
+def signin_link(person: Person) -> str:
+    """Stands in for their password, once. A second factor is still asked for."""
+    return _issue(Purpose.SIGN_IN, person)
+
+
+@transaction.atomic
+def mail_link(purpose: Link.Purpose, person: Person) -> None:
+    """Have the worker mail them a link of their own, so that no secret is stored while the mailer is down."""
+    Link.objects.filter(person=person, purpose=purpose, to_mail=True).delete()
+    _issue(purpose, person, to_mail=True)
+    jobs.schedule(MAIL_JOB)
+
+
+def _issue(purpose: Link.Purpose, person: Person | None, *, to_mail: bool = False) -> str:
+    if person and not person.is_active:
+        raise Refusal(409, "inactive", f"{person} has been deactivated.")
+    link = Link(purpose=purpose, person=person, expires_at=timezone.now() + LIFETIMES[purpose], to_mail=to_mail)
+    secret = link.new_secret()
+    link.save()
+    return url_of(secret)
+
+
+def url_of(secret: str) -> str:
+    return absolute(f"/accounts/link/{secret}/")
+
+
+def find(secret: str) -> Link | None:
+    link = Link.objects.filter(digest=Token.digest_of(secret), expires_at__gt=timezone.now()).first()
+    if link is None:
+        return None
+    return link if (link.person.is_active if link.person else not has_an_admin()) else None
+
+
+def spend(link: Link) -> bool:
+    """False if another request was first. Its siblings go too, so two links cannot make two first admins."""
+    return Link.objects.filter(person=link.person, purpose=link.purpose).delete()[0] > 0
+
+
+def void_all(person: Person) -> None:
+    Link.objects.filter(person=person).delete()
+
+
+def has_an_admin() -> bool:
+    return Person.objects.filter(role=Person.Role.ADMIN, is_active=True).exists()

@@ -1,0 +1,1 @@
+"""Text from agents: parsing, masking, diffs and HTML. No Django and no network."""

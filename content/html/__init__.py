@@ -1,0 +1,1 @@
+"""Reads and cleans the HTML of a mail."""

@@ -1,0 +1,149 @@
+"""Parses the CSS of an HTML mail: its rules, what it loads, and what text it writes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import tinycss2
+
+from content.html import selectors
+from content.html.selectors import Budget, Selector, TooIntricate
+
+MAX_CHARACTERS = 200_000  # of distinct CSS; Gmail cuts a whole mail off at half of that
+MAX_NESTING = 20
+
+# These can put text on the page.
+_WRITING = {
+    "content",
+    "quotes",
+    "list-style",
+    "list-style-type",
+    "text-overflow",
+    "text-emphasis",
+    "text-emphasis-style",
+    "hyphenate-character",
+}
+_REVERSING = {"bidi-override", "isolate-override"}
+_NOT_ABOUT_ELEMENTS = ("keyframes", "font-face", "page", "counter-style", "property")
+
+
+@dataclass(frozen=True, eq=False)
+class Declaration:
+    name: str
+    value: list[Any]  # tokens, without white space
+    important: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    selector: Selector
+    declarations: list[Declaration]
+    certain: bool  # not so under @media, for example
+    other_scheme: bool  # for dark mode or paper, whose colours a reviewer does not get
+
+
+@dataclass
+class Styles:
+    """All the CSS of one mail. Its methods raise `TooIntricate`."""
+
+    rules: list[Rule] = field(default_factory=list)
+    addresses: list[str] = field(default_factory=list)  # what it loads
+    writing: list[str] = field(default_factory=list)  # the declarations that add text or reverse it
+    _inline: dict[str, list[Declaration]] = field(default_factory=dict)
+    _budget: Budget = field(default_factory=lambda: Budget(MAX_CHARACTERS))
+
+    def add_sheet(self, css: str, media: str = "") -> None:
+        if media.strip().lower() not in ("", "all", "screen"):
+            css = f"@media {media} {{{css}}}"
+        self._add_block(tinycss2.parse_stylesheet(self._tokens(css)), [], ())
+
+    def inline(self, css: str) -> list[Declaration]:
+        """Those of a style attribute."""
+        if css not in self._inline:
+            self._inline[css] = self._declarations(tinycss2.parse_blocks_contents(self._tokens(css)))
+        return self._inline[css]
+
+    def _tokens(self, css: str) -> list[Any]:
+        self._budget.spend(len(css))
+        try:
+            tokens: list[Any] = tinycss2.parse_component_value_list(css, skip_comments=True)
+        except ValueError:  # a number with thousands of digits
+            raise TooIntricate from None
+        self.addresses += _addresses(tokens)
+        return tokens
+
+    def _add_block(self, nodes: list[Any], applies_to: list[Selector], conditions: tuple[str, ...]) -> None:
+        if declarations := self._declarations(nodes):
+            other_scheme = any(_is_other_scheme(condition) for condition in conditions)
+            for selector in applies_to:
+                self.rules.append(Rule(selector, declarations, not (conditions or selector.approximate), other_scheme))
+        for node in nodes:
+            if node.type not in ("qualified-rule", "at-rule") or node.content is None:
+                continue
+            inside, prelude = tinycss2.parse_blocks_contents(node.content), tinycss2.serialize(node.prelude).strip()
+            if node.type == "qualified-rule":
+                own = list(selectors.parse(node.prelude))
+                if applies_to:  # nested, and matched without the rule around it
+                    self._add_block(inside, own, (*conditions, "nested"))
+                else:
+                    self._add_block(inside, own, conditions)
+            elif not node.lower_at_keyword.endswith(_NOT_ABOUT_ELEMENTS):
+                self._budget.spend(len(applies_to))
+                self._add_block(inside, applies_to, (*conditions, prelude.lower()[:200]))
+            elif node.lower_at_keyword == "counter-style":
+                self.writing.append(node.serialize()[:200])
+
+    def _declarations(self, nodes: list[Any]) -> list[Declaration]:
+        found = []
+        for node in nodes:
+            if node.type == "declaration":
+                name = node.name if node.name.startswith("--") else node.lower_name.removeprefix("-webkit-")
+                value = [token for token in node.value if token.type != "whitespace"]
+                found.append(Declaration(name, value, node.important))
+                if _writes(name, value):
+                    self.writing.append(" ".join(node.serialize().split())[:200])
+        return found
+
+
+def _is_other_scheme(condition: str) -> bool:
+    return condition in ("print", "only print") or ("prefers-color-scheme" in condition and "dark" in condition)
+
+
+def _writes(name: str, value: list[Any]) -> bool:
+    if name == "unicode-bidi":
+        return any(token.type == "function" or keyword(token) in _REVERSING for token in value)
+    if name not in _WRITING:
+        return False
+    has_text = any(token.type == "string" and token.value.strip() for token in value)
+    return has_text or any(token.type == "function" and token.lower_name != "url" for token in value)
+
+
+def keyword(token: Any) -> str:
+    if token.type == "ident":
+        return str(token.lower_value)
+    return ""
+
+
+def address_of(token: Any) -> str | None:
+    if token.type == "url":
+        return str(token.value)
+    if token.type == "function" and token.lower_name.endswith(("url", "image-set")):
+        return next((part.value for part in token.arguments if part.type in ("string", "url")), None)
+    return None
+
+
+def _addresses(tokens: list[Any], depth: int = 0) -> Iterator[str]:
+    if depth > MAX_NESTING:
+        raise TooIntricate
+    importing = False
+    for token in tokens:
+        if address := address_of(token):
+            yield address
+        elif importing and token.type == "string":
+            yield token.value
+        if token.type == "function":
+            yield from _addresses(token.arguments, depth + 1)
+        elif token.type.endswith("block"):
+            yield from _addresses(token.content, depth + 1)
+        if token.type != "whitespace":
+            importing = token.type == "at-keyword" and token.lower_value == "import"

@@ -1,0 +1,272 @@
+"""The first trust boundary: where an agent's or a model's text becomes a typed value.
+
+`parse` is the only way in. It accepts loose spellings that are unambiguous under the schema, and
+otherwise reports every fault at once, each with its path.
+"""
+
+import copy
+import difflib
+import json
+import math
+import re
+import types
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cache
+from itertools import islice
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from content.numbers import Number
+
+MAX_BYTES = 10 * 1024 * 1024
+MAX_DEPTH = 64
+MAX_VALUES = 500_000
+MAX_FAULTS = 100
+MAX_EXPONENT = 1000
+
+M = TypeVar("M", bound=BaseModel)
+Path = tuple[str | int, ...]
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_FENCED = re.compile(r"```[\w+-]*+(.*)```", re.DOTALL)
+# "[urgent] check this" is a sentence; '["a"' is a list that was cut off.
+_LIST_START = re.compile(r"""\[\s*(["'{\[\]]|$)|\{\s*"|```""")
+
+
+@dataclass(frozen=True)
+class Fault:
+    path: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}" if self.path else self.message
+
+
+class Invalid(ValueError):
+    def __init__(self, faults: Iterable[Fault]) -> None:
+        self.faults = list(islice(faults, MAX_FAULTS))
+        super().__init__("; ".join(map(str, self.faults)))
+
+
+def fault(path: Sequence[str | int], message: str) -> Fault:
+    spelled = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:200]}" for step in path)
+    return Fault(printable(spelled.removeprefix(".")), printable(message))
+
+
+def printable(text: str) -> str:
+    """Text that any database and encoder can hold."""
+    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
+
+
+class _RepeatedKeys(dict[str, Any]):
+    """An object that named a key twice, kept so that the fault can be reported with its path."""
+
+    repeated: str
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) == len(pairs):
+        return found
+    marked = _RepeatedKeys(found)
+    marked.repeated = next(key for key, _ in pairs if found.pop(key, marked) is marked)
+    return marked
+
+
+def replaced(decoded: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
+    """A copy with one field set. Unlike `|`, it does not forget that a key was given twice."""
+    changed = copy.copy(decoded)
+    changed[key] = value
+    return changed
+
+
+def read_json(text: str | bytes, at: Path = ()) -> Any:
+    """Decode outside JSON with exact numbers. The result still has to go through `parse`."""
+    try:
+        return json.loads(text, parse_float=Number, object_pairs_hook=_object, strict=False)
+    except RecursionError:
+        message = f"is nested deeper than {MAX_DEPTH} levels"
+    except json.JSONDecodeError as error:
+        message = f"is not complete, valid JSON: {error.msg} (line {error.lineno}, column {error.colno})"
+    except UnicodeDecodeError:
+        message = "is not UTF-8 text"
+    except (ValueError, ArithmeticError):
+        message = "holds a number that is too large"
+    raise Invalid([fault(at, message if at else f"The text {message}")])
+
+
+def _text_fault(text: str) -> str | None:
+    if "\0" in text:
+        return "holds a NUL character; remove it, or send binary data as base64"
+    if not text.isascii() and _SURROGATE.search(text):
+        return "holds half of a surrogate pair, so it is not valid Unicode; it may have been cut off"
+    return None
+
+
+def unfit(value: Any, at: Path = ()) -> Iterator[Fault]:
+    """What makes a decoded value impossible to store exactly, whatever the schema. Raises past a size limit."""
+    stack, seen = [(at, value)], 0
+    while stack:
+        path, item = stack.pop()
+        if isinstance(item, str):
+            if message := _text_fault(item):
+                yield fault(path, message)
+        elif isinstance(item, dict | list):
+            seen += len(item)
+            if len(path) - len(at) >= MAX_DEPTH:
+                raise Invalid([fault(path[: len(at) + 3], f"is nested deeper than {MAX_DEPTH} levels")])
+            if seen > MAX_VALUES:
+                raise Invalid([fault(at, f"holds more than {MAX_VALUES:,} values")])
+            if isinstance(item, _RepeatedKeys):
+                yield fault((*path, item.repeated), "appears twice; give it once")
+            if isinstance(item, dict) and (message := _text_fault("".join(map(str, item)))):
+                yield fault(path, f"has a key that {message}")
+            children = item.items() if isinstance(item, dict) else enumerate(item)
+            stack.extend(((*path, step), child) for step, child in children)
+        elif isinstance(item, float) and not math.isfinite(item):
+            yield fault(path, "is not a finite number")
+        elif isinstance(item, Decimal) and abs(item.adjusted()) > MAX_EXPONENT:
+            yield fault(path, f"is a number with an exponent beyond {MAX_EXPONENT}")
+
+
+def _unfenced(text: str) -> str:
+    text = text.strip().removeprefix("\ufeff")
+    fenced = _FENCED.fullmatch(text)
+    return fenced[1].strip() if fenced else text
+
+
+def embedded(value: Any) -> Any:
+    """The object or list that a string spells, fenced or not. Anything else comes back as it is."""
+    if not isinstance(value, str) or not (text := _unfenced(value)).startswith(("{", "[", "```")):
+        return value
+    try:
+        decoded = read_json(text)
+    except Invalid as error:
+        raise ValueError(error.faults[0].message.replace("The text ", "")) from None
+    if found := next(unfit(decoded), None):
+        raise ValueError(str(found))
+    return decoded
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, str) and not _LIST_START.match(_unfenced(value)):
+        return [value] if value.strip() else []
+    value = embedded(value)
+    return [value] if isinstance(value, dict) else value
+
+
+def _shapes(annotation: Any) -> set[Any]:
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        return _shapes(get_args(annotation)[0])
+    if origin in (Union, types.UnionType):
+        return {shape for member in get_args(annotation) for shape in _shapes(member)}
+    is_model = isinstance(annotation, type) and origin is None and issubclass(annotation, BaseModel)
+    return {dict if is_model else origin or annotation}
+
+
+@cache
+def _readers(model: type[BaseModel]) -> dict[str, tuple[Any, bool]]:
+    """For each field: how a loose spelling is read, if at all, and whether null means "left out"."""
+    readers: dict[str, tuple[Any, bool]] = {}
+    for name, field in model.model_fields.items():
+        shapes = _shapes(field.annotation)
+        reader = None if str in shapes else embedded if dict in shapes else _as_list if list in shapes else None
+        readers[field.alias or name] = reader, not field.is_required()
+    return readers
+
+
+class Loose(BaseModel):
+    """A schema for outside input. Fields that expect text are never reinterpreted; unknown fields are faults."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, serialize_by_alias=True)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _read_loosely(cls, value: Any, validate: Any) -> Any:
+        value = embedded(value)
+        if not isinstance(value, dict):
+            return validate(value)
+        readers, fields, errors = _readers(cls), {}, []
+        for name, item in value.items():
+            if name not in readers:
+                errors.append(_error(name, _unknown_field(name, list(readers))))
+                if len(errors) > MAX_FAULTS:
+                    break
+                continue
+            reader, optional = readers[name]
+            try:
+                if item is not None and not (optional and reader and item == ""):
+                    fields[name] = reader(item) if reader else item
+                elif not optional:
+                    fields[name] = item
+            except ValueError as error:
+                errors.append(_error(name, str(error)))
+        try:
+            parsed = validate(fields)
+        except ValidationError as error:
+            if not errors:
+                raise
+            unread = {entry["loc"] for entry in errors}
+            errors += [_error(e["loc"], _wording(e)) for e in error.errors() if e["loc"][:1] not in unread]
+        if errors:
+            raise ValidationError.from_exception_data(cls.__name__, errors)  # type: ignore[arg-type]
+        return parsed
+
+
+def _error(at: str | Path, message: str) -> dict[str, Any]:
+    loc = at if isinstance(at, tuple) else (str(at),)
+    return {"type": "value_error", "loc": loc, "input": None, "ctx": {"error": ValueError(message)}}
+
+
+def _unknown_field(name: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(str(name)[:100].lower(), known, n=1)
+    hint = f"did you mean {close[0]!r}? " if close else ""
+    return f"is not a known field; {hint}the fields are: {', '.join(known) or 'none'}"
+
+
+_WORDING = {
+    "missing": "is required",
+    "string_type": "must be a string",
+    "list_type": "must be a list",
+    "dict_type": "must be an object",
+    "model_type": "must be an object",
+    "extra_forbidden": "is not a known key",
+    "uuid_parsing": "must be the id of an operation",
+    "uuid_type": "must be the id of an operation",
+}
+
+
+def _wording(error: ErrorDetails) -> str:
+    return _WORDING.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace("Input should", "should")
+
+
+def faults_of(error: ValidationError, at: Path = ()) -> list[Fault]:
+    details = error.errors(include_url=False, include_input=False)[:MAX_FAULTS]
+    return [fault((*at, *entry["loc"]), _wording(entry)) for entry in details]
+
+
+def parse(model: type[M], value: Any, at: Path = ()) -> M:
+    """Turn a decoded value, or a string that spells one, into `model`. Raises `Invalid` with every fault."""
+    faults = list(islice(unfit(value, at), MAX_FAULTS))
+    try:
+        parsed = model.model_validate(value)
+    except ValidationError as error:
+        named = {found.path for found in faults}
+        faults += [found for found in faults_of(error, at) if found.path not in named]
+    if faults:
+        raise Invalid(faults)
+    return parsed
+
+
+def _not_a_truth_value(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a whole number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_a_truth_value)]

@@ -1,0 +1,1 @@
+"""How `content.masking` finds a secret."""

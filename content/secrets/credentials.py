@@ -1,0 +1,73 @@
+"""The configured credentials, in each spelling in which a remote or a log might repeat them."""
+
+import base64
+import html
+import json
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from urllib.parse import quote, quote_plus, unquote
+
+from content.secrets.acting import Span
+from content.secrets.secret_shapes import ADDRESS, MASK, SCHEME
+
+SHORTEST = 5
+DISTINCTIVE = 12  # shorter credentials count only as whole words
+
+# Every header value is configured as a secret, though many are not.
+_HARMLESS = re.compile(
+    r"(?:application|text|image|multipart|\*)/[\w.+*-]+(?:[;,].*)?"
+    r"|\d{4}-\d\d-\d\d(?:[.-][a-z]+)?|v?\d{1,4}(?:\.\d{1,4})+|[a-z]{2}[-_][a-z]{2}(?:,.*)?"
+    r"|[a-z][\w-]{1,30}/v?\d{1,4}(?:\.\d{1,4})+(?: .*)?"
+    r"|false|production|staging|sandbox|development|default|sendoff|no-cache|no-store|identity|utf-8|keep-alive",
+    re.IGNORECASE,
+)
+
+
+def _parts(secret: str) -> Iterator[str]:
+    yield (bare := secret[scheme.end() :] if (scheme := SCHEME.match(secret)) else secret)
+    if secret.lower().startswith("basic "):
+        with suppress(ValueError):
+            user, _, password = base64.b64decode(bare, validate=True).decode().partition(":")
+            yield password or user  # Stripe and others take the key as the user name
+    if login := re.match(r"https?://([^/]*)@", secret):  # a proxy's URL
+        user, _, password = login[1].partition(":")
+        yield password or user
+        yield unquote(password or user)
+    if secret.startswith("whsec_"):
+        yield secret.removeprefix("whsec_")
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    yield from (secret, quote(secret), quote(secret, safe=""), quote_plus(secret), html.escape(secret))
+    yield from (escaped := json.dumps(secret)[1:-1], escaped.replace("/", "\\/"), repr(secret)[1:-1])
+    raw = secret.encode()
+    yield from (base64.b64encode(raw).decode().rstrip("="), base64.urlsafe_b64encode(raw).decode().rstrip("="))
+    # Inside longer base64 (Basic, AUTH PLAIN) it can start at any of three offsets.
+    for skip in range(3):
+        whole_groups = raw[skip : skip + (len(raw) - skip) // 3 * 3]
+        if len(whole_groups) >= 6:
+            yield base64.b64encode(whole_groups).decode()
+
+
+class Credentials:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self.secrets = frozenset(secrets)
+        parts = {part for secret in self.secrets for part in _parts(secret.strip())}
+        real = {p for p in parts if len(p) >= SHORTEST and not _HARMLESS.fullmatch(p) and not _is_address(p)}
+        self._spellings = sorted({s for part in real for s in _spellings(part)}, key=lambda s: (-len(s), s))
+        words = {part for part in real if len(part) < DISTINCTIVE}
+        choices = [
+            rf"(?<![A-Za-z0-9]){re.escape(s)}(?![A-Za-z0-9])" if s in words else re.escape(s) for s in self._spellings
+        ]
+        self.any_spelling = re.compile("|".join(map(re.escape, self._spellings)) or r"\A(?!)")
+        self._choices = dict(zip(self._spellings, choices, strict=True))
+
+    def find(self, text: str) -> Iterator[Span]:
+        if present := [choice for spelling, choice in self._choices.items() if spelling in text]:
+            pattern = re.compile(f"{MASK.pattern}|({'|'.join(present)})")
+            yield from (found.span() for found in pattern.finditer(text) if found[1])
+
+
+def _is_address(text: str) -> bool:
+    return bool(ADDRESS.search(text) and re.fullmatch(r"[a-z0-9._+-]+@[a-z0-9.-]+", text))

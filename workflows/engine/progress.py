@@ -1,0 +1,145 @@
+"""One job's view of a run: its results, the values that they hold, and the only way to store them."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from adapters import exact
+from content import intake
+from ledger.calls.budget import RunKey
+from ledger.models import Event, Operation, Step, Version
+from ledger.models import Run as LedgerRun
+from ledger.states import State
+from workflows import runs
+from workflows.engine import edits
+from workflows.engine.glimpses import glimpse
+from workflows.language.graph import Node
+from workflows.models import ONCE, Result, Run
+
+_STEP_OUTCOMES: dict[str, str] = {
+    Result.State.DONE: Step.Outcome.DONE,
+    Result.State.UNAVAILABLE: Step.Outcome.UNAVAILABLE,
+    Result.State.FAILED: Step.Outcome.FAILED,
+}
+
+
+class Superseded(Exception):
+    """The run was cancelled or retried, or another job has taken it over."""
+
+
+class Progress:
+    def __init__(self, run: Run) -> None:
+        self.run, self.graph = run, run.version.graph
+        self.key: RunKey = (run.workflow.agent_id, run.name)
+        self.results = {(result.node, result.item): result for result in run.results.defer("output", "glimpse")}
+        self._values: dict[tuple[str, int], Any] = {}
+        self._unsaved: dict[tuple[str, int], Result] = {}
+        self._troubles: list[tuple[str, str | None]] = []
+        self._hand_edits: list[tuple[Result, list[edits.Edit]]] | None = None
+
+    def result(self, node: Node, item: int) -> Result | None:
+        """`item` is that of whoever asks; a node outside the loop has one result for all."""
+        return self.results.get((node.id, item if node.loop else ONCE))
+
+    def begin(self, node: Node, item: int) -> Result:
+        result = self.results[node.id, item] = Result(run=self.run, node=node.id, item=item)
+        self.touch(result)
+        return result
+
+    def value(self, result: Result) -> Any:
+        if (key := (result.node, result.item)) not in self._values:
+            self._values[key] = exact.loads(result.output)
+        return self._values[key]
+
+    def set_value(self, result: Result, value: Any) -> None:
+        self._values[result.node, result.item] = value
+        result.output, result.glimpse = exact.dumps(value).decode(), glimpse(value)
+
+    @cached_property
+    def operations(self) -> dict[UUID, Operation]:
+        """Those that the run waited for when this job first asked."""
+        awaited = [r.operation_id for r in self.results.values() if r.operation_id and not r.settled]
+        return {operation.id: operation for operation in Operation.objects.load(id=awaited)} if awaited else {}
+
+    def items_of(self, node: Node, item: int = ONCE) -> Sequence[int]:
+        """Those for which the node runs. Given an item, only that one."""
+        if not node.loop:
+            return [ONCE]
+        if item != ONCE:
+            return [item]
+        if loop := self.result(node.loop, ONCE):
+            return range(loop.items)
+        return []
+
+    @property
+    def hand_edits(self) -> list[tuple[Result, list[edits.Edit]]]:
+        """The sends that a reviewer has edited, less those that ended unsent. Read again after each save."""
+        if self._hand_edits is None:
+            versions = Version.objects.filter(operation__run=self.run.name, by_agent=False)
+            unsent = [State.REJECTED, State.CANCELLED, State.EXPIRED]
+            ids = set(versions.exclude(operation__state__in=unsent).values_list("operation_id", flat=True))
+            self._hand_edits = []
+            for result in self.results.values():
+                if (
+                    result.operation_id
+                    and result.operation_id in ids
+                    and (made := edits.hand_edits(result.operation_id))
+                ):
+                    self._hand_edits.append((result, made))
+        return self._hand_edits
+
+    @cached_property
+    def spans_a_restore(self) -> bool:
+        """Unlike `Control.restored_at`, which an admin clears, this holds for as long as the run lasts."""
+        since = Event.objects.filter(operation=None, seq__gt=self.run.due_at_seq, at__gte=self.run.due_at)
+        return since.filter(kind="backup.restored").exists()
+
+    def touch(self, result: Result) -> None:
+        self._unsaved[result.node, result.item] = result
+
+    def reopen(self, result: Result) -> None:
+        """Have a node that has ended run again, with fresh limits."""
+        result.state, result.attempts, result.started_at, result.due_at = Result.State.RUNNING, 0, timezone.now(), None
+        self.touch(result)
+
+    def hand_over(self, what: str, channel: str | None = None) -> None:
+        self._troubles.append((f"The workflow {self.run.workflow} needs a person: {what}", channel))
+
+    def save(self, **run_fields: Any) -> None:
+        """Store what has changed, as one. Raises `Superseded`."""
+        with transaction.atomic():
+            mine = Run.objects.filter(pk=self.run.pk, ticket=self.run.ticket)
+            if not mine.update(**run_fields or {"ticket": self.run.ticket}):
+                raise Superseded
+            known = [result for result in self._unsaved.values() if result.pk]
+            Result.objects.bulk_create([result for result in self._unsaved.values() if not result.pk])
+            for result in known:
+                result.save()
+            self._record_steps(self._unsaved.values())
+            for subject, channel in self._troubles:
+                runs.hand_over(intake.printable(subject), self.run.path, channel)
+        for result in self._unsaved.values():
+            vars(result).pop("output", None)  # as if deferred, so that the next save does not write it again
+        self._unsaved, self._troubles, self._hand_edits = {}, [], None
+
+    @cached_property
+    def _ledger_run(self) -> LedgerRun:
+        return LedgerRun.objects.get_or_create(agent_id=self.key[0], name=self.key[1])[0]
+
+    def _is_a_step(self, result: Result) -> bool:
+        is_a_call = self.graph.nodes[result.node].type in ("read", "ai")
+        return result.state == Result.State.FAILED or (is_a_call and result.state in _STEP_OUTCOMES)
+
+    def _record_steps(self, results: Iterable[Result]) -> None:
+        """For the ledger's summary of the run. A step's warning would reach every reviewer of it, so they have none."""
+        steps = [
+            Step(run=self._ledger_run, name=str(r), outcome=_STEP_OUTCOMES[r.state], cost=round(r.cost, 6))
+            for r in results
+            if self._is_a_step(r)
+        ]
+        changing = ["outcome", "cost", "recorded_at"]
+        Step.objects.bulk_create(steps, update_conflicts=True, unique_fields=["run", "name"], update_fields=changing)

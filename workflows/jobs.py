@@ -1,0 +1,38 @@
+from ledger import jobs
+from ledger.models import Event, Operation
+from ledger.states import FINAL, State
+from workflows import catalog, clock, drafting, runs
+from workflows.engine import driver
+from workflows.models import Draft, Workflow
+
+TROUBLED = "operation.troubled"
+FOLLOWED = {TROUBLED, *(f"operation.{kind}" for kind in (*FINAL, State.CHANGES_REQUESTED, "edited", "revoked"))}
+
+
+@jobs.job(runs.ADVANCE, lane=jobs.Lane.SLOW)
+def advance(key: str) -> float | None:
+    return driver.advance(int(key))
+
+
+@jobs.follower(runs.FOLLOWER, kinds=FOLLOWED, when=runs.any_followed)
+def follow_sends(events: list[Event]) -> None:
+    troubled = [event.operation_id for event in events if event.kind == TROUBLED]
+    for operation in Operation.objects.filter(id__in=troubled):
+        if operation.failed_after_sending:
+            runs.reconsider_send(operation)
+    # By agent, not by result: the operation may be decided before its node has recorded it.
+    moved = Operation.objects.filter(id__in=[event.operation_id for event in events if event.operation_id])
+    for name in set(moved.filter(agent__in=Workflow.objects.values("agent")).values_list("run", flat=True)):
+        if name and (number := runs.number_in(name)):
+            runs.wake(number)
+
+
+@jobs.job(catalog.CLOCK, at_start=True, when=lambda: Workflow.objects.filter(next_tick__isnull=False).exists())
+def tick(key: str) -> float | None:
+    return clock.tick()
+
+
+@jobs.job(drafting.JOB, lane=jobs.Lane.SLOW)
+def draft(key: str) -> None:
+    if unfinished := Draft.objects.filter(pk=key, finished_at=None).first():
+        drafting.write(unfinished)

@@ -1,0 +1,149 @@
+"""A workflow as a graph. One with errors is still a graph, so that the rest of it can be checked and drawn."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from content import intake
+from workflows.language import format
+from workflows.language.references import LOOP_KEYS, Reference, references_in
+
+
+@dataclass(frozen=True)
+class Error:
+    code: str  # its kind, for the statistics of drafting
+    path: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}" if self.path else self.message
+
+
+def error(code: str, at: intake.Path, message: str) -> Error:
+    found = intake.fault(at, message)
+    return Error(code, found.path, found.message)
+
+
+@dataclass(eq=False)
+class Edge:
+    index: int
+    source: "Node"
+    target: "Node"
+    when: str
+
+
+@dataclass(eq=False, repr=False)
+class Node:
+    index: int
+    id: str
+    type: str  # "" if it is not a known one
+    name: str
+    written: dict[str, Any]  # its config, even if that has errors
+    config: Any  # a `format.Config`, or None if it has errors
+    incoming: list[Edge] = field(default_factory=list)
+    outgoing: list[Edge] = field(default_factory=list)
+    loop: "Node | None" = None  # the loop that runs it once for each item
+    body: list["Node"] = field(default_factory=list)  # of a loop, in order
+    rank: int = 0  # its place in `Graph.order`
+    adrift: bool = False  # an error leaves open what comes before it
+
+    @property
+    def at(self) -> intake.Path:
+        return ("nodes", self.index)
+
+    @property
+    def output_key(self) -> str:
+        key = self.written.get("outputKey")
+        return key.strip() if isinstance(key, str) else "output"
+
+    @property
+    def parents(self) -> list["Node"]:
+        return list(dict.fromkeys(edge.source for edge in self.incoming))
+
+    @property
+    def children(self) -> list["Node"]:
+        return list(dict.fromkeys(edge.target for edge in self.outgoing))
+
+    def ancestors(self) -> list["Node"]:
+        return self._reached(lambda node: node.parents)
+
+    def descendants(self) -> list["Node"]:
+        return self._reached(lambda node: node.children)
+
+    def _reached(self, neighbours: Callable[["Node"], list["Node"]]) -> list["Node"]:
+        """In the graph's order."""
+        found: set[Node] = set()
+        waiting = [self]
+        while waiting:
+            new = set(neighbours(waiting.pop())) - found
+            found |= new
+            waiting += new
+        return sorted(found, key=lambda node: node.rank)
+
+    @property
+    def templates(self) -> dict[str, Any]:
+        return {name: self.written[name] for name in format.TEMPLATED.get(self.type, ()) if name in self.written}
+
+    @cached_property
+    def references(self) -> list[Reference]:
+        return list(dict.fromkeys(references_in(self.templates)))
+
+
+@dataclass
+class Graph:
+    document: Any = None  # as it is stored: what was written, less the loose spellings
+    nodes: dict[str, Node] = field(default_factory=dict)
+    strays: list[Node] = field(default_factory=list)  # nodes without an id of their own
+    order: list[Node] = field(default_factory=list)  # each after all that lead to it
+    errors: list[Error] = field(default_factory=list)
+
+    def of_type(self, kind: str) -> Iterator[Node]:
+        return (node for node in self.nodes.values() if node.type == kind)
+
+    @cached_property
+    def trigger(self) -> Node:
+        return next(self.of_type("trigger"))
+
+    @property
+    def channels(self) -> set[str]:
+        used = [node.config for node in self.order if node.type in ("read", "send")]
+        return {each.channel for config in used for each in (config, getattr(config, "fallback", None)) if each}
+
+    @cached_property
+    def read_as_json(self) -> set[Node]:
+        """The nodes whose output has to be JSON, because a part of it is referred to or a loop goes through it."""
+        found = set()
+        for node in self.order:
+            for reference in node.references:
+                is_the_list = node.type == "loop" and isinstance(node.written["items"], str)
+                if len(reference.steps) > 1 or is_the_list:
+                    found.update(self.targets(node, reference))
+        return found
+
+    @cached_property
+    def users(self) -> dict[Node, list[Node]]:
+        """For each node, those that refer to its output. The nodes in a loop refer only to its items."""
+        found: dict[Node, list[Node]] = {node: [] for node in self.order}
+        for node in self.order:
+            for source in self.inputs(node):
+                if source is not node.loop:
+                    found[source].append(node)
+        return found
+
+    def is_about_the_item(self, reference: Reference) -> bool:
+        """A loop node may itself be called `loop`, and then {{loop.output}} is its output."""
+        about_position = "loop" not in self.nodes or not reference.steps or reference.steps[0] in LOOP_KEYS
+        return reference.head == "item" or (reference.head == "loop" and about_position)
+
+    def targets(self, node: Node, reference: Reference) -> list[Node]:
+        """The nodes whose output a reference in a valid graph may stand for."""
+        if self.is_about_the_item(reference):
+            return [node.loop] if node.loop else []
+        if reference.head == "prev":
+            return node.parents
+        return [self.trigger if reference.head == "trigger" else self.nodes[reference.head]]
+
+    def inputs(self, node: Node, references: list[Reference] | None = None) -> list[Node]:
+        used = node.references if references is None else references
+        return list(dict.fromkeys(target for reference in used for target in self.targets(node, reference)))

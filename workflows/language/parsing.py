@@ -1,0 +1,165 @@
+"""Reads any JSON value as a graph. Each node and edge is read alone, so that one error hides no other."""
+
+import json
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from adapters import exact
+from content import intake
+from workflows.language import format, structure
+from workflows.language.format import MAX_ERRORS
+from workflows.language.graph import Edge, Error, Graph, Node, error
+from workflows.language.references import BUILT_IN
+
+M = TypeVar("M", bound=intake.Loose)
+
+_STRUCTURED = ("payload", "query", "fallback", "outputSchema", "items")
+_TOO_LARGE = f"The workflow is larger than {format.MAX_BYTES >> 20} MB, which is the limit"
+
+
+def read_text(text: str | bytes) -> Graph:
+    """JSON as it came from a file, a form or a request."""
+    if len(text) > 4 * format.MAX_BYTES:  # leaves room for indentation
+        return Graph(errors=[error("size", (), _TOO_LARGE)])
+    try:
+        text = text if isinstance(text, str) else text.decode(json.detect_encoding(text))
+        return read(text if text.lstrip().startswith("```") else intake.read_json(text))
+    except UnicodeDecodeError:
+        return Graph(errors=[error("json", (), "The workflow is not UTF-8 text")])
+    except intake.Invalid as invalid:
+        return Graph(errors=[Error("json", fault.path, fault.message) for fault in invalid.faults])
+
+
+def read(value: Any) -> Graph:
+    """A decoded value, or a string that spells one."""
+    try:
+        value = intake.embedded(value)
+        unfit = list(intake.unfit(value))
+    except ValueError as problem:
+        return Graph(errors=[error("json", (), f"The workflow {problem}")])
+    if not isinstance(value, dict):
+        return Graph(errors=[error("json", (), "The workflow must be a JSON object with nodes and edges")])
+    if unfit:
+        return Graph(errors=[Error("json", fault.path, fault.message) for fault in unfit])
+    nodes, edges = _entries(value.get("nodes")), _entries(value.get("edges"))
+    if oversize := _oversize(value, nodes or [], edges or []):
+        return Graph(errors=oversize)
+    graph = Graph()
+    _parse(graph, format.Document, value | {key: [] for key in ("nodes", "edges") if _entries(value.get(key))}, ())
+    # Past the limit on errors the rest is left unread, and so is the shape, which would be judged on a part.
+    written = [_add_node(graph, n, entry) for n, entry in enumerate(nodes or []) if len(graph.errors) <= MAX_ERRORS]
+    graph.document = value | {
+        "nodes": written + (nodes or [])[len(written) :],
+        "edges": list(map(_object, edges or [])),
+    }
+    for index, entry in enumerate(edges or []):
+        if nodes is not None and len(graph.errors) <= MAX_ERRORS:
+            _add_edge(graph, index, entry)
+    if nodes is not None:
+        structure.arrange(graph, edges_known=edges is not None and len(graph.errors) <= MAX_ERRORS)
+    return graph
+
+
+@lru_cache(maxsize=16)
+def read_stored(text: str) -> Graph:
+    """A saved version. Its graph is shared, so it must not be changed."""
+    return read(exact.loads(text))
+
+
+def _entries(value: Any) -> list[Any] | None:
+    with suppress(ValueError):
+        value = intake.embedded(value)
+    return value if isinstance(value, list) else [value] if isinstance(value, dict) else None
+
+
+def _object(value: Any) -> Any:
+    with suppress(ValueError):
+        return intake.embedded(value)
+    return value
+
+
+def _oversize(value: Any, nodes: list[Any], edges: list[Any]) -> list[Error]:
+    if len(text := exact.dumps(value)) > format.MAX_BYTES:
+        return [error("size", (), _TOO_LARGE)]
+    configs = (_object(entry.get("config")) for entry in map(_object, nodes) if isinstance(entry, dict))
+    schemas = (format.respelled(config).get("outputSchema") for config in configs if isinstance(config, dict))
+    counted = [
+        ("nodes", "entries", len(nodes), format.MAX_NODES),
+        ("edges", "entries", len(edges), format.MAX_EDGES),
+        ("nodes", "references", text.count(b"{{"), format.MAX_REFERENCES),
+        ("nodes", "bytes of output schemas", sum(len(exact.dumps(s)) for s in schemas if s), format.MAX_SCHEMA_BYTES),
+    ]
+    return [error("size", (at,), f"has {n:,} {unit}; the limit is {cap:,}") for at, unit, n, cap in counted if n > cap]
+
+
+def _parse(graph: Graph, model: type[M], value: Any, at: intake.Path, whose: str = "") -> M | None:
+    try:
+        return intake.parse(model, value, at)
+    except intake.Invalid as invalid:
+        graph.errors += [Error(_code(fault.message), fault.path, fault.message + whose) for fault in invalid.faults]
+        return None
+
+
+def _code(message: str) -> str:
+    known = {"is required": "required", "is not a known field": "unknown_field", "there is no type": "unknown_type"}
+    return next((code for start, code in known.items() if message.startswith(start)), "bad_value")
+
+
+def _add_node(graph: Graph, index: int, entry: Any) -> Any:
+    at, fields = ("nodes", index), entry if isinstance(entry := _object(entry), dict) else {}
+    id, kind, name = (str(fields[key]).strip() if fields.get(key) is not None else "" for key in ("id", "type", "name"))
+    whose, kind = f" (node {id[:64]!r})" if id else "", kind.lower() if kind.lower() in format.CONFIGS else ""
+    _parse(graph, format.NodeFields, entry, at, whose)
+    node = Node(index, id, kind, name or id, {}, None)
+    if isinstance(written := _object(fields.get("config")), dict):
+        node.written = format.respelled(written)
+        node.written |= {key: _object(node.written[key]) for key in _STRUCTURED if key in node.written}
+        node.config = _parse(graph, format.CONFIGS[kind], node.written, (*at, "config"), whose) if kind else None
+        entry = entry | {"config": node.written}
+    if id in graph.nodes:
+        message = f"{id!r} is already the id of nodes[{graph.nodes[id].index}]; give each node its own"
+        graph.errors.append(error("repeated_id", (*at, "id"), message))
+    elif id in BUILT_IN and id != kind:
+        graph.errors.append(error("bad_value", (*at, "id"), f"{id!r} is a built-in name; choose another id"))
+    if id and id not in graph.nodes:
+        graph.nodes[id] = node
+    else:
+        graph.strays.append(node)
+    return entry
+
+
+def _add_edge(graph: Graph, index: int, entry: Any) -> None:
+    at, entry = ("edges", index), _object(entry)
+    if not isinstance(entry, dict) or not {"from", "to"} & entry.keys():
+        given = (
+            f", not {', '.join(repr(key[:40]) for key in list(entry)[:5])}" if isinstance(entry, dict) and entry else ""
+        )
+        graph.errors.append(error("bad_edge", at, f"must be an object with the fields 'from' and 'to'{given}"))
+    elif fields := _parse(graph, format.EdgeFields, entry, at):
+        ends = {"from": fields.source, "to": fields.target}
+        missing = {key: id for key, id in ends.items() if id not in graph.nodes}
+        graph.errors += [
+            error("unknown_node", (*at, key), f"there is no node {id[:80]!r}") for key, id in missing.items()
+        ]
+        if not missing:
+            _connect(graph, Edge(index, graph.nodes[fields.source], graph.nodes[fields.target], fields.when))
+        elif "to" not in missing:
+            graph.nodes[fields.target].adrift = True
+        return
+    # What a broken edge was meant to connect is not reported as unreachable on top of it.
+    for end in entry.values() if isinstance(entry, dict) else entry if isinstance(entry, list) else ():
+        if isinstance(end, str | int) and (node := graph.nodes.get(str(end).strip())) and node.type != "trigger":
+            node.adrift = True
+
+
+def _connect(graph: Graph, edge: Edge) -> None:
+    source, allowed = edge.source, format.BRANCHES.get(edge.source.type, ("",))
+    if edge.when not in ("", *allowed) and source.type:
+        advice = f"use {' or '.join(allowed)}" if allowed[0] else "only a condition or a loop has branches"
+        message = f"cannot be {edge.when!r} after the {source.type} node {source.id!r}; {advice}"
+        graph.errors.append(error("bad_edge", ("edges", edge.index, "when"), message))
+        edge.target.adrift = True
+    edge.when = edge.when if edge.when in allowed else allowed[0]
+    source.outgoing.append(edge)
+    edge.target.incoming.append(edge)

@@ -1,0 +1,112 @@
+"""Which references a node may use: those to values that will be there whenever it runs."""
+
+from collections.abc import Iterator
+from functools import reduce
+from operator import and_, or_
+
+from workflows.language import references
+from workflows.language.graph import Edge, Error, Graph, Node, error
+from workflows.language.references import LOOP_KEYS, Reference
+
+Problem = tuple[str, str] | None  # a code and a message
+
+_EXAMPLE = r"write {{node.output}} or {{node.output.field}}, with no expression; \{{ is a literal {{"
+
+
+class Scopes:
+    """Sets are integers with a bit for each node, so that a long chain costs no more than a short one."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.width = graph, len(graph.order)
+        self.upstream: dict[Node, int] = {}
+        self.needs: dict[Node, int] = {}  # the answers of conditions without which it cannot run: true, then false
+        self.exclusive: dict[Node, bool] = {}
+        for node in graph.order:
+            self.upstream[node] = reduce(or_, (self.upstream[p] | 1 << p.rank for p in node.parents), 0)
+            self.needs[node] = reduce(and_, map(self._needs, node.incoming)) if node.incoming else 0
+
+    def _needs(self, edge: Edge) -> int:
+        shift = {"true": 0, "false": self.width}.get(edge.when)
+        return self.needs[edge.source] | (0 if shift is None else 1 << edge.source.rank + shift)
+
+    def errors(self, node: Node) -> Iterator[Error]:
+        for at, text in references.strings_in(node.templates, (*node.at, "config")):
+            parsed = references.parse(text)
+            yield from (error("bad_reference", at, f"{odd} is not a reference; {_EXAMPLE}") for odd in parsed.malformed)
+            for reference in dict.fromkeys(parsed.references):
+                if problem := self._problem(node, reference):
+                    yield error(problem[0], at, f"{reference} {problem[1]}")
+
+    def _problem(self, node: Node, reference: Reference) -> Problem:
+        placed = node in self.upstream and not node.adrift
+        if self.graph.is_about_the_item(reference):
+            if reference.head == "loop" and (reference.steps or ("",))[0] not in LOOP_KEYS:
+                return "unknown_key", f"names no key of the loop; they are: {', '.join(LOOP_KEYS)}"
+            return (
+                ("loop", f"is only known inside a loop, and {node.id!r} is in none")
+                if placed and not node.loop
+                else None
+            )
+        if reference.head == "trigger":
+            return self._trigger_problem(reference)
+        if reference.head == "prev":
+            return self._previous_problem(node, reference) if placed else None
+        if (target := self.graph.nodes.get(reference.head)) is None:
+            owner = next((n for n in self.graph.order if n.output_key == reference.head != "output"), None)
+            hint = f"; did you mean {{{{{owner.id}.{owner.output_key}}}}}?" if owner else ""
+            return "unknown_reference", f"names no node: there is no id {reference.head[:80]!r}{hint}"
+        return _key_problem(target, reference) or (self._reach_problem(node, target) if placed else None)
+
+    def _trigger_problem(self, reference: Reference) -> Problem:
+        trigger = next(self.graph.of_type("trigger"), None)
+        if trigger is None or not trigger.written.get("cron") or not reference.steps:
+            return None
+        if reference.steps[0] in ("date", "time", "output", trigger.output_key):
+            return None
+        return "unknown_key", "is not known on a schedule, which has only {{trigger.date}} and {{trigger.time}}"
+
+    def _previous_problem(self, node: Node, reference: Reference) -> Problem:
+        if node.loop in node.parents:
+            return "loop", "would be the loop, which has not finished; use {{item}}"
+        if len(node.parents) > 1 and not self._on_exclusive_branches(node):
+            return "bad_reference", f"is ambiguous, because several nodes lead to {node.id!r}; name the one you mean"
+        return next(filter(None, (_key_problem(p, reference) for p in node.parents)), None) if reference.steps else None
+
+    def _on_exclusive_branches(self, node: Node) -> bool:
+        if node not in self.exclusive:
+            needs = [self.needs[parent] for parent in node.parents]
+            self.exclusive[node] = all(
+                (a >> self.width & b) or (b >> self.width & a) for n, a in enumerate(needs) for b in needs[:n]
+            )
+        return self.exclusive[node]
+
+    def _reach_problem(self, node: Node, target: Node) -> Problem:
+        if target.loop and target.loop is not node.loop:
+            return "loop", f"is only known inside the loop; afterwards use {{{{{target.loop.id}.output}}}}"
+        if not self.upstream[node] >> target.rank & 1:
+            return "not_upstream", f"is not upstream: no chain of edges leads from {target.id!r} to {node.id!r}"
+        if target is node.loop:
+            return "loop", "is the result of the loop, which has not finished; use {{item}}, or an edge with when: done"
+        if self.needs[target] & ~self.needs[node]:
+            return "not_upstream", "may have been skipped by a condition; where branches meet, use {{prev.output}}"
+        return None
+
+
+def _key_problem(target: Node, reference: Reference) -> Problem:
+    keys = dict.fromkeys(["output", target.output_key])
+    if not reference.steps or reference.steps[0] not in keys:
+        choices = " or ".join(f"{{{{{target.id}.{key}}}}}" for key in keys)
+        return "unknown_key", f"names no output key of {target.id!r}; use {choices}, perhaps followed by .field"
+    schema = getattr(target.config, "output_schema", None)
+    for step in reference.steps[1:]:
+        if not isinstance(schema, dict) or schema.keys() & {"$ref", "allOf", "anyOf", "oneOf", "patternProperties"}:
+            break
+        if (fields := schema.get("properties")) and step not in fields and not schema.get("additionalProperties"):
+            return (
+                "unknown_key",
+                f"names no field of the output schema of {target.id!r}; it has: {', '.join(fields)[:500]}",
+            )
+        schema = fields.get(step) if fields else schema.get("items")
+    if target.type == "ai" and target.config and not target.config.output_schema and reference.steps[1:]:
+        return "unknown_key", f"names a field, but {target.id!r} has no outputSchema, so its output is plain text"
+    return None

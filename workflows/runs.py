@@ -1,0 +1,180 @@
+"""Starting, cancelling and retrying runs. `actor` has been authorised by the interface."""
+
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from pydantic import Field
+
+from adapters import exact
+from approvals import actions
+from approvals.actions import Refusal
+from approvals.actions.answers import invalid
+from approvals.actions.bodies import Blankable, Label
+from approvals.actions.controls import note
+from approvals.callers import Caller
+from content import intake
+from ledger import jobs
+from ledger.jobs.following import newest_event
+from ledger.models import Control, Cursor, Operation, Step
+from ledger.states import OPEN, State
+from workflows.language.inputs import inputs_of
+from workflows.models import Result, Run, Workflow
+
+ADVANCE, FOLLOWER = "workflows.run", "workflows.sends"
+MAX_OPEN_RUNS = 100
+MAX_INPUT = 256 * 1024
+REPORTS_MAY_COME_FOR = timedelta(days=7)  # a provider can fail a send after its run has finished
+
+
+class Start(intake.Loose):
+    input: dict[str, Any] = Field({}, description="Its fields become {{trigger.FIELD}}")
+    key: Blankable[Label] = Field(None, description="Your own id for this run. Repeating it is safe")
+
+
+def agent_caller(run: Run) -> Caller:
+    return Caller(run.workflow.agent, "workflow")
+
+
+def number_in(name: str) -> int | None:
+    """The id at the end of a run's name in the ledger."""
+    number = name.rpartition("-")[2]
+    if number.isdecimal() and len(number) < 18:
+        return int(number)
+    return None
+
+
+def wake(run_id: int) -> None:
+    jobs.schedule(ADVANCE, str(run_id))
+
+
+def hand_over(subject: str, path: str, channel: str | None = None) -> None:
+    """Have the channel's owner, or else the admins, told. `subject` goes on the audit trail, so it holds no content."""
+    note("system", "trouble.handed_over", subject=subject, path=path, channel=channel)
+
+
+@transaction.atomic
+def start(
+    actor: str, workflow: Workflow, given: dict[str, Any], *, key: str | None = None, tick: datetime | None = None
+) -> tuple[Run, bool]:
+    """The run, and whether it is new: a key starts one run, however often it is given."""
+    if len(text := exact.dumps(given).decode()) > MAX_INPUT:
+        raise invalid([intake.fault(("input",), f"is larger than {MAX_INPUT >> 10} KB")])
+    workflow, digest = Workflow.objects.select_for_update().get(pk=workflow.pk), exact.content_hash(text)
+    key = key and f"{actor} {key}"
+    if key and (known := workflow.runs.filter(key=key).first()):
+        if known.input_digest != digest:
+            raise Refusal(409, "key_conflict", f"Not started: the key belongs to run {known.id}, with other input.")
+        return known, False
+    if workflow.active is None:
+        raise Refusal(409, "inactive", "Not started: no version of this workflow is active.")
+    if not workflow.agent.is_active:
+        raise Refusal(409, "inactive", f"Not started: its agent, {workflow.agent.name}, has been deactivated.")
+    missing = [field.name for field in inputs_of(workflow.active.graph) if field.required and field.name not in given]
+    if missing:
+        raise invalid([intake.fault(("input", name), "is required by this workflow") for name in missing])
+    if workflow.runs.filter(finished_at=None).count() >= MAX_OPEN_RUNS:
+        raise Refusal(429, "too_many_runs", f"Not started: {MAX_OPEN_RUNS} of its runs are unfinished.", retry_after=60)
+    _skip_idle_events()
+    run = workflow.runs.create(
+        version=workflow.active,
+        key=key,
+        started_by=actor,
+        due_at=tick or timezone.now(),
+        due_at_seq=workflow.tick_set_at_seq if tick else Control.objects.current().seq,
+        input=text,
+        input_digest=digest,
+    )
+    wake(run.id)
+    return run, True
+
+
+def any_followed() -> bool:
+    recent = Run.objects.filter(purged_at=None, finished_at__gt=timezone.now() - REPORTS_MAY_COME_FOR)
+    return Run.objects.filter(finished_at=None).exists() or recent.exists()
+
+
+def _skip_idle_events() -> None:
+    """The follower rests while no run is open or recent, and nothing that happened meanwhile concerns it."""
+    newest = newest_event()  # read first, so that it is older than any event of a run that starts now
+    if not any_followed():
+        Cursor.objects.bulk_create([Cursor(name=FOLLOWER)], ignore_conflicts=True)
+        Cursor.objects.filter(name=FOLLOWER, position__lt=newest).update(position=newest)
+
+
+def cancel(actor: str, run: Run) -> None:
+    """Nothing more starts, and its unsent operations are withdrawn."""
+    with transaction.atomic():
+        still_open = Run.objects.filter(pk=run.pk, finished_at=None)
+        if not still_open.update(state=Run.State.CANCELLED, finished_at=timezone.now(), ticket=""):
+            if Run.objects.filter(pk=run.pk, state=Run.State.CANCELLED).exists():
+                return
+            raise Refusal(409, "too_late", "The run has already finished.")
+        unsettled = run.results.filter(state__in=[Result.State.RUNNING, Result.State.WAITING])
+        unsettled.update(state=Result.State.STOPPED, detail="The run was cancelled.", due_at=None)
+        note(actor, "workflow.run_cancelled", workflow=run.workflow.name, run=run.id)
+        wake(run.id)  # it withdraws them again, in case this process dies or a job is proposing one right now
+    withdraw_operations(run)
+
+
+def withdraw_operations(run: Run) -> None:
+    for operation in Operation.objects.filter(run=run.name):
+        if operation.agent_id == run.workflow.agent_id:
+            withdraw(run, operation)
+
+
+def withdraw(run: Run, operation: Operation) -> None:
+    if operation.state in OPEN:
+        with suppress(Refusal):  # too late, which the run's page shows
+            actions.cancel(agent_caller(run), operation.id)
+
+
+def retriable(run: Run) -> QuerySet[Result]:
+    """What failed before anything left, and the sources that were down while something can still use them."""
+    if run.purged_at or run.state == Run.State.CANCELLED or run.workflow.deleted_at:
+        return run.results.none()
+    failed = run.results.filter(state=Result.State.FAILED).exclude(operation__state=State.SENT)
+    if run.finished_at and not failed.exists():
+        return failed
+    return failed | run.results.filter(state=Result.State.UNAVAILABLE)
+
+
+@transaction.atomic
+def try_again(actor: str, run: Run, retries_seen: int | None = None) -> None:
+    """Run those nodes again, and what they held up or fed. A send that has an operation is revised, never repeated."""
+    run = Run.objects.select_for_update().get(pk=run.pk)
+    if retries_seen not in (None, run.retries):
+        return  # a second click, or a colleague was quicker
+    results = list(retriable(run).only("run", "node", "item"))
+    if not results:
+        raise Refusal(409, "too_late", "There is nothing to try again: no node failed, or it was cancelled or purged.")
+    run.retries += 1
+    _reopen(run, results)
+    run.results.filter(state=Result.State.STOPPED, operation=None, items=0, comments=[]).delete()
+    steps = Step.objects.filter(run__agent=run.workflow.agent_id, run__name=run.name)
+    steps.filter(name__in=[str(result) for result in results]).delete()
+    note(actor, "workflow.run_retried", workflow=run.workflow.name, run=run.id)
+
+
+@transaction.atomic
+def reconsider_send(operation: Operation) -> None:
+    """Its provider has reported a failure, perhaps after its node took it for sent."""
+    for result in Result.objects.filter(operation=operation, state=Result.State.DONE).only("run", "node", "item"):
+        run = Run.objects.select_for_update().get(pk=result.run_id)
+        if not run.purged_at and run.state != Run.State.CANCELLED:
+            _reopen(run, [result])
+
+
+def _reopen(run: Run, results: list[Result]) -> None:
+    _skip_idle_events()
+    run.state, run.finished_at, run.ticket = Run.State.RUNNING, None, ""
+    run.save(update_fields=["state", "finished_at", "ticket", "retries"])
+    nodes = [run.version.graph.nodes[result.node] for result in results]
+    loops = run.results.filter(node__in={node.loop.id for node in nodes if node.loop})
+    fresh = {"detail": "", "failed_on": "", "attempts": 0, "started_at": timezone.now(), "outdated": True}
+    for reopened in (loops, run.results.filter(pk__in=[result.pk for result in results])):
+        reopened.update(state=Result.State.RUNNING, **fresh)
+    wake(run.id)
