@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from uuid import UUID
 
 from approvals.models import Decision
-from ledger import rows
 from ledger.audit import verification
 from ledger.audit.history import OF_OPERATIONS, History, by_operation
 from ledger.audit.verification import Fault, Progress
+from ledger.sql import rows
 
 
 def verify(anchors: Iterable[str] = (), progress: Progress = lambda *_: None) -> Iterator[Fault]:

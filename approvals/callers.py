@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from approvals.models import Person, PersonalToken
-from ledger import rows
 from ledger.models import Agent, AgentToken, Token
+from ledger.sql import rows
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from uuid import UUID
 
-from ledger import rows
 from ledger.models import Operation
+from ledger.sql import rows
 
 POSSIBLY_SENT = (
     "Possibly already sent: Sendoff was restored from a backup, and has no record of what it did after that."

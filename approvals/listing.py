@@ -10,8 +10,8 @@ from django.db.models import Q
 
 from approvals import permissions
 from approvals.callers import Caller
-from ledger import rows
 from ledger.models import Agent, Operation
+from ledger.sql import rows
 from ledger.states import State
 
 NEWEST = UUID(int=2**128 - 1)

@@ -10,10 +10,10 @@ from django.db.models import F
 
 from approvals import audit
 from approvals.models import Decision
-from ledger import rows
 from ledger.audit import history, verification
 from ledger.audit.history import OF_OPERATIONS
 from ledger.models import Attempt, Event, Step, Upstream, Version
+from ledger.sql import rows
 from ledger.states import FINAL, OPEN
 from ledger.transitions import Change, purging, transact
 

@@ -9,7 +9,7 @@ from contextlib import closing
 
 from django.db import connection
 
-from ledger.rows import Statement
+from ledger.sql.rows import Statement
 
 logger = logging.getLogger(__name__)
 

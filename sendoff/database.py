@@ -49,8 +49,9 @@ def prepare() -> None:
     """Migrate if needed, and check that this home's key belongs to this database."""
     from django.core.management import call_command
 
-    from ledger import processes, rows
+    from ledger import processes
     from ledger.models import Control
+    from ledger.sql import rows
 
     if is_forsaking_postgresql():
         raise ImproperlyConfigured(

@@ -9,9 +9,10 @@ from uuid import UUID
 from django.utils import timezone
 
 from approvals import retention
-from ledger import jobs, rows
+from ledger import jobs
 from ledger.jobs.registry import definitions
 from ledger.models import Cursor, Event
+from ledger.sql import rows
 from ledger.transitions.change import SYSTEM
 from ledger.transitions.purging import PURGED
 from sendoff import scrubbing

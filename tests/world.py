@@ -12,10 +12,11 @@ from approvals import actions
 from approvals.actions import access, people
 from approvals.callers import Caller
 from approvals.gate import gate
-from ledger import processes, rows
+from ledger import processes
 from ledger.delivery.worker import Worker
 from ledger.jobs import Lane, running
 from ledger.models import Control, Job, Operation
+from ledger.sql import rows
 from ledger.transitions import transact
 from sendoff import config
 from tests.helpers import PASSWORD, until

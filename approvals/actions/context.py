@@ -10,8 +10,8 @@ from approvals.actions.answers import Refusal, forbidden, not_found
 from approvals.callers import Caller
 from approvals.models import Decision, Person
 from approvals.policies import quorum
-from ledger import rows
 from ledger.models import Operation, with_versions
+from ledger.sql import rows
 from ledger.transitions import Change
 
 

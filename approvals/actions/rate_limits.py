@@ -5,8 +5,8 @@ import time
 
 from approvals.actions.answers import Refusal
 from approvals.config import config
-from ledger import rows
 from ledger.models import Agent
+from ledger.sql import rows
 
 RECOUNT_AFTER = 5.0
 COUNTED_PER_SECOND = 400_000  # rows; an agent that hammers at its cap costs no more counting than this

@@ -16,11 +16,11 @@ from approvals.callers import Caller
 from approvals.config import config
 from approvals.policies.results import thaw
 from content import intake
-from ledger import rows
 from ledger.calls import budget
 from ledger.config import Channel
 from ledger.gathering import Gatherer
 from ledger.models import Agent, Operation
+from ledger.sql import rows
 from ledger.transitions import Change, review, transact
 from ledger.transitions.review import Draft
 

@@ -6,8 +6,8 @@ from datetime import timedelta
 
 from approvals.actions.answers import Refusal
 from approvals.messages import message_for
-from ledger import rows
 from ledger.models import Operation
+from ledger.sql import rows
 from ledger.states import State
 from ledger.transitions import Change
 

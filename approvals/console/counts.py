@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from ledger import rows
+from ledger.sql import rows
 from ledger.states import State
 
 CAP = 1000

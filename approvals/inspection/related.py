@@ -9,8 +9,8 @@ from uuid import UUID
 
 from approvals import listing, permissions
 from approvals.callers import Caller
-from ledger import rows
 from ledger.models import Operation
+from ledger.sql import rows
 from ledger.states import State
 
 GRAVE = (State.UNKNOWN, State.ABANDONED, State.REJECTED)

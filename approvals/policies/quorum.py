@@ -12,8 +12,8 @@ from approvals.config import config
 from approvals.models import Decision, Person
 from approvals.policies.results import PolicyResult, Requirement, policy_of, requirement_of
 from approvals.policies.rules import Rule
-from ledger import rows
 from ledger.models import Operation, Version
+from ledger.sql import rows
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True):
 
     id: UUID
     version: int
-    review_round: int
+    review_round: int = msgspec.field(name="ballot")  # the key on cards that are already posted
     attempts: int
     digest: str  # after a restore from a backup, a version's number can come to mean other content
     queue: bool = False  # reached from a list rather than from its card, so the next one is offered afterwards

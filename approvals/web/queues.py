@@ -21,8 +21,8 @@ from approvals.policies.results import thaw
 from approvals.web.filters import Filters as Filters
 from approvals.web.index import words
 from approvals.web.index.finding import Search
-from ledger import rows
 from ledger.models import Agent, Operation, Version
+from ledger.sql import rows
 from ledger.states import FINAL, State
 
 TABS = {"waiting": "Waiting for me", "all": "All", "unknown": "Unknown", "failed": "Failed", "done": "Done"}

@@ -8,9 +8,9 @@ from uuid import UUID
 
 from django.db import models
 
-from ledger import rows
 from ledger.audit import seals
 from ledger.models import Attempt, Event, Operation, Version
+from ledger.sql import rows
 from ledger.transitions import purging, sending
 
 M = TypeVar("M", bound=models.Model)

@@ -7,12 +7,12 @@ from uuid import UUID
 from django.db import models
 
 from adapters import exact
-from ledger import rows
 from ledger.audit import checkpoints, history
 from ledger.audit.history import OF_OPERATIONS, History
 from ledger.audit.models import Checkpoint
 from ledger.audit.snapshot import snapshot
 from ledger.models import Attempt, Control, Event, Operation, Version
+from ledger.sql import rows
 
 AT_ONCE = 500
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from ledger import rows
 from ledger.calls import breaker, budget, retry, throttle
 from ledger.config import Channel
 from ledger.delivery import repeats
 from ledger.gate import Gate
 from ledger.models import Attempt, Operation, Upstream, with_versions
+from ledger.sql import rows
 from ledger.states import FINAL, State
 from ledger.transitions import Change, doubt, review, sending
 from ledger.transitions.change import SYSTEM

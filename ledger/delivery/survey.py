@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from ledger import rows
 from ledger.calls import throttle
 from ledger.config import Channel, config
 from ledger.delivery.claims import MAY_START, may_start_times
 from ledger.delivery.lookups import LOOK_UP_DUE
 from ledger.delivery.reports import FOLLOW_UP_DUE
 from ledger.models import Upstream
+from ledger.sql import rows
 
 _OPERATIONS = "FROM ledger_operation t WHERE t.route = u.name"
 _SURVEY = f"""

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from uuid import UUID
 
-from ledger import rows
 from ledger.config import config
 from ledger.delivery import claims, results
 from ledger.gate import Gate
 from ledger.models import Operation
+from ledger.sql import rows
 from ledger.states import State
 from ledger.transitions import Change, review, sending
 from ledger.transitions.change import SYSTEM

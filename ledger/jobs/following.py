@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
-from ledger import rows
 from ledger.jobs.registry import Definition, Lane, always, define
 from ledger.models import Cursor, Event
+from ledger.sql import rows
 
 EventHandler = Callable[[list[Event]], None]
 H = TypeVar("H", bound=EventHandler)

@@ -12,13 +12,13 @@ from django.db import Error, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ledger import rows
 from ledger.calls import retry
 from ledger.config import config
 from ledger.jobs.following import newest_event
 from ledger.jobs.registry import Lane, definitions
 from ledger.jobs.wishes import schedule
 from ledger.models import Control, Job
+from ledger.sql import rows
 
 logger = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 from django.db import models
 
-from ledger import rows
 from ledger.config import config
+from ledger.sql import rows
 
 
 class ControlManager(models.Manager["Control"]):

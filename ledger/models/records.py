@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from django.db import models
 
-from ledger import rows
+from ledger.sql import rows
 
 
 class RecordError(Exception):

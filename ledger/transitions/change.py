@@ -10,9 +10,10 @@ from uuid import UUID
 from django.db import OperationalError, models, transaction
 
 from adapters import exact
-from ledger import rows, wakeups
+from ledger import wakeups
 from ledger.audit import seals
 from ledger.models import Control, Event, Operation, Upstream
+from ledger.sql import rows
 from ledger.states import State, may_move
 
 M = TypeVar("M", bound=models.Model)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from ledger import rows
 from ledger.audit import seals
 from ledger.models import Operation, Version
 from ledger.models.operations import new_id
+from ledger.sql import rows
 from ledger.states import CHANGEABLE, State
 from ledger.transitions import doubt
 from ledger.transitions.change import SYSTEM, Change, IllegalMove

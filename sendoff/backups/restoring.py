@@ -19,9 +19,10 @@ from django.utils import timezone
 from approvals.actions import controls, restoring
 from approvals.commands import OPERATOR
 from approvals.web import index
-from ledger import processes, rows
+from ledger import processes
 from ledger.keys import own_key_check
 from ledger.models import Control, Cursor
+from ledger.sql import rows
 from sendoff import database, home
 from sendoff.backups import archive, replacing, tables
 from sendoff.backups.archive import Backup, BackupError, Manifest, Progress

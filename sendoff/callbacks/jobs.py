@@ -1,9 +1,9 @@
 from django.db import transaction
 from django.utils import timezone
 
-from ledger import rows
 from ledger.jobs import follower, job, schedule
 from ledger.models import Event, Operation
+from ledger.sql import rows
 from sendoff.callbacks import webhooks
 from sendoff.callbacks.models import Callback
 

@@ -21,11 +21,12 @@ from django_q.models import OrmQ
 from approvals import checkups
 from approvals.gate import gate
 from approvals.slack import serving as slack
-from ledger import processes, rows
+from ledger import processes
 from ledger.delivery.worker import Worker
 from ledger.jobs import Lane, running
 from ledger.jobs.registry import definitions
 from ledger.models import Process
+from ledger.sql import rows
 from sendoff.config import config
 from sendoff.server.supervisor import Role, supervise
 

@@ -10,8 +10,9 @@ from uuid import UUID
 from django.db import Error
 
 from approvals.messages import is_agents_turn
-from ledger import rows, wakeups
+from ledger import wakeups
 from ledger.models import Operation
+from ledger.sql import rows
 from ledger.states import State
 from sendoff.config import config
 from sendoff.server.threads import Threads

@@ -9,10 +9,10 @@ from django.db import connection, transaction
 
 from approvals.actions import controls
 from approvals.models import Decision
-from ledger import rows
 from ledger.audit import checkpoints, history, verification
 from ledger.audit.models import Checkpoint
 from ledger.models import Attempt, Event, Operation, Version
+from ledger.sql import rows
 from ledger.transitions import transact
 from tests.audit.conftest import faults, in_thread
 from tests.fakes.http import DROP

@@ -11,8 +11,8 @@ from django.utils import timezone
 from adapters.http.adapter import HttpAdapter
 from adapters.outcome import Outcome, Verdict
 from approvals.actions import runs
-from ledger import rows
 from ledger.models import Operation, Upstream
+from ledger.sql import rows
 from ledger.transitions import sending
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, post

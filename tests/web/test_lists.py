@@ -6,8 +6,8 @@ from approvals import retention
 from approvals.web import index, queues
 from approvals.web.index import words
 from approvals.web.views import inbox
-from ledger import rows
 from ledger.models import Cursor
+from ledger.sql import rows
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, mail, post
 from tests.web.conftest import FINANCE, TOKEN, listed, signed_in, unknown

@@ -6,7 +6,6 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from approvals.actions import Refusal
-from sendoff.mcp.registry import tools
 from tests.fakes.http import Answer
 from tests.workflows.graphs import flow, memo, read, send
 from tests.world import SET_UP

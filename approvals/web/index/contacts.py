@@ -7,9 +7,9 @@ from adapters.preview import Recipient
 from approvals.web import index
 from approvals.web.models import Contact
 from content import domains
-from ledger import rows
 from ledger.keys import keyed_hash
 from ledger.models import Operation
+from ledger.sql import rows
 
 TAIL = 3000  # events past the index that a page reads for itself
 

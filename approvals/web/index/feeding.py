@@ -16,8 +16,8 @@ from approvals.web.index import contacts, references, words
 from approvals.web.models import Contact, Reference
 from content import masking
 from content.html import markup
-from ledger import rows
 from ledger.models import Event, Operation, with_versions
+from ledger.sql import rows
 
 SUBMITTED, SENT = "operation.submitted", "operation.sent"
 REWRITTEN = ["operation.revised", "operation.edited", "operation.reopened", "operation.purged"]

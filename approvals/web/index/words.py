@@ -14,7 +14,7 @@ from zlib import crc32
 from django.db import connection, transaction
 
 from content import characters
-from ledger import rows
+from ledger.sql import rows
 
 SEGMENT = 2**16  # events
 MAX_WORDS = 20_000  # distinct ones in one operation, and as many pairs

@@ -1,0 +1,1 @@
+"""All hand-written SQL. A statement belongs here only if the ORM cannot say it, or is measurably too slow."""
