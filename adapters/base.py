@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -102,6 +102,7 @@ class Adapter(ABC, Generic[S, P]):
 
     settings_model: ClassVar[type[Settings]]
     payload_model: ClassVar[type[Payload]]
+    effect: ClassVar[Literal["message", "action"]] = "message"  # for wording: it "was delivered", or it "ran"
     performed_by_agent: ClassVar[bool] = False
     concurrency: ClassVar[int] = 16  # sends at once that its provider takes, unless the channel says otherwise
     follows_up: ClassVar[bool] = False  # its provider may fail a send after taking it, and `follow_up` can ask

@@ -13,6 +13,7 @@ from adapters.tool_call import ToolCall
 class AgentAdapter(Adapter[Settings, ToolCall]):
     settings_model = Settings
     payload_model = ToolCall
+    effect = "action"
     performed_by_agent = True
 
     def destination(self) -> dict[str, str]:

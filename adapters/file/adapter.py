@@ -58,6 +58,7 @@ class FileSettings(Settings):
 class FileAdapter(Adapter[FileSettings, FileWrite]):
     settings_model = FileSettings
     payload_model = FileWrite
+    effect = "action"
 
     def __init__(self, settings: FileSettings, site: Site) -> None:
         super().__init__(settings, site)

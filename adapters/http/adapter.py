@@ -91,6 +91,7 @@ class HttpSettings(RemoteSettings):
 class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
     settings_model = HttpSettings
     payload_model = HttpRequest
+    effect = "action"
 
     def __init__(self, settings: HttpSettings, site: Site) -> None:
         super().__init__(settings, site)

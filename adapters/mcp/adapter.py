@@ -52,6 +52,7 @@ class McpSettings(RemoteSettings):
 class McpAdapter(Adapter[McpSettings, ToolCall]):
     settings_model = McpSettings
     payload_model = ToolCall
+    effect = "action"
 
     def __init__(self, settings: McpSettings, site: Site) -> None:
         super().__init__(settings, site)
