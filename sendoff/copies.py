@@ -13,7 +13,7 @@ from ledger.models import Cursor, Event, Job
 from ledger.transitions.purging import PURGED
 
 # The followers that store content, and delete it when they read the event of a purge.
-HOLDERS = (index.FOLLOWER, "judge.forget")
+HOLDERS = (index.CONSUMER, "judge.forget")
 PATIENCE = 120  # seconds without progress
 
 
@@ -38,7 +38,7 @@ def _catch_up(name: str) -> bool:
 
 def _take_a_turn(name: str) -> bool:
     """Under the job's own lease, so that it never runs here and in a worker at once. False if it failed."""
-    jobs.schedule(name)
+    jobs.enqueue(name)
     job = Job.objects.filter(name=name, key="")
     is_free = Q(runner__in=["", running.QUEUED]) | Q(due_at__lte=timezone.now())
     if not job.filter(is_free).update(runner=running.QUEUED, failures=0):

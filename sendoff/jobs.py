@@ -50,24 +50,24 @@ def purge(key: str) -> float | None:
     before, end = timezone.now() - timedelta(seconds=age), time.monotonic() + PURGE_AT_A_STRETCH
     kinds = (partial(retention.purge_some_operations, actor=SYSTEM), retention.purge_some_steps, purge_some_runs)
     while any(purge_some(before) for purge_some in kinds):
-        jobs.schedule("retention.scrub", delay=min(age, SCRUB_EVERY))
+        jobs.enqueue("retention.scrub", delay=min(age, SCRUB_EVERY))
         if time.monotonic() > end:
             return PURGE_AT_A_STRETCH
     return min(max(age / 2, 1), PURGE_EVERY)
 
 
-@jobs.follower("retention.late", kinds=retention.LATE_CONTENT, pause=5, when=_purges)
+@jobs.event_consumer("retention.late", kinds=retention.LATE_CONTENT, pause=5, when=_purges)
 def notice_late_content(events: list[Event]) -> None:
     touched = list({event.operation_id for event in events})
     for (id,) in rows.query("SELECT id FROM ledger_operation WHERE id IN %s AND purged_at IS NOT NULL", touched):
-        jobs.schedule("retention.again", str(id), delay=config().purge_after or 0)
+        jobs.enqueue("retention.again", str(id), delay=config().purge_after or 0)
 
 
 @jobs.job("retention.again")
 def purge_again(key: str) -> None:
     if _purges():
         retention.purge([UUID(key)], SYSTEM)
-        jobs.schedule("retention.scrub")
+        jobs.enqueue("retention.scrub")
 
 
 @jobs.job("retention.scrub")
@@ -86,7 +86,7 @@ def scrub(key: str) -> float | None:
     return None
 
 
-@jobs.follower("logs.events", kinds=(*_TROUBLE, *_NEWS), pause=2)
+@jobs.event_consumer("logs.events", kinds=(*_TROUBLE, *_NEWS), pause=2)
 def log_events(events: list[Event]) -> None:
     """Here rather than in the transitions, so that a line costs a send nothing and never tells of a rollback."""
     ids = list({event.operation_id for event in events if event.operation_id})

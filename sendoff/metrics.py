@@ -21,7 +21,7 @@ from prometheus_client.registry import Collector
 from adapters import exact
 from ledger import processes
 from ledger.audit import checkpoints
-from ledger.jobs.following import newest_event
+from ledger.jobs.consumers import newest_event
 from ledger.jobs.registry import definitions
 from ledger.models import Control, Cursor, Job, Operation, Process, Upstream
 from ledger.states import OPEN, State

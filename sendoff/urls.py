@@ -1,10 +1,10 @@
 from django.urls import include, path
 
 from approvals.admin import site
-from sendoff import health, reports
 from sendoff.api.root import api
+from sendoff.views import health, reports
 
-handler500 = "sendoff.outages.server_error"
+handler500 = "sendoff.views.errors.server_error"
 
 urlpatterns = [
     path("api/v1/", api.urls),

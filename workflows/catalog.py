@@ -182,7 +182,7 @@ def activate(actor: str, version: Version, *, replacing: int | None = None) -> N
     workflow.save()
     note(actor, "workflow.activated", workflow=workflow.name, number=version.number, digest=exact.sha256(version.text))
     if trigger.cron:
-        jobs.schedule(CLOCK)
+        jobs.enqueue(CLOCK)
 
 
 @transaction.atomic

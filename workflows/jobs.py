@@ -14,7 +14,7 @@ def advance(key: str) -> float | None:
     return driver.advance(int(key))
 
 
-@jobs.follower(runs.FOLLOWER, kinds=FOLLOWED, when=runs.any_followed)
+@jobs.event_consumer(runs.CONSUMER, kinds=FOLLOWED, when=runs.any_followed)
 def follow_sends(events: list[Event]) -> None:
     troubled = [event.operation_id for event in events if event.kind == TROUBLED]
     for operation in Operation.objects.filter(id__in=troubled):

@@ -18,13 +18,13 @@ from approvals.actions.controls import note
 from approvals.callers import Caller
 from content import intake
 from ledger import jobs
-from ledger.jobs.following import newest_event
+from ledger.jobs.consumers import newest_event
 from ledger.models import Control, Cursor, Operation, Step
 from ledger.states import OPEN, State
 from workflows.language.inputs import inputs_of
 from workflows.models import Result, Run, Workflow
 
-ADVANCE, FOLLOWER = "workflows.run", "workflows.sends"
+ADVANCE, CONSUMER = "workflows.run", "workflows.sends"
 MAX_OPEN_RUNS = 100
 MAX_INPUT = 256 * 1024
 REPORTS_MAY_COME_FOR = timedelta(days=7)  # a provider can fail a send after its run has finished
@@ -48,7 +48,7 @@ def number_in(name: str) -> int | None:
 
 
 def wake(run_id: int) -> None:
-    jobs.schedule(ADVANCE, str(run_id))
+    jobs.enqueue(ADVANCE, str(run_id))
 
 
 def hand_over(subject: str, path: str, channel: str | None = None) -> None:
@@ -101,8 +101,8 @@ def _skip_idle_events() -> None:
     """The follower rests while no run is open or recent, and nothing that happened meanwhile concerns it."""
     newest = newest_event()  # read first, so that it is older than any event of a run that starts now
     if not any_followed():
-        Cursor.objects.bulk_create([Cursor(name=FOLLOWER)], ignore_conflicts=True)
-        Cursor.objects.filter(name=FOLLOWER, position__lt=newest).update(position=newest)
+        Cursor.objects.bulk_create([Cursor(name=CONSUMER)], ignore_conflicts=True)
+        Cursor.objects.filter(name=CONSUMER, position__lt=newest).update(position=newest)
 
 
 def cancel(actor: str, run: Run) -> None:

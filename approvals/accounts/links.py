@@ -45,7 +45,7 @@ def mail_link(purpose: Link.Purpose, person: Person) -> None:
     """Have the worker mail them a link of their own, so that no secret is stored while the mailer is down."""
     Link.objects.filter(person=person, purpose=purpose, to_mail=True).delete()
     _issue(purpose, person, to_mail=True)
-    jobs.schedule(MAIL_JOB)
+    jobs.enqueue(MAIL_JOB)
 
 
 def _issue(purpose: Link.Purpose, person: Person | None, *, to_mail: bool = False) -> str:

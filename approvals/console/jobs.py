@@ -1,4 +1,4 @@
 from approvals.console import rollup
-from ledger.jobs import follower
+from ledger.jobs import event_consumer
 
-follower(rollup.FOLLOWER, kinds=rollup.KINDS, pause=5, unhurried=True)(rollup.count)
+event_consumer(rollup.CONSUMER, kinds=rollup.KINDS, pause=5, unhurried=True)(rollup.count)

@@ -8,10 +8,10 @@ from datetime import datetime
 from django.db import transaction
 
 from approvals.console.models import Counted, Hour
-from ledger.jobs.following import BATCH, newest_event
+from ledger.jobs.consumers import BATCH, newest_event
 from ledger.models import Cursor, Event, Operation, Version
 
-FOLLOWER = "console.rollup"
+CONSUMER = "console.rollup"
 OUTCOMES = ("sent", "rejected", "failed", "unknown", "expired", "cancelled")
 DECISIONS = ("approved", "rejected", "changes_requested")
 TROUBLED = "operation.troubled"
@@ -29,7 +29,7 @@ def count(events: Sequence[Event]) -> None:
     waits, sent_at = _waits(events), _late_failures(events)
     with transaction.atomic():
         counted = _lock()
-        cursor = Cursor.objects.filter(name=FOLLOWER).first() or Cursor()
+        cursor = Cursor.objects.filter(name=CONSUMER).first() or Cursor()
         # The follower moves its cursor only after this commits, so a crash in between brings these events again.
         known, hours = set(counted.events), defaultdict[datetime, Counter[str]](Counter)
         for event in events:
@@ -91,9 +91,9 @@ def rebuild() -> None:
     counted.events = []
     counted.save()
     Hour.objects.all().delete()
-    Cursor.objects.filter(name=FOLLOWER).update(position=0, gaps={})
+    Cursor.objects.filter(name=CONSUMER).update(position=0, gaps={})
 
 
 def is_behind() -> bool:
-    position = Cursor.objects.filter(name=FOLLOWER).values_list("position", flat=True).first() or 0
+    position = Cursor.objects.filter(name=CONSUMER).values_list("position", flat=True).first() or 0
     return newest_event() - position > 10 * BATCH or (position == 0 and Operation.objects.exists())

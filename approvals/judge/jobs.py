@@ -18,7 +18,7 @@ def _configured() -> bool:
     return config().judge is not None
 
 
-@jobs.follower("judge.enlist", kinds=NEW_VERSION, when=_configured)
+@jobs.event_consumer("judge.enlist", kinds=NEW_VERSION, when=_configured)
 def enlist(events: list[Event]) -> None:
     if not (judge := config().judge):
         return
@@ -30,7 +30,7 @@ def enlist(events: list[Event]) -> None:
     ]
     if new:
         Advice.objects.bulk_create(new, ignore_conflicts=True)
-        jobs.schedule("judge.advise")
+        jobs.enqueue("judge.advise")
 
 
 @jobs.job("judge.advise", lane=jobs.Lane.SLOW, at_start=True, when=lambda: _configured() and judging.waiting().exists())
@@ -52,7 +52,7 @@ def _holds_content() -> bool:
     return Advice.objects.exists() or FigureCheck.objects.exists()
 
 
-@jobs.follower("judge.forget", kinds={"operation.purged"}, pause=1, when=_holds_content)
+@jobs.event_consumer("judge.forget", kinds={"operation.purged"}, pause=1, when=_holds_content)
 def forget(events: list[Event]) -> None:
     """Reasons and figures quote the content, so they go with it, even if the judge has been turned off since."""
     for model in (Advice, FigureCheck):

@@ -26,7 +26,7 @@ def figure_check(operation: Operation) -> Check | None:
         return _just_checked(operation, version.number)
     if stored := FigureCheck.objects.filter(operation_id=operation.id, version=version.number).first():
         return Check(**stored.result | {"listed": [Figure(**figure) for figure in stored.result["listed"]]})
-    jobs.schedule(JOB, str(operation.id))
+    jobs.enqueue(JOB, str(operation.id))
     return None
 
 

@@ -4,7 +4,7 @@ from ledger import jobs
 from ledger.models import Event
 
 
-@jobs.follower("slack.follow", when=is_configured, history=False)  # `catch_up` covers the past
+@jobs.event_consumer("slack.follow", when=is_configured, history=False)  # `catch_up` covers the past
 def follow(events: list[Event]) -> None:
     tracking.follow(events)
 

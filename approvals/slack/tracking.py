@@ -46,7 +46,7 @@ def follow(events: list[Event]) -> None:
 
 def wake() -> None:
     if Card.objects.filter(due_at__isnull=False).exists():
-        jobs.schedule(PUBLISH)
+        jobs.enqueue(PUBLISH)
 
 
 def start_afresh() -> None:

@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 
 from adapters import exact
 from content import masking
-from ledger.jobs.following import newest_event
+from ledger.jobs.consumers import newest_event
 from ledger.models import Event
 
 MEDIA_TYPES = {"jsonl": "application/x-ndjson", "csv": "text/csv; charset=utf-8"}

@@ -5,7 +5,7 @@ from ledger.models import Event
 CHECKPOINT_SECONDS = 10
 
 
-@jobs.follower("audit.checkpoint", pause=CHECKPOINT_SECONDS)
+@jobs.event_consumer("audit.checkpoint", pause=CHECKPOINT_SECONDS)
 def checkpoint(events: list[Event]) -> None:
     """A follower also gets the events that PostgreSQL committed out of order, and takes no lock on any operation."""
     checkpoints.take(events)

@@ -10,9 +10,9 @@ from adapters import exact
 from ledger.audit import checkpoints, history
 from ledger.audit.history import OF_OPERATIONS, History
 from ledger.audit.models import Checkpoint
-from ledger.audit.snapshot import snapshot
 from ledger.models import Attempt, Control, Event, Operation, Version
 from ledger.sql import rows
+from ledger.sql.database import snapshot
 
 AT_ONCE = 500
 

@@ -3,8 +3,8 @@
 An app declares its jobs in a module named `jobs`. Sends never go this way, because a job runs at least once.
 """
 
-from ledger.jobs.following import follower
+from ledger.jobs.consumers import event_consumer
+from ledger.jobs.queue import enqueue
 from ledger.jobs.registry import Lane, job
-from ledger.jobs.wishes import schedule
 
-__all__ = ["Lane", "follower", "job", "schedule"]
+__all__ = ["Lane", "enqueue", "event_consumer", "job"]

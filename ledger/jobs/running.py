@@ -14,9 +14,9 @@ from django.utils import timezone
 
 from ledger.calls import retry
 from ledger.config import config
-from ledger.jobs.following import newest_event
+from ledger.jobs.consumers import newest_event
+from ledger.jobs.queue import enqueue
 from ledger.jobs.registry import Lane, definitions
-from ledger.jobs.wishes import schedule
 from ledger.models import Control, Job
 from ledger.sql import rows
 
@@ -44,7 +44,7 @@ def _in(seconds: float) -> datetime:
 def schedule_starters() -> None:
     for definition in definitions().values():
         if definition.at_start and definition.when():
-            schedule(definition.name)
+            enqueue(definition.name)
 
 
 def wake_followers() -> None:
@@ -57,7 +57,7 @@ def wake_followers() -> None:
         }
         for definition in behind:
             if definition.name not in wished:
-                schedule(definition.name)
+                enqueue(definition.name)
 
 
 def take_due(lane: Lane, *, in_burst: bool = False) -> list[Job]:

@@ -17,9 +17,9 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
-from ledger.audit.snapshot import snapshot
 from ledger.keys import own_key_check
 from ledger.sql import rows
+from ledger.sql.database import snapshot
 from sendoff.backups import tables
 from sendoff.home import replace_durably
 

@@ -29,7 +29,7 @@ from sendoff.backups.archive import Backup, BackupError, Manifest, Progress
 from sendoff.config import config
 
 # Their tables exist in one database only and have no model. Without its cursor, a follower fills them anew.
-REBUILT_BY = (index.FOLLOWER,)
+REBUILT_BY = (index.CONSUMER,)
 
 
 @dataclass

@@ -1,7 +1,7 @@
 from django.db import transaction
 from django.utils import timezone
 
-from ledger.jobs import follower, job, schedule
+from ledger.jobs import enqueue, event_consumer, job
 from ledger.models import Event, Operation
 from ledger.sql import rows
 from sendoff.callbacks import webhooks
@@ -17,7 +17,7 @@ def any_webhook() -> bool:
     return bool(rows.query("SELECT 1 FROM callbacks_webhook WHERE disabled = '' LIMIT 1"))
 
 
-@follower(webhooks.FOLLOWER, kinds=KINDS, pause=0.25, when=any_webhook)
+@event_consumer(webhooks.CONSUMER, kinds=KINDS, pause=0.25, when=any_webhook)
 def gather(events: list[Event]) -> None:
     concerned = Operation.objects.filter(id__in={event.operation_id for event in events})
     agents, now = dict(concerned.values_list("id", "agent_id")), timezone.now()
@@ -31,7 +31,7 @@ def gather(events: list[Event]) -> None:
             if (agent := agents[event.operation_id]) in starts and event.id > starts[agent]
         ]
         Callback.objects.bulk_create(callbacks, ignore_conflicts=True)
-        schedule(webhooks.POSTING)
+        enqueue(webhooks.POSTING)
 
 
 # It takes one process however many receivers hang. In the slow lane it would wait behind every model call.

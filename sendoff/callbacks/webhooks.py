@@ -12,12 +12,12 @@ from adapters.http_client import BaseUrl
 from approvals.actions.answers import Refusal, answer_of, done
 from approvals.actions.controls import note
 from content import intake
-from ledger.jobs import schedule
-from ledger.jobs.following import newest_event
+from ledger.jobs import enqueue
+from ledger.jobs.consumers import newest_event
 from ledger.models import Agent, Cursor
 from sendoff.callbacks.models import Webhook
 
-FOLLOWER, POSTING = "callbacks.gather", "callbacks.post"
+CONSUMER, POSTING = "callbacks.gather", "callbacks.post"
 MAX_URL = 2000
 
 
@@ -50,7 +50,7 @@ def set_url(actor: str, agent: Agent, url: str) -> str | None:
     done(answer_of(intake.parse, _Address, {"url": (url := url.strip())}))
     newest = newest_event()
     if not working().exists():  # the follower has been asleep, and need not read what it missed
-        Cursor.objects.update_or_create(name=FOLLOWER, defaults={"position": newest, "gaps": {}})
+        Cursor.objects.update_or_create(name=CONSUMER, defaults={"position": newest, "gaps": {}})
     first = {"salt": secrets.token_hex(16), "after_event": newest}
     webhook, created = Webhook.objects.select_for_update().get_or_create(agent=agent, defaults=first)
     if webhook.disabled:
@@ -59,7 +59,7 @@ def set_url(actor: str, agent: Agent, url: str) -> str | None:
     webhook.failures, webhook.failing_since, webhook.hold_until, webhook.dropped = 0, None, timezone.now(), 0
     webhook.save()
     webhook.backlog.update(due_at=timezone.now())
-    schedule(POSTING)
+    enqueue(POSTING)
     note(actor, "webhook.set", agent=agent.name, host=urlsplit(url).netloc)  # the rest of a URL may be a secret
     return webhook.secrets[0] if created else None
 

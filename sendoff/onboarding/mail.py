@@ -7,7 +7,7 @@ from adapters.fields import Port
 from adapters.mail.addresses import Address
 from adapters.mail.smtp import Host
 from adapters.outcome import Verdict
-from ledger.checkups import PROBE_SECONDS
+from ledger.checks import PROBE_SECONDS
 from sendoff.config import config
 from sendoff.onboarding import config_file
 from sendoff.onboarding.config_file import Value

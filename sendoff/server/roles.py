@@ -18,7 +18,7 @@ from django.db import Error, connection
 from django.urls import get_resolver
 from django_q.models import OrmQ
 
-from approvals import checkups
+from approvals import checks
 from approvals.gate import gate
 from approvals.slack import serving as slack
 from ledger import processes
@@ -57,7 +57,7 @@ def run(listener: socket.socket | None, *, work: bool, welcome: str, also: Mappi
         roles |= {"worker": _deliver} | {f"{lane} jobs": partial(_run_jobs, lane) for lane in Lane}
     processes.take_over()
     OrmQ.objects.exclude(key__in=[running.queue_name(lane) for lane in Lane]).delete()
-    for found in checkups.people_and_policies():
+    for found in checks.people_and_policies():
         if found.level == "fault":
             logger.warning("%s: %s", found.subject, found.detail)
     print(welcome, flush=True)

@@ -52,7 +52,7 @@ MIDDLEWARE = [
     "sendoff.api.middleware.problem_details",
     "csp.middleware.CSPMiddleware",
     "approvals.accounts.resubmission.ResubmissionMiddleware",
-    "sendoff.outages.TolerantSessionMiddleware",
+    "sendoff.views.errors.TolerantSessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",

@@ -68,7 +68,7 @@ def test_a_first_webhook_does_not_make_the_follower_read_the_past(world, receive
     world.decide(world.submit("files", file()), "reject")
     last = Event.objects.latest("id").id
     webhooks.set_url(ADMIN, world.agent.who, receiver.url)
-    assert Cursor.objects.get(name=webhooks.FOLLOWER).position == last
+    assert Cursor.objects.get(name=webhooks.CONSUMER).position == last
 
 
 def test_a_failed_post_is_repeated_under_its_id_with_growing_waits(world, receiver, secret):

@@ -40,7 +40,7 @@ def test_an_event_that_commits_late_counts_once(office):
         office.submit("files", file(name))
     late, early = wanted()
     rollup.count([early])
-    Cursor.objects.create(name=rollup.FOLLOWER, position=early.id, gaps={str(late.id): 0})
+    Cursor.objects.create(name=rollup.CONSUMER, position=early.id, gaps={str(late.id): 0})
     for _ in range(2):
         rollup.count([late])
     assert totals()["submitted"] == 2

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from approvals import actions
 from approvals.actions import controls
-from approvals.judge import advice, checkups, jobs, judging
+from approvals.judge import advice, checks, jobs, judging
 from approvals.judge.models import Advice, ModelCall
 from ledger.models import Job, Run
 from ledger.transitions import transact
@@ -146,7 +146,7 @@ def test_a_burst_stops_at_the_daily_cap_says_so_and_goes_on_the_next_day(world, 
     world.run_jobs(early=True)
     name = f"judge.{cap.split()[0]}"
     assert len(model.requests) == 3 and name in lines(world, burst[-1])[0] and name in caplog.text
-    assert [(found.level, name in found.detail) for found in checkups.judge()] == [("warning", True)]
+    assert [(found.level, name in found.detail) for found in checks.judge()] == [("warning", True)]
     assert Job.objects.filter(name__startswith="judge.advise").count() == 1
     ModelCall.objects.update(at=timezone.now() - timedelta(days=1))
     world.run_jobs(early=True)
@@ -243,10 +243,10 @@ def test_a_purge_takes_the_reasons_even_after_the_judge_was_turned_off(world, ju
 def test_doctor_reports_each_model_and_its_use_without_asking_it(world, model, judged):
     world.submit("mail", mail())
     world.run_jobs(early=True)
-    reachable, used = checkups.models()
+    reachable, used = checks.models()
     assert (reachable.level, used.detail) == ("ok", "1 call in 24 hours, 0 failed; 120 tokens, 0.0000 USD")
     model.close()
-    assert next(checkups.models()).level == "fault" and len(model.requests) == 1
+    assert next(checks.models()).level == "fault" and len(model.requests) == 1
 
 
 def test_a_silent_judge_delays_no_send_and_resumes_after_a_crash(installation, model, mailbox):

@@ -2,7 +2,7 @@ import pytest
 
 from approvals.actions import controls
 from ledger import jobs
-from ledger.jobs import following, registry, running
+from ledger.jobs import consumers, registry, running
 from ledger.models import Event, Job
 
 pytestmark = pytest.mark.database
@@ -22,10 +22,10 @@ def test_many_wishes_are_one_run_and_a_wish_during_it_is_not_lost(world):
     def handler(key):
         runs.append(key)
         if len(runs) == 1:
-            jobs.schedule("test", key)
+            jobs.enqueue("test", key)
 
     for delay in (600, 0, 600):
-        jobs.schedule("test", "a", delay=delay)
+        jobs.enqueue("test", "a", delay=delay)
     world.run_jobs()
     assert (runs, Job.objects.count()) == (["a", "a"], 0)
 
@@ -33,7 +33,7 @@ def test_many_wishes_are_one_run_and_a_wish_during_it_is_not_lost(world):
 def test_a_job_that_raises_runs_again_later(world):
     runs = []
     jobs.job("test")(lambda key: runs.append(key) or (1 / (len(runs) - 1) and None))
-    jobs.schedule("test")
+    jobs.enqueue("test")
     world.run_jobs()
     assert (len(runs), Job.objects.get().failures) == (1, 1)
     world.run_jobs(early=True)
@@ -43,7 +43,7 @@ def test_a_job_that_raises_runs_again_later(world):
 def test_a_lost_task_is_queued_again_and_a_doubled_one_runs_once(world):
     runs = []
     jobs.job("test")(lambda key: runs.append(key) or 600)
-    jobs.schedule("test")
+    jobs.enqueue("test")
     assert [len(running.take_due(jobs.Lane.QUICK)) for _ in range(2)] == [1, 0]
     world.run_jobs(early=True)
     running.run("test", "")
@@ -52,7 +52,7 @@ def test_a_lost_task_is_queued_again_and_a_doubled_one_runs_once(world):
 
 def test_a_follower_gets_an_event_that_commits_out_of_order(world):
     seen = []
-    jobs.follower("test", kinds=["test.made"])(lambda events: seen.extend(event.facts["n"] for event in events))
+    jobs.event_consumer("test", kinds=["test.made"])(lambda events: seen.extend(event.facts["n"] for event in events))
     for n in range(3):
         controls.note("system", "test.made", n=n)
     late = Event.objects.filter(kind="test.made").order_by("id")[1].id
@@ -66,10 +66,10 @@ def test_a_follower_gets_an_event_that_commits_out_of_order(world):
 
 @pytest.mark.parametrize(("turn", "in_one_run"), [(0, 2), (600, 8)])
 def test_a_follower_that_is_far_behind_takes_sets_until_its_turn_ends(world, monkeypatch, turn, in_one_run):
-    monkeypatch.setattr(following, "BATCH", 2)
-    monkeypatch.setattr(following, "TURN", turn)
+    monkeypatch.setattr(consumers, "BATCH", 2)
+    monkeypatch.setattr(consumers, "TURN", turn)
     seen = []
-    jobs.follower("test", kinds=["test.made"])(lambda events: seen.extend(event.facts["n"] for event in events))
+    jobs.event_consumer("test", kinds=["test.made"])(lambda events: seen.extend(event.facts["n"] for event in events))
     world.run_jobs()
     for n in range(10):
         controls.note("system", "test.made", n=n)

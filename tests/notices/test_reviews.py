@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from approvals import actions, links
 from approvals.actions import people
-from approvals.notices import checkups, wording
+from approvals.notices import checks, wording
 from tests.helpers import mail, smtp_channel
 from tests.notices.tables import notices
 from tests.signin.steps import links_in
@@ -170,7 +170,7 @@ def test_a_mailer_that_is_down_loses_nothing(world, mailbox, set_up, later, step
     world.submit("mail", mail())
     mailbox.script(step, answer)
     assert not later() and not later(HOUR)
-    assert any("was not sent" in result.detail for result in checkups.notices())
+    assert any("was not sent" in result.detail for result in checks.notices())
 
     mailbox.script(step, None)
 
@@ -186,8 +186,8 @@ def test_a_refused_address_holds_up_nobody(world, set_up, later):
 
 
 def test_the_doctor_checks_the_mailer_without_sending(world, mailbox, set_up):
-    assert [result.level for result in checkups.notices()] == ["warning"]
+    assert [result.level for result in checks.notices()] == ["warning"]
     set_up()
     mailbox.script("CONNECT", None, "421 4.3.2 down")
-    assert [next(checkups.notices()).level for _ in range(2)] == ["ok", "fault"]
+    assert [next(checks.notices()).level for _ in range(2)] == ["ok", "fault"]
     assert not mailbox.mails

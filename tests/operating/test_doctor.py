@@ -3,7 +3,7 @@
 import pytest
 
 from approvals.actions import restoring
-from sendoff import checkups, home
+from sendoff import checks, home
 from tests.world import SET_UP
 
 
@@ -16,7 +16,7 @@ def folder(world):
 
 
 def faults():
-    return [found.detail for found in checkups.private_files() if found.level == "fault"]
+    return [found.detail for found in checks.private_files() if found.level == "fault"]
 
 
 @pytest.mark.parametrize("name", [home.KEY_FILE, home.DATABASE_FILE, f"{home.DATABASE_FILE}-wal"])
@@ -44,15 +44,15 @@ def test_the_configuration_is_a_fault_only_if_others_can_reach_it(folder):
 )
 def test_plain_http_beyond_this_machine_is_a_warning(world, url, warned):
     world.configure(f'public_url = "{url}"')
-    assert [found.level for found in checkups.address()] == ["warning"] * warned
+    assert [found.level for found in checks.address()] == ["warning"] * warned
 
 
 def test_a_restore_is_a_warning_until_it_is_cleared(world):
-    assert not list(checkups.restore())
+    assert not list(checks.restore())
     restoring.distrust(SET_UP)
-    [found] = checkups.restore()
+    [found] = checks.restore()
     assert found.level == "warning" and "1 token suspended" in found.detail
     for token in restoring.suspended_tokens():
         restoring.reconfirm(SET_UP, token)
     restoring.clear(SET_UP)
-    assert not list(checkups.restore())
+    assert not list(checks.restore())

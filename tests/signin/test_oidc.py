@@ -3,7 +3,7 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 from allauth.socialaccount.models import SocialAccount
 
-from approvals.accounts import checkups, invitations
+from approvals.accounts import checks, invitations
 from approvals.actions import people
 from approvals.models import Person
 from content import intake
@@ -104,7 +104,7 @@ def test_a_wrong_secret_is_logged_in_the_providers_words(provider, visitor, capl
 def test_doctor_follows_a_redirect_and_quotes_a_refusal(provider):
     provider.script("/openid-configuration", Answer(302, b"", {"Location": "/moved"}))
     provider.script("/moved", Answer(403, {"error": "forbidden", "error_description": "The tenant is suspended"}))
-    [result] = checkups.single_sign_on()
+    [result] = checks.single_sign_on()
     assert result.level == "fault"
     assert "The tenant is suspended" in result.detail
 
@@ -178,9 +178,9 @@ def test_a_provider_that_is_down_gives_a_plain_page(provider, visitor, endpoint)
 
 
 def test_the_doctor_and_the_first_step_report_an_unreachable_provider(provider, visitor):
-    assert "/accounts/oidc/sso/login/callback/" in next(checkups.single_sign_on()).detail
+    assert "/accounts/oidc/sso/login/callback/" in next(checks.single_sign_on()).detail
     provider.script("openid-configuration", 503)
-    assert next(checkups.single_sign_on()).level == "fault"
+    assert next(checks.single_sign_on()).level == "fault"
     assert visitor.post(START).status_code == 502
 
 

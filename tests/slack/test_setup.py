@@ -8,7 +8,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from approvals.models import Person
-from approvals.slack import checkups
+from approvals.slack import checks
 from approvals.slack.surfaces import notices
 from content.intake import Invalid
 from tests.fakes.slack import SCOPES
@@ -17,12 +17,12 @@ OURS = '# Ours\r\nlease = 40\r\n[channels.tools]\r\nadapter = "agent" # no final
 
 
 def faults(office):
-    return [f"{found.subject}: {found.detail}" for found in checkups.slack() if found.level != "ok"]
+    return [f"{found.subject}: {found.detail}" for found in checks.slack() if found.level != "ok"]
 
 
 def test_doctor_passes_a_sound_app_and_posts_nothing(office):
     office.configure(app_token=office.slack.app_token)
-    assert faults(office) == [] and office.slack.messages == [] and len(list(checkups.slack())) == 3
+    assert faults(office) == [] and office.slack.messages == [] and len(list(checks.slack())) == 3
 
 
 def test_the_test_card_says_who_pressed_it(office):

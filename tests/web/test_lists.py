@@ -115,7 +115,7 @@ def test_the_index_holds_no_secret_forgets_what_is_purged_and_can_be_rebuilt(off
     office.run_jobs(early=True)
     assert "apples" not in stored() and "has been purged" in mira.get(f"/operations/{purged.id}/").text
     words.clear()
-    Cursor.objects.filter(name=index.FOLLOWER).delete()
+    Cursor.objects.filter(name=index.CONSUMER).delete()
     assert listed(mira, "/all/", q="pears") == [kept]
     office.run_jobs(early=True)
     assert "pears" in stored()

@@ -9,7 +9,7 @@ from approvals.actions import Refusal
 from tests.fakes.http import Answer
 from tests.workflows.graphs import flow, memo, read, send
 from tests.world import SET_UP
-from workflows import catalog, checkups
+from workflows import catalog, checks
 from workflows.models import Run
 
 RUNS = "/workflows/weekly/runs"
@@ -98,6 +98,6 @@ def test_the_command_line_takes_a_file_to_a_run(desk, tmp_path):
 def test_a_channel_that_was_removed_shows_in_the_doctor_and_fails_the_run(desk):
     workflow = desk.activate(memo())
     desk.world.configure()
-    assert [(found.level, "crm" in found.detail) for found in checkups.workflows()] == [("fault", True)]
+    assert [(found.level, "crm" in found.detail) for found in checks.workflows()] == [("fault", True)]
     call_command("workflow", "start", workflow.name)
     assert desk.advance(Run.objects.get()).state == "failed" and len(desk.hand_overs()) == 1

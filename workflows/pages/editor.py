@@ -184,7 +184,7 @@ def _request_draft(request: HttpRequest, opened: _Opened, text: str, seen: int) 
         request.POST.get("model", ""),
         editing=drafting.Editing(text, opened.originals, seen, request.POST.get("key", "")),
     )
-    jobs.schedule(drafting.JOB, str(asked.id))
+    jobs.enqueue(drafting.JOB, str(asked.id))
     return redirect("workflows:draft", asked.id)
 
 

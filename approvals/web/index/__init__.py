@@ -6,10 +6,10 @@ add the operations that it has not reached yet.
 
 from ledger.models import Cursor
 
-FOLLOWER = "web.index"
+CONSUMER = "web.index"
 
 
 def progress() -> tuple[int, list[int]]:
     """The last event that is indexed, and the earlier ones that may have been missed so far."""
-    position, gaps = Cursor.objects.filter(name=FOLLOWER).values_list("position", "gaps").first() or (0, {})
+    position, gaps = Cursor.objects.filter(name=CONSUMER).values_list("position", "gaps").first() or (0, {})
     return position, sorted(map(int, gaps))[-500:]

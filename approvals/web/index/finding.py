@@ -7,7 +7,7 @@ from uuid import UUID
 from approvals.listing import as_id
 from approvals.web import index
 from approvals.web.index import feeding, references, words
-from ledger.jobs.following import newest_event
+from ledger.jobs.consumers import newest_event
 from ledger.sql import rows
 
 MAX_TERMS = 24

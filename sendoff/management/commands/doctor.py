@@ -6,7 +6,7 @@ from django.core.management.base import CommandError
 from adapters.fields import count
 from approvals import commands
 from content import masking
-from ledger import checkups
+from ledger import checks
 
 
 class Command(commands.Command):
@@ -15,7 +15,7 @@ class Command(commands.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         faults = 0
         with ThreadPoolExecutor() as pool:
-            for findings in pool.map(checkups.run, checkups.all_checkups()):
+            for findings in pool.map(checks.run, checks.all_checkups()):
                 for found in findings:
                     faults += found.level == "fault"
                     self.stdout.write(masking.mask(f"{found.level:8}{found.subject}: {found.detail}"))

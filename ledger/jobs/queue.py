@@ -6,7 +6,7 @@ from django.utils import timezone
 from ledger.models import Job
 
 
-def schedule(name: str, key: str = "", *, delay: float = 0) -> None:
+def enqueue(name: str, key: str = "", *, delay: float = 0) -> None:
     """Have a job run within `delay` seconds. Inside a transaction, the wish commits with it."""
     due = timezone.now() + timedelta(seconds=delay)
     sooner = Case(When(runner="", due_at__gt=due, then=Value(due)), default=F("due_at"))

@@ -35,7 +35,7 @@ def checkup(function: Checkup) -> Checkup:
 
 
 def all_checkups() -> list[Checkup]:
-    autodiscover_modules("checkups")
+    autodiscover_modules("checks")
     return _checkups
 
 

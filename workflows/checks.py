@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from ledger.checkups import Result, checkup
+from ledger.checks import Result, checkup
 from workflows import catalog
 from workflows.models import Workflow
 

@@ -17,7 +17,7 @@ TURN = 1.5  # seconds for one that is far behind, since a trip through the queue
 GAP_PATIENCE = 3600
 
 
-def follower(
+def event_consumer(
     name: str,
     *,
     kinds: Collection[str] | None = None,

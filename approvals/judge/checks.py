@@ -14,7 +14,7 @@ from approvals.config import config
 from approvals.judge import judging
 from approvals.judge.asking import NOT_INSTALLED
 from approvals.judge.models import ModelCall
-from ledger.checkups import PROBE_SECONDS, Result, checkup
+from ledger.checks import PROBE_SECONDS, Result, checkup
 
 
 @checkup

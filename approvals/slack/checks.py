@@ -8,7 +8,7 @@ from approvals.slack import members, refusals, socket_mode, workspace
 from approvals.slack.config import SlackConfig
 from approvals.slack.manifest import SCOPES
 from approvals.slack.models import Card
-from ledger.checkups import Result, checkup
+from ledger.checks import Result, checkup
 
 _LOCAL = re.compile(r"https?://(127\.|localhost|\[::1\])")
 

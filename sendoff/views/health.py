@@ -14,8 +14,8 @@ from django.views.decorators.http import require_safe
 from approvals.accounts.models import CacheEntry
 from approvals.callers import authenticate
 from ledger.models import Control
-from sendoff import outages
 from sendoff.config import config
+from sendoff.views import errors
 
 NO_DATABASE = "The database cannot be reached."
 
@@ -45,7 +45,7 @@ def ready(request: HttpRequest) -> HttpResponse:
         _try_a_write()
     except Error as error:
         connection.close()
-        if outages.is_refused_write(error):
+        if errors.is_refused_write(error):
             return _say("The database cannot be written. Its disk may be full.", 503)
         return _say(NO_DATABASE, 503)
     finally:

@@ -8,7 +8,7 @@ from approvals.config import config
 from approvals.links import absolute
 from approvals.models import Person
 from content import masking
-from ledger.checkups import PROBE_SECONDS, Result, checkup
+from ledger.checks import PROBE_SECONDS, Result, checkup
 
 _ENDPOINTS = ("issuer", "authorization_endpoint", "token_endpoint", "userinfo_endpoint", "jwks_uri")
 

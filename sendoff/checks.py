@@ -4,7 +4,7 @@ from ipaddress import ip_address
 
 from adapters.fields import count
 from approvals.actions import restoring
-from ledger.checkups import Result, checkup
+from ledger.checks import Result, checkup
 from ledger.models import Control
 from sendoff import home
 from sendoff.config import config

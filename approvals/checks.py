@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from approvals.config import config
 from approvals.models import Person
 from approvals.policies import quorum
-from ledger.checkups import Result, checkup
+from ledger.checks import Result, checkup
 from ledger.models import Agent
 
 

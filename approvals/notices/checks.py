@@ -7,7 +7,7 @@ from approvals.config import config
 from approvals.models import Person
 from approvals.notices import mailer
 from approvals.notices.models import Reader
-from ledger.checkups import PROBE_SECONDS, Result, checkup
+from ledger.checks import PROBE_SECONDS, Result, checkup
 
 
 @checkup
