@@ -5,9 +5,9 @@ from datetime import datetime
 
 from django.utils import timezone
 
+from approvals import previews
 from approvals.config import config
 from approvals.explanations import last_finding, what_happened, why_blocked
-from approvals.inspection import previews
 from approvals.policies.results import policy_of
 from content import masking
 from ledger.delivery import repeats

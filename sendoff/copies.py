@@ -5,7 +5,7 @@ import time
 from django.db.models import Q
 from django.utils import timezone
 
-from approvals.web import index
+from approvals.search.cursor import CONSUMER
 from ledger import jobs
 from ledger.jobs import running
 from ledger.jobs.registry import definitions
@@ -13,7 +13,7 @@ from ledger.models import Cursor, Event, Job
 from ledger.transitions.purging import PURGED
 
 # The followers that store content, and delete it when they read the event of a purge.
-HOLDERS = (index.CONSUMER, "judge.forget")
+HOLDERS = (CONSUMER, "judge.forget")
 PATIENCE = 120  # seconds without progress
 
 

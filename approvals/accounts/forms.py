@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from approvals.accounts import clients, links
 from approvals.accounts.account import STRANGER
 from approvals.actions.controls import note
-from approvals.web.forms import ChangeForm
+from approvals.pages.forms import ChangeForm
 
 
 def _password(label: str, **options: Any) -> forms.CharField:

@@ -14,8 +14,8 @@ from approvals.accounts.resubmission import render_secret
 from approvals.actions import access, people
 from approvals.config import config
 from approvals.models import Person, PersonalToken
-from approvals.web.access import person_of, signed_in
-from approvals.web.forms import TokenForm
+from approvals.pages.access import person_of, signed_in
+from approvals.pages.forms import TokenForm
 
 
 @signed_in

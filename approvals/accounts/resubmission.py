@@ -24,7 +24,7 @@ from django.utils import timezone
 from approvals.accounts.encryption import cipher
 from approvals.accounts.models import Submission
 from approvals.config import config
-from approvals.web.access import View
+from approvals.pages.access import View
 from ledger.keys import keyed_hash
 
 logger = logging.getLogger(__name__)

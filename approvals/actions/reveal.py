@@ -3,12 +3,11 @@
 from uuid import UUID
 
 from adapters import exact
-from approvals import permissions
+from approvals import permissions, previews
 from approvals.actions.answers import Refusal, answer_of, done
 from approvals.actions.context import DecisionContext
 from approvals.actions.find import find
 from approvals.callers import Caller
-from approvals.inspection import previews
 from content import masking
 from ledger.models import Operation, Version
 from ledger.transitions import Change, transact

@@ -11,10 +11,10 @@ from copy import copy
 from adapters import exact
 from adapters.base import Adapter
 from adapters.preview import Preview
-from approvals import cautions
+from approvals import cautions, previews
 from approvals.actions.answers import Refusal, request_for_changes
 from approvals.callers import Caller
-from approvals.inspection import flags, previews, related
+from approvals.inspection import flags, related
 from approvals.inspection.content import Flag
 from ledger.models import Operation, Version
 from ledger.states import State

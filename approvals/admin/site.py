@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from approvals.web.access import admins_only
+from approvals.pages.access import admins_only
 
 
 class LedgerSite(AdminSite):

@@ -13,7 +13,7 @@ from approvals.admin.site import site
 from approvals.callers import Caller
 from approvals.evidence import evidence_for
 from approvals.models import UnknownSend
-from approvals.web.access import person_of
+from approvals.pages.access import person_of
 from content import masking
 from ledger.models import Operation
 from ledger.states import State

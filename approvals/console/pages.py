@@ -14,7 +14,7 @@ from django.views.decorators.http import require_http_methods
 
 from approvals.accounts.resubmission import render_secret
 from approvals.actions import Refusal
-from approvals.web.access import View, admins_only, person_of
+from approvals.pages.access import View, admins_only, person_of
 
 SECTIONS = ("overview", "channels", "policies", "agents", "people", "runs", "workers", "audit")
 PAGE_SIZE = 50

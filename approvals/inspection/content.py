@@ -8,7 +8,8 @@ from typing import Literal
 
 from adapters.fields import count
 from adapters.preview import Preview
-from approvals.inspection import previews, recipients
+from approvals import previews
+from approvals.inspection import recipients
 from content import characters, masking
 from content.html import markup
 from ledger.models import Operation

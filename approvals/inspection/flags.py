@@ -7,10 +7,10 @@ from django.utils import timezone
 
 from adapters.fields import count
 from adapters.preview import Preview
-from approvals import cautions, wording
+from approvals import cautions, previews, wording
 from approvals.callers import Caller
 from approvals.explanations import late_arrivals
-from approvals.inspection import previews, recipients, related
+from approvals.inspection import recipients, related
 from approvals.inspection.content import Flag, about_content, listed
 from approvals.inspection.recipients import Party
 from approvals.models import Decision

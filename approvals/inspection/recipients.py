@@ -7,7 +7,7 @@ from email.utils import getaddresses
 from adapters.preview import Preview, Recipient
 from approvals.config import config
 from approvals.models import Person
-from approvals.web.index import contacts
+from approvals.search import contacts
 from content import domains
 from ledger.models import Operation
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from adapters import exact
 from adapters.preview import Body, Preview
-from approvals.inspection import previews
+from approvals import previews
 from content import masking
 from content.html import markup
 from ledger.models import Operation, Version

@@ -5,8 +5,8 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from approvals.judge.templatetags.advice import advice_panel
-from approvals.web.access import signed_in
-from approvals.web.views import requests
+from approvals.pages import requests
+from approvals.pages.access import signed_in
 
 
 @signed_in

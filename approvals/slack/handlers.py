@@ -8,10 +8,9 @@ import msgspec
 from django.utils import timezone
 
 from adapters.slack.api import SlackError
-from approvals import actions, editing, permissions
+from approvals import actions, editing, permissions, previews
 from approvals.actions import Refusal, answers, controls, seen
 from approvals.callers import Caller
-from approvals.inspection import previews
 from approvals.models import Person
 from approvals.slack import blocks, linking, matters, members, surfaces, tracking
 from approvals.slack.interactions import RESOLUTIONS, Errors, Interaction, Reaction, Say, Show, Target, Verb

@@ -11,8 +11,8 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from approvals.actions import Refusal
 from approvals.config import config
+from approvals.pages.access import person_of, signed_in
 from approvals.slack import linking, receiving, workspace
-from approvals.web.access import person_of, signed_in
 
 MAX_BODY = 4 * 2**20  # a view of 250 kB and its inputs, form-encoded
 

@@ -18,9 +18,9 @@ from approvals.callers import Caller
 from approvals.models import Decision, Person
 from approvals.policies import quorum
 from approvals.policies.results import thaw
+from approvals.search import words
+from approvals.search.finding import Search
 from approvals.web.filters import Filters as Filters
-from approvals.web.index import words
-from approvals.web.index.finding import Search
 from ledger.models import Agent, Operation, Version
 from ledger.sql import rows
 from ledger.states import FINAL, State

@@ -4,16 +4,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from adapters import exact
-from adapters.fields import count
 from adapters.preview import Body, Preview
-from approvals import titles
+from approvals import previews, titles
 from approvals.approvers import approvers_of
 from approvals.callers import Caller
-from approvals.inspection import flags, previews, recipients
+from approvals.inspection import flags, recipients
 from approvals.inspection.content import Flag
 from approvals.inspection.recipients import Party
-from approvals.judge import advice
-from approvals.judge.sourcing import figure_check
+from approvals.judge.flags import about_figures
 from approvals.policies.results import PolicyResult, policy_of
 from approvals.web.standing import destination_of
 from content import masking
@@ -80,23 +78,11 @@ class PreviewContext:
     @cached_property
     def flags(self) -> list[Flag]:
         """Without those that a page shows in their own place: on the recipients, and beside the buttons."""
-        return [flag for flag in self._found if flag.code not in ("outside", "first_time")]
-
-    @property
-    def all_flags(self) -> list[Flag]:
-        found = list(self._found)
-        if concern := advice.concern(self.operation):
-            found.append(Flag("warning", "judge", concern))
-        return sorted(found, key=flags.by_gravity)
-
-    @cached_property
-    def _found(self) -> list[Flag]:
         if not self.is_current or self.operation.final:
             return []
         found = flags.flags_for(self.operation, self.preview, self.reader, self.parties)
-        if (checked := figure_check(self.operation)) and checked.missing:
-            found.append(Flag("warning", "figures", f"{count(checked.missing, 'figure')} without a source."))
-        return sorted(found, key=flags.by_gravity)
+        found = sorted(found + about_figures(self.operation), key=flags.by_gravity)
+        return [flag for flag in found if flag.code not in ("outside", "first_time")]
 
     @property
     def headline(self) -> str:

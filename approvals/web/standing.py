@@ -11,11 +11,11 @@ from adapters import exact
 from approvals import permissions
 from approvals.callers import Caller
 from approvals.explanations import what_changed
-from approvals.inspection.previews import spelled
 from approvals.messages import is_agents_turn
 from approvals.models import Person
 from approvals.policies import quorum
 from approvals.policies.results import PolicyResult, Requirement, policy_of
+from approvals.previews import spelled
 from content import masking
 from ledger.models import Operation, Version
 from ledger.states import CHANGEABLE, State

@@ -12,9 +12,9 @@ from approvals.actions import review_mark
 from approvals.approvers import approvers_of_each
 from approvals.callers import Caller
 from approvals.cautions import warnings_for
+from approvals.judge.flags import all_flags
 from approvals.links import operation_url
 from approvals.messages import is_agents_turn, message_for
-from approvals.web.showing import PreviewContext
 from content import masking
 from ledger.models import Operation, with_versions
 from ledger.states import State
@@ -83,7 +83,7 @@ def present(operations: Sequence[Operation], *, masked: bool) -> list[dict[str, 
 
 def review_of(operation: Operation, reader: Caller) -> dict[str, Any]:
     mark = review_mark(operation)
-    flags = PreviewContext(reader, operation, operation.current).all_flags
+    flags = all_flags(operation, reader)
     return {"flags": [{"level": flag.level, "code": flag.code, "text": flag.text} for flag in flags], "mark": mark}
 
 

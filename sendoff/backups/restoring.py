@@ -18,7 +18,7 @@ from django.utils import timezone
 
 from approvals.actions import controls, restoring
 from approvals.commands import OPERATOR
-from approvals.web import index
+from approvals.search.cursor import CONSUMER
 from ledger import processes
 from ledger.keys import own_key_check
 from ledger.models import Control, Cursor
@@ -29,7 +29,7 @@ from sendoff.backups.archive import Backup, BackupError, Manifest, Progress
 from sendoff.config import config
 
 # Their tables exist in one database only and have no model. Without its cursor, a follower fills them anew.
-REBUILT_BY = (index.CONSUMER,)
+REBUILT_BY = (CONSUMER,)
 
 
 @dataclass

@@ -5,7 +5,7 @@ from django.shortcuts import get_object_or_404
 
 from approvals.console.counts import capped
 from approvals.console.pages import actor_of, admin_page, attempt, back, button, page, show_once
-from approvals.web.forms import ChangeForm
+from approvals.pages.forms import ChangeForm
 from ledger.models import Agent
 from sendoff.callbacks import messages, webhooks
 from sendoff.callbacks.models import Webhook

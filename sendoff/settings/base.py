@@ -21,6 +21,8 @@ INSTALLED_APPS = [
     "sendoff.callbacks",
     "workflows",
     "approvals",
+    "approvals.pages",
+    "approvals.search",
     "approvals.web",
     "approvals.console",
     "approvals.accounts",

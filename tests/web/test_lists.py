@@ -3,8 +3,9 @@ from datetime import timedelta
 import pytest
 
 from approvals import retention
-from approvals.web import index, queues
-from approvals.web.index import words
+from approvals.search import words
+from approvals.search.cursor import CONSUMER, progress
+from approvals.web import queues
 from approvals.web.views import inbox
 from ledger.models import Cursor
 from ledger.sql import rows
@@ -115,7 +116,7 @@ def test_the_index_holds_no_secret_forgets_what_is_purged_and_can_be_rebuilt(off
     office.run_jobs(early=True)
     assert "apples" not in stored() and "has been purged" in mira.get(f"/operations/{purged.id}/").text
     words.clear()
-    Cursor.objects.filter(name=index.CONSUMER).delete()
+    Cursor.objects.filter(name=CONSUMER).delete()
     assert listed(mira, "/all/", q="pears") == [kept]
     office.run_jobs(early=True)
     assert "pears" in stored()
@@ -150,4 +151,4 @@ def test_a_text_with_more_words_than_a_row_holds_does_not_stop_the_index(office,
     text = " ".join(f"слово{n}" + "ж" * 30 for n in range(25_000))
     operation = office.submit("mail", mail("Glossary", text=text))
     office.run_jobs(early=True)
-    assert index.progress()[0] and listed(mira, "/all/", q="glossary СЛОВО12") == [operation]
+    assert progress()[0] and listed(mira, "/all/", q="glossary СЛОВО12") == [operation]

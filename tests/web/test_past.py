@@ -11,9 +11,8 @@ from adapters import registry
 from adapters.base import Adapter, Payload, Settings
 from adapters.outcome import Outcome, Verdict
 from adapters.preview import Body, Preview
-from approvals import actions, audit
+from approvals import actions, audit, previews
 from approvals.actions import people, restoring
-from approvals.inspection import previews
 from approvals.policies.results import PolicyResult
 from ledger.models import Attempt
 from ledger.transitions import doubt, transact

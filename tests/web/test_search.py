@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 from uuid_utils.compat import uuid7
 
 from approvals import retention
-from approvals.web import index, queues
-from approvals.web.index import references, words
-from approvals.web.models import Reference
+from approvals.search import references, words
+from approvals.search.cursor import progress
+from approvals.search.models import Reference
+from approvals.web import queues
 from approvals.web.views import inbox
 from ledger.models import operations
 from tests.helpers import mail, post
@@ -168,9 +169,9 @@ def test_the_upgrade_has_the_index_rebuilt(office, mira, monkeypatch):
     office.run_jobs(early=True)
     words.clear()
     Reference.objects.all().delete()
-    import_module("approvals.web.migrations.0002_references").rebuild_index(apps, None)
+    import_module("approvals.search.migrations.0002_references").rebuild_index(apps, None)
     monkeypatch.setattr(references, "TAIL", 0)
     assert "catching up" in mira.get("/all/", {"q": "ann"}).text
     office.run_jobs(early=True)
-    assert index.progress()[0]
+    assert progress()[0]
     assert listed(mira, "/all/", q="ann@acme.example") == listed(mira, "/all/", q=operation.request_id) == [operation]

@@ -8,7 +8,7 @@ from typing import Any
 from django.utils.safestring import SafeString, mark_safe
 
 from adapters import exact
-from approvals.web.templatetags.pages import marked
+from approvals.pages.templatetags.pages import marked
 from content import masking
 from workflows.language import cron
 from workflows.language.graph import Error, Graph, Node

@@ -6,7 +6,7 @@ from django.contrib import messages
 from django.http import HttpRequest, QueryDict
 
 from approvals.actions import Refusal
-from approvals.web.access import person_of
+from approvals.pages.access import person_of
 
 
 def number_in(values: QueryDict, name: str) -> int | None:

@@ -15,7 +15,7 @@ from adapters import exact
 from approvals import permissions
 from approvals.config import config
 from approvals.models import Person
-from approvals.web.access import admins_only, person_of, signed_in
+from approvals.pages.access import admins_only, person_of, signed_in
 from content import masking
 from ledger.models import Operation
 from ledger.models import Run as LedgerRun

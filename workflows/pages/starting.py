@@ -10,7 +10,7 @@ from django.views.decorators.http import require_POST
 
 from approvals.actions import Refusal
 from approvals.actions.answers import answer_of, done
-from approvals.web.access import admins_only, person_of
+from approvals.pages.access import admins_only, person_of
 from content import intake
 from workflows import runs
 from workflows.language.inputs import Input, inputs_of

@@ -11,7 +11,7 @@ from approvals.actions import access
 from approvals.console import counts, tokens
 from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, browsing, button, page, show_once
 from approvals.links import absolute
-from approvals.web.forms import TokenForm
+from approvals.pages.forms import TokenForm
 from ledger.models import Agent, AgentToken
 
 

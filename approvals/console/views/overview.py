@@ -12,9 +12,9 @@ from approvals.console import charts, counts, health, rollup
 from approvals.console.health import Status
 from approvals.console.pages import actor_of, admin_page, back, button, page
 from approvals.models import Person
+from approvals.pages.access import person_of
+from approvals.pages.templatetags.pages import zone_of
 from approvals.policies import quorum
-from approvals.web.access import person_of
-from approvals.web.templatetags.pages import zone_of
 from ledger.models import Agent, Control
 
 RANGES = {"1": "24 hours", "7": "7 days", "30": "30 days"}

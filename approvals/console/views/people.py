@@ -13,8 +13,8 @@ from approvals.config import config
 from approvals.console import tokens
 from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, browsing, button, page, show_once
 from approvals.models import Person, PersonalToken
-from approvals.web.access import person_of
-from approvals.web.forms import ChangeForm
+from approvals.pages.access import person_of
+from approvals.pages.forms import ChangeForm
 from approvals.wording import duration
 
 

@@ -1,9 +1,9 @@
 """What differs from an earlier version, in plain text."""
 
 from adapters.preview import Preview
+from approvals.inspection import changes
 from approvals.slack import blocks
 from approvals.slack.surfaces.parts import Part
-from approvals.web import changes
 from ledger.models import Operation, Version
 
 MAX_LENGTH = 1500  # the version itself is shown whole beside it

@@ -1,10 +1,9 @@
 """A card that waits for nothing: it says how things stand, and keeps only a link."""
 
-from approvals import titles
+from approvals import previews, titles
 from approvals.approvers import approvers_of
 from approvals.cautions import POSSIBLY_SENT
 from approvals.explanations import what_happened
-from approvals.inspection import previews
 from approvals.messages import name_of
 from approvals.models import Decision
 from approvals.slack import blocks, matters

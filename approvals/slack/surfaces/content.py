@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from adapters import exact
 from adapters.fields import count
 from adapters.preview import Attachment, Body, Preview, Recipient
-from approvals import titles
+from approvals import previews, titles
 from approvals.explanations import last_finding, what_happened, why_blocked
-from approvals.inspection import flags, previews
+from approvals.inspection import flags
 from approvals.slack.blocks import VIEW, Block, Room
 from approvals.slack.surfaces import changes, parts
 from approvals.slack.surfaces.parts import Part

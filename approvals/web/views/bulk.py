@@ -18,14 +18,15 @@ from adapters.fields import count
 from approvals import actions, evidence, holds, permissions, viewings
 from approvals.actions import Refusal
 from approvals.actions.resolve import ADMINS_ONLY
+from approvals.inspection import changes
 from approvals.judge import advice
-from approvals.web import changes, queues, selection
-from approvals.web.access import caller_of, person_of, signed_in
+from approvals.pages import requests
+from approvals.pages.access import caller_of, person_of, signed_in
+from approvals.pages.templatetags.pages import state_label
+from approvals.web import queues, selection
 from approvals.web.selection import Box, Seen
 from approvals.web.showing import PreviewContext
 from approvals.web.standing import ReviewPermissions
-from approvals.web.templatetags.pages import state_label
-from approvals.web.views import requests
 from approvals.web.views.operation import NOTE_NEEDED
 from ledger.models import Operation, with_versions
 from ledger.states import State

@@ -8,9 +8,9 @@ from django.views.decorators.clickjacking import xframe_options_sameorigin
 from django.views.decorators.http import require_safe
 
 from adapters.preview import Preview
-from approvals.inspection import previews
-from approvals.web.access import signed_in
-from approvals.web.views import requests
+from approvals import previews
+from approvals.pages import requests
+from approvals.pages.access import signed_in
 from content import characters
 from content.html import cleaning
 

@@ -12,14 +12,14 @@ from django.views.decorators.http import require_http_methods
 from approvals import actions, editing, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.editing import Field
-from approvals.web import changes
-from approvals.web.access import caller_of, person_of, signed_in
+from approvals.inspection import changes
+from approvals.pages import requests
+from approvals.pages.access import caller_of, person_of, signed_in
 from approvals.web.outcome import Outcome
 from approvals.web.queues import Filters
 from approvals.web.showing import PreviewContext
 from approvals.web.standing import ReviewPermissions
 from approvals.web.views import operation as operation_page
-from approvals.web.views import requests
 from content import intake
 from ledger.models import Operation
 from ledger.states import State

@@ -14,13 +14,13 @@ from django.views.decorators.http import require_safe
 from approvals import evidence, holds
 from approvals.config import config
 from approvals.models import Person
+from approvals.pages import requests
+from approvals.pages.access import person_of, signed_in
 from approvals.policies import quorum
 from approvals.web import queues, selection
-from approvals.web.access import person_of, signed_in
 from approvals.web.filters import Filters
 from approvals.web.queues import Queue
 from approvals.web.selection import Box, Seen
-from approvals.web.views import requests
 from ledger.models import Agent, Operation
 
 PAGE, UNKNOWNS = 50, 100

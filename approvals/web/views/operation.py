@@ -15,15 +15,16 @@ from approvals import actions, evidence, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.actions.reveal import reveal
 from approvals.explanations import late_arrivals
-from approvals.web import changes, history, queues
-from approvals.web.access import caller_of, person_of, signed_in
+from approvals.inspection import changes
+from approvals.pages import requests
+from approvals.pages.access import caller_of, person_of, signed_in
+from approvals.pages.templatetags.pages import marked
+from approvals.pages.templatetags.review import name
+from approvals.web import history, queues
 from approvals.web.outcome import Outcome
 from approvals.web.queues import Filters, Queue
 from approvals.web.showing import PreviewContext
 from approvals.web.standing import ReviewPermissions
-from approvals.web.templatetags.pages import marked
-from approvals.web.templatetags.review import name
-from approvals.web.views import requests
 from content import intake
 from ledger.models import Operation
 from ledger.states import State

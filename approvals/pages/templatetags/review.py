@@ -10,7 +10,7 @@ from django.utils.safestring import SafeString, mark_safe
 from adapters.preview import Body
 from approvals import actions, titles
 from approvals.explanations import last_finding, what_happened
-from approvals.web.templatetags.pages import marked
+from approvals.pages.templatetags.pages import marked
 from content import characters, masking
 from content.html import markup
 from ledger.models import Operation

@@ -5,8 +5,8 @@ from functools import cached_property
 from uuid import UUID
 
 from approvals.listing import as_id
-from approvals.web import index
-from approvals.web.index import feeding, references, words
+from approvals.search import feeding, references, words
+from approvals.search.cursor import progress
 from ledger.jobs.consumers import newest_event
 from ledger.sql import rows
 
@@ -22,7 +22,7 @@ _REWRITTEN = """SELECT operation_id FROM (
 class Search:
     def __init__(self, text: str, *, by_approver: bool = False) -> None:
         self.wanted = words.of_query(text)[:MAX_TERMS]
-        self.position, gaps = index.progress()
+        self.position, gaps = progress()
         self.named = references.find(text, self.position, gaps)  # those that have this very id
         kinds = feeding.REWRITTEN
         if by_approver:

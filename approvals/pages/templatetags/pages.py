@@ -13,7 +13,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from approvals import wording
 from approvals.messages import name_of
-from approvals.web import notices
+from approvals.pages import banners
 from content import characters
 from ledger.models import Operation
 from ledger.states import State
@@ -110,10 +110,10 @@ def state_badge(operation: Operation) -> str:
 
 
 @register.simple_tag
-def system_notices() -> list[notices.Notice]:
-    return list(notices.about_the_system())
+def system_notices() -> list[banners.Notice]:
+    return list(banners.about_the_system())
 
 
 @register.simple_tag
-def forgery_cause(request: HttpRequest) -> notices.Notice:
-    return notices.about_a_refused_form(request)
+def forgery_cause(request: HttpRequest) -> banners.Notice:
+    return banners.about_a_refused_form(request)

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from adapters.preview import Recipient
-from approvals.web import index
-from approvals.web.models import Contact
+from approvals.search.cursor import progress
+from approvals.search.models import Contact
 from content import domains
 from ledger.keys import keyed_hash
 from ledger.models import Operation
@@ -41,7 +41,7 @@ def remember(sent: Iterable[tuple[Operation, Sequence[Recipient]]]) -> None:
 
 def history(operation: Operation, recipients: Sequence[Recipient]) -> History:
     """Nobody is called a stranger while the index is too far behind to tell."""
-    tail = rows.query(_SENT_LATELY, index.progress()[0], TAIL, operation.id)
+    tail = rows.query(_SENT_LATELY, progress()[0], TAIL, operation.id)
     lately = {address for (listed,) in tail if listed for address in listed.lower().split(", ")}
     found = Contact.objects.filter(key__in=_keys(recipients)).exclude(operation_id=operation.id)
     known = dict(found.values_list("key", "operation_id"))

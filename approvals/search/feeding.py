@@ -8,12 +8,12 @@ from uuid import UUID
 from django.db import transaction
 
 from adapters.preview import Preview
-from approvals.inspection import previews
+from approvals import previews
 from approvals.listing import as_id
 from approvals.models import Decision
-from approvals.web import index
-from approvals.web.index import contacts, references, words
-from approvals.web.models import Contact, Reference
+from approvals.search import contacts, references, words
+from approvals.search.cursor import progress
+from approvals.search.models import Contact, Reference
 from content import masking
 from content.html import markup
 from ledger.models import Event, Operation, with_versions
@@ -70,7 +70,7 @@ def _approver_labels(ids: Iterable[UUID]) -> dict[UUID, set[str]]:
 
 
 def feed(events: list[Event]) -> None:
-    if not index.progress()[0]:  # starting over, perhaps in a database that held other operations
+    if not progress()[0]:  # starting over, perhaps in a database that held other operations
         words.clear()
         Contact.objects.all().delete()
         Reference.objects.all().delete()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from adapters import exact
 from adapters.preview import Preview, Recipient
-from approvals.inspection import previews
+from approvals import previews
 from approvals.policies.results import policy_of
 from content import masking, word_diff
 from ledger.models import Operation, Version

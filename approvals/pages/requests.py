@@ -6,7 +6,7 @@ from uuid import UUID
 from django.http import Http404, HttpRequest, QueryDict
 
 from approvals import actions
-from approvals.web.access import caller_of
+from approvals.pages.access import caller_of
 from ledger.models import Operation, Version
 
 

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from approvals.web.models import Reference
+from approvals.search.models import Reference
 from ledger.models import Attempt, Event, Operation
 
 MAX_LENGTH = 500  # the ledger cuts a remote's id there

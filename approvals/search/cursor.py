@@ -1,8 +1,4 @@
-"""What pages look up by content: words and ids, for search, and earlier recipients.
-
-A follower (approvals/web/jobs.py) fills them from the events, and rebuilds them if its cursor is deleted. Readers
-add the operations that it has not reached yet.
-"""
+"""How far the indexes have read the events."""
 
 from ledger.models import Cursor
 

@@ -1,0 +1,26 @@
+"""The judge's findings as flags, beside those of `approvals.inspection`."""
+
+from adapters.fields import count
+from approvals.callers import Caller
+from approvals.inspection import flags
+from approvals.inspection.content import Flag
+from approvals.judge import advice
+from approvals.judge.sourcing import figure_check
+from ledger.models import Operation
+
+
+def about_figures(operation: Operation) -> list[Flag]:
+    checked = figure_check(operation)
+    if not checked or not checked.missing:
+        return []
+    return [Flag("warning", "figures", f"{count(checked.missing, 'figure')} without a source.")]
+
+
+def all_flags(operation: Operation, reader: Caller) -> list[Flag]:
+    """Everything that the operation's page warns of, the gravest first."""
+    found = []
+    if not operation.final:
+        found = flags.flags_for(operation, reader=reader) + about_figures(operation)
+    if concern := advice.concern(operation):
+        found.append(Flag("warning", "judge", concern))
+    return sorted(found, key=flags.by_gravity)

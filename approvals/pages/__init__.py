@@ -1,0 +1,1 @@
+"""What the pages of every interface share: who may open them, forms and template tags."""

@@ -1,0 +1,6 @@
+from django.apps import AppConfig
+
+
+class WebConfig(AppConfig):
+    name = "approvals.web"
+    label = "review"  # "web" is taken by approvals.search
