@@ -7,8 +7,9 @@ from django import forms
 from django.contrib.auth.password_validation import validate_password
 from django.http import HttpRequest
 
-from approvals.accounts import clients, links
-from approvals.accounts.account import STRANGER
+from approvals import login_links
+from approvals.accounts import clients
+from approvals.accounts.passwords import STRANGER
 from approvals.actions.controls import note
 from approvals.pages.forms import ChangeForm
 
@@ -41,7 +42,7 @@ class ResetForm(allauth_forms.ResetPasswordForm):
         """The worker sends the mail, so the page takes no longer for a real address than the write does."""
         for person in self.users:
             if person.has_usable_password():  # else the mailbox alone would open an account whose sign-in was reset
-                links.mail_link(links.Purpose.RESET, person)
+                login_links.mail_link(login_links.Purpose.RESET, person)
             note(STRANGER, "password.reset_requested", person=person.email, address=clients.address_of(request))
 
 

@@ -6,10 +6,9 @@ from django.db.models import F
 from django.utils import timezone
 
 from adapters.outcome import Verdict
-from approvals.accounts import links
+from approvals import login_links, mailer
 from approvals.accounts.models import CacheEntry, Link, Submission
 from approvals.config import config
-from approvals.notices import mailer
 from content import masking
 from ledger import jobs
 
@@ -29,7 +28,7 @@ def tidy(key: str = "") -> float:
     return 3600
 
 
-@jobs.job(links.MAIL_JOB, at_start=True, when=mailer.is_configured)
+@jobs.job(login_links.MAIL_JOB, at_start=True, when=mailer.is_configured)
 def mail_links(key: str = "") -> float | None:
     """Mail invitations and password resets. What cannot be sent is tried again until its link expires."""
     unsent = Link.objects.filter(to_mail=True, expires_at__gt=timezone.now())
@@ -50,8 +49,8 @@ def _mail(link: Link) -> None:
     secret, row = link.new_secret(), Link.objects.filter(pk=link.pk)
     if not row.update(digest=link.digest, mail_tried_at=timezone.now()):
         return  # withdrawn meanwhile
-    context = {"link": link, "url": links.url_of(secret), "passwords": config().signin.passwords}
-    outcome = mailer.send(link.person, f"signin/mail/{link.purpose}.txt", context)
+    context = {"link": link, "url": login_links.url_of(secret), "passwords": config().signin.passwords}
+    outcome = mailer.send(link.person, f"accounts/mail/{link.purpose}.txt", context)
     detail = ""
     if outcome.verdict != Verdict.DONE:
         detail = masking.excerpt(outcome.detail.replace(secret, "…"), 500)  # a spam filter may quote the link

@@ -21,8 +21,8 @@ from requests import RequestException, Session
 from adapters import exact
 from adapters.network import requests_bridge
 from approvals.accounts import clients
-from approvals.accounts.account import STRANGER
 from approvals.accounts.config import Provider
+from approvals.accounts.passwords import STRANGER
 from approvals.actions.controls import note
 from approvals.config import config
 from approvals.models import Person
@@ -74,7 +74,7 @@ def start(request: HttpRequest, provider_id: str) -> HttpResponse:
     step = _unless_silent(OAuth2LoginView, request, provider_id)
     if not (target := step.get("Location")):
         return step
-    response = render(request, "signin/leaving.html", {"target": target, "provider": _provider()})
+    response = render(request, "accounts/leaving.html", {"target": target, "provider": _provider()})
     response["Refresh"] = f"0; url={target}"
     return response
 

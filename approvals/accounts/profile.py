@@ -29,7 +29,7 @@ def profile(request: HttpRequest) -> HttpResponse:
         if "time_zone" in form.changes:
             Person.objects.filter(pk=me.pk).update(time_zone=form.changes["time_zone"])
         messages.success(request, "Your profile is saved.")
-        return redirect("signin:profile")
+        return redirect("accounts:profile")
     codes = Authenticator.objects.filter(user=me, type=Authenticator.Type.RECOVERY_CODES).first()
     context = {
         "form": form,
@@ -41,7 +41,7 @@ def profile(request: HttpRequest) -> HttpResponse:
         "oidc_linked": SocialAccount.objects.filter(user=me).exists(),
         "tokens": PersonalToken.objects.filter(person=me, revoked_at=None).order_by("-id"),
     }
-    return render(request, "signin/profile.html", context)
+    return render(request, "accounts/profile.html", context)
 
 
 @signed_in
@@ -51,8 +51,10 @@ def new_token(request: HttpRequest) -> HttpResponse:
     form = TokenForm(request.POST if request.method == "POST" else None, holder=me)
     secret = form.issue(me.actor)
     if secret:
-        return render_secret(request, "signin/token.html", {"secret": secret, "use": access.describe_channels(secret)})
-    return render(request, "signin/token.html", {"form": form})
+        return render_secret(
+            request, "accounts/token.html", {"secret": secret, "use": access.describe_channels(secret)}
+        )
+    return render(request, "accounts/token.html", {"form": form})
 
 
 @signed_in
@@ -62,4 +64,4 @@ def revoke_token(request: HttpRequest, id: int) -> HttpResponse:
     token = get_object_or_404(PersonalToken, pk=id, person=me)
     access.revoke_token(me.actor, token)
     messages.success(request, f"The token ending in {token.hint} is revoked.")
-    return redirect("signin:profile")
+    return redirect("accounts:profile")

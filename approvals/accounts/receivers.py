@@ -10,7 +10,8 @@ from django.db.models.signals import post_save
 from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponse
 
-from approvals.accounts import clients, links, second_factor
+from approvals import login_links
+from approvals.accounts import clients, second_factor
 from approvals.actions import people
 from approvals.actions.controls import note
 from approvals.models import Person
@@ -61,4 +62,4 @@ def _end_other_sessions(request: HttpRequest, user: Person, authenticator: Authe
 @receiver(post_save, sender=Person)
 def _void_links_on_deactivation(instance: Person, **_: Any) -> None:
     if not instance.is_active:
-        links.void_all(instance)
+        login_links.void_all(instance)

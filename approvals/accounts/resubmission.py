@@ -108,7 +108,7 @@ class ResubmissionMiddleware:
                 Submission.objects.filter(digest=post.digest, expires_at=submission.expires_at).delete()
             else:
                 time.sleep(0.05)
-        return render(request, "signin/already_sent.html", {"submission": submission}, status=409)
+        return render(request, "accounts/already_sent.html", {"submission": submission}, status=409)
 
 
 def _browser(cookies: dict[str, str]) -> list[str]:

@@ -16,7 +16,7 @@ from approvals.models import Person
 
 SHOWN_BY = "second_factor_shown_by"  # in the session
 
-_ON_THE_WAY = {"mfa_activate_totp", "account_reauthenticate", "account_logout", "signin:again", "signin:link"}
+_ON_THE_WAY = {"mfa_activate_totp", "account_reauthenticate", "account_logout", "accounts:again", "accounts:link"}
 
 
 def is_required(person: Person) -> bool:

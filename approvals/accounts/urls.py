@@ -5,27 +5,27 @@ from allauth.mfa.base import views as mfa
 from django.urls import include, path
 from django.views.generic import RedirectView, TemplateView
 
-from approvals.accounts import entrance, oidc, profile
+from approvals.accounts import login_views, oidc, profile
 
 own = [
-    path("link/<slug:secret>/", entrance.use_link, name="link"),
-    path("again/", TemplateView.as_view(template_name="signin/again.html"), name="again"),
+    path("link/<slug:secret>/", login_views.use_link, name="link"),
+    path("again/", TemplateView.as_view(template_name="accounts/again.html"), name="again"),
     path("profile/", profile.profile, name="profile"),
     path("profile/tokens/new/", profile.new_token, name="new_token"),
     path("profile/tokens/<int:id>/revoke/", profile.revoke_token, name="revoke_token"),
 ]
 
 accounts = [
-    path("", include((own, "signin"))),
-    path("login/", entrance.Login.as_view(), name="account_login"),
+    path("", include((own, "accounts"))),
+    path("login/", login_views.Login.as_view(), name="account_login"),
     path("logout/", account.logout, name="account_logout"),
     path("inactive/", account.account_inactive, name="account_inactive"),
     path("reauthenticate/", account.reauthenticate, name="account_reauthenticate"),
     path("password/change/", account.password_change, name="account_change_password"),
     path("password/set/", account.password_set, name="account_set_password"),
-    path("password/reset/", entrance.reset_password, name="account_reset_password"),
+    path("password/reset/", login_views.reset_password, name="account_reset_password"),
     path("password/reset/done/", account.password_reset_done, name="account_reset_password_done"),
-    path("2fa/", RedirectView.as_view(pattern_name="signin:profile"), name="mfa_index"),
+    path("2fa/", RedirectView.as_view(pattern_name="accounts:profile"), name="mfa_index"),
     path("2fa/authenticate/", mfa.authenticate, name="mfa_authenticate"),
     path("2fa/reauthenticate/", mfa.reauthenticate, name="mfa_reauthenticate"),
     path("2fa/totp/", include("allauth.mfa.totp.urls")),

@@ -3,9 +3,9 @@ from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from adapters.outcome import Verdict
+from approvals import mailer
 from approvals.config import config
 from approvals.models import Person
-from approvals.notices import mailer
 from approvals.notices.models import Reader
 from ledger.checks import PROBE_SECONDS, Result, checkup
 

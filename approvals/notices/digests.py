@@ -5,8 +5,8 @@ from datetime import datetime
 from functools import cached_property
 
 from approvals.notices.config import Pace
-from approvals.notices.matters import MARK_SIZE, Lot, Matter, Topic
 from approvals.notices.models import Reader
+from approvals.notices.pending import MARK_SIZE, Lot, Matter, Topic
 
 
 @dataclass

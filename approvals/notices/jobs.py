@@ -4,9 +4,10 @@ import time
 from django.utils import timezone
 
 from adapters.outcome import Verdict
+from approvals import mailer
 from approvals.config import config
 from approvals.models import Person
-from approvals.notices import mailer, matters, wording
+from approvals.notices import pending, wording
 from approvals.notices.config import Pace
 from approvals.notices.digests import Digest
 from approvals.notices.models import Reader
@@ -28,7 +29,7 @@ def mail_digests(key: str = "") -> float | None:
     if not (pace := config().notices):
         return None
     started, now, everyone = time.process_time(), timezone.now(), list(Person.objects.filter(is_active=True))
-    lots, readers = matters.everything(everyone, now) if everyone else [], Reader.objects.in_bulk()
+    lots, readers = pending.everything(everyone, now) if everyone else [], Reader.objects.in_bulk()
     theirs = {person: readers.get(person.email) or Reader(person.email) for person in everyone}
     # Whoever was tried last comes last, so one troublesome address blocks no other.
     for person in sorted(everyone, key=lambda person: theirs[person].tried_at or person.created_at):
@@ -51,7 +52,7 @@ def _mail(person: Person, digest: Digest) -> Verdict:
 def log_trouble(key: str = "") -> float:
     """With or without a mailer, which may itself be what is down."""
     started, now = time.process_time(), timezone.now()
-    digest = Digest(Reader.objects.filter(name=LOG).first() or Reader(LOG), matters.trouble([], now), now)
+    digest = Digest(Reader.objects.filter(name=LOG).first() or Reader(LOG), pending.trouble([], now), now)
     if digest.is_due(LOG_PACE):
         for line in wording.for_log(digest):
             logger.warning("%s", line)

@@ -9,7 +9,7 @@ from adapters.fields import count
 from approvals import cautions, holds, links, titles
 from approvals.explanations import what_happened, why_blocked
 from approvals.notices.digests import Digest
-from approvals.notices.matters import Lot, Topic
+from approvals.notices.pending import Lot, Topic
 from content import characters, masking
 from ledger.models import Operation
 from ledger.states import State

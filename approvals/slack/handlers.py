@@ -12,10 +12,10 @@ from approvals import actions, editing, permissions, previews
 from approvals.actions import Refusal, answers, controls, seen
 from approvals.callers import Caller
 from approvals.models import Person
-from approvals.slack import blocks, linking, matters, members, surfaces, tracking
+from approvals.slack import blocks, linking, members, pending, rendering, tracking
 from approvals.slack.interactions import RESOLUTIONS, Errors, Interaction, Reaction, Say, Show, Target, Verb
 from approvals.slack.models import Card, Topic
-from approvals.slack.surfaces import closed, forms, home, notices, parts, review, trouble
+from approvals.slack.rendering import announcements, attention, closed, forms, home, parts, review
 from content import intake
 from ledger import processes
 from ledger.models import Operation
@@ -83,7 +83,7 @@ def _explain(caller: Caller, refusal: Refusal) -> Say:
     tracking.track([operation.id])
     tracking.wake()
     buttons = []
-    if matters.awaits_review(operation):
+    if pending.awaits_review(operation):
         buttons.append(blocks.button(f"Review version {operation.version}", Verb.REVIEW, Target.of(operation)))
     if operation.needs_attention_since and caller.is_admin:
         buttons.append(blocks.button("Look again", Verb.SETTLE, Target.of(operation)))
@@ -112,8 +112,8 @@ def _require_same_round(target: Target, operation: Operation) -> None:
 
 def _require_same_warning(target: Target, operation: Operation) -> None:
     """It may have been revoked or cancelled since the card was drawn, or Sendoff restored from a backup."""
-    warning = trouble.warning_of(operation)
-    if warning and target.seen != trouble.target_of(operation).seen:
+    warning = attention.warning_of(operation)
+    if warning and target.seen != attention.target_of(operation).seen:
         raise Refusal(409, "stale", f"Nothing changed, since that card lacked a warning: {warning}", operation)
 
 
@@ -121,7 +121,7 @@ def _outcome(text: str, target: Target, *, routine: bool = True) -> Say:
     working = processes.a_worker_is_acting()
     return Say(
         text if working else f"{text} {NO_WORKER}",
-        [notices.next_button()] if target.queue else [],
+        [announcements.next_button()] if target.queue else [],
         routine=routine and working and not target.queue,
     )
 
@@ -134,7 +134,7 @@ def _decide(caller: Caller, interaction: Interaction) -> Reaction:
     body = {"version": target.version, "decision": str(interaction.verb), "comment": comment}
     shown = {"attempts": target.attempts, "seen": target.seen or f"{operation.state}.unmarked"}
     decided = actions.decide(caller, target.id, body | shown | {"sends": target.sends or None})
-    if matters.awaits_review(decided):
+    if pending.awaits_review(decided):
         return _outcome(f"Your approval is counted. {review.progress(decided)}", target, routine=False)
     return _outcome(closed.status(decided), target)
 
@@ -168,7 +168,7 @@ def _open_form(caller: Caller, interaction: Interaction) -> Reaction:
         _require_same_round(target, operation)
     if not allowed(caller, operation, timezone.now()):
         raise _forbid(caller, interaction, f"You may not decide this one. {review.progress(operation)}")
-    if not matters.awaits_review(operation):
+    if not pending.awaits_review(operation):
         raise answers.too_late(operation)
     draft = interaction.typed(target.comment_id)
     if interaction.verb != Verb.EDIT:
@@ -183,7 +183,7 @@ def _save_edit(caller: Caller, interaction: Interaction) -> Reaction:
     if not permissions.may_see(caller, operation):
         raise _forbid(caller, interaction, "You may not decide this one.")
     _require_same_round(target, operation)
-    if not matters.awaits_review(operation):
+    if not pending.awaits_review(operation):
         raise answers.too_late(operation)
     fields = editing.fields_of(operation)
     body = {"version": target.version, "decision": "edit", "comment": interaction.typed(target.comment_id)}
@@ -195,7 +195,7 @@ def _save_edit(caller: Caller, interaction: Interaction) -> Reaction:
             raise
         return _errors(editing.faults_by_field(fields, error.faults), list(interaction.inputs))
     preface = "Nothing was changed." if saved.version == target.version else f"Saved as version {saved.version}."
-    if not matters.awaits_review(saved) or not permissions.may_see(caller, saved):
+    if not pending.awaits_review(saved) or not permissions.may_see(caller, saved):
         return Say(f"{preface} {closed.status(saved)}")
     notes = [f"{preface} It is not approved yet."]
     before, after = previews.masked(operation), previews.masked(saved)
@@ -216,7 +216,7 @@ def _open_review(caller: Caller, interaction: Interaction) -> Reaction:
     target, operation = _targeted(interaction)
     if not permissions.may_see(caller, operation):
         raise _forbid(caller, interaction, f"You may not decide this one. {review.progress(operation)}")
-    if not matters.awaits_review(operation):
+    if not pending.awaits_review(operation):
         raise answers.too_late(operation)
     replaced = f"Version {target.version} has been replaced. This is version {operation.version}."
     preface = replaced * (target.version != operation.version)
@@ -225,7 +225,7 @@ def _open_review(caller: Caller, interaction: Interaction) -> Reaction:
 
 def _open_next(caller: Caller, interaction: Interaction) -> Reaction:
     skipped = interaction.target
-    if not (waiting := [op for op in matters.waiting_for(caller) if skipped is None or op.id > skipped.id]):
+    if not (waiting := [op for op in pending.waiting_for(caller) if skipped is None or op.id > skipped.id]):
         return Say("Nothing more waits for your approval.")
     return Show(review.modal(actions.find(caller, waiting[0].id), caller, queue=True))
 
@@ -233,8 +233,8 @@ def _open_next(caller: Caller, interaction: Interaction) -> Reaction:
 def _open_trouble(caller: Caller, interaction: Interaction) -> Reaction:
     if not caller.is_admin:
         raise _forbid(caller, interaction, "Only an admin settles a send.")
-    for operation in [_targeted(interaction)[1]] if interaction.target else matters.troubles_for(caller):
-        return Show(trouble.modal(operation)) if operation.needs_attention_since else Say(closed.status(operation))
+    for operation in [_targeted(interaction)[1]] if interaction.target else pending.troubles_for(caller):
+        return Show(attention.modal(operation)) if operation.needs_attention_since else Say(closed.status(operation))
     return Say("Nothing more waits to be settled.")
 
 
@@ -244,7 +244,7 @@ def _open_home(interaction: Interaction) -> Reaction:
     fields = {"created_at": now, "shown": "", "due_at": now + timedelta(seconds=tracking.GATHER_FOR)}
     Card.objects.update_or_create(topic=Topic.HOME, key=interaction.member.id, defaults=fields)
     tracking.wake()
-    return Show(surfaces.as_home(home.draw(interaction.member)))
+    return Show(rendering.as_home(home.draw(interaction.member)))
 
 
 def _enter_code(interaction: Interaction) -> Reaction:

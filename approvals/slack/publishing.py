@@ -13,7 +13,7 @@ from adapters import exact
 from adapters.outcome import Verdict
 from adapters.slack.api import LITERAL, Mark, SlackError
 from adapters.slack.errors import ABOUT_CONTENT
-from approvals.slack import bursts, refusals, reminders, surfaces, workspace
+from approvals.slack import bursts, refusals, reminders, rendering, workspace
 from approvals.slack.blocks import Drawing
 from approvals.slack.models import Card, Topic
 from approvals.slack.pacing import Pacer
@@ -121,7 +121,7 @@ class _Visit:
         return None
 
     def _show(self) -> float | None:
-        card, drawing = self.card, surfaces.draw(self.card)
+        card, drawing = self.card, rendering.draw(self.card)
         if not card.ts and not drawing.live:
             self.untouched.delete()
             return None
@@ -131,7 +131,7 @@ class _Visit:
         if card.topic == Topic.HOME:
             if digest != card.shown:
                 self._spend("views.publish")
-                workspace.call("views.publish", user_id=card.key, view=surfaces.as_home(drawing))
+                workspace.call("views.publish", user_id=card.key, view=rendering.as_home(drawing))
         elif not card.ts:
             wait = self._post(drawing)
         elif digest != card.shown:

@@ -13,7 +13,7 @@ from adapters.slack.api import escape
 from approvals.config import config
 from approvals.policies import quorum
 from approvals.policies.results import policy_of
-from approvals.slack import matters, members, workspace
+from approvals.slack import members, pending, workspace
 from approvals.slack.models import Card, Topic
 from approvals.slack.tracking import AT_ONCE
 from ledger.models import Operation
@@ -31,12 +31,12 @@ def remind_reviewers() -> None:
     recent = Card.objects.filter(topic=Topic.REMINDER, created_at__gt=now - QUIET_FOR).values_list("channel", flat=True)
     due.filter(Q(channel__in=list(recent)) | Q(ts="", summary=None)).update(remind_at=now + QUIET_FOR)
     cards = list(due.order_by("remind_at")[:AT_ONCE])
-    found = matters.with_terms(Operation.objects.load(id={card.operation_id for card in cards if card.operation_id}))
-    waiting = {matter: operation for operation in found for matter in matters.open_matters(operation)}
+    found = pending.with_terms(Operation.objects.load(id={card.operation_id for card in cards if card.operation_id}))
+    waiting = {matter: operation for operation in found for matter in pending.open_matters(operation)}
     by_channel: dict[str, list[tuple[Card, Operation]]] = defaultdict(list)
     for card in cards:
         operation = waiting.get((card.topic, card.key))
-        card.remind_at = matters.next_reminder(operation.current, now) if operation else None
+        card.remind_at = pending.next_reminder(operation.current, now) if operation else None
         if operation:
             by_channel[card.channel].append((card, operation))
     with transaction.atomic():

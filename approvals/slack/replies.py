@@ -13,8 +13,8 @@ from adapters.slack.errors import ABOUT_CONTENT
 from approvals.slack import blocks, workspace
 from approvals.slack.blocks import CARD, VIEW, Drawing, Room
 from approvals.slack.interactions import Errors, Interaction, Reaction, Say, Show
-from approvals.slack.surfaces import parts
-from approvals.slack.surfaces.parts import Part
+from approvals.slack.rendering import parts
+from approvals.slack.rendering.parts import Part
 from content import masking
 
 logger = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from adapters.slack.api import escape
 from approvals import links, outages
-from approvals.slack import matters, workspace
+from approvals.slack import pending, workspace
 from approvals.slack.models import Card, Topic
 from ledger import jobs
 from ledger.models import Event, Operation, Upstream
@@ -80,11 +80,11 @@ def track(ids: Iterable[UUID]) -> None:
 
 
 def _track(operations: list[Operation]) -> None:
-    wanted = {matter: operation for operation in operations for matter in matters.open_matters(operation)}
+    wanted = {matter: operation for operation in operations for matter in pending.open_matters(operation)}
     cards = Card.objects.filter(operation_id__in=[operation.id for operation in operations])
     if not wanted and not cards.exists():
         return
-    matters.with_terms(list(wanted.values()))
+    pending.with_terms(list(wanted.values()))
     with transaction.atomic():
         # Touched first: from here on, the publisher cannot drop one of them on an older reading.
         cards.filter(summary=None).touch()
@@ -109,8 +109,8 @@ def _new_card(topic: str, key: str, operation: Operation) -> Card:
         key=key,
         operation_id=operation.id,
         version=operation.version,
-        channel=matters.channel_for(topic, version),
-        remind_at=matters.next_reminder(version, version.created_at) if operation.state == State.PENDING else None,
+        channel=pending.channel_for(topic, version),
+        remind_at=pending.next_reminder(version, version.created_at) if operation.state == State.PENDING else None,
     )
 
 

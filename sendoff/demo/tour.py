@@ -5,10 +5,10 @@ import socket
 from functools import partial
 
 from approvals import actions, links
-from approvals.accounts.links import signin_link
 from approvals.actions import access, people
 from approvals.callers import Caller
 from approvals.commands import OPERATOR
+from approvals.login_links import signin_link
 from sendoff import database
 from sendoff.demo import mailbox, samples
 from sendoff.server import roles

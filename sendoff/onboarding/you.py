@@ -5,12 +5,11 @@ from contextlib import suppress
 from django.core.management.base import CommandError
 
 from adapters.slack.api import LITERAL, SlackError
-from approvals.accounts import invitations
-from approvals.actions import Refusal, people
+from approvals.actions import Refusal, invitations, people
 from approvals.commands import OPERATOR
 from approvals.models import Person
 from approvals.slack import workspace
-from approvals.slack.surfaces import notices
+from approvals.slack.rendering import announcements
 from sendoff.onboarding.dialogue import SKIP, Skipped, Unusable, ask, confirm, insist, say
 
 
@@ -23,7 +22,7 @@ def set_up() -> None:
             insist(lambda: _link(person))
     if confirm("Post a test card?"):
         try:
-            card = notices.test_card().message()
+            card = announcements.test_card().message()
             workspace.call("chat.postMessage", channel=workspace.settings().channel, **card, **LITERAL)
         except SlackError as error:
             raise CommandError(f"The settings are saved, but no test card was posted: {error}") from None

@@ -24,7 +24,7 @@ _SHARED: dict[str, Any] = {
 CACHES = {"default": _SHARED, "local": base.CACHES["default"]}
 Q_CLUSTER = base.Q_CLUSTER | {"cache": "local"}
 
-ACCOUNT_ADAPTER = "approvals.accounts.account.AccountAdapter"
+ACCOUNT_ADAPTER = "approvals.accounts.passwords.AccountAdapter"
 ACCOUNT_FORMS = {"reset_password": "approvals.accounts.forms.ResetForm"}
 ACCOUNT_LOGIN_METHODS = {"email"}
 ACCOUNT_SIGNUP_FIELDS = ["email*", "password1*", "password2*"]

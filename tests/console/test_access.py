@@ -11,7 +11,7 @@ from approvals.models import Person
 from ledger.models import Agent, AgentToken
 from sendoff.callbacks import webhooks
 from sendoff.callbacks.models import Webhook
-from tests.signin.steps import MIRA, PROFILE, fields_of
+from tests.accounts.steps import MIRA, PROFILE, fields_of
 from tests.world import SET_UP
 
 pytestmark = pytest.mark.database

@@ -1,6 +1,6 @@
 import pytest
 
-from approvals.accounts import invitations
+from approvals.actions import invitations
 from approvals.models import Person
 from tests.notices.tables import notices
 from tests.world import SET_UP

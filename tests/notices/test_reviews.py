@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from approvals import actions, links
 from approvals.actions import people
 from approvals.notices import checks, wording
+from tests.accounts.steps import links_in
 from tests.helpers import mail, smtp_channel
 from tests.notices.tables import notices
-from tests.signin.steps import links_in
 from tests.world import SET_UP
 
 pytestmark = pytest.mark.database

@@ -12,6 +12,7 @@ from websockets.sync.server import serve
 
 from adapters.network import sockets
 from approvals.judge.asking import ask
+from tests.accounts.steps import MIRA, signed_in_as
 from tests.fakes.http import Receiver
 from tests.fakes.models import FakeModel
 from tests.fakes.oidc import Provider
@@ -19,7 +20,6 @@ from tests.fakes.slack import Slack
 from tests.fakes.slack_user import SlackUser
 from tests.fakes.tinyproxy import Tinyproxy
 from tests.helpers import until
-from tests.signin.steps import MIRA, signed_in_as
 from tests.slack.tables import slack_table
 
 PASSWORD = "made-up-proxy-password"

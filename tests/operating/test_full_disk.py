@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from sendoff.server import threads
+from tests.accounts.steps import MIRA, fields_of
 from tests.fakes.http import HANG
 from tests.helpers import PASSWORD, http_channel, post, until
-from tests.signin.steps import MIRA, fields_of
 
 
 def limit_files(installation, size):

@@ -9,13 +9,13 @@ import httpx
 import pytest
 import trustme
 
+from tests.accounts.steps import MIRA, links_in
 from tests.fakes.proxy import Proxy
 from tests.fakes.slack import Slack
 from tests.fakes.smtp import MailServer
 from tests.helpers import PASSWORD, mail, smtp_channel, until
 from tests.installation import Installation
 from tests.notices.tables import notices
-from tests.signin.steps import MIRA, links_in
 
 PLAIN, TLS = "http, with a final slash", "tls, without one"
 SLACK = """[slack]

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from approvals.slack import blocks
-from approvals.slack.surfaces import parts
+from approvals.slack.rendering import parts
 from tests.fakes import slack_blocks
 from tests.helpers import mail, post
 

@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 
 from approvals.models import Person
 from approvals.slack import checks
-from approvals.slack.surfaces import notices
+from approvals.slack.rendering import announcements
 from content.intake import Invalid
 from tests.fakes.slack import SCOPES
 
@@ -26,7 +26,7 @@ def test_doctor_passes_a_sound_app_and_posts_nothing(office):
 
 
 def test_the_test_card_says_who_pressed_it(office):
-    office.mira.press(office.slack.add_message("C0001", notices.test_card().message()), "Test")
+    office.mira.press(office.slack.add_message("C0001", announcements.test_card().message()), "Test")
     assert "mira@example.test" in office.mira.whispers[-1].words
 
 

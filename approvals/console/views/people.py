@@ -7,7 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
-from approvals.accounts import invitations, links
+from approvals import login_links
+from approvals.actions import invitations
 from approvals.actions import people as accounts
 from approvals.config import config
 from approvals.console import tokens
@@ -113,7 +114,7 @@ def _after_change(request: HttpRequest, changed: Person, success: str) -> HttpRe
 
 
 def _show(request: HttpRequest, email: str, link: str, *, mailed: bool) -> HttpResponse:
-    lifetime = duration(links.LIFETIMES[links.Purpose.INVITATION].total_seconds())
+    lifetime = duration(login_links.LIFETIMES[login_links.Purpose.INVITATION].total_seconds())
     delivery = "They are also being mailed one." if mailed else "Pass it on yourself: it is not mailed."
     advice = f"Whoever opens it can set this account's password, once, within {lifetime}. {delivery}"
     return show_once(request, "people", f"Link for {email}", link, advice, reverse("console:people"))

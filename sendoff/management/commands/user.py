@@ -4,9 +4,8 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from approvals import commands
-from approvals.accounts import invitations, links
-from approvals.actions import people
+from approvals import commands, login_links
+from approvals.actions import invitations, people
 from approvals.models import Person, PersonalToken
 from sendoff.management.commands import _tokens
 
@@ -72,7 +71,8 @@ def _add(email: str, options: dict[str, Any]) -> str:
 
 def _hand_over(link: str, *, mailed: bool) -> str:
     lead = "The worker mails them an invitation. You can also give them" if mailed else "Give them"
-    return f"{lead} this link, which works once, for {links.LIFETIMES[links.Purpose.INVITATION].days} days:\n{link}"
+    days = login_links.LIFETIMES[login_links.Purpose.INVITATION].days
+    return f"{lead} this link, which works once, for {days} days:\n{link}"
 
 
 def _profile(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,36 @@
+"""What Sendoff shows in Slack. Each drawing is made from the present state alone."""
+
+from typing import Any
+
+from approvals import links
+from approvals.slack import pending
+from approvals.slack.blocks import Drawing
+from approvals.slack.members import Member
+from approvals.slack.models import Card, Topic
+from approvals.slack.rendering import announcements, attention, closed, home, review
+from approvals.slack.workspace import settings
+from ledger.models import Operation
+
+
+def draw(card: Card) -> Drawing:
+    drawing = _draw(card)
+    if not card.text_only:
+        return drawing
+    if card.operation_id is None:
+        return drawing.as_text(links.absolute("/"))
+    return drawing.as_text(links.operation_url(Operation(id=card.operation_id)))
+
+
+def _draw(card: Card) -> Drawing:
+    if card.topic == Topic.HOME:
+        return home.draw(Member(settings().team_id, card.key))
+    if card.operation_id is None:
+        return announcements.draw(card)
+    [operation] = Operation.objects.load(id=[card.operation_id])
+    if (card.topic, card.key) not in pending.open_matters(operation):
+        return closed.draw(card, operation)
+    return review.card(operation, card.brief) if card.topic == Topic.REVIEW else attention.card(operation, card.brief)
+
+
+def as_home(drawing: Drawing) -> dict[str, Any]:
+    return {"type": "home", "blocks": drawing.blocks}

@@ -1,0 +1,129 @@
+"""A send that is unknown, or that has been handed over, with the ways to settle it."""
+
+from django.utils import timezone
+
+from adapters import exact
+from approvals import holds
+from approvals.config import config
+from approvals.evidence import Evidence, evidence_for
+from approvals.explanations import last_finding
+from approvals.policies.results import policy_of
+from approvals.slack import blocks
+from approvals.slack.blocks import CARD, SMALL_CARD, Block, Drawing, Room
+from approvals.slack.interactions import Target, Verb
+from approvals.slack.rendering import closed, parts
+from approvals.slack.rendering.parts import Part
+from ledger.models import Operation
+from ledger.states import State
+
+SETTLES_ITSELF_WITHIN = 10
+_LABELS = {
+    Verb.DELIVERED: "Delivered",
+    Verb.NOT_DELIVERED: "Not delivered",
+    Verb.RESEND: "Resend",
+    Verb.ABANDON: "Abandon",
+}
+
+
+def heading(operation: Operation) -> str:
+    kinds: dict[str, str] = {State.UNKNOWN: "Delivery unknown", State.FAILED: "Delivery failed"}
+    if operation.failed_after_sending:
+        kinds[State.SENT] = "Delivery failed"
+    return f"{kinds.get(operation.state, 'Needs attention')}: {parts.name(operation)}"
+
+
+def card(operation: Operation, brief: bool) -> Drawing:
+    drawn = _draw(operation, SMALL_CARD if brief else CARD)
+    return Drawing(
+        parts.marked(heading(operation), operation), drawn, not_for=1 if _may_settle_itself(operation) else 0
+    )
+
+
+def _may_settle_itself(operation: Operation) -> bool:
+    """Its first look-up, or a repeat under its key, is about to be made."""
+    channel = config().routes.get(operation.route)
+    if not (channel and operation.state == State.UNKNOWN and operation.look_up_at) or last_finding(operation):
+        return False
+    age = (timezone.now() - operation.updated_at).total_seconds()
+    return age < SETTLES_ITSELF_WITHIN and bool(channel.adapter.lookup() or channel.adapter.dedupe())
+
+
+def modal(operation: Operation) -> Block:
+    return blocks.modal("Settle", _draw(operation, CARD))
+
+
+def warning_of(operation: Operation) -> str:
+    """Why an admin should think twice before sending it again, if there is a reason."""
+    return blocks.one_line(holds.reasons_to_hold([operation]).get(operation.id, ""), 600)
+
+
+def target_of(operation: Operation) -> Target:
+    """It differs from a card's as soon as that card lacks a warning."""
+    seen = exact.sha256(exact.canonical([warning_of(operation), operation.restored_at]))
+    return Target.of(operation, seen=seen[:8])
+
+
+def _draw(operation: Operation, room: Room) -> list[Block]:
+    target, warning = target_of(operation), warning_of(operation)
+    channel = config().channels.get(operation.channel)
+    owner = f" · for {channel.owner}" if channel and channel.owner else ""
+    facts = f"{operation.agent.name} · channel {operation.route} · attempt {operation.attempts}{owner}"
+    since = blocks.mrkdwn(f"Since {blocks.when(operation.needs_attention_since or operation.updated_at)}")
+    if operation.state == State.UNKNOWN:
+        evidence = evidence_for(operation)
+        known, buttons = _evidence(evidence), _resolutions(operation, target, evidence, warning)
+    else:
+        known, buttons = [Part("What happened", closed.status(operation))], _remedies(operation, target, warning)
+    top = [blocks.header(heading(operation)), blocks.context(blocks.plain(parts.marked(facts, operation)), since)]
+    if warning:
+        top += blocks.paragraphs(f"⛔ {warning}")
+    return [
+        *top,
+        *parts.outline(operation),
+        *(parts.whole(known, room) or parts.fitted(known, room)),
+        blocks.context(blocks.plain("Only an admin can settle it.")),
+        blocks.actions([*buttons, parts.open_link(operation)]),
+    ]
+
+
+def _evidence(evidence: Evidence) -> list[Part]:
+    facts = [(label, blocks.shorten(text, 600)) for label, text in evidence.facts]
+    effects = [(_LABELS[Verb(choice.resolution)], f"{choice.effect} {choice.risk}") for choice in evidence.choices]
+    return [
+        Part("It may or may not have been delivered", parts.lines(facts)),
+        Part("What the buttons do", parts.lines(effects)),
+    ]
+
+
+def _resend(operation: Operation, target: Target, warning: str) -> Block:
+    label = "Resend"
+    if operation.in_doubt and policy_of(operation.current).quorum > 1:
+        label = "Resend, once approved again"
+    confirm = blocks.confirmation("Send it again?", warning.strip(), label)
+    return blocks.button(label, Verb.RESEND, target, style="danger", confirm=confirm)
+
+
+def already_delivered(operation: Operation) -> Block:
+    """For one that may have left before a restore."""
+    confirm = blocks.confirmation("Did it arrive?", "Marks it as sent, and sends nothing. For admins.", "It arrived")
+    return blocks.button("Already delivered", Verb.DELIVERED, target_of(operation), confirm=confirm)
+
+
+def _resolutions(operation: Operation, target: Target, evidence: Evidence, warning: str) -> list[Block]:
+    buttons = []
+    for choice in evidence.choices:
+        if choice.resolution != Verb.RESEND:
+            buttons.append(blocks.button(_LABELS[Verb(choice.resolution)], choice.resolution, target))
+        elif not operation.resend_asked:
+            buttons.append(_resend(operation, target, f"{warning} {choice.effect} {choice.risk}"))
+    return buttons
+
+
+def _remedies(operation: Operation, target: Target, warning: str) -> list[Block]:
+    if operation.state != State.FAILED:
+        return [blocks.button("Dismiss", Verb.DISMISS, target)]
+    resend = _resend(operation, target, f"{warning} Sends the approved version again now.")
+    buttons = [resend, blocks.button("Dismiss and cancel", Verb.DISMISS, target)]
+    if operation.possibly_sent:
+        buttons.append(already_delivered(operation))
+    return buttons

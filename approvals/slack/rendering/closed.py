@@ -1,0 +1,141 @@
+"""A card that waits for nothing: it says how things stand, and keeps only a link."""
+
+from approvals import previews, titles
+from approvals.approvers import approvers_of
+from approvals.cautions import POSSIBLY_SENT
+from approvals.explanations import what_happened
+from approvals.messages import name_of
+from approvals.models import Decision
+from approvals.slack import blocks, pending
+from approvals.slack.blocks import Drawing
+from approvals.slack.models import Card
+from approvals.slack.rendering import parts
+from approvals.waits import why_waiting
+from ledger.models import Operation
+from ledger.states import State
+
+NOT_SHOWN = "An operation whose content is not shown"
+
+
+def status(operation: Operation) -> str:
+    """In plain text."""
+    sentences = [_state(operation)]
+    if operation.restored_at and operation.state != State.SENT:
+        sentences.append(f"⛔ {POSSIBLY_SENT}")
+    return blocks.one_line(" ".join(sentences), 2000)
+
+
+def _state(operation: Operation) -> str:
+    decider = name_of(operation.decided_by)
+    match operation.state:
+        case State.PENDING:
+            return "⏳ It waits for review again."
+        case State.CHANGES_REQUESTED:
+            return f"✏️ {decider} asked for changes."
+        case State.APPROVED | State.SENDING:  # they read alike, which saves an update
+            return f"👍 {_approved_by(operation)} {_on_its_way(operation)}"
+        case State.SENT:
+            return f"{_sent(operation)} {_approved_by(operation)}"
+        case State.FAILED if operation.possibly_sent:
+            return f"❌ It failed. {what_happened(operation)} {_last_reply(operation)} {_approved_by(operation)}"
+        case State.FAILED:
+            return f"❌ Not sent. {what_happened(operation)} {_last_reply(operation)} {_approved_by(operation)}"
+        case State.UNKNOWN:
+            return f"❓ It may or may not have been delivered, and waits for an admin. {_approved_by(operation)}"
+        case State.REJECTED:
+            return f"🚫 Rejected by {decider}."
+        case State.CANCELLED:
+            return f"🚫 Cancelled by {decider}."
+        case State.EXPIRED if operation.restored_at:
+            return "⌛ Expired."
+        case State.EXPIRED:
+            return "⌛ Expired, and not sent."
+    if operation.needs_attention_since:  # something has been learnt since
+        return f"⚠️ Abandoned by {decider}. {what_happened(operation)} {_approved_by(operation)}"
+    return f"❔ Abandoned by {decider}, who did not know whether it was delivered. {_approved_by(operation)}"
+
+
+def _approved_by(operation: Operation, version: int | None = None) -> str:
+    approvers = approvers_of(operation, version)
+    if not approvers:
+        return ""
+    return f"Approved by {', '.join(approvers)}."
+
+
+def _on_its_way(operation: Operation) -> str:
+    sentence = "It waits to be delivered."
+    if operation.in_doubt:
+        sentence = "It is to be sent again. The first copy may have arrived."
+    wait = why_waiting(operation)
+    if wait and wait.code != "no_worker":  # only a worker posts cards, and the reply to a click says so by itself
+        return f"{sentence} {wait.text}"
+    return sentence
+
+
+def _sent(operation: Operation) -> str:
+    if operation.failed_after_sending:
+        return f"❌ Not delivered: the provider took it, and later reported a failure. {what_happened(operation)}"
+    if what_happened(operation):
+        return f"⚠️ Sent, but then: {what_happened(operation)}"
+    if operation.decided_by:
+        for event in operation.events.filter(kind="operation.sent"):
+            if event.facts.get("shown_by") == "admin":
+                return f"✅ Sent: {name_of(event.actor)} found that it was delivered."
+    return "✅ Sent."
+
+
+def _last_reply(operation: Operation) -> str:
+    attempt = operation.attempt_set.filter(version=operation.version).order_by("number").last()
+    if attempt is None or attempt.reply in what_happened(operation):
+        return ""
+    return f"The remote said: “{blocks.one_line(attempt.reply, 400)}”"
+
+
+def draw(card: Card, operation: Operation) -> Drawing:
+    if card.version != operation.version:
+        return _replaced(card, operation)
+    if operation.purged_at:
+        return _drawing(operation, NOT_SHOWN, [], [status(operation)])
+    said = [status(operation)]
+    if operation.comment:
+        said.append(f"Comment: {blocks.one_line(operation.comment, 900)}")
+    return _drawing(operation, parts.name(operation), parts.outline(operation), said)
+
+
+def _replaced(card: Card, operation: Operation) -> Drawing:
+    """The card's own version, with what people said of that one."""
+    past = f"Version {card.version} was replaced by version {operation.version}."
+    said = [past, *_history(operation, card.version)]
+    # A later version may belong in a channel with other members, and its status may quote the remote.
+    pending.with_terms([operation])
+    if pending.channel_for(card.topic, operation.current) == card.channel:
+        said.append(f"Version {operation.version}: {status(operation)}")
+    else:
+        said.append("It is reviewed elsewhere.")
+    version = operation.versions.get(number=card.version)
+    preview = previews.masked(operation, version)
+    if preview is None:
+        return _drawing(operation, NOT_SHOWN, [], said)
+    name = f"Version {card.version} of an operation on {operation.channel}"
+    if titles.title_fits(operation, card.version):
+        name = blocks.one_line(operation.title, 150)
+    recipients = ", ".join(to.address for to in preview.recipients)
+    facts = [*preview.facts, ("Recipients", recipients)]
+    outline = "\n".join(blocks.one_line(f"{label}: {text}", 400) for label, text in facts[-6:] if text)
+    return _drawing(operation, name, blocks.paragraphs(outline) if outline else [], said)
+
+
+def _history(operation: Operation, version: int) -> list[str]:
+    said = []
+    approvers = approvers_of(operation, version)
+    if approvers:
+        said.append(f"Version {version} had the approval of {', '.join(approvers)}.")
+    requests = Decision.objects.filter(operation=operation, version=version, kind=Decision.Kind.REQUEST_CHANGES)
+    for email, comment in requests.values_list("person__email", "comment"):
+        said.append(blocks.one_line(f"{email} asked for changes. {comment}", 500))
+    return said
+
+
+def _drawing(operation: Operation, name: str, outline: list[blocks.Block], said: list[str]) -> Drawing:
+    standing = blocks.section(blocks.plain("\n".join(said)), parts.open_link(operation))
+    return Drawing(f"{name}: {said[0]}", [blocks.header(name), *outline, standing], live=False)
