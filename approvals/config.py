@@ -14,7 +14,6 @@ from approvals.notices.config import NoticesConfig
 from approvals.policies.rules import Rule
 from approvals.slack.config import SlackConfig
 from content.intake import Whole
-from ledger.config import LedgerConfig
 
 
 class AgentLimits(Section):
@@ -22,7 +21,7 @@ class AgentLimits(Section):
     requests_per_second: Whole = Field(5_000, ge=1)  # for one agent, in each web process
 
 
-class ApprovalsConfig(LedgerConfig, AdviceConfig):
+class ApprovalsConfig(AdviceConfig):
     policies: list[Rule] = []
     limits: AgentLimits = AgentLimits()
     slack: SlackConfig | None = None

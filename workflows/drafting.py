@@ -14,8 +14,8 @@ from adapters import exact
 from approvals.actions import Refusal
 from approvals.actions.answers import invalid
 from approvals.config import config
-from approvals.judge.asking import Answer, ask
-from approvals.judge.prompts import Prompt, render
+from approvals.llm.client import Answer, ask
+from approvals.llm.prompts import Prompt, render
 from content import intake, masking
 from content.secrets.secret_shapes import MASK, MASK_START
 from workflows import catalog

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from adapters import exact
-from approvals.judge import regression
-from approvals.judge.regression import Case
+from approvals.llm import regression
+from approvals.llm.regression import Case
 from workflows import drafting
 from workflows.engine.edits import Edit
 from workflows.engine.writing import prompt_for, with_faults, with_hand_edits

@@ -1,1 +1,1 @@
-"""Models, and the judge that advises reviewers."""
+"""The judge: a model that scores a proposal for its reviewers, and decides nothing."""

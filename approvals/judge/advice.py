@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from approvals.config import config
-from approvals.judge import figures
+from approvals.inspection.figures import figure_check
 from approvals.judge.models import Advice
-from approvals.judge.sourcing import figure_check
+from content.figures import checking
 from ledger.models import Operation
 from ledger.states import State
 
@@ -94,7 +94,7 @@ def _opinion_lines(said: Opinion) -> list[str]:
     return found + [f"The model did not see {' or '.join(said.unseen)}."] * bool(said.unseen)
 
 
-def _figure_lines(checked: figures.Check | None) -> list[str]:
+def _figure_lines(checked: checking.Check | None) -> list[str]:
     if checked is None:
         return ["Its figures are still being checked against its sources."]
     if not checked.missing:

@@ -1,156 +1,76 @@
-"""`ask` is the only way to a model. It scrubs the prompt, keeps the limits, records the cost and checks the reply."""
+"""Asks the model about one version, and records its scores or why there are none."""
 
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from decimal import Decimal
+from datetime import timedelta
 from typing import Any
 
-from adapters.outcome import Outcome, Verdict
-from approvals.config import config
-from approvals.judge import prompts, replies
-from approvals.judge.models import ModelCall
-from approvals.judge.prompts import Prompt, Schema
-from content import intake, masking
-from content.placeholders import Placeholders
-from ledger.calls import reads
-from ledger.calls.budget import RunKey
-from ledger.keys import keyed_hash
+from django.utils import timezone
 
-MAX_PROMPT = 2_000_000  # characters
-NOT_INSTALLED = "the model libraries are not installed; install sendoff[models]"
+from approvals.cautions import warnings_for
+from approvals.inspection.material import material_of
+from approvals.judge.briefing import Briefing, briefing
+from approvals.judge.config import JudgeConfig
+from approvals.judge.models import Advice
+from approvals.llm.client import Answer, ask
+from content import masking
+from ledger.models import Operation
+from ledger.transitions import Change, transact
 
+PURPOSE = ACTOR = "judge"
+GIVEN = "advice.given"
+MAX_TRIES = 3
 
-@dataclass(frozen=True)
-class Usage:
-    """Of every request that one question took, failed ones and the fallback's included."""
-
-    requests: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost: Decimal = Decimal(0)
+Delay = tuple[str, float]  # why no version can be judged for now, and for how many seconds
 
 
-@dataclass(frozen=True)
-class Answer:
-    value: Any  # text without a schema, an instance of a pydantic model, or decoded JSON that fits a JSON Schema
-    model: str  # the one that answered, which may be the fallback
-    usage: Usage = Usage()
+def judge_version(judge: JudgeConfig, row: Advice) -> Delay | None:
+    """Returns a delay if the model cannot be asked about any version for now."""
+    # Counted beforehand, so that a version which crashes the judge cannot do so for ever.
+    Advice.objects.filter(id=row.id).update(tries=row.tries + 1)
+    if isinstance(brief := _brief(judge, row), str):
+        _record(row, why_none=brief)
+        return None
+    # No run is named: the judge must not use up the caps that the operation's own send needs.
+    result = ask(judge.model, brief.prompt, schema=brief.schema, purpose=PURPOSE)
+    if isinstance(result, Answer):
+        _record(row, scores=_scores(result), model=result.model, unseen=brief.unseen, why_none="")
+    elif result.retry_after is None or (result.usage.requests and row.tries + 1 == MAX_TRIES):
+        _record(row, why_none=result.reason)
+    elif result.usage.requests:
+        _record(row, why_none=result.reason, due_at=timezone.now() + timedelta(seconds=result.retry_after))
+    else:
+        Advice.objects.filter(id=row.id).update(tries=row.tries)
+        return result.reason, result.retry_after
+    return None
 
 
-@dataclass(frozen=True)
-class NoAnswer:
-    reason: str  # masked; it can follow "because", and has no final stop
-    retry_after: float | None = None  # set if asking again after so many seconds may help
-    usage: Usage = Usage()
-    faults: list[intake.Fault] = field(default_factory=list)  # of a reply that came, but did not pass intake
-    unavailable: bool = False  # the trouble is with the model, not with this question
+def _brief(judge: JudgeConfig, row: Advice) -> Briefing | str:
+    """Or why there can be none."""
+    if row.tries >= MAX_TRIES:
+        return "the judge broke off each time that it tried; the log has the cause"
+    operation = Operation.objects.get(id=row.operation_id)
+    if not (material := material_of(operation, operation.versions.get(number=row.version))):
+        return "its content has been purged"
+    warnings = "\n".join(warnings_for([operation])[operation.id])
+    claims = [("Title", operation.title), ("Reason", operation.reason), ("Warnings", warnings)]
+    return briefing(material, claims, judge.rubric_for(operation.channel) or {}, judge.max_characters)
 
 
-def ask(
-    model: str, prompt: Prompt | str, *, purpose: str, schema: Schema | None = None, run: RunKey | None = None
-) -> Answer | NoAnswer:
-    """Ask the model of `[models.NAME]`, or its fallback if it is unavailable. Call it outside any transaction.
-
-    Secrets are masked and stay masked. Personal data goes as placeholders, and is back in place in the answer.
-    """
-    if model not in config().models:
-        return NoAnswer(f"there is no table [models.{model}] in sendoff.toml")
-    if len(prompt if isinstance(prompt, str) else prompt.text + prompt.system) > MAX_PROMPT:
-        return NoAnswer(f"the prompt is longer than {MAX_PROMPT:,} characters")
-    question = _Question(prompt, schema, purpose, run)
-    result = question.put_to(model)
-    if isinstance(result, NoAnswer) and result.unavailable and (fallback := config().models[model].fallback):
-        result = _after_fallback(result, question.put_to(fallback))
-    return replace(result, usage=question.usage())
+def _scores(answer: Answer) -> list[dict[str, Any]]:
+    return [
+        {"criterion": name, "score": given["score"], "reason": " ".join(masking.excerpt(given["reason"], 300).split())}
+        for name, given in answer.value.model_dump().items()
+    ]
 
 
-def upstream(model: str) -> str:
-    """The name of a model's breaker."""
-    return f"model:{model}"
+def _record(row: Advice, **fields: Any) -> None:
+    def apply(change: Change) -> None:
+        operation = change.operations([row.operation_id])[row.operation_id]
+        stored = Advice.objects.filter(id=row.id)
+        if operation.purged_at:
+            stored.delete()
+        elif stored.update(**{"due_at": None} | fields) and (fields.get("scores") or not row.why_none):
+            # The scores are numbers alone: the reasons may quote content, which an event must not hold.
+            scores = {score["criterion"]: score["score"] for score in fields.get("scores", ())}
+            change.note(operation, GIVEN, ACTOR, of_version=row.version, scores=scores)
 
-
-def _after_fallback(first: NoAnswer, second: Answer | NoAnswer) -> Answer | NoAnswer:
-    if isinstance(second, Answer):
-        return second
-    waits = [wait for wait in (first.retry_after, second.retry_after) if wait is not None]
-    reason = first.reason if first.reason == second.reason else f"{first.reason}, and {second.reason}"
-    return replace(second, reason=reason, retry_after=min(waits, default=None))
-
-
-def _clause(sentence: str) -> str:
-    return sentence[:1].lower() + sentence[1:].rstrip(".")
-
-
-@dataclass
-class _Question:
-    prompt: Prompt | str
-    schema: Schema | None
-    purpose: str
-    run: RunKey | None
-    calls: list[ModelCall] = field(default_factory=list)
-
-    def usage(self) -> Usage:
-        tokens = sum(c.input_tokens for c in self.calls), sum(c.output_tokens for c in self.calls)
-        return Usage(len(self.calls), *tokens, sum((c.cost for c in self.calls), Decimal(0)))
-
-    def put_to(self, name: str) -> Answer | NoAnswer:
-        model, placeholders = config().models[name], Placeholders(keyed_hash("placeholders", ""))
-        sent = prompts.scrubbed(self.prompt, self.schema, placeholders if model.placeholders else None)
-        try:
-            from approvals.judge import providers
-
-            attempt = self._recorded(name, providers.caller(model, sent), sent)
-        except ImportError:
-            return NoAnswer(NOT_INSTALLED, unavailable=True)
-        try:
-            outcome = reads.read(upstream(name), model, attempt, run=self.run)
-        except reads.Held as held:
-            return NoAnswer(_clause(str(held)), held.retry_after, unavailable=held.retry_after is not None)
-        if outcome.verdict is not Verdict.DONE:
-            wait = (outcome.retry_after or model.breaker.cooldown) if outcome.verdict.retryable else None
-            reason = f"the model {name} failed: {_clause(outcome.detail)}"
-            return NoAnswer(reason, wait, unavailable=outcome.verdict.blames_remote)
-        result = self._read(name, outcome.value, placeholders)
-        if isinstance(result, NoAnswer):
-            ModelCall.objects.filter(pk=self.calls[-1].pk).update(outcome="unusable")
-        return result
-
-    def _read(self, name: str, completion: Any, placeholders: Placeholders) -> Answer | NoAnswer:
-        if completion.ending == "refused":
-            return NoAnswer(f"the model {name} refused to answer")
-        if completion.ending == "cut off":
-            limit = config().models[name].max_tokens
-            return NoAnswer(f"the reply of the model {name} was cut off (its max_tokens is {limit})")
-        try:
-            return Answer(replies.read(completion.text, self.schema, placeholders), name)
-        except intake.Invalid as error:
-            listed = "; ".join(masking.excerpt(str(fault), 200) for fault in error.faults[:3])
-            more = f"; and {len(error.faults) - 3} more" if len(error.faults) > 3 else ""
-            return NoAnswer(f"the reply of the model {name} cannot be used: {listed}{more}", faults=error.faults)
-
-    def _recorded(
-        self, name: str, attempt: Callable[[float], Outcome], sent: prompts.Scrubbed
-    ) -> Callable[[float], Outcome]:
-        model = config().models[name]
-
-        def attempt_and_record(deadline: float) -> Outcome:
-            started = time.monotonic()
-            outcome = attempt(deadline)
-            call = ModelCall(model=name, purpose=self.purpose, outcome=outcome.verdict.value)
-            call.seconds = time.monotonic() - started
-            if outcome.value and outcome.value.tokens:
-                call.input_tokens, call.output_tokens = outcome.value.tokens
-            elif outcome.value or outcome.stage not in ("", "connecting"):
-                # A request that timed out is usually billed, so it must count against the caps.
-                texts = sent.system + sent.text, outcome.value.text if outcome.value else ""
-                call.input_tokens, call.output_tokens = (len(text.encode()) // 4 for text in texts)
-                call.estimated = True
-            call.cost = (call.input_tokens * model.input_price + call.output_tokens * model.output_price) / 1_000_000
-            call.save()
-            self.calls.append(call)
-            if self.run and call.cost:
-                reads.charge(self.run, call.cost)
-            return outcome
-
-        return attempt_and_record
+    transact(apply)

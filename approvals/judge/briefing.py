@@ -10,8 +10,8 @@ from pydantic import AfterValidator, BaseModel, Field, WithJsonSchema, create_mo
 
 from adapters.fields import count
 from adapters.preview import Attachment
-from approvals.judge.material import Material, Part, readable
-from approvals.judge.prompts import Prompt, render
+from approvals.inspection.material import Material, Part, readable
+from approvals.llm.prompts import Prompt, render
 from content import masking
 from content.intake import Loose, Whole
 

@@ -12,8 +12,8 @@ from adapters.http_client import Remote
 from adapters.outcome import Verdict
 from approvals.config import config
 from approvals.judge import judging
-from approvals.judge.asking import NOT_INSTALLED
-from approvals.judge.models import ModelCall
+from approvals.llm.client import NOT_INSTALLED
+from approvals.llm.models import ModelCall
 from ledger.checks import PROBE_SECONDS, Result, checkup
 
 

@@ -1,19 +1,11 @@
 """The judge's findings as flags, beside those of `approvals.inspection`."""
 
-from adapters.fields import count
 from approvals.callers import Caller
 from approvals.inspection import flags
 from approvals.inspection.content import Flag
+from approvals.inspection.figures import about_figures
 from approvals.judge import advice
-from approvals.judge.sourcing import figure_check
 from ledger.models import Operation
-
-
-def about_figures(operation: Operation) -> list[Flag]:
-    checked = figure_check(operation)
-    if not checked or not checked.missing:
-        return []
-    return [Flag("warning", "figures", f"{count(checked.missing, 'figure')} without a source.")]
 
 
 def all_flags(operation: Operation, reader: Caller) -> list[Flag]:

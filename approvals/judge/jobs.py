@@ -4,8 +4,10 @@ from uuid import UUID
 from django.utils import timezone
 
 from approvals.config import config
-from approvals.judge import judging, sourcing
-from approvals.judge.models import Advice, FigureCheck
+from approvals.inspection import figures
+from approvals.inspection.models import FigureCheck
+from approvals.judge import judging
+from approvals.judge.models import Advice
 from ledger import jobs
 from ledger.models import Event, Operation
 from ledger.states import State
@@ -43,9 +45,9 @@ def advise(key: str = "") -> float | None:
     return delay and min(delay, 60)
 
 
-@jobs.job(sourcing.JOB, lane=jobs.Lane.SLOW)
+@jobs.job(figures.JOB, lane=jobs.Lane.SLOW)
 def check_figures(key: str) -> None:
-    sourcing.check_and_store(UUID(key))
+    figures.check_and_store(UUID(key))
 
 
 def _holds_content() -> bool:

@@ -3,33 +3,23 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
-from typing import Any
 
 from django.db import connection
 from django.db.models import Count, F, QuerySet, Sum
 from django.utils import timezone
 
 from adapters.fields import count
-from approvals.cautions import warnings_for
 from approvals.config import config
-from approvals.judge.asking import Answer, ask
-from approvals.judge.briefing import Briefing, briefing
+from approvals.judge.asking import ACTOR, GIVEN, PURPOSE, Delay, judge_version
 from approvals.judge.config import JudgeConfig
-from approvals.judge.material import material_of
-from approvals.judge.models import Advice, ModelCall
-from content import masking
-from ledger.models import Operation
+from approvals.judge.models import Advice
+from approvals.llm.models import ModelCall
 from ledger.states import State
 from ledger.transitions import Change, transact
 
 logger = logging.getLogger(__name__)
 
-PURPOSE = ACTOR = "judge"
-GIVEN = "advice.given"
-MAX_TRIES = 3
 AT_ONCE = 100  # rows in one transaction, so that a backlog never holds up a decision
-
-_Hold = tuple[str, float]  # why no version can be judged for now, and for how many seconds
 
 
 def waiting() -> QuerySet[Advice]:
@@ -48,7 +38,7 @@ def step(judge: JudgeConfig) -> float | None:
     if cap:
         return _hold(cap, (_midnight(now) + timedelta(days=1) - now).total_seconds())
     if len(batch := due[: min(judge.concurrency, calls_left)]) == 1:
-        holds = [_judge(judge, batch[0])]
+        holds = [judge_version(judge, batch[0])]
     else:
         with ThreadPoolExecutor(len(batch)) as pool:
             holds = list(pool.map(lambda row: _judge_in_thread(judge, row), batch))
@@ -81,64 +71,11 @@ def _still_wanted(judge: JudgeConfig, rows: list[Advice]) -> list[Advice]:
     return [row for row in rows if row.id in wanted]
 
 
-def _judge_in_thread(judge: JudgeConfig, row: Advice) -> _Hold | None:
+def _judge_in_thread(judge: JudgeConfig, row: Advice) -> Delay | None:
     try:
-        return _judge(judge, row)
+        return judge_version(judge, row)
     finally:
         connection.close()
-
-
-def _judge(judge: JudgeConfig, row: Advice) -> _Hold | None:
-    # Counted beforehand, so that a version which crashes the judge cannot do so for ever.
-    Advice.objects.filter(id=row.id).update(tries=row.tries + 1)
-    if isinstance(brief := _brief(judge, row), str):
-        _record(row, why_none=brief)
-        return None
-    # No run is named: the judge must not use up the caps that the operation's own send needs.
-    result = ask(judge.model, brief.prompt, schema=brief.schema, purpose=PURPOSE)
-    if isinstance(result, Answer):
-        _record(row, scores=_scores(result), model=result.model, unseen=brief.unseen, why_none="")
-    elif result.retry_after is None or (result.usage.requests and row.tries + 1 == MAX_TRIES):
-        _record(row, why_none=result.reason)
-    elif result.usage.requests:
-        _record(row, why_none=result.reason, due_at=timezone.now() + timedelta(seconds=result.retry_after))
-    else:
-        Advice.objects.filter(id=row.id).update(tries=row.tries)
-        return result.reason, result.retry_after
-    return None
-
-
-def _brief(judge: JudgeConfig, row: Advice) -> Briefing | str:
-    """Or why there can be none."""
-    if row.tries >= MAX_TRIES:
-        return "the judge broke off each time that it tried; the log has the cause"
-    operation = Operation.objects.get(id=row.operation_id)
-    if not (material := material_of(operation, operation.versions.get(number=row.version))):
-        return "its content has been purged"
-    warnings = "\n".join(warnings_for([operation])[operation.id])
-    claims = [("Title", operation.title), ("Reason", operation.reason), ("Warnings", warnings)]
-    return briefing(material, claims, judge.rubric_for(operation.channel) or {}, judge.max_characters)
-
-
-def _scores(answer: Answer) -> list[dict[str, Any]]:
-    return [
-        {"criterion": name, "score": given["score"], "reason": " ".join(masking.excerpt(given["reason"], 300).split())}
-        for name, given in answer.value.model_dump().items()
-    ]
-
-
-def _record(row: Advice, **fields: Any) -> None:
-    def apply(change: Change) -> None:
-        operation = change.operations([row.operation_id])[row.operation_id]
-        stored = Advice.objects.filter(id=row.id)
-        if operation.purged_at:
-            stored.delete()
-        elif stored.update(**{"due_at": None} | fields) and (fields.get("scores") or not row.why_none):
-            # The scores are numbers alone: the reasons may quote content, which an event must not hold.
-            scores = {score["criterion"]: score["score"] for score in fields.get("scores", ())}
-            change.note(operation, GIVEN, ACTOR, of_version=row.version, scores=scores)
-
-    transact(apply)
 
 
 def _hold(reason: str, seconds: float) -> float:

@@ -1,31 +1,9 @@
-from decimal import Decimal
 from uuid import UUID
 
 from django.db import models
 from django.db.models import Q
-from django.utils import timezone
 
 from ledger.models import Operation
-
-
-class ModelCall(models.Model):
-    """One request to a model, failed or not. It holds neither the prompt nor the reply."""
-
-    at = models.DateTimeField(default=timezone.now)
-    model = models.TextField()  # its name in sendoff.toml
-    purpose = models.TextField()
-    outcome = models.TextField()  # a `Verdict`, or "unusable" for a reply that did not pass intake
-    input_tokens = models.BigIntegerField(default=0)
-    output_tokens = models.BigIntegerField(default=0)
-    estimated = models.BooleanField(default=False)  # the server may have done the work, but gave no count
-    cost = models.DecimalField(max_digits=21, decimal_places=9, default=Decimal(0))
-    seconds = models.FloatField()
-
-    class Meta:
-        indexes = [models.Index(fields=["at"], name="model_call_by_time")]
-
-    def __str__(self) -> str:
-        return f"{self.model} for {self.purpose}"
 
 
 class Advice(models.Model):
@@ -52,17 +30,3 @@ class Advice(models.Model):
 
     def __str__(self) -> str:
         return f"advice on version {self.version}"
-
-
-class FigureCheck(models.Model):
-    """The check of a version that is too large to be checked while its page loads."""
-
-    operation = models.ForeignKey(Operation, models.PROTECT, db_index=False, related_name="+")
-    version = models.IntegerField()
-    result = models.JSONField()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["operation", "version"], name="one_figure_check_per_version")]
-
-    def __str__(self) -> str:
-        return f"figures of version {self.version}"

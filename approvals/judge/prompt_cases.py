@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from adapters.preview import Attachment, Body, Preview, Recipient
 from approvals.config import config
-from approvals.judge import regression
+from approvals.inspection.material import Material
 from approvals.judge.briefing import briefing
 from approvals.judge.config import STANDARD_RUBRIC
-from approvals.judge.material import Material
-from approvals.judge.regression import Case
+from approvals.llm import regression
+from approvals.llm.regression import Case
 
 _REPORT = "Revenue rose 12% to $1.4M in week 9. Please confirm the forecast by 5 March, or call +1 415 555 0132."
 _FIGURES = [("sales.csv", "week,revenue\n8,1250000\n9,1310000")]

@@ -10,8 +10,8 @@ from approvals.approvers import approvers_of
 from approvals.callers import Caller
 from approvals.inspection import flags, recipients
 from approvals.inspection.content import Flag
+from approvals.inspection.figures import about_figures
 from approvals.inspection.recipients import Party
-from approvals.judge.flags import about_figures
 from approvals.policies.results import PolicyResult, policy_of
 from approvals.web.standing import destination_of
 from content import masking

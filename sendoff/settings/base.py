@@ -27,6 +27,8 @@ INSTALLED_APPS = [
     "approvals.console",
     "approvals.accounts",
     "approvals.slack",
+    "approvals.inspection",
+    "approvals.llm",
     "approvals.judge",
     "approvals.notices",
     "ledger",

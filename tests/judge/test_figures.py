@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from approvals.judge import figures
+from content.figures import checking
 
 
 def missing(text, source, name="report"):
-    return [figure.spelled for figure in figures.check([("Text", text)], [(name, source)]).listed]
+    return [figure.spelled for figure in checking.check([("Text", text)], [(name, source)]).listed]
 
 
 SAME = [
@@ -121,20 +121,20 @@ def test_a_table_s_commas_part_its_cells():
 
 def test_names_links_and_numbering_are_no_figures():
     text = "1. Q3 and v2 of B2B\n2) https://example.test/42?x=7, a1@example.test, 3fa85f64-5717-4562-b3fc-2c963f66afa6"
-    assert figures.check([("Text", f"{text} 3fa85f6 [masked-0123456789ab]")], [("a", "")]).checked == 0
+    assert checking.check([("Text", f"{text} 3fa85f6 [masked-0123456789ab]")], [("a", "")]).checked == 0
     assert missing("Invoice INV-1042 for order A77812", "INV-1043, A77812") == ["1042"]
 
 
 def test_a_rounded_figure_is_marked_with_what_it_rounds():
-    found = figures.check([("Text", "About $1.3M, 12.5%, $2M or $1.4M.")], [("a", "1,284,000, 12.47% and 1,600,000")])
+    found = checking.check([("Text", "About $1.3M, 12.5%, $2M or $1.4M.")], [("a", "1,284,000, 12.47% and 1,600,000")])
     assert [figure.rounds for figure in found.listed] == ["1,284,000", "12.47%", "", ""]
 
 
 def test_a_figure_is_listed_once_in_its_context_and_the_list_is_bounded():
     text = "Dear Hana,\n" + "word " * 20 + "it is ٤٢ today, yes 42.\n" + " x ".join(map(str, range(1000, 1100)))
-    found = figures.check([("Text", text)], [("a", "none")])
+    found = checking.check([("Text", text)], [("a", "none")])
     assert (found.checked, found.missing, len(found.listed)) == (101, 101, 50)
-    assert found.listed[0] == figures.Figure("Text", "…" + "word " * 8 + "it is ", "٤٢", " today, yes 42.")
+    assert found.listed[0] == checking.Figure("Text", "…" + "word " * 8 + "it is ", "٤٢", " today, yes 42.")
 
 
 PIECES = [
@@ -154,7 +154,7 @@ PIECES = [
 @given(st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
 def test_any_text_is_its_own_source_and_marks_stand_where_they_were_written(text):
     assert missing(f"x {text}", f"x {text}") == []
-    for figure in figures.check([("Text", text)], [("a", "")]).listed:
+    for figure in checking.check([("Text", text)], [("a", "")]).listed:
         assert figure.spelled and (figure.before.lstrip("…") + figure.spelled + figure.after.rstrip("…")) in text
 
 

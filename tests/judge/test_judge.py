@@ -7,8 +7,9 @@ from django.utils import timezone
 
 from approvals import actions
 from approvals.actions import controls
-from approvals.judge import advice, checks, jobs, judging
-from approvals.judge.models import Advice, ModelCall
+from approvals.judge import advice, asking, checks, jobs, judging
+from approvals.judge.models import Advice
+from approvals.llm.models import ModelCall
 from ledger.models import Job, Run
 from ledger.transitions import transact
 from tests.fakes.http import HANG
@@ -131,8 +132,8 @@ def test_one_version_is_tried_three_times_at_most(world, model, judged):
 
 
 def test_a_version_that_crashes_the_judge_does_not_block_the_next(world, model, judged, monkeypatch):
-    real = judging.briefing
-    monkeypatch.setattr(judging, "briefing", lambda seen, *rest: 1 / 0 if "bad" in str(seen) else real(seen, *rest))
+    real = asking.briefing
+    monkeypatch.setattr(asking, "briefing", lambda seen, *rest: 1 / 0 if "bad" in str(seen) else real(seen, *rest))
     bad, good = world.submit("mail", mail("bad")), world.submit("mail", mail("good"))
     for _ in range(4):
         world.run_jobs(early=True)

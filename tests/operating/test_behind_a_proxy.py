@@ -11,7 +11,7 @@ import trustme
 from websockets.sync.server import serve
 
 from adapters.network import sockets
-from approvals.judge.asking import ask
+from approvals.llm.client import ask
 from tests.accounts.steps import MIRA, signed_in_as
 from tests.fakes.http import Receiver
 from tests.fakes.models import FakeModel

@@ -3,7 +3,7 @@ import json
 import pytest
 from django.core.management import CommandError, call_command
 
-from approvals.judge import regression
+from approvals.llm import regression
 from tests.workflows.graphs import SECRET, flow, memo, node, send
 from tests.world import SET_UP
 from workflows import catalog, drafting

@@ -8,8 +8,8 @@ from typing import Any
 
 from adapters import exact
 from approvals.config import config
-from approvals.judge.asking import Answer, NoAnswer, ask
-from approvals.judge.prompts import Prompt, render
+from approvals.llm.client import Answer, NoAnswer, ask
+from approvals.llm.prompts import Prompt, render
 from content import intake, masking
 from content.secrets.secret_shapes import names_secret
 from workflows.engine.edits import Edit

@@ -6,7 +6,8 @@ from django.core.management.base import CommandError
 
 from adapters.fields import count
 from approvals import commands
-from approvals.judge import regression
+from approvals.config import config
+from approvals.llm import regression
 
 
 class Command(commands.Command):
@@ -21,9 +22,12 @@ class Command(commands.Command):
         cases, self.tally = regression.all_cases(), Counter[str]()
         for comparison in regression.compare_prompts(cases):
             self.report(comparison, accept)
+        model = config().first_model
+        if judge := config().judge:
+            model = judge.model
         for case in () if no_model else cases:
             try:
-                if reply := regression.compare_reply(case):
+                if reply := regression.compare_reply(case, model):
                     self.report(reply, accept)
             except regression.Unanswered as why:
                 self.tally["not compared"] += 1

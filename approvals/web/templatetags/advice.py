@@ -2,16 +2,17 @@ from typing import Any
 
 from django import template
 
-from approvals.judge import advice, sourcing
+from approvals.inspection.figures import figure_check
+from approvals.judge import advice
 from ledger.models import Operation
 
 register = template.Library()
 
 
-@register.inclusion_tag("judge/panel.html")
+@register.inclusion_tag("web/advice/panel.html")
 def advice_panel(operation: Operation) -> dict[str, Any]:
     """Renders nothing if there is neither a judge nor a figure to check."""
-    figures = sourcing.figure_check(operation)
+    figures = figure_check(operation)
     opinion = advice.opinion(operation)
     return {
         "operation": operation,
@@ -22,7 +23,7 @@ def advice_panel(operation: Operation) -> dict[str, Any]:
     }
 
 
-@register.inclusion_tag("judge/verdict.html")
+@register.inclusion_tag("web/advice/verdict.html")
 def advice_verdict(operation: Operation) -> dict[str, Any]:
     """One line for beside the buttons. The panel's script keeps it current."""
     return {"operation": operation, "opinion": advice.opinion(operation)}

@@ -4,11 +4,12 @@ from dataclasses import asdict
 from functools import lru_cache
 from uuid import UUID
 
-from approvals.judge import figures
-from approvals.judge.figures import Check, Figure
-from approvals.judge.judging import ACTOR, GIVEN
-from approvals.judge.material import material_of
-from approvals.judge.models import FigureCheck
+from adapters.fields import count
+from approvals.inspection.content import Flag
+from approvals.inspection.material import material_of
+from approvals.inspection.models import FigureCheck
+from content.figures import checking
+from content.figures.checking import Check, Figure
 from ledger import jobs
 from ledger.models import Operation
 from ledger.transitions import Change, transact
@@ -30,6 +31,13 @@ def figure_check(operation: Operation) -> Check | None:
     return None
 
 
+def about_figures(operation: Operation) -> list[Flag]:
+    checked = figure_check(operation)
+    if not checked or not checked.missing:
+        return []
+    return [Flag("warning", "figures", f"{count(checked.missing, 'figure')} without a source.")]
+
+
 @lru_cache(maxsize=1)
 def _just_checked(operation: Operation, version: int) -> Check:
     """A page asks twice: for the line at its top, and for the panel."""
@@ -46,11 +54,12 @@ def check_and_store(id: UUID) -> None:
     def apply(change: Change) -> None:
         if not (operation := change.operations([id])[id]).purged_at:
             FigureCheck.objects.create(operation_id=id, version=seen.version, result=asdict(checked))
-            change.note(operation, GIVEN, ACTOR, of_version=seen.version, figures_without_a_source=checked.missing)
+            facts = {"of_version": seen.version, "figures_without_a_source": checked.missing}
+            change.note(operation, "advice.given", "judge", **facts)
 
     transact(apply)
 
 
 def _check(operation: Operation) -> Check:
     material = material_of(operation, operation.current)
-    return figures.check(material.statements, material.sources) if material else NOTHING
+    return checking.check(material.statements, material.sources) if material else NOTHING

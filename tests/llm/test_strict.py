@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from pydantic import Field
 
-from approvals.judge.asking import NoAnswer, ask
-from approvals.judge.strict import strict_schema, without_fillers
+from approvals.llm.client import NoAnswer, ask
+from approvals.llm.strict import strict_schema, without_fillers
 from content import intake
 from tests.fakes.models import strict_faults
 

@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import cache
 from typing import NamedTuple
 
-from approvals.judge import dates
+from content.figures import dates
 
 LONGEST = 40  # characters; a longer run is a code, compared as it is spelled
 

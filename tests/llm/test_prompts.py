@@ -4,8 +4,8 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from approvals.judge import regression
-from approvals.judge.regression import Case
+from approvals.llm import regression
+from approvals.llm.regression import Case
 from tests.fakes.models import KEY
 
 

@@ -4,9 +4,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from approvals.judge.templatetags.advice import advice_panel
 from approvals.pages import requests
 from approvals.pages.access import signed_in
+from approvals.web.templatetags.advice import advice_panel
 
 
 @signed_in
@@ -16,4 +16,4 @@ def advice(request: HttpRequest, id: UUID, number: int) -> HttpResponse:
     operation = requests.visible(request, id)
     if operation.version != number:
         return HttpResponse(status=204)
-    return render(request, "judge/refreshed.html", advice_panel(operation))
+    return render(request, "web/advice/refreshed.html", advice_panel(operation))

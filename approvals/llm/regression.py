@@ -16,10 +16,10 @@ from django.utils.module_loading import autodiscover_modules
 from pydantic import BaseModel
 
 from adapters import exact
-from approvals.config import config
-from approvals.judge import prompts
-from approvals.judge.asking import Answer, ask
-from approvals.judge.prompts import Prompt, Schema
+from approvals.llm import prompts
+from approvals.llm.client import Answer, ask
+from approvals.llm.config import config
+from approvals.llm.prompts import Prompt, Schema
 from content import masking
 from content.placeholders import Placeholders
 from content.secrets.secret_shapes import MASK
@@ -84,10 +84,10 @@ def compare_prompts(found: list[Case]) -> Iterator[Comparison]:
             yield Comparison(f"prompt {golden.relative_to(folder).with_suffix('')}", golden, None)
 
 
-def compare_reply(case: Case) -> Comparison | None:
+def compare_reply(case: Case, default_model: str) -> Comparison | None:
     """None without a model. A reply that cannot be used is compared too, since that is a change worth seeing."""
-    judge = config().judge
-    if not (model := case.model or (judge.model if judge else next(iter(config().models), None))):
+    model = case.model or default_model
+    if not model:
         return None
     result = ask(model, case.prompt, schema=case.schema, purpose="prompts check")
     if not isinstance(result, Answer):

@@ -14,9 +14,9 @@ from pydantic import BaseModel, Field
 from adapters import exact
 from adapters.http_client import MAX_READ, NoReply, Reply, fetch, read_verdict
 from adapters.outcome import Outcome, Verdict
-from approvals.judge.config import ModelConfig
-from approvals.judge.prompts import Scrubbed
-from approvals.judge.strict import strict_schema
+from approvals.llm.config import ModelConfig
+from approvals.llm.prompts import Scrubbed
+from approvals.llm.strict import strict_schema
 from content import intake
 
 NO_KEY = "none"  # without one, the SDKs would send whatever key the environment holds

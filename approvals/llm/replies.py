@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from adapters.http.limits import FieldSchema
-from approvals.judge.prompts import Schema
-from approvals.judge.strict import without_fillers
+from approvals.llm.prompts import Schema
+from approvals.llm.strict import without_fillers
 from content import intake
 from content.placeholders import Placeholders, each_text
 

@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 
-from approvals.judge import numerals
-from approvals.judge.numerals import Numeral
+from content.figures import numerals
+from content.figures.numerals import Numeral
 from content.secrets.secret_shapes import MASK
 
 LISTED = 50

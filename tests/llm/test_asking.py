@@ -4,9 +4,9 @@ from decimal import Decimal
 import pytest
 
 from approvals.actions import controls
-from approvals.judge.asking import NOT_INSTALLED, Answer, NoAnswer, Usage, ask
-from approvals.judge.models import ModelCall
-from approvals.judge.prompts import Prompt
+from approvals.llm.client import NOT_INSTALLED, Answer, NoAnswer, Usage, ask
+from approvals.llm.models import ModelCall
+from approvals.llm.prompts import Prompt
 from content import intake
 from content.placeholders import PLACEHOLDER
 from ledger.models import Run
