@@ -1,7 +1,7 @@
 """What an adapter is: a payload schema, a destination, a send and an optional look-up."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
@@ -93,6 +93,26 @@ class Dedupe:
     scope: str  # credentials and whatever else must be unchanged for that to hold; stored only as a keyed hash
 
 
+@dataclass(frozen=True)
+class FormLayout:
+    """How a payload's fields appear in the form in which a reviewer edits it."""
+
+    first: tuple[str, ...] = ()  # then come the multi-line ones, and then the rest
+    multiline: tuple[str, ...] = ("text", "html", "body", "content")
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+    def label(self, name: str) -> str:
+        return self.labels.get(name, name.replace("_", " ").capitalize())
+
+    def editable(self, names: Collection[str], stored: Mapping[str, Any]) -> list[str]:
+        """In the form's order. A file that was given as base64 (see `fields.Content`) cannot be edited."""
+        binary = {"content_base64"}
+        if stored.get("content_base64"):
+            binary.add("content")
+        ordered = dict.fromkeys([*self.first, *self.multiline, *names])
+        return [name for name in ordered if name in names and name not in binary]
+
+
 class Unavailable(Exception):
     """Raised by `Adapter.accept` when checking a payload takes the remote, and the remote does not answer."""
 
@@ -103,6 +123,7 @@ class Adapter(ABC, Generic[S, P]):
     settings_model: ClassVar[type[Settings]]
     payload_model: ClassVar[type[Payload]]
     effect: ClassVar[Literal["message", "action"]] = "message"  # for wording: it "was delivered", or it "ran"
+    form_layout: ClassVar[FormLayout] = FormLayout()
     performed_by_agent: ClassVar[bool] = False
     concurrency: ClassVar[int] = 16  # sends at once that its provider takes, unless the channel says otherwise
     follows_up: ClassVar[bool] = False  # its provider may fail a send after taking it, and `follow_up` can ask
@@ -177,6 +198,10 @@ class Adapter(ABC, Generic[S, P]):
     def probe(self, deadline: float) -> Outcome | None:
         """Check the connection and credentials without sending. None if there is nothing to check."""
         return None
+
+    def current_problem(self) -> str:
+        """Why the channel is known not to work just now, for the list of channels. It must not wait for a remote."""
+        return ""
 
     def close(self) -> None:
         """Release connections and child processes."""

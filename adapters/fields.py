@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationError, WithJson
 from content import intake
 
 CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
+HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}")
 
 
 def _one_line(text: str) -> str:
@@ -27,14 +28,22 @@ def _filled(text: str) -> str:
     return text
 
 
+def _header_name(name: str) -> str:
+    if not HEADER_NAME.fullmatch(name):
+        raise ValueError("is not a valid header name")
+    return name
+
+
 def _credential(secret: SecretStr) -> SecretStr:
     return SecretStr(_one_line(secret.get_secret_value().strip()))  # a secret read from a file ends in a line break
 
 
 Line = Annotated[str, AfterValidator(_one_line)]
+Filled = Annotated[str, AfterValidator(_filled)]
 FilledLine = Annotated[Line, AfterValidator(_filled)]
 Credential = Annotated[SecretStr, AfterValidator(_credential)]
 Key = Annotated[Credential, AfterValidator(lambda secret: _filled(secret.get_secret_value()) and secret)]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 

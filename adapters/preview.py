@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from email.utils import getaddresses
 from typing import Literal, Self
 
 from adapters import exact
@@ -22,6 +23,11 @@ class Recipient:
         local, _, domain = self.address.rpartition("@")
         return domain.lower() if local else ""
 
+    @property
+    def is_hidden(self) -> bool:
+        """From the other recipients."""
+        return self.role == "Bcc"
+
     def __str__(self) -> str:
         return f"{self.name} <{self.address}>" if self.name else self.address
 
@@ -35,6 +41,7 @@ class Body:
     label: str
     text: str
     format: Literal["text", "html", "json", "diff"] = "text"
+    is_metadata: bool = False  # headers or a diff: shown, but not checked as a statement of the agent's
 
     def masked(self, hide: Hide) -> Self:
         if self.format == "json":
@@ -62,14 +69,44 @@ class Attachment:
 
 @dataclass(frozen=True)
 class Preview:
-    """Every part of a payload that leaves appears somewhere in here, unshortened."""
+    """Every part of a payload that leaves appears somewhere in here, unshortened.
+
+    Facts may have any label. "Subject" or "Summary" makes one the heading; "From" and "Reply-To" are read as addresses.
+    """
 
     kind: Kind
     consequence: str  # for the button: "Send to 3 recipients"
     recipients: list[Recipient] = field(default_factory=list)
-    facts: list[tuple[str, str]] = field(default_factory=list)  # ("Subject", …), ("From", …), ("URL", …)
+    facts: list[tuple[str, str]] = field(default_factory=list)  # each a label and its text
     bodies: list[Body] = field(default_factory=list)
     attachments: list[Attachment] = field(default_factory=list)
+
+    @property
+    def is_message(self) -> bool:
+        """Whether its text is prose for a person, and not code or data."""
+        return self.kind in ("mail", "chat")
+
+    @property
+    def heading(self) -> tuple[str, str] | None:
+        """The fact that says most."""
+        return next((fact for fact in self.facts if fact[0] in ("Subject", "Summary")), None)
+
+    @property
+    def other_facts(self) -> list[tuple[str, str]]:
+        return [fact for fact in self.facts if fact is not self.heading]
+
+    @property
+    def senders(self) -> list[Recipient]:
+        return self._mail_addresses("From")
+
+    @property
+    def reply_addresses(self) -> list[Recipient]:
+        return self._mail_addresses("Reply-To")
+
+    def _mail_addresses(self, role: str) -> list[Recipient]:
+        written = getaddresses([text for label, text in self.facts if label == role])
+        found = [Recipient(role, address, name) for name, address in written]
+        return [recipient for recipient in found if recipient.domain]
 
     def masked(self, hide: Hide = mask_of) -> Self:
         return replace(

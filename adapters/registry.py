@@ -13,9 +13,9 @@ BUILT_IN = {
     "agent": "adapters.agent.adapter:AgentAdapter",
     "file": "adapters.file.adapter:FileAdapter",
     "http": "adapters.http.adapter:HttpAdapter",
-    "mcp": "adapters.mcp:McpAdapter",
+    "mcp": "adapters.mcp.adapter:McpAdapter",
     "resend": "adapters.mail.resend:ResendAdapter",
-    "slack": "adapters.slack:SlackAdapter",
+    "slack": "adapters.slack.adapter:SlackAdapter",
     "smtp": "adapters.mail.smtp:SmtpAdapter",
     "twilio": "adapters.twilio.adapter:TwilioAdapter",
 }

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
-from adapters.base import Adapter, Lookup, Parcel, Payload, Settings, Site
+from adapters.base import Adapter, FormLayout, Lookup, Parcel, Payload, Settings, Site
 from adapters.fields import Content, FilledLine, climbs, count, present
 from adapters.file.folder import Folder, OffLimits, Place, fingerprint
 from adapters.network import sockets
@@ -59,6 +59,7 @@ class FileAdapter(Adapter[FileSettings, FileWrite]):
     settings_model = FileSettings
     payload_model = FileWrite
     effect = "action"
+    form_layout = FormLayout(first=("path",))
 
     def __init__(self, settings: FileSettings, site: Site) -> None:
         super().__init__(settings, site)
@@ -92,8 +93,9 @@ class FileAdapter(Adapter[FileSettings, FileWrite]):
     def preview(self, payload: FileWrite, precondition: Mapping[str, Any]) -> Preview:
         data, replaces = payload.data, bool(precondition.get("sha256")) and payload.overwrite
         facts = present(Folder=self.settings.root, Path=payload.path, Size=count(len(data), "byte"))
-        bodies = [Body("Changes", precondition["diff"], "diff")] if precondition.get("diff") else []
-        attachments = []
+        bodies, attachments = [], []
+        if precondition.get("diff"):
+            bodies.append(Body("Changes", precondition["diff"], "diff", is_metadata=True))
         if (text := _text(data)) is not None:
             bodies.append(Body("Content", text))
         else:

@@ -9,13 +9,13 @@ from urllib.parse import quote
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from adapters import exact
-from adapters.base import Adapter, Dedupe, Lookup, Parcel, Seconds, Section, Site
-from adapters.fields import Credential, FilledLine, present, refuse
-from adapters.http.limits import FieldSchema, path_allowed, usable_schema
-from adapters.http.payload import HEADER_NAME, HttpRequest, Method, RequestPath, header_key, is_framing
+from adapters.base import Adapter, Dedupe, FormLayout, Lookup, Parcel, Seconds, Section, Site
+from adapters.fields import Credential, FilledLine, HeaderName, present, refuse
+from adapters.http.payload import HttpRequest, Method, RequestPath, header_key, is_framing, path_allowed
 from adapters.http.reply_patterns import NoEffect, Pattern, matches
 from adapters.http.summary import summarise, usable_template
 from adapters.http_client import MAX_READ, BaseUrl, NoReply, RemoteSettings, Reply
+from adapters.json_schema import FieldSchema, usable_schema
 from adapters.network import signing
 from adapters.network.reply_failures import is_error_instead_of_data, reports_failure
 from adapters.outcome import Finding, Outcome, Presence, Verdict
@@ -29,19 +29,12 @@ _QUOTA = re.compile(r"\b(?:daily|monthly)\b.{0,30}\b(?:limit|quota)|\bper (?:day
 _RATE_LIMIT = re.compile(r"\brate.?limit", re.IGNORECASE)
 
 
-def _header_name(name: str) -> str:
-    if not HEADER_NAME.fullmatch(name):
-        raise ValueError("is not a valid header name")
-    return name
-
-
 def _lookup_path(path: str) -> str:
     if "{id}" not in path:
         raise ValueError("must contain {id}, which stands for the request id")
     return path
 
 
-HeaderName = Annotated[str, AfterValidator(_header_name)]
 JsonSchema = Annotated[dict[str, Any], BeforeValidator(intake.embedded), AfterValidator(usable_schema)]
 OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
@@ -92,6 +85,7 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
     settings_model = HttpSettings
     payload_model = HttpRequest
     effect = "action"
+    form_layout = FormLayout(first=("method", "path"), labels={"json": "JSON"})
 
     def __init__(self, settings: HttpSettings, site: Site) -> None:
         super().__init__(settings, site)
@@ -111,7 +105,11 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
         summary = self._summary(payload)
         facts = present(Summary=summary, Method=payload.method, URL=self._url(payload.path))
         parts = {"Query": payload.query, "Headers": payload.headers, "Form": payload.form}
-        bodies = [Body(label, exact.pretty(part), "json") for label, part in parts.items() if part]
+        bodies = [
+            Body(label, exact.pretty(part), "json", is_metadata=label == "Headers")
+            for label, part in parts.items()
+            if part
+        ]
         if payload.json_body is not None:
             bodies.append(Body("JSON", exact.pretty(payload.json_body), "json"))
         if payload.body:

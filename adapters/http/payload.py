@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import cache
 from itertools import groupby
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, quote, urlencode
@@ -10,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Wit
 
 from adapters import exact
 from adapters.base import Payload
-from adapters.fields import CONTROL, as_text, climbs, decoded, normalise, optional, refuse
+from adapters.fields import CONTROL, HEADER_NAME, as_text, climbs, decoded, normalise, optional, refuse
 from adapters.http_client import escaped
 from content import intake
 
@@ -25,7 +26,6 @@ Method = Annotated[
     BeforeValidator(lambda method: method.strip().upper() if isinstance(method, str) else method),
 ]
 
-HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}")
 _FRAMING = {
     *("host", "content-length", "transfer-encoding", "connection", "keep-alive", "upgrade", "te", "trailer"),
     *("expect", "accept-encoding", "content-encoding", "x-request-id"),
@@ -61,6 +61,17 @@ def _path(text: str) -> str:
 
 
 RequestPath = Annotated[str, AfterValidator(_path)]
+
+
+@cache
+def _pattern(glob: str) -> re.Pattern[str]:
+    wildcards = {"**": ".*", "*": "[^/;]+"}
+    return re.compile("".join(wildcards.get(part) or re.escape(part) for part in re.split(r"(\*\*?)", decoded(glob))))
+
+
+def path_allowed(path: str, globs: list[str]) -> bool:
+    """`*` stands for one step and `**` for any number. An encoded slash counts as a slash."""
+    return any(_pattern(glob).fullmatch(decoded(path) or "/") for glob in globs)
 
 
 def _flattened(name: str, value: Any, nested: bool = False) -> Iterator[tuple[str, str]]:

@@ -18,7 +18,7 @@ from pydantic import (
     model_validator,
 )
 
-from adapters.base import MAX_RECIPIENTS, Adapter, Payload, Settings
+from adapters.base import MAX_RECIPIENTS, Adapter, FormLayout, Payload, Settings
 from adapters.fields import Content, FilledLine, count, normalise, present, refuse
 from adapters.mail.addresses import Address, Addresses, Mailbox, mailbox
 from adapters.preview import Attachment, Body, Preview, Recipient
@@ -146,6 +146,10 @@ S = TypeVar("S", bound=MailSettings)
 
 class MailAdapter(Adapter[S, Mail]):
     payload_model = Mail
+    form_layout = FormLayout(
+        first=("to", "cc", "bcc", "subject"),
+        labels={"html": "HTML", "reply_to": "Reply-To", "in_reply_to": "In-Reply-To"},
+    )
 
     @property
     def sender(self) -> Mailbox:

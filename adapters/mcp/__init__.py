@@ -3,7 +3,3 @@
 The client is Sendoff's own. The SDK's rounds numbers, repeats some calls by itself, cannot say whether a call was
 written, and starts its child in another process group.
 """
-
-from adapters.mcp.adapter import McpAdapter
-
-__all__ = ["McpAdapter"]

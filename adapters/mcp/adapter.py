@@ -8,8 +8,7 @@ from pydantic import BeforeValidator, SecretStr, StringConstraints, model_valida
 
 from adapters import exact
 from adapters.base import Adapter, Parcel, Site
-from adapters.fields import Credential, count, present, refuse
-from adapters.http.adapter import HeaderName
+from adapters.fields import Credential, HeaderName, count, present, refuse
 from adapters.http_client import BaseUrl, NoReply, RemoteSettings
 from adapters.mcp import wire
 from adapters.mcp.stdio import Child
@@ -83,6 +82,10 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
 
     def where_to_check(self, request_id: str) -> str:
         return f"Look for the tool's effect, or search the MCP server's logs for {request_id}."
+
+    def current_problem(self) -> str:
+        self.catalog.refresh()
+        return self.catalog.trouble
 
     # Intake
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
 
-from adapters.http.limits import FieldSchema
+from adapters.json_schema import FieldSchema
 from adapters.mcp.schemas import plain
 from content import intake
 from content.masking import excerpt

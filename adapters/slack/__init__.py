@@ -1,5 +1,1 @@
-"""Slack as a destination, and the Web API client that approval cards share with it."""
-
-from adapters.slack.adapter import SlackAdapter
-
-__all__ = ["SlackAdapter"]
+"""The `slack` adapter, and the Web API client that approval cards share with it."""

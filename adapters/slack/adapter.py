@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, StringConstraints
 
 from adapters.base import Adapter, Lookup, Parcel, Payload, Site
-from adapters.fields import FilledLine, Key, present
+from adapters.fields import Filled, FilledLine, Key, present
 from adapters.http_client import RemoteSettings
 from adapters.outcome import Finding, Outcome, Presence, Verdict
 from adapters.preview import Body, Preview, Recipient
@@ -32,12 +32,6 @@ def _name(text: str) -> str:
     return text.strip().removeprefix("#").lower()
 
 
-def _filled(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must not be empty")
-    return text
-
-
 def _timestamp(text: str) -> str:
     if not re.fullmatch(r"([0-9]{10}\.[0-9]{6})?", text := text.strip()):
         raise ValueError('must be the ts of a message, such as "1735800000.000100"')
@@ -48,9 +42,7 @@ class ChatMessage(Payload):
     """One Slack message. Mentions and labelled links in it stay plain text."""
 
     channel: FilledLine = Field(max_length=100, description="The id of a Slack channel, such as C012AB3CD.")
-    text: Annotated[str, AfterValidator(_filled)] = Field(
-        description="The message.", json_schema_extra={"maxLength": MAX_TEXT}
-    )
+    text: Filled = Field(description="The message.", json_schema_extra={"maxLength": MAX_TEXT})
     thread_ts: Annotated[str, AfterValidator(_timestamp)] = Field(
         "", description="To reply in a thread, the ts of its first message."
     )

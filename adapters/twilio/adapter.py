@@ -17,7 +17,7 @@ from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from adapters import exact
-from adapters.base import Adapter, Parcel, Payload, Site
+from adapters.base import Adapter, FormLayout, Parcel, Payload, Site
 from adapters.fields import Key, as_text, present, refuse
 from adapters.http_client import BaseUrl, NoReply, RemoteSettings, Reply, read_verdict
 from adapters.outcome import Outcome, Report, Verdict
@@ -108,6 +108,7 @@ class TwilioAdapter(Adapter[TwilioSettings, TextMessage]):
     payload_model = TextMessage
     concurrency = 8  # Twilio answers 429 to too many requests at once, and publishes no number
     follows_up = True
+    form_layout = FormLayout(first=("to",))
 
     def __init__(self, settings: TwilioSettings, site: Site) -> None:
         super().__init__(settings, site)

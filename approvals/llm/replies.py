@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from adapters.http.limits import FieldSchema
+from adapters.json_schema import FieldSchema
 from approvals.llm.prompts import Schema
 from approvals.llm.strict import without_fillers
 from content import intake

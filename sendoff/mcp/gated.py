@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError, create_model
 
 from adapters import exact
 from adapters.base import Unavailable
-from adapters.mcp import McpAdapter
+from adapters.mcp.adapter import McpAdapter
 from adapters.mcp.schemas import plain
 from adapters.mcp.tools import Tool
 from adapters.outcome import Outcome, Verdict

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from adapters.fields import FilledLine, refuse
-from adapters.http.limits import usable_schema
+from adapters.json_schema import usable_schema
 from content import intake
 from content.intake import Loose, Whole
 from workflows.language import conditions

@@ -1,29 +1,20 @@
-"""What an `http` channel can demand of a request: its path, and a JSON Schema for its fields."""
+"""Checks values against a JSON Schema, with exact numbers, and without fetching anything.
+
+jsonschema is imported on first use: it is slow to load, and most channels have no schema.
+"""
 
 import re
 from collections.abc import Iterator
 from decimal import Decimal
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from adapters import exact
-from adapters.fields import decoded
 from content import intake
 from content.masking import excerpt
 
 _NUMERAL = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")
-
-
-@cache
-def _pattern(glob: str) -> re.Pattern[str]:
-    wildcards = {"**": ".*", "*": "[^/;]+"}
-    return re.compile("".join(wildcards.get(part) or re.escape(part) for part in re.split(r"(\*\*?)", glob)))
-
-
-def path_allowed(path: str, globs: list[str]) -> bool:
-    """`*` stands for one step and `**` for any number. An encoded slash counts as a slash."""
-    return any(_pattern(decoded(glob)).fullmatch(decoded(path) or "/") for glob in globs)
 
 
 def _references(node: Any) -> Iterator[str]:
