@@ -1,36 +1,26 @@
-"""Lists of operations, newest first, at the same cost however many there are."""
+"""Lists of operations, at the same cost however many there are: each query reads one range of an index."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 from uuid import UUID
 
-from django.db.models import Q
+from django.db import connection
+from django.db.models import F, QuerySet
+from django.utils import timezone
 
 from approvals import permissions
 from approvals.callers import Caller
-from ledger.models import Agent, Operation
-from ledger.sql import rows
+from approvals.models import Person
+from approvals.policies import quorum
+from ledger.models import Agent, Operation, Version
+from ledger.sql.search import audiences
 from ledger.states import State
 
-NEWEST = UUID(int=2**128 - 1)
-# Of the latest so many unsettled operations, so many are picked. The rest come into view as those are settled.
-RECENT_TROUBLE, PICKED = 5000, 500
-_RANGES_AT_ONCE = 100
-
-# Steps from one distinct value of the index to the next, instead of reading every row.
-_AUDIENCES = """WITH RECURSIVE seen(state, audience) AS (
-        SELECT column1, (SELECT min(audience) FROM ledger_operation WHERE state = column1) FROM (VALUES {}) states
-        UNION ALL
-        SELECT state, (SELECT min(audience) FROM ledger_operation o
-            WHERE o.state = seen.state AND o.audience > seen.audience) FROM seen WHERE audience IS NOT NULL
-    ) SELECT state, audience FROM seen WHERE audience IS NOT NULL"""
-
-_TROUBLED = f"""SELECT id, channel, audience FROM (
-        SELECT id, state, channel, audience FROM ledger_operation WHERE needs_attention_since IS NOT NULL
-        ORDER BY needs_attention_since DESC LIMIT {RECENT_TROUBLE}
-    ) recent WHERE state IN %s {{}} LIMIT {PICKED}"""
+MAX_ID = UUID(int=2**128 - 1)
+# Of the latest so many unsettled operations, so many are listed. The rest come into view as those are settled.
+MAX_EXAMINED = 5000
+MAX_LISTED = 500
 
 
 @dataclass(frozen=True)
@@ -39,44 +29,26 @@ class Page:
     next: UUID | None
 
 
-@dataclass(frozen=True)
-class Range:
-    """The rows that agree in the first two columns of an index which ends in `id`."""
-
-    columns: tuple[str, str]
-    values: tuple[Any, Any]
-
-    def select(self, fields: str, before: UUID, limit: int, channels: Sequence[str] = ()) -> tuple[str, list[Any]]:
-        (first, second), (one, two) = self.columns, self.values
-        # Given two equalities, PostgreSQL may walk the primary key instead, past a million rows of other states.
-        sql = f"""SELECT {fields} FROM ledger_operation
-            WHERE {first} = %s AND {second} >= %s AND ({second}, id) < (%s, %s) {"AND channel IN %s" * bool(channels)}
-            ORDER BY {second} DESC, id DESC LIMIT {limit:d}"""
-        return sql, [one, two, two, before, *([list(channels)] if channels else [])]
-
-
-@dataclass(frozen=True)
+@dataclass
 class Scope:
-    """A set of operations that can be read newest first, from any point."""
+    """A set of operations that can be read in order, from any point."""
 
-    ranges: list[Range]
-    extra: list[UUID]
-    channels: tuple[str, ...] = ()
+    ranges: list[QuerySet[Operation]] = field(default_factory=list)  # each newest first
+    audiences: set[str] = field(default_factory=set)  # those of the ranges
+    extra: list[UUID] = field(default_factory=list)  # a few that lie outside the ranges
 
     def newest(self, limit: int, before: UUID | None = None) -> list[UUID]:
-        before = before or NEWEST
+        before = before or MAX_ID
         found = {id for id in self.extra if id < before}
-        for start in range(0, len(self.ranges), _RANGES_AT_ONCE):
-            parts = [r.select("id", before, limit, self.channels) for r in self.ranges[start : start + _RANGES_AT_ONCE]]
-            union = " UNION ALL ".join(f"SELECT id FROM ({sql}) part{n}" for n, (sql, _) in enumerate(parts))
-            params = (param for _, given in parts for param in given)
-            found.update(as_id(id) for (id,) in rows.query(f"{union} ORDER BY 1 DESC LIMIT {limit:d}", *params))
+        for operations in self.ranges:
+            found.update(operations.filter(id__lt=before).values_list("id", flat=True)[:limit])
         return sorted(found, reverse=True)[:limit]
 
-
-def as_id(value: UUID | str) -> UUID:
-    """SQLite gives ids as text."""
-    return value if isinstance(value, UUID) else UUID(value)
+    def oldest(self, limit: int) -> list[UUID]:
+        found = set(self.extra)
+        for operations in self.ranges:
+            found.update(operations.reverse().values_list("id", flat=True)[:limit])
+        return sorted(found)[:limit]
 
 
 def first_id_at(moment: datetime) -> UUID:
@@ -84,57 +56,101 @@ def first_id_at(moment: datetime) -> UUID:
     return UUID(int=int(moment.timestamp() * 1000) << 80)
 
 
-def of_agent(agent_id: int, state: str) -> Range:
-    return Range(("agent_id", "state"), (agent_id, str(state)))
+def _newest_with(operations: QuerySet[Operation], column: str, value: str) -> QuerySet[Operation]:
+    """Filters by the column that comes just before `id` in an index."""
+    if connection.vendor == "postgresql":
+        # Given an equality, it may walk the primary key instead, past a million rows of other states.
+        return operations.filter(**{f"{column}__range": (value, value)}).order_by(f"-{column}", "-id")
+    return operations.filter(**{column: value}).order_by("-id")
 
 
-def audiences(states: Collection[str]) -> list[tuple[str, str]]:
-    """Each of these states with each audience that it has."""
-    return rows.query(_AUDIENCES.format(", ".join(f"('{State(state)}')" for state in states)))
+def of_agent(agent_id: int, state: str) -> QuerySet[Operation]:
+    return _newest_with(Operation.objects.filter(agent_id=agent_id), "state", state)
 
 
-def troubled(states: Collection[str], channels: Sequence[str] = ()) -> list[tuple[UUID, str, str]]:
-    """The id, channel and audience of those that somebody has to settle."""
-    sql = _TROUBLED.format("AND channel IN %s" if channels else "")
-    found = rows.query(sql, [*map(str, states)], *([list(channels)] if channels else []))
-    return [(as_id(id), channel, audience) for id, channel, audience in found]
+def needing_attention(states: Collection[str]) -> QuerySet[Operation]:
+    """Those that somebody has to settle, the latest first."""
+    recent = Operation.objects.filter(needs_attention_since__isnull=False).order_by("-needs_attention_since")
+    for oldest in recent.values_list("needs_attention_since", flat=True)[MAX_EXAMINED - 1 : MAX_EXAMINED]:
+        recent = recent.filter(needs_attention_since__gte=oldest)
+    # Asking for the wanted states would tempt the database to use the index of all operations by state.
+    return recent.exclude(state__in=set(State.values) - set(states))
 
 
-def scope(caller: Caller, states: Collection[str]) -> Scope:
+def _by_audience(caller: Caller, pairs: Collection[tuple[str, str]]) -> Scope:
+    ranges = [_newest_with(_usable(caller).filter(state=state), "audience", audience) for state, audience in pairs]
+    return Scope(ranges, {audience for _, audience in pairs})
+
+
+def _usable(caller: Caller) -> QuerySet[Operation]:
+    if caller.channels:
+        return Operation.objects.filter(channel__in=caller.channels)
+    return Operation.objects.all()
+
+
+def visible(caller: Caller, states: Collection[str]) -> Scope:
     """What the caller may see in these states."""
     who = caller.who
     if isinstance(who, Agent):
-        return Scope([of_agent(who.pk, state) for state in states], [], caller.channels)
-    ranges = [
-        Range(("state", "audience"), (state, audience))
-        for state, audience in audiences(states)
-        if who.is_admin or permissions.is_in_audience(who, audience)
-    ]
-    owned = [] if who.is_admin else list(filter(caller.may_use, permissions.owned_channels(who)))
-    handed_over = troubled(states, owned) if owned else []
-    foreign = [id for id, _, audience in handed_over if not permissions.is_in_audience(who, audience)]
-    return Scope(ranges, foreign, caller.channels)
-
-
-def slices(caller: Caller, states: Collection[str]) -> list[Q]:
-    """`scope` as filters for the ORM, each one range of an index."""
-    found = scope(caller, states)
-    parts = [Q(*zip(part.columns, part.values, strict=True)) for part in found.ranges] + [Q(id__in=found.extra)]
-    return [part & Q(channel__in=caller.channels) for part in parts] if caller.channels else parts
+        return Scope([_newest_with(_usable(caller).filter(agent=who), "state", state) for state in states])
+    pairs = audiences(states)
+    if who.is_admin:
+        return _by_audience(caller, pairs)
+    scope = _by_audience(caller, [pair for pair in pairs if permissions.is_in_audience(who, pair[1])])
+    owned = [channel for channel in permissions.owned_channels(who) if caller.may_use(channel)]
+    if owned:
+        scope.extra += needing_attention(states).filter(channel__in=owned).values_list("id", flat=True)[:MAX_LISTED]
+    return scope
 
 
 def page(
     caller: Caller, *, states: Collection[str] = (), run: str | None = None, before: UUID | None = None, size: int = 50
 ) -> Page:
+    states = states or State.values
     if run is None:
-        newest = scope(caller, states or State.values).newest(size + 1, before)
-        found = sorted(Operation.objects.load(id=newest), key=lambda op: op.id, reverse=True)
+        newest = visible(caller, states).newest(size + 1, before)
+        found = list(Operation.objects.filter(id__in=newest).order_by("-id"))
     else:
         # A run is small next to a state, so its own index leads and the rest is checked here.
         found = []
-        for operation in Operation.objects.filter(run=run, id__lt=before or NEWEST).order_by("-id").iterator(200):
-            if permissions.may_see(caller, operation) and (not states or operation.state in states):
+        for operation in Operation.objects.filter(run=run, id__lt=before or MAX_ID).order_by("-id").iterator(200):
+            if operation.state in states and permissions.may_see(caller, operation):
                 found.append(operation)
             if len(found) > size:
                 break
-    return Page(found[:size], found[size - 1].id if len(found) > size else None)
+    if len(found) > size:
+        return Page(found[:size], found[size - 1].id)
+    return Page(found, None)
+
+
+# "Waiting for me": `under_review` finds the candidates, and `awaiting` picks from them.
+
+
+def under_review(caller: Caller) -> Scope:
+    """What is pending in this person's audiences, and every request for a resend."""
+    person = caller.who
+    assert isinstance(person, Person)
+    pairs = [pair for pair in audiences([State.PENDING]) if permissions.is_in_audience(person, pair[1])]
+    scope = _by_audience(caller, pairs)
+    scope.ranges.append(_usable(caller).filter(resend_asked=True).order_by("-id"))
+    return scope
+
+
+def awaiting(person: Person, ids: Sequence[UUID]) -> list[UUID]:
+    """Those of these operations that the person can approve and has not, in the order given."""
+    now = timezone.now()
+    current = Operation.objects.filter(id__in=ids, versions__number=F("version"))
+    columns = ("id", "state", "resend_asked", "approvals", "versions__terms", "versions__created_at")
+    found = set()
+    for id, state, resend_asked, voters, terms, created_at in current.values_list(*columns):
+        can_vote = (state == State.PENDING or resend_asked) and person.email not in voters
+        if can_vote and quorum.is_eligible(person, Version(terms=terms, created_at=created_at), now):
+            found.add(id)
+    return [id for id in ids if id in found]
+
+
+def waiting_for(caller: Caller, limit: int) -> list[Operation]:
+    """What awaits this person among the oldest `limit` that are under review, oldest first."""
+    assert isinstance(caller.who, Person)
+    ids = awaiting(caller.who, under_review(caller).oldest(limit))
+    return list(Operation.objects.filter(id__in=ids).order_by("id").defer("reason", "warnings"))

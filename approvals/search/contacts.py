@@ -1,27 +1,23 @@
 """Whom Sendoff has sent to before."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from uuid import UUID
 
 from adapters.preview import Recipient
-from approvals.search.cursor import progress
+from approvals.search.cursor import Progress
 from approvals.search.models import Contact
 from content import domains
 from ledger.keys import keyed_hash
-from ledger.models import Operation
-from ledger.sql import rows
+from ledger.models import Event, Operation
 
-TAIL = 3000  # events past the index that a page reads for itself
-
-_SENT_LATELY = """SELECT o.recipients
-    FROM (SELECT operation_id, kind FROM ledger_event WHERE id > %s ORDER BY id LIMIT %s) e
-    LEFT JOIN ledger_operation o ON e.kind = 'operation.sent' AND o.id = e.operation_id AND o.id <> %s"""
+MAX_UNREAD = 3000  # events past the index that a page reads for itself
 
 
 @dataclass(frozen=True)
 class History:
-    strangers: set[str] = field(default_factory=set)  # addresses in lower case
-    resembled: dict[str, list[str]] = field(default_factory=dict)  # a new domain, and earlier ones that it looks like
+    strangers: set[str]  # addresses in lower case
+    resembled: dict[str, list[str]]  # a new domain, and earlier ones that it looks like
 
 
 def _key(kind: str, text: str) -> str:
@@ -41,14 +37,24 @@ def remember(sent: Iterable[tuple[Operation, Sequence[Recipient]]]) -> None:
 
 def history(operation: Operation, recipients: Sequence[Recipient]) -> History:
     """Nobody is called a stranger while the index is too far behind to tell."""
-    tail = rows.query(_SENT_LATELY, progress()[0], TAIL, operation.id)
-    lately = {address for (listed,) in tail if listed for address in listed.lower().split(", ")}
+    progress = Progress()  # read first, so that nothing falls between the index and the unread events
     found = Contact.objects.filter(key__in=_keys(recipients)).exclude(operation_id=operation.id)
     known = dict(found.values_list("key", "operation_id"))
-    strangers = {to.address.lower() for to in recipients if _key("address", to.address) not in known} - lately
     resembled = {}
-    for domain in {to.domain for to in recipients if to.domain and _key("domain", to.domain) not in known}:
-        if first := known.get(_key("shape", shape := domains.skeleton(domain))):
-            listed = Operation.objects.values_list("recipients", flat=True).get(id=first).split(", ")
-            resembled[domain] = [d for a in listed if domains.skeleton(d := Recipient("", a).domain) == shape]
-    return History(strangers if len(tail) < TAIL else set(), resembled)
+    for domain in {to.domain for to in recipients if to.domain}:
+        shape = domains.skeleton(domain)
+        if _key("domain", domain) not in known and _key("shape", shape) in known:
+            resembled[domain] = _domains_like(shape, known[_key("shape", shape)])
+    strangers = {to.address.lower() for to in recipients if _key("address", to.address) not in known}
+    if not strangers or Event.objects.filter(id__gt=progress.position).order_by("id")[MAX_UNREAD - 1 :].exists():
+        return History(set(), resembled)
+    sent_lately = progress.unread(MAX_UNREAD).filter(kind="operation.sent").exclude(operation=operation)
+    for listed in sent_lately.values_list("operation__recipients", flat=True):
+        strangers -= set(listed.lower().split(", "))
+    return History(strangers, resembled)
+
+
+def _domains_like(shape: str, operation_id: UUID) -> list[str]:
+    addresses = Operation.objects.values_list("recipients", flat=True).get(id=operation_id).split(", ")
+    used = [Recipient("", address).domain for address in addresses]
+    return [domain for domain in used if domains.skeleton(domain) == shape]

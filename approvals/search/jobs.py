@@ -1,11 +1,5 @@
-from approvals.search import feeding
+from approvals.search import indexing
 from approvals.search.cursor import CONSUMER
 from ledger.jobs import event_consumer
-from ledger.models import Event
 
-_KINDS = {feeding.SUBMITTED, *feeding.REWRITTEN, *feeding.VOTED, *feeding.ANSWERED}
-
-
-@event_consumer(CONSUMER, kinds=_KINDS, pause=2, unhurried=True)
-def keep_indexes(events: list[Event]) -> None:
-    feeding.feed(events)
+event_consumer(CONSUMER, kinds=indexing.KINDS, pause=2, unhurried=True)(indexing.index_events)

@@ -5,12 +5,13 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
+from approvals.search.cursor import Progress
 from approvals.search.models import Reference
-from ledger.models import Attempt, Event, Operation
+from ledger.models import Attempt, Operation
 
 MAX_LENGTH = 500  # the ledger cuts a remote's id there
 MAX_FOUND = 50
-TAIL = 2000  # the newest events that the index has not reached, whose operations are read directly
+MAX_UNREAD = 2000  # the newest events that the index has not reached, whose operations are read directly
 
 
 def of_operations(ids: Collection[UUID]) -> list[Reference]:
@@ -38,13 +39,12 @@ def spellings(text: str) -> list[str]:
     return sorted(found - {""})
 
 
-def find(text: str, position: int, gaps: list[int]) -> list[UUID]:
-    """The newest operations that have this id. `position` and `gaps` say how far the index has got."""
+def find(text: str, progress: Progress) -> list[UUID]:
+    """The newest operations that have this id."""
     values = spellings(text)
     if not values:
         return []
-    tail = Event.objects.filter(id__gt=position).order_by("-id").values_list("operation_id", flat=True)[:TAIL]
-    recent = {*tail, *Event.objects.filter(id__in=gaps).values_list("operation_id", flat=True)} - {None}
+    recent = progress.unread(MAX_UNREAD).values("operation_id")
     named = Q(request_id__in=values) | Q(receipt__remote_id__in=values)
     sources: list[QuerySet] = [
         Reference.objects.filter(value__in=values).order_by("-operation_id").values_list("operation_id"),

@@ -1,25 +1,18 @@
-"""The full-text table web_words: FTS5 on SQLite, a GIN index on PostgreSQL.
+"""Splits text into the words that search finds it by, so that both databases find the same.
 
-A row's id is that of its operation's first event. Sendoff splits the words itself, so both databases find the
-same. Each word carries the number of its row's segment, so a query for a common word reads one segment, not all.
+Their own tokenizers differ, and neither finds part of a Korean or Japanese sentence, or 1,250 by 1250.
 """
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from itertools import islice
 from zlib import crc32
 
-from django.db import connection, transaction
-
 from content import characters
-from ledger.sql import rows
 
-SEGMENT = 2**16  # events
 MAX_WORDS = 20_000  # distinct ones in one operation, and as many pairs
 MAX_ADDRESSES = 5000
-MAX_BYTES = 900_000  # of one row; PostgreSQL refuses a megabyte
 MAX_LENGTH = 32
 
 # Scripts that put no space between words, or none before an ending. They are indexed in pairs of characters.
@@ -68,51 +61,3 @@ def of_query(text: str) -> list[str]:
 def label(kind: str, value: object) -> str:
     """A word that no text has, which narrows a query to an audience, a channel, an agent or an approver."""
     return f"§{kind[:2]}{crc32(str(value).encode()):08x}"
-
-
-def _is_postgres() -> bool:
-    return connection.vendor == "postgresql"
-
-
-def _row(id: int, words: Sequence[str]) -> str:
-    mark = f"{id // SEGMENT}_"
-    return (mark + f" {mark}".join(words)).encode()[:MAX_BYTES].decode(errors="ignore").rstrip()
-
-
-def store(documents: Mapping[int, Sequence[str]], *, purging: bool) -> None:
-    """Replace these rows. When `purging`, their earlier words must also leave the database's file."""
-    key, value = ("id", "array_to_tsvector(string_to_array(%s, ' '))") if _is_postgres() else ("rowid", "%s")
-    filled = [(id, _row(id, words)) for id, words in sorted(documents.items())]
-    with connection.cursor() as cursor:
-        cursor.executemany(f"DELETE FROM web_words WHERE {key} = %s", [(id,) for id in sorted(documents)])
-        cursor.executemany(f"INSERT INTO web_words ({key}, words) VALUES (%s, {value})", filled)
-        if purging and not _is_postgres():  # deleted words stay in the file until a merge
-            with transaction.atomic():  # a savepoint makes FTS5 write the deletions out, so that the merge sees them
-                cursor.execute("INSERT INTO web_words (web_words, rank) VALUES ('merge', -500)")
-
-
-def clear() -> None:
-    with connection.cursor() as cursor:
-        cursor.execute("DELETE FROM web_words")
-
-
-def matches(wanted: Sequence[str], labels: Sequence[Sequence[str]], below: int, limit: int) -> list[int]:
-    """The highest ids under `below`, within its segment, that have all these words and one label of each group."""
-    segment = (below - 1) // SEGMENT
-    quote, prefix, both, either = ("'", ":*", " & ", " | ") if _is_postgres() else ('"', "*", " AND ", " OR ")
-    groups = [either.join(f"{quote}{segment}_{name}{quote}" for name in group) for group in labels]
-    query = both.join([*(f"{quote}{segment}_{word}{quote}{prefix}" for word in wanted), *(f"({g})" for g in groups)])
-    # Adding 0 keeps PostgreSQL from walking the primary key in the hope of an early match.
-    sql = (
-        "SELECT id FROM web_words WHERE words @@ %s::tsquery AND id + 0 < %s ORDER BY id + 0 DESC LIMIT %s"
-        if _is_postgres()
-        else "SELECT rowid FROM web_words WHERE web_words MATCH %s AND rowid < %s ORDER BY rowid DESC LIMIT %s"
-    )
-    return [id for (id,) in rows.query(sql, query, below, limit)]
-
-
-def having(wanted: Sequence[str], ids: Sequence[int]) -> set[int]:
-    """Those of these rows that have all these words."""
-    key, test = ("id", "strpos(words::text, %s) > 0") if _is_postgres() else ("rowid", "instr(words, %s) > 0")
-    sql = " AND ".join([f"SELECT {key} FROM web_words WHERE {key} IN %s", *[test] * len(wanted)])
-    return {id for (id,) in rows.query(sql, list(ids), *(f"_{word}" for word in wanted))} if ids else set()

@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from django.db.models import F, Q
-from django.utils import timezone
+from django.db.models import F
 
-from approvals import listing, permissions
+from approvals import listing
 from approvals.callers import Caller
 from approvals.policies.results import policy_of
 from approvals.slack import workspace
@@ -55,16 +54,7 @@ def with_terms(operations: Sequence[Operation]) -> Sequence[Operation]:
 
 def waiting_for(caller: Caller) -> list[Operation]:
     """What this person can approve and has not, among the oldest that they may see."""
-    parts = [*listing.slices(caller, [State.PENDING]), Q(state=State.UNKNOWN, resend_asked=True)]
-    ids = sorted(
-        id
-        for part in parts
-        for id in Operation.objects.filter(part).order_by("id").values_list("id", flat=True)[:EXAMINED]
-    )
-    oldest = Operation.objects.filter(id__in=ids[:EXAMINED]).order_by("id").defer("reason", "warnings")
-    now, email = timezone.now(), str(caller.who)
-    found = with_terms([operation for operation in oldest if email not in operation.approvals])
-    return [operation for operation in found if permissions.may_approve(caller, operation, now)]
+    return listing.waiting_for(caller, EXAMINED)
 
 
 def troubles_for(caller: Caller) -> list[Operation]:

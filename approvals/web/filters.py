@@ -1,13 +1,14 @@
 """A search and its filters, as the end of a URL carries them from page to page."""
 
 from dataclasses import asdict, dataclass, fields
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time
 from typing import Self
 from urllib.parse import urlencode
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django.http import QueryDict
 
+from approvals.models import Person
+from approvals.pages.templatetags.pages import zone_named
 from content import intake
 
 MAX_LENGTH = 300
@@ -48,11 +49,11 @@ class Filters:
             return "The first day is after the last."
         return ""
 
-    def period(self, own_zone: str) -> tuple[datetime, datetime] | None:
+    def period(self, person: Person) -> tuple[datetime, datetime] | None:
         """Its first and last moment, in the zone that times are shown in: the person's own, the browser's, or UTC."""
         if not (self.start or self.end):
             return None
-        zone = _zone(own_zone or self.zone)
+        zone = zone_named(person.time_zone or self.zone) or UTC
         first = date.fromisoformat(self.start or f"{_YEARS[0]}-01-01")
         last = date.fromisoformat(self.end or f"{_YEARS[-1]}-12-31")
         return datetime.combine(first, time.min, zone), datetime.combine(last, time.max, zone)
@@ -63,10 +64,3 @@ def _is_day(text: str) -> bool:
         return date.fromisoformat(text).year in _YEARS
     except ValueError:
         return False
-
-
-def _zone(name: str) -> tzinfo:
-    try:
-        return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        return UTC

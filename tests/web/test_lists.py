@@ -3,12 +3,12 @@ from datetime import timedelta
 import pytest
 
 from approvals import retention
-from approvals.search import words
-from approvals.search.cursor import CONSUMER, progress
+from approvals.search.cursor import CONSUMER, Progress
 from approvals.web import queues
 from approvals.web.views import inbox
 from ledger.models import Cursor
 from ledger.sql import rows
+from ledger.sql import search as full_text
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, mail, post
 from tests.web.conftest import FINANCE, TOKEN, listed, signed_in, unknown
@@ -18,8 +18,8 @@ pytestmark = pytest.mark.database
 
 @pytest.fixture(params=["from the tail", "from the index"])
 def catch_up(request, office, monkeypatch):
-    monkeypatch.setattr(words, "SEGMENT", 4)
-    monkeypatch.setattr(queues, "PATIENCE", 600)
+    monkeypatch.setattr(full_text, "SEGMENT", 4)
+    monkeypatch.setattr(queues, "MAX_SECONDS", 600)
     return (lambda: office.run_jobs(early=True)) if request.param == "from the index" else lambda: None
 
 
@@ -115,7 +115,7 @@ def test_the_index_holds_no_secret_forgets_what_is_purged_and_can_be_rebuilt(off
     assert listed(mira, "/all/", q="apples") == []
     office.run_jobs(early=True)
     assert "apples" not in stored() and "has been purged" in mira.get(f"/operations/{purged.id}/").text
-    words.clear()
+    full_text.clear()
     Cursor.objects.filter(name=CONSUMER).delete()
     assert listed(mira, "/all/", q="pears") == [kept]
     office.run_jobs(early=True)
@@ -126,7 +126,7 @@ def test_the_index_holds_no_secret_forgets_what_is_purged_and_can_be_rebuilt(off
 @pytest.mark.parametrize("patience", [600, 0])
 def test_paging_reaches_each_operation_once(office, mira, monkeypatch, catch_up, path, query, patience):
     monkeypatch.setattr(inbox, "PAGE", 3)
-    for name, value in {"AT_ONCE": 2, "PATIENCE": patience, "PLAIN_PATIENCE": patience}.items():
+    for name, value in {"BATCH": 2, "MAX_SECONDS": patience, "MAX_BATCHES": patience}.items():
         monkeypatch.setattr(queues, name, value)
     made = [office.submit("crm", post(json={"n": n})) for n in range(8)]
     catch_up()
@@ -151,4 +151,4 @@ def test_a_text_with_more_words_than_a_row_holds_does_not_stop_the_index(office,
     text = " ".join(f"слово{n}" + "ж" * 30 for n in range(25_000))
     operation = office.submit("mail", mail("Glossary", text=text))
     office.run_jobs(early=True)
-    assert progress()[0] and listed(mira, "/all/", q="glossary СЛОВО12") == [operation]
+    assert Progress().position and listed(mira, "/all/", q="glossary СЛОВО12") == [operation]

@@ -12,12 +12,14 @@ from hypothesis import strategies as st
 from uuid_utils.compat import uuid7
 
 from approvals import retention
+from approvals.actions import people
 from approvals.search import references, words
-from approvals.search.cursor import progress
+from approvals.search.cursor import Progress
 from approvals.search.models import Reference
 from approvals.web import queues
 from approvals.web.views import inbox
 from ledger.models import operations
+from ledger.sql import search as full_text
 from tests.helpers import mail, post
 from tests.web import test_lists
 from tests.web.conftest import listed, signed_in
@@ -108,6 +110,14 @@ def test_the_approver_filter_follows_votes_and_outlasts_a_purge(office, mira, ca
     assert listed(mira, "/done/", approver="ben@example.test") == [his]
 
 
+def test_the_approver_filter_leaves_out_a_withdrawn_vote(office, mira, catch_up):
+    ana = office.add_person("ana", groups=["finance"])
+    office.decide(office.submit("refunds", post()), by=ana)
+    people.change_person(office.admin.actor, ana.who, groups=[])
+    catch_up()
+    assert listed(mira, "/all/", approver="ana@example.test") == []
+
+
 def id_made_at(moment):
     return UUID(int=int(moment.timestamp() * 1000) << 80 | uuid7().int % 2**80)
 
@@ -167,11 +177,11 @@ def test_a_bad_date_is_named(office, mira, dates, fault):
 def test_the_upgrade_has_the_index_rebuilt(office, mira, monkeypatch):
     operation = office.submit("mail", mail(to=["ann@acme.example"]))
     office.run_jobs(early=True)
-    words.clear()
+    full_text.clear()
     Reference.objects.all().delete()
     import_module("approvals.search.migrations.0002_references").rebuild_index(apps, None)
-    monkeypatch.setattr(references, "TAIL", 0)
+    monkeypatch.setattr(references, "MAX_UNREAD", 0)
     assert "catching up" in mira.get("/all/", {"q": "ann"}).text
     office.run_jobs(early=True)
-    assert progress()[0]
+    assert Progress().position
     assert listed(mira, "/all/", q="ann@acme.example") == listed(mira, "/all/", q=operation.request_id) == [operation]

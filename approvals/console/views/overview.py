@@ -13,7 +13,7 @@ from approvals.console.health import Status
 from approvals.console.pages import actor_of, admin_page, back, button, page
 from approvals.models import Person
 from approvals.pages.access import person_of
-from approvals.pages.templatetags.pages import zone_of
+from approvals.pages.templatetags.pages import zone_named
 from approvals.policies import quorum
 from ledger.models import Agent, Control
 
@@ -25,7 +25,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     if button(request):
         return back(request, _act(request))
     days = request.GET["days"] if request.GET.get("days") in RANGES else "7"
-    control, zone = Control.objects.current(), zone_of(person_of(request)) or UTC
+    control, zone = Control.objects.current(), zone_named(person_of(request).time_zone) or UTC
     suspended = restoring.suspended_tokens() if control.restored_at else []
     return page(
         request,

@@ -1,6 +1,5 @@
 """Tags for any page. templates/base.html lists them."""
 
-from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -11,14 +10,15 @@ from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from approvals import wording
 from approvals.messages import name_of
 from approvals.pages import banners
+from approvals.wording import duration
 from content import characters
 from ledger.models import Operation
 from ledger.states import State
 
 register = template.Library()
+register.filter(duration)
 
 _MAX_MARKS = 500  # as elements; more than that are plain labels
 _TONES: dict[str, str] = {
@@ -31,16 +31,21 @@ _TONES: dict[str, str] = {
 }
 
 
-def zone_of(reader: object) -> tzinfo | None:
-    """None unless a person has chosen one."""
-    with suppress(ZoneInfoNotFoundError, ValueError, OSError):
-        return ZoneInfo(name) if (name := getattr(reader, "time_zone", "")) else None
-    return None
+def zone_named(name: str) -> tzinfo | None:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return None
 
 
-def _spelled(moment: datetime, zone: tzinfo | None) -> str:
+def _exact_time(context: Context, moment: datetime, target: str) -> tuple[str, str]:
+    """The time in words and, unless the reader has set a zone, an attribute that has a script localize `target`."""
+    zone = zone_named(getattr(context.get("user"), "time_zone", ""))
     local = moment.astimezone(zone or UTC)
-    return f"{local.day} {local:%b %Y, %H:%M %Z}"
+    words = f"{local.day} {local:%b %Y, %H:%M %Z}"
+    if zone:
+        return words, ""
+    return words, format_html(' data-local="{}"', target)
 
 
 @register.simple_tag(takes_context=True)
@@ -48,9 +53,8 @@ def when(context: Context, moment: datetime | None) -> str:
     """A date and time in the reader's zone: their own if they set one, else the browser's, else UTC."""
     if not moment:
         return ""
-    zone = zone_of(context.get("user"))
-    local = mark_safe("" if zone else ' data-local="textContent"')
-    return format_html('<time datetime="{}"{}>{}</time>', moment.isoformat(), local, _spelled(moment, zone))
+    exact, attribute = _exact_time(context, moment, "textContent")
+    return format_html('<time datetime="{}"{}>{}</time>', moment.isoformat(), attribute, exact)
 
 
 @register.simple_tag(takes_context=True)
@@ -58,17 +62,14 @@ def ago(context: Context, moment: datetime | None) -> str:
     """Such as "5 minutes ago" or "in 2 days", with the exact time as its tooltip."""
     if not moment:
         return ""
-    zone, seconds = zone_of(context.get("user")), (timezone.now() - moment).total_seconds()
-    words = "just now" if -1 < seconds < 60 else ("{} ago" if seconds > 0 else "in {}").format(duration(abs(seconds)))
-    local = mark_safe("" if zone else ' data-local="title"')
-    return format_html(
-        '<time datetime="{}" title="{}"{}>{}</time>', moment.isoformat(), _spelled(moment, zone), local, words
-    )
-
-
-@register.filter
-def duration(seconds: float) -> str:
-    return wording.duration(seconds)
+    seconds = (timezone.now() - moment).total_seconds()
+    words = "just now"
+    if seconds >= 60:
+        words = f"{duration(seconds)} ago"
+    elif seconds <= -1:
+        words = f"in {duration(-seconds)}"
+    exact, attribute = _exact_time(context, moment, "title")
+    return format_html('<time datetime="{}" title="{}"{}>{}</time>', moment.isoformat(), exact, attribute, words)
 
 
 @register.filter

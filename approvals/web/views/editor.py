@@ -15,8 +15,8 @@ from approvals.editing import Field
 from approvals.inspection import changes
 from approvals.pages import requests
 from approvals.pages.access import caller_of, person_of, signed_in
+from approvals.web.filters import Filters
 from approvals.web.outcome import Outcome
-from approvals.web.queues import Filters
 from approvals.web.showing import PreviewContext
 from approvals.web.standing import ReviewPermissions
 from approvals.web.views import operation as operation_page

@@ -21,8 +21,9 @@ from approvals.pages.access import caller_of, person_of, signed_in
 from approvals.pages.templatetags.pages import marked
 from approvals.pages.templatetags.review import name
 from approvals.web import history, queues
+from approvals.web.filters import Filters
 from approvals.web.outcome import Outcome
-from approvals.web.queues import Filters, Queue
+from approvals.web.queues import Queue
 from approvals.web.showing import PreviewContext
 from approvals.web.standing import ReviewPermissions
 from content import intake

@@ -6,24 +6,26 @@ from collections.abc import Iterable, Iterator, Sequence
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from adapters.preview import Preview
 from approvals import previews
-from approvals.listing import as_id
 from approvals.models import Decision
 from approvals.search import contacts, references, words
-from approvals.search.cursor import progress
+from approvals.search.cursor import Progress
 from approvals.search.models import Contact, Reference
 from content import masking
 from content.html import markup
 from ledger.models import Event, Operation, with_versions
-from ledger.sql import rows
+from ledger.sql import search as full_text
 
-SUBMITTED, SENT = "operation.submitted", "operation.sent"
+SUBMITTED = "operation.submitted"
+SENT = "operation.sent"
 REWRITTEN = ["operation.revised", "operation.edited", "operation.reopened", "operation.purged"]
 VOTED = ["operation.voted", "operation.approved", "operation.resent"]
 # After these an operation may have an id from its remote.
 ANSWERED = [SENT, "operation.unknown", "attempt.ended_late", "attempt.arrived_late", "delivery.reported"]
+KINDS = {SUBMITTED, *REWRITTEN, *VOTED, *ANSWERED}
 AT_ONCE = 50  # payloads in memory, each of up to 10 MB
 MAX_TEXT = 1_000_000  # characters of each body
 
@@ -38,8 +40,10 @@ def _texts(preview: Preview) -> Iterator[str]:
         text = body.text[:MAX_TEXT]
         if body.format == "html":
             yield masking.mask(markup.read(text).text)  # tags or entities may have split a secret
+        elif body.format == "json":
+            yield _ESCAPED_BREAK.sub(" ", text)
         else:
-            yield _ESCAPED_BREAK.sub(" ", text) if body.format == "json" else text
+            yield text
 
 
 def words_of(operation: Operation, preview: Preview | None) -> list[str]:
@@ -52,13 +56,15 @@ def words_of(operation: Operation, preview: Preview | None) -> list[str]:
 
 def with_previews(ids: Sequence[UUID]) -> Iterator[tuple[Operation, Preview | None]]:
     for start in range(0, len(ids), AT_ONCE):
-        found = with_versions(Operation.objects.load(id=ids[start : start + AT_ONCE]))
-        yield from ((operation, previews.masked(operation)) for operation in sorted(found, key=lambda op: op.id))
+        batch = with_versions(Operation.objects.load(id=ids[start : start + AT_ONCE]))
+        for operation in sorted(batch, key=lambda operation: operation.id):
+            yield operation, previews.masked(operation)
 
 
-def row_ids(operations: Iterable[UUID]) -> dict[UUID, int]:
-    found = rows.query("SELECT operation_id, id FROM ledger_event WHERE operation_id IN %s AND seq = 1", [*operations])
-    return {as_id(operation): id for operation, id in found}
+def operations_by_row(ids: Iterable[UUID]) -> dict[int, UUID]:
+    """An operation's row in the full-text table has the id of its first event."""
+    first_events: QuerySet = Event.objects.filter(operation__in=ids, seq=1)
+    return dict(first_events.values_list("id", "operation_id"))
 
 
 def _approver_labels(ids: Iterable[UUID]) -> dict[UUID, set[str]]:
@@ -69,25 +75,32 @@ def _approver_labels(ids: Iterable[UUID]) -> dict[UUID, set[str]]:
     return labels
 
 
-def feed(events: list[Event]) -> None:
-    if not progress()[0]:  # starting over, perhaps in a database that held other operations
-        words.clear()
+def index_events(events: list[Event]) -> None:
+    if not Progress().position:  # starting over, perhaps in a database that held other operations
+        full_text.clear()
         Contact.objects.all().delete()
         Reference.objects.all().delete()
-    sent = {event.operation_id for event in events if event.kind == SENT}
-    written = row_ids({event.operation_id for event in events if event.operation_id and event.kind not in ANSWERED})
-    approvers = _approver_labels(written)
-    documents, reached, purging = {}, [], False
-    for operation, preview in with_previews(sorted(id for id in {*sent, *written} if id)):
-        if operation.id in written:
+    sent = _operations_of(event for event in events if event.kind == SENT)
+    changed = _operations_of(event for event in events if event.kind not in ANSWERED)
+    row_of = {id: row for row, id in operations_by_row(changed).items()}
+    approvers = _approver_labels(changed)
+    documents = {}
+    delivered = []
+    purging = False
+    for operation, preview in with_previews(sorted(sent | changed)):
+        if operation.id in row_of:
             about = {"audience": operation.audience, "channel": operation.channel, "agent": operation.agent_id}
             labels = [words.label(*pair) for pair in about.items()] + sorted(approvers[operation.id])
-            documents[written[operation.id]] = labels + words_of(operation, preview)
-            purging = purging or operation.purged_at is not None
+            documents[row_of[operation.id]] = labels + words_of(operation, preview)
+            purging |= operation.purged_at is not None
         if operation.id in sent and preview:
-            reached.append((operation, preview.recipients))
-    known_by = references.of_operations({event.operation_id for event in events if event.operation_id})
+            delivered.append((operation, preview.recipients))
+    known_by = references.of_operations(_operations_of(events))
     with transaction.atomic():  # all the reading is done by now, so SQLite's one writer is held briefly
-        words.store(documents, purging=purging)
-        contacts.remember(reached)
+        full_text.store(documents, purging=purging)
+        contacts.remember(delivered)
         Reference.objects.bulk_create(known_by, ignore_conflicts=True)
+
+
+def _operations_of(events: Iterable[Event]) -> set[UUID]:
+    return {event.operation_id for event in events if event.operation_id}
