@@ -1,5 +1,6 @@
-"""The part of sendoff.toml that concerns people: policies, and the ways they are asked."""
+"""The part of sendoff.toml that the rules read. Each interface defines its own table, and the program joins them."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Self
 
@@ -8,11 +9,9 @@ from pydantic import Field, model_validator
 
 from adapters import exact
 from adapters.base import Section
-from approvals.accounts.config import SigninConfig
+from adapters.mail.smtp import SmtpSettings
 from approvals.judge.config import AdviceConfig
-from approvals.notices.config import NoticesConfig
 from approvals.policies.rules import Rule
-from approvals.slack.config import SlackConfig
 from content.intake import Whole
 
 
@@ -22,11 +21,9 @@ class AgentLimits(Section):
 
 
 class ApprovalsConfig(AdviceConfig):
-    policies: list[Rule] = []
+    policies: Sequence[Rule] = []
     limits: AgentLimits = AgentLimits()
-    slack: SlackConfig | None = None
-    notices: NoticesConfig | None = None
-    signin: SigninConfig = SigninConfig()
+    notices: SmtpSettings | None = None  # for `approvals.mailer`
 
     @model_validator(mode="after")
     def _policies_name_real_channels(self) -> Self:

@@ -5,14 +5,13 @@ from datetime import timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from approvals.accounts.models import Link
 from approvals.actions import Refusal
 from approvals.links import absolute
-from approvals.models import Person
+from approvals.models import LoginLink, Person
 from ledger import jobs
 from ledger.models import Token
 
-Purpose = Link.Purpose
+Purpose = LoginLink.Purpose
 
 MAIL_JOB = "signin.mail"
 LIFETIMES = {
@@ -31,7 +30,7 @@ def first_admin_link() -> str | None:
 @transaction.atomic
 def invitation_link(person: Person) -> str:
     """Sets their password. Their earlier invitations stop working."""
-    Link.objects.filter(person=person, purpose=Purpose.INVITATION).delete()
+    LoginLink.objects.filter(person=person, purpose=Purpose.INVITATION).delete()
     return _issue(Purpose.INVITATION, person)
 
 
@@ -41,17 +40,17 @@ def signin_link(person: Person) -> str:
 
 
 @transaction.atomic
-def mail_link(purpose: Link.Purpose, person: Person) -> None:
+def mail_link(purpose: LoginLink.Purpose, person: Person) -> None:
     """Have the worker mail them a link of their own, so that no secret is stored while the mailer is down."""
-    Link.objects.filter(person=person, purpose=purpose, to_mail=True).delete()
+    LoginLink.objects.filter(person=person, purpose=purpose, to_mail=True).delete()
     _issue(purpose, person, to_mail=True)
     jobs.enqueue(MAIL_JOB)
 
 
-def _issue(purpose: Link.Purpose, person: Person | None, *, to_mail: bool = False) -> str:
+def _issue(purpose: LoginLink.Purpose, person: Person | None, *, to_mail: bool = False) -> str:
     if person and not person.is_active:
         raise Refusal(409, "inactive", f"{person} has been deactivated.")
-    link = Link(purpose=purpose, person=person, expires_at=timezone.now() + LIFETIMES[purpose], to_mail=to_mail)
+    link = LoginLink(purpose=purpose, person=person, expires_at=timezone.now() + LIFETIMES[purpose], to_mail=to_mail)
     secret = link.new_secret()
     link.save()
     return url_of(secret)
@@ -61,20 +60,20 @@ def url_of(secret: str) -> str:
     return absolute(f"/accounts/link/{secret}/")
 
 
-def find(secret: str) -> Link | None:
-    link = Link.objects.filter(digest=Token.digest_of(secret), expires_at__gt=timezone.now()).first()
+def find(secret: str) -> LoginLink | None:
+    link = LoginLink.objects.filter(digest=Token.digest_of(secret), expires_at__gt=timezone.now()).first()
     if link is None:
         return None
     return link if (link.person.is_active if link.person else not has_an_admin()) else None
 
 
-def spend(link: Link) -> bool:
+def spend(link: LoginLink) -> bool:
     """False if another request was first. Its siblings go too, so two links cannot make two first admins."""
-    return Link.objects.filter(person=link.person, purpose=link.purpose).delete()[0] > 0
+    return LoginLink.objects.filter(person=link.person, purpose=link.purpose).delete()[0] > 0
 
 
 def void_all(person: Person) -> None:
-    Link.objects.filter(person=person).delete()
+    LoginLink.objects.filter(person=person).delete()
 
 
 def has_an_admin() -> bool:

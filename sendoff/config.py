@@ -15,7 +15,11 @@ from pydantic import BaseModel, Field, HttpUrl, SecretStr, ValidationError, fiel
 
 from adapters import exact
 from adapters.network import proxies
+from approvals.accounts.config import SigninConfig
 from approvals.config import ApprovalsConfig
+from approvals.notices.config import NoticesConfig
+from approvals.policies.rules import Rule
+from approvals.slack.config import SlackConfig, SlackRuleOptions
 from content import intake, masking
 from sendoff.home import CONFIG_FILE
 
@@ -23,7 +27,15 @@ PORT_VARIABLE = "SENDOFF_PORT"
 DEFAULT_PORT = 8000
 
 
+class PolicyTable(SlackRuleOptions, Rule):
+    """A rule with each surface's options. The order of the fields is part of the rules' digest, so `Rule` is last."""
+
+
 class Config(ApprovalsConfig):
+    policies: list[PolicyTable] = []
+    slack: SlackConfig | None = None
+    notices: NoticesConfig | None = None
+    signin: SigninConfig = SigninConfig()
     metrics_token: SecretStr | None = Field(None, min_length=16)  # opens /metrics and nothing else
 
     @field_validator("public_url")

@@ -4,7 +4,7 @@ from requests import RequestException
 
 from adapters.network import requests_bridge
 from approvals.accounts import second_factor
-from approvals.config import config
+from approvals.accounts.config import signin_config
 from approvals.links import absolute
 from approvals.models import Person
 from content import masking
@@ -22,7 +22,7 @@ def second_factors() -> Iterator[Result]:
 
 @checkup
 def single_sign_on() -> Iterator[Result]:
-    if not (provider := config().signin.oidc):
+    if not (provider := signin_config().oidc):
         return
     try:
         response = requests_bridge.session(PROBE_SECONDS).get(provider.discovery_url)

@@ -1,6 +1,7 @@
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
+from django.conf import settings
 from pydantic import AfterValidator, Field, HttpUrl, StringConstraints, ValidationError, model_validator
 
 from adapters.base import Seconds, Section
@@ -48,3 +49,7 @@ class SigninConfig(Section):
         if not self.passwords and not self.oidc:
             refuse([(("passwords",), "can be false only if [signin.oidc] is set, or nobody could sign in")])
         return self
+
+
+def signin_config() -> SigninConfig:
+    return settings.SENDOFF.signin

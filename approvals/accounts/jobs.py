@@ -7,8 +7,9 @@ from django.utils import timezone
 
 from adapters.outcome import Verdict
 from approvals import login_links, mailer
-from approvals.accounts.models import CacheEntry, Link, Submission
-from approvals.config import config
+from approvals.accounts.config import signin_config
+from approvals.accounts.models import CacheEntry, PostedForm
+from approvals.models import LoginLink
 from content import masking
 from ledger import jobs
 
@@ -22,8 +23,8 @@ TURN = timedelta(seconds=10)
 def tidy(key: str = "") -> float:
     now = timezone.now()
     Session.objects.filter(expire_date__lt=now).delete()
-    Link.objects.filter(expires_at__lt=now).delete()
-    Submission.objects.filter(expires_at__lt=now).delete()
+    LoginLink.objects.filter(expires_at__lt=now).delete()
+    PostedForm.objects.filter(expires_at__lt=now).delete()
     CacheEntry.objects.filter(expires__lt=now).delete()
     return 3600
 
@@ -31,7 +32,7 @@ def tidy(key: str = "") -> float:
 @jobs.job(login_links.MAIL_JOB, at_start=True, when=mailer.is_configured)
 def mail_links(key: str = "") -> float | None:
     """Mail invitations and password resets. What cannot be sent is tried again until its link expires."""
-    unsent = Link.objects.filter(to_mail=True, expires_at__gt=timezone.now())
+    unsent = LoginLink.objects.filter(to_mail=True, expires_at__gt=timezone.now())
     if not mailer.is_configured():
         return None
     started = timezone.now()
@@ -44,12 +45,12 @@ def mail_links(key: str = "") -> float | None:
     return TRY_AGAIN if unsent.exists() else None
 
 
-def _mail(link: Link) -> None:
+def _mail(link: LoginLink) -> None:
     assert link.person
-    secret, row = link.new_secret(), Link.objects.filter(pk=link.pk)
+    secret, row = link.new_secret(), LoginLink.objects.filter(pk=link.pk)
     if not row.update(digest=link.digest, mail_tried_at=timezone.now()):
         return  # withdrawn meanwhile
-    context = {"link": link, "url": login_links.url_of(secret), "passwords": config().signin.passwords}
+    context = {"link": link, "url": login_links.url_of(secret), "passwords": signin_config().passwords}
     outcome = mailer.send(link.person, f"accounts/mail/{link.purpose}.txt", context)
     detail = ""
     if outcome.verdict != Verdict.DONE:

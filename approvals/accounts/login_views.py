@@ -13,20 +13,19 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 
-from approvals import login_links
+from approvals import login_links, mailer
 from approvals.accounts import clients
+from approvals.accounts.config import signin_config
 from approvals.accounts.forms import AdminAndPasswordForm, AdminForm, PasswordForm
-from approvals.accounts.models import Link
 from approvals.accounts.passwords import fix_session_end
 from approvals.actions import Refusal, invitations, people
 from approvals.actions.controls import note
-from approvals.config import config
-from approvals.models import Person
+from approvals.models import LoginLink, Person
 
 
 class Login(allauth_views.LoginView):
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        facts = {"signin": config().signin, "has_an_admin": login_links.has_an_admin()}
+        facts = {"signin": signin_config(), "has_an_admin": login_links.has_an_admin()}
         return super().get_context_data(**kwargs) | facts
 
     def form_valid(self, form: forms.Form) -> HttpResponse:
@@ -36,9 +35,9 @@ class Login(allauth_views.LoginView):
 
 
 def reset_password(request: HttpRequest) -> HttpResponse:
-    if config().notices and config().signin.passwords:
+    if mailer.is_configured() and signin_config().passwords:
         return allauth_views.password_reset(request)
-    return render(request, "accounts/no_reset.html", {"signin": config().signin})
+    return render(request, "accounts/no_reset.html", {"signin": signin_config()})
 
 
 @never_cache
@@ -61,15 +60,15 @@ def _gone(request: HttpRequest) -> HttpResponse:
     return render(request, "accounts/link_gone.html", status=410)
 
 
-def _form_for(link: Link) -> type[forms.Form]:
-    sets_password = config().signin.passwords and link.purpose != Link.Purpose.SIGN_IN
+def _form_for(link: LoginLink) -> type[forms.Form]:
+    sets_password = signin_config().passwords and link.purpose != LoginLink.Purpose.SIGN_IN
     if link.person is None:
         return AdminAndPasswordForm if sets_password else AdminForm
     return PasswordForm if sets_password else forms.Form
 
 
 @transaction.atomic
-def _redeem(request: HttpRequest, link: Link, given: dict[str, Any]) -> Person | None:
+def _redeem(request: HttpRequest, link: LoginLink, given: dict[str, Any]) -> Person | None:
     if not login_links.spend(link):
         return None
     if link.person is None:

@@ -1,41 +1,7 @@
-import secrets
-
 from django.db import models
 
-from approvals.models import Person
-from ledger.models import Token
 
-
-class Link(models.Model):
-    """A one-time link. Only the hash of its secret is stored."""
-
-    class Purpose(models.TextChoices):
-        FIRST_ADMIN = "first_admin"
-        INVITATION = "invitation"
-        RESET = "reset"
-        SIGN_IN = "sign_in"
-
-    digest = models.TextField(unique=True)
-    purpose = models.TextField(choices=Purpose.choices)
-    person = models.ForeignKey(Person, models.CASCADE, null=True, related_name="+")
-    expires_at = models.DateTimeField()
-    to_mail = models.BooleanField(default=False)  # it gets its real secret when it is mailed
-    mail_tried_at = models.DateTimeField(null=True)
-    mail_verdict = models.TextField(default="")  # of the last try
-    mail_detail = models.TextField(default="")  # what went wrong, masked
-
-    person_id: int
-
-    def __str__(self) -> str:
-        return self.purpose
-
-    def new_secret(self) -> str:
-        secret = secrets.token_hex(24)
-        self.digest = Token.digest_of(secret)
-        return secret
-
-
-class Submission(models.Model):
+class PostedForm(models.Model):
     """A form that was posted, and its answer. See `approvals.accounts.resubmission`."""
 
     digest = models.CharField(max_length=64, primary_key=True)
@@ -43,6 +9,9 @@ class Submission(models.Model):
     answer = models.TextField(default="")  # encrypted; empty while the view runs
     showed_secret = models.BooleanField(default=False)
     expires_at = models.DateTimeField()
+
+    class Meta:
+        db_table = "signin_submission"
 
     def __str__(self) -> str:
         return self.digest

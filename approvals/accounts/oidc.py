@@ -21,10 +21,9 @@ from requests import RequestException, Session
 from adapters import exact
 from adapters.network import requests_bridge
 from approvals.accounts import clients
-from approvals.accounts.config import Provider
+from approvals.accounts.config import Provider, signin_config
 from approvals.accounts.passwords import STRANGER
 from approvals.actions.controls import note
-from approvals.config import config
 from approvals.models import Person
 from content import masking
 
@@ -35,7 +34,7 @@ BASIC, POST = "client_secret_basic", "client_secret_post"
 
 
 def _provider() -> Provider:
-    provider = config().signin.oidc
+    provider = signin_config().oidc
     assert provider
     return provider
 
@@ -119,7 +118,7 @@ def _is_verified(claims: dict[str, Any], email: str) -> bool:
 
 class OidcAdapter(DefaultSocialAccountAdapter):
     def list_apps(self, request: HttpRequest, provider: str | None = None, client_id: Any = None) -> list[SocialApp]:
-        given = config().signin.oidc
+        given = signin_config().oidc
         if not given or provider not in (None, PROVIDER_ID, "openid_connect"):
             return []
         app = SocialApp(provider="openid_connect", provider_id=PROVIDER_ID, name=given.name, client_id=given.client_id)

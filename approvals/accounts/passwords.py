@@ -11,9 +11,9 @@ from django.http import HttpRequest
 from django.urls import reverse
 
 from approvals.accounts import clients
+from approvals.accounts.config import signin_config
 from approvals.actions import invitations
 from approvals.actions.controls import note
-from approvals.config import config
 from approvals.models import Person
 
 STRANGER = "stranger"
@@ -33,7 +33,7 @@ def _counters(request: HttpRequest, email: str) -> dict[str, str]:
 
 def fix_session_end(request: HttpRequest) -> None:
     """A moment, since a mere age would start again whenever the session is written."""
-    request.session.set_expiry(timedelta(seconds=config().signin.session))
+    request.session.set_expiry(timedelta(seconds=signin_config().session))
 
 
 class AccountAdapter(DefaultAccountAdapter):
@@ -46,7 +46,7 @@ class AccountAdapter(DefaultAccountAdapter):
 
     def authenticate(self, request: HttpRequest, **credentials: Any) -> Person | None:
         """Counted before the password is checked and refunded on success, so parallel guesses gain nothing."""
-        if not config().signin.passwords:
+        if not signin_config().passwords:
             raise self.validation_error("passwords_off")
         spent = ratelimit.RateLimitUsage([])
         for action, key in _counters(request, credentials["email"].lower()).items():
@@ -89,7 +89,7 @@ class AccountAdapter(DefaultAccountAdapter):
 
     def get_reauthentication_methods(self, user: Person) -> list[dict[str, str]]:
         methods = super().get_reauthentication_methods(user)
-        usable = [method for method in methods if config().signin.passwords or method["id"] != "reauthenticate"]
+        usable = [method for method in methods if signin_config().passwords or method["id"] != "reauthenticate"]
         return usable or [{"id": "again", "description": "Sign in again", "url": reverse("accounts:again")}]
 
     def is_ajax(self, request: HttpRequest) -> bool:

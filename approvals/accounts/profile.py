@@ -9,13 +9,14 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from approvals.accounts import second_factor
+from approvals.accounts.config import signin_config
 from approvals.accounts.forms import ProfileForm
-from approvals.accounts.resubmission import render_secret
 from approvals.actions import access, people
-from approvals.config import config
 from approvals.models import Person, PersonalToken
 from approvals.pages.access import person_of, signed_in
 from approvals.pages.forms import TokenForm
+from approvals.pages.responses import render_secret
+from approvals.surfaces import all_surfaces
 
 
 @signed_in
@@ -33,8 +34,8 @@ def profile(request: HttpRequest) -> HttpResponse:
     codes = Authenticator.objects.filter(user=me, type=Authenticator.Type.RECOVERY_CODES).first()
     context = {
         "form": form,
-        "signin": config().signin,
-        "slack": config().slack,
+        "signin": signin_config(),
+        "surfaces": [(each.label, bool(each.handle_of(me)), each.describe_link(me)) for each in all_surfaces()],
         "enrolled": second_factor.is_enrolled(me),
         "required": second_factor.is_required(me),
         "codes_left": len(codes.wrap().get_unused_codes()) if codes else 0,

@@ -21,10 +21,11 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
+from approvals.accounts.config import signin_config
 from approvals.accounts.encryption import cipher
-from approvals.accounts.models import Submission
-from approvals.config import config
+from approvals.accounts.models import PostedForm
 from approvals.pages.access import View
+from approvals.pages.responses import SecretResponse
 from ledger.keys import keyed_hash
 
 logger = logging.getLogger(__name__)
@@ -32,14 +33,6 @@ logger = logging.getLogger(__name__)
 PATHS = ("/accounts/", "/console/", "/admin/", "/slack/link/")
 ANSWER_LIFETIME = timedelta(minutes=1)
 WAIT_SECONDS = 30  # for the first answer, if the second post overtakes it
-
-
-class SecretResponse(HttpResponse):
-    """A page that shows a new secret. Posting its form again never makes another."""
-
-
-def render_secret(request: HttpRequest, template: str, context: dict[str, Any]) -> SecretResponse:
-    return SecretResponse(render(request, template, context).content)
 
 
 @dataclass
@@ -95,7 +88,7 @@ class ResubmissionMiddleware:
         while time.monotonic() < deadline:
             now = timezone.now()
             new = {"page": post.page, "expires_at": now + ANSWER_LIFETIME}
-            submission, is_first = Submission.objects.get_or_create(digest=post.digest, defaults=new)
+            submission, is_first = PostedForm.objects.get_or_create(digest=post.digest, defaults=new)
             if is_first:
                 request.first_post = post  # type: ignore[attr-defined]
                 return None
@@ -105,7 +98,7 @@ class ResubmissionMiddleware:
             if submission.showed_secret:
                 break
             if submission.answer or submission.expires_at <= now:  # no double click: they mean to send it again
-                Submission.objects.filter(digest=post.digest, expires_at=submission.expires_at).delete()
+                PostedForm.objects.filter(digest=post.digest, expires_at=submission.expires_at).delete()
             else:
                 time.sleep(0.05)
         return render(request, "accounts/already_sent.html", {"submission": submission}, status=409)
@@ -116,7 +109,7 @@ def _browser(cookies: dict[str, str]) -> list[str]:
 
 
 def _keep(post: Post, request: HttpRequest, response: HttpResponse) -> None:
-    submission = Submission.objects.filter(digest=post.digest)
+    submission = PostedForm.objects.filter(digest=post.digest)
     shows_secret = isinstance(response, SecretResponse)
     if not shows_secret and "Location" not in response:  # a form with errors, or a download: harmless to repeat
         submission.delete()
@@ -131,17 +124,17 @@ def _keep(post: Post, request: HttpRequest, response: HttpResponse) -> None:
         browsers=[_browser(request.COOKIES), _browser(request.COOKIES | new_cookies)],
     )
     if shows_secret:
-        lifetime = timedelta(seconds=config().signin.session)
+        lifetime = timedelta(seconds=signin_config().session)
     else:
         lifetime = ANSWER_LIFETIME
         answer.messages = [(message.level, str(message)) for message in messages.get_messages(request)]
     encrypted = post.cipher.encrypt(json.dumps(asdict(answer)).encode()).decode()
     submission.update(answer=encrypted, showed_secret=shows_secret, expires_at=timezone.now() + lifetime)
     # Pause, Resume, Pause from one page are three orders.
-    Submission.objects.filter(page=post.page, showed_secret=False).exclude(digest=post.digest).delete()
+    PostedForm.objects.filter(page=post.page, showed_secret=False).exclude(digest=post.digest).delete()
 
 
-def _answer_for(request: HttpRequest, post: Post, submission: Submission) -> Answer | None:
+def _answer_for(request: HttpRequest, post: Post, submission: PostedForm) -> Answer | None:
     """The first answer, if it is recent and went to this browser."""
     with suppress(InvalidToken):
         stored = post.cipher.decrypt(submission.answer, ttl=int(ANSWER_LIFETIME.total_seconds()))

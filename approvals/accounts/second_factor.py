@@ -11,7 +11,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 
-from approvals.config import config
+from approvals.accounts.config import signin_config
 from approvals.models import Person
 
 SHOWN_BY = "second_factor_shown_by"  # in the session
@@ -20,7 +20,7 @@ _ON_THE_WAY = {"mfa_activate_totp", "account_reauthenticate", "account_logout", 
 
 
 def is_required(person: Person) -> bool:
-    rule = config().signin.require_second_factor
+    rule = signin_config().require_second_factor
     return rule == "everyone" or (rule == "admins" and person.is_admin)
 
 
@@ -30,7 +30,7 @@ def is_enrolled(person: Person) -> bool:
 
 class Required(MiddlewareMixin):
     def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
-        if config().signin.require_second_factor == "nobody":
+        if signin_config().require_second_factor == "nobody":
             raise MiddlewareNotUsed
         super().__init__(get_response)
 

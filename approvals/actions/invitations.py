@@ -9,11 +9,10 @@ from django.db import transaction
 
 from adapters import exact
 from approvals import login_links
-from approvals.accounts.models import Link
 from approvals.actions import Refusal, people
 from approvals.actions.controls import note
 from approvals.config import config
-from approvals.models import Person
+from approvals.models import LoginLink, Person
 from ledger.models import Event
 
 
@@ -70,10 +69,10 @@ def may_mail(person: Person) -> bool:
     return not recoveries.exists()
 
 
-def undelivered(persons: Iterable[Person]) -> dict[int, Link]:
-    """The invitations whose mail has met trouble, by the id of their person."""
-    troubled = Link.objects.filter(person__in=persons, purpose=Link.Purpose.INVITATION).exclude(mail_detail="")
-    return {link.person_id: link for link in troubled}
+def undelivered(persons: Iterable[Person]) -> dict[int, LoginLink]:
+    """The invitations whose mail has failed, by the id of their person."""
+    invited = LoginLink.objects.filter(person__in=persons, purpose=LoginLink.Purpose.INVITATION)
+    return {link.person_id: link for link in invited.exclude(mail_detail="")}
 
 
 @transaction.atomic

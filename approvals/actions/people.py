@@ -14,10 +14,10 @@ from approvals.actions.access import revoke_token
 from approvals.actions.answers import Refusal, answer_of, done, invalid
 from approvals.actions.context import record
 from approvals.actions.controls import note
-from approvals.config import config
 from approvals.gate import VOTES_GONE, gate
 from approvals.models import Decision, Person, PersonalToken
 from approvals.policies import quorum
+from approvals.surfaces import Surface, all_surfaces, handles_of
 from content import intake
 from ledger.config import GroupName
 from ledger.models import with_versions
@@ -37,7 +37,6 @@ class _Profile(intake.Loose):
     name: Annotated[str, StringConstraints(strip_whitespace=True, max_length=150)] = ""
     role: Literal["reviewer", "admin"] = "reviewer"
     groups: Annotated[list[GroupName], AfterValidator(lambda names: sorted(set(names)))] = Field([], max_length=100)
-    slack_id: Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^\s*[A-Z0-9]{0,32}\s*$")] = ""
     is_active: bool = True
 
 
@@ -47,17 +46,24 @@ class _NewPerson(_Profile):
     ]
 
 
+def _pop_handles(profile: dict[str, Any]) -> dict[Surface, str]:
+    given = [surface for surface in all_surfaces() if surface.handle_key in profile]
+    return {surface: profile.pop(surface.handle_key).strip() for surface in given}
+
+
 @transaction.atomic
 def add_person(actor: str, email: str, password: str | None = None, **profile: Any) -> Person:
-    """`profile` may give `name`, `role`, `groups` and `slack_id`. Without a password, they need an invitation."""
+    """`profile` may give `name`, `role`, `groups` and each surface's handle. Without a password, invite them."""
+    handles = _pop_handles(profile)
     fields = done(answer_of(intake.parse, _NewPerson, {"email": email} | profile))
     if Person.objects.filter(email=fields.email).exists():
         raise Refusal(409, "exists", f"{fields.email} already has an account.")
     person = Person(**fields.model_dump())
-    _link_slack(person)
     set_password(person, password)
     person.save()
-    note(actor, "person.added", person=person.email, **fields.model_dump(include={"role", "groups", "slack_id"}))
+    for surface, handle in handles.items():
+        surface.set_handle(person, handle)
+    note(actor, "person.added", person=person.email, role=fields.role, groups=fields.groups, **handles_of(person))
     return person
 
 
@@ -71,22 +77,25 @@ def set_password(person: Person, password: str | None) -> None:
 
 
 def change_person(actor: str, person: Person, **profile: Any) -> Person:
-    """Change `name`, `role`, `groups`, `slack_id` or `is_active`. Votes that they may no longer cast are withdrawn."""
+    """Change `name`, `role`, `groups`, `is_active` or a handle. Votes that they may no longer cast are withdrawn."""
+    handles = _pop_handles(profile)
     wanted = done(answer_of(intake.parse, _Profile, profile)).model_dump(exclude_unset=True)
     with transaction.atomic():
         admins = list(Person.objects.select_for_update(no_key=True).filter(role="admin", is_active=True).order_by("id"))
         person = Person.objects.select_for_update(no_key=True).get(pk=person.pk)
         changes = {name: value for name, value in wanted.items() if getattr(person, name) != value}
-        if not changes:
-            return person
         if actor == person.actor:
             _refuse_more_for_oneself(person, changes)
         for name, value in changes.items():
             setattr(person, name, value)
         if admins == [person] and not person.is_admin:
             raise Refusal(409, "last_admin", f"{person} is the only admin. Make someone else an admin first.")
-        if "slack_id" in changes:
-            _link_slack(person)
+        for surface, handle in handles.items():
+            if handle != surface.handle_of(person):
+                surface.set_handle(person, handle)
+                changes[surface.handle_key] = handle
+        if not changes:
+            return person
         person.save()
         if not person.is_active:
             _sign_out(actor, person)
@@ -99,16 +108,6 @@ def _refuse_more_for_oneself(person: Person, changes: dict[str, Any]) -> None:
     if joins_a_group or changes.get("role") == Person.Role.ADMIN or changes.get("is_active"):
         message = "You cannot give yourself a group or a role. Ask another admin, or whoever runs the server."
         raise Refusal(403, "own_access", message)
-
-
-def _link_slack(person: Person) -> None:
-    slack = config().slack
-    person.slack_team = slack.team_id if slack and person.slack_id else ""
-    others = Person.objects.filter(slack_id=person.slack_id, slack_team__in=["", person.slack_team]).exclude(
-        pk=person.pk
-    )
-    if person.slack_id and (other := others.first()):
-        raise Refusal(409, "exists", f"The Slack user {person.slack_id} is already linked to {other}.")
 
 
 def _sign_out(actor: str, person: Person) -> None:

@@ -12,9 +12,9 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
-from approvals.accounts.resubmission import render_secret
 from approvals.actions import Refusal
 from approvals.pages.access import View, admins_only, person_of
+from approvals.pages.responses import render_secret
 
 SECTIONS = ("overview", "channels", "policies", "agents", "people", "runs", "workers", "audit")
 PAGE_SIZE = 50

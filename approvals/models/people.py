@@ -1,6 +1,5 @@
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.db import models
-from django.db.models import Q
 from django.utils import timezone
 
 from ledger.models import Token
@@ -23,8 +22,6 @@ class Person(AbstractBaseUser):
     role = models.CharField(max_length=16, choices=Role.choices, default=Role.REVIEWER)
     groups = models.JSONField(default=list, blank=True)  # lower-case names, as policies give them
     is_active = models.BooleanField(default=True)
-    slack_team = models.CharField(max_length=32, blank=True)  # "" stands for the configured workspace
-    slack_id = models.CharField(max_length=32, blank=True)
     time_zone = models.CharField(max_length=64, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -35,11 +32,6 @@ class Person(AbstractBaseUser):
 
     class Meta:
         verbose_name_plural = "people"
-        constraints = [
-            models.UniqueConstraint(
-                fields=["slack_team", "slack_id"], condition=~Q(slack_id=""), name="one_per_slack_user"
-            )
-        ]
 
     def __str__(self) -> str:
         return self.email

@@ -1,5 +1,6 @@
 from typing import Self
 
+from django.conf import settings
 from pydantic import model_validator
 
 from adapters.base import Delay, Seconds, Section
@@ -22,3 +23,7 @@ class NoticesConfig(SmtpSettings, Pace):
         if extra := sorted(self.model_fields_set & {"lookup", "account"}):
             refuse([((key,), "applies only to a channel") for key in extra])
         return self
+
+
+def notices_config() -> NoticesConfig | None:
+    return settings.SENDOFF.notices

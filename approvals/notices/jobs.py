@@ -5,10 +5,9 @@ from django.utils import timezone
 
 from adapters.outcome import Verdict
 from approvals import mailer
-from approvals.config import config
 from approvals.models import Person
 from approvals.notices import pending, wording
-from approvals.notices.config import Pace
+from approvals.notices.config import Pace, notices_config
 from approvals.notices.digests import Digest
 from approvals.notices.models import Reader
 from ledger import jobs
@@ -26,7 +25,7 @@ def _rest(pace: Pace, started: float) -> float:
 
 @jobs.job("notices.mail", at_start=True, when=mailer.is_configured)
 def mail_digests(key: str = "") -> float | None:
-    if not (pace := config().notices):
+    if not (pace := notices_config()):
         return None
     started, now, everyone = time.process_time(), timezone.now(), list(Person.objects.filter(is_active=True))
     lots, readers = pending.everything(everyone, now) if everyone else [], Reader.objects.in_bulk()

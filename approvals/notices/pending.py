@@ -17,7 +17,7 @@ from approvals.config import config
 from approvals.models import Person
 from approvals.policies import quorum
 from approvals.policies.results import policy_of, thaw
-from approvals.slack import refusals
+from approvals.surfaces import all_surfaces
 from ledger.models import Control, Event, Operation, Upstream, Version
 from ledger.states import State
 
@@ -30,7 +30,7 @@ class Topic(StrEnum):
     HANDOVER = "handover"
     BREAKER = "breaker"
     QUOTA = "quota"
-    SLACK = "slack"  # cards that Slack refuses
+    SURFACE = "surface"  # cards that a chat service refuses
     STALLED = "stalled"  # a hand-over with no operation, such as a workflow's failed read
     POLICY = "policy"
     ESCALATED = "escalated"
@@ -52,6 +52,7 @@ class Lot:
     matters: dict[bytes, Matter] = field(default_factory=dict)  # by mark; a new mark is news
     words: str = ""  # a sentence or, for hand-overs, the channel
     quote: str = ""  # what a remote said, to follow the sentence
+    source: str = ""  # the surface that it is about
     reminds: bool = True
     remind_after: float | None = None  # the policy's own
 
@@ -112,10 +113,11 @@ def _outages(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
 
 
 def _refused_cards(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
-    """News again each day, for as long as Slack refuses."""
-    for refused in refusals.recent():
-        matter = {_mark(Topic.SLACK, refused.channel, refused.reason, now.date()): Matter(refused.since)}
-        yield Lot(Topic.SLACK, _admins(everyone), matter, str(refused), reminds=False)
+    """News again each day, for as long as it lasts."""
+    for surface in all_surfaces():
+        for failure in surface.failures():
+            matter = {_mark(surface.label.lower(), failure.key, now.date()): Matter(failure.since)}
+            yield Lot(Topic.SURFACE, _admins(everyone), matter, failure.text, reminds=False, source=surface.label)
 
 
 def _hopeless_rules(everyone: Sequence[Person]) -> Iterator[Lot]:

@@ -28,7 +28,7 @@ def for_mail(digest: Digest) -> dict[str, Any]:
         to_settle and f"{count(to_settle, 'operation')} to settle",
         lots[Topic.BREAKER] and f"{count(len(lots[Topic.BREAKER]), 'breaker')} opened",
         lots[Topic.QUOTA] and f"{count(len(lots[Topic.QUOTA]), 'quota')} used up",
-        lots[Topic.SLACK] and "Slack refuses cards",
+        *dict.fromkeys(f"{lot.source} refuses cards" for lot in lots[Topic.SURFACE]),
         lots[Topic.STALLED] and "a workflow needs you",
         lots[Topic.POLICY] and "a policy cannot be met",
         to_review and f"{count(to_review, 'operation')} to review",
@@ -52,6 +52,7 @@ def _part(digest: Digest, lots: list[Lot]) -> dict[str, Any]:
     found = Operation.objects.select_related("agent").in_bulk([id for _, _, id in first])
     return {
         "sentences": list(dict.fromkeys(_sentence(lot) for lot in lots)),
+        "sources": sorted({lot.source for lot in lots}),
         "entries": [_entry(found[id]) | {"is_new": not told} for told, _, id in first],
         "more": len(ranked) - len(first),
     }

@@ -37,7 +37,7 @@ class PolicyResult(msgspec.Struct, frozen=True, omit_defaults=True):
     unreadable: tuple[str, ...] = ()  # fields that a rule tests, but that are missing or of another type
     lifetime: float = DEFAULT_LIFETIME
     remind_after: float | None = None
-    slack_channel: str | None = None
+    surface_options: dict[str, Any] = {}  # see `Rule.surface_options`; stored as keys beside the others
     settings: dict[str, Any] | None = None  # of the channel, for `past_settings`
 
     @property
@@ -58,12 +58,16 @@ class PolicyResult(msgspec.Struct, frozen=True, omit_defaults=True):
         )
 
     def freeze(self) -> str:
-        return msgspec.json.encode(self).decode()
+        stored = msgspec.to_builtins(self)
+        stored.update(stored.pop("surface_options", {}))
+        return msgspec.json.encode(stored).decode()
 
 
 @lru_cache(maxsize=1024)
 def thaw(text: str) -> PolicyResult:
-    return msgspec.json.decode(text, type=PolicyResult)
+    stored = msgspec.json.decode(text)
+    options = {key: value for key, value in stored.items() if key not in PolicyResult.__struct_fields__}
+    return msgspec.convert(stored | {"surface_options": options}, PolicyResult)
 
 
 def policy_of(version: Version) -> PolicyResult:
@@ -97,6 +101,8 @@ def _combine(
         return PolicyResult(config().rules_digest, settings=settings)
     rules = [rule for _, rule in applied]
     denial = next((_denial(name, rule, unreadable) for name, rule in applied if rule.deny), "")
+    # The first rule that sets an option decides it.
+    options = {key: value for rule in reversed(rules) for key, value in rule.surface_options.items() if value}
     return PolicyResult(
         rules_digest=config().rules_digest,
         rules=tuple(name for name, _ in applied),
@@ -105,7 +111,7 @@ def _combine(
         unreadable=unreadable,
         lifetime=min(rule.expires_in or DEFAULT_LIFETIME for rule in rules),
         remind_after=min((rule.remind_after for rule in rules if rule.remind_after), default=None),
-        slack_channel=next((rule.slack_channel for rule in rules if rule.slack_channel), None),
+        surface_options=options,
         settings=settings,
     )
 

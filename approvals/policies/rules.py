@@ -6,6 +6,7 @@ A test answers True, False, or None when the payload does not let it tell.
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from functools import cached_property
 from typing import Annotated, Any, Self, TypeVar
 from urllib.parse import unquote
 
@@ -150,7 +151,11 @@ class Rule(Section):
     expires_in: Seconds | None = None
     remind_after: Seconds | None = None
     escalate: Escalation | None = None
-    slack_channel: str | None = None
+
+    @cached_property
+    def surface_options(self) -> dict[str, Any]:
+        """The keys that were set for a surface, such as where its card goes. They are fields of a subclass."""
+        return self.model_dump(exclude=set(Rule.model_fields), exclude_defaults=True)
 
     def concerns(self, channel: str, agent: str) -> bool:
         return (self.channel is None or channel in self.channel) and (self.agent is None or agent in self.agent)

@@ -31,13 +31,17 @@ def slack() -> Iterator[Result]:
         if identity.scopes is not None and scope not in identity.scopes:
             advice = f"the app lacks the scope {scope}, so {loss}; add it and reinstall the app"
             yield Result("warning" if scope.startswith(("users:", "groups:")) else "fault", "slack", advice)
-    named = [settings.channel, settings.trouble_channel, *(rule.slack_channel for rule in config().policies)]
+    named = [
+        settings.channel,
+        settings.trouble_channel,
+        *(rule.surface_options.get("slack_channel") for rule in config().policies),
+    ]
     yield from (_channel(id) for id in dict.fromkeys(named) if id)
     yield from _clicks(settings)
     if not members.linked():
         yield Result("warning", "slack", "nobody has linked a Slack user yet; pressing any button starts that")
     for refused in refusals.recent():
-        yield Result("warning", "slack", str(refused))
+        yield Result("warning", "slack", refused.text)
     delayed = Card.objects.filter(due_at__isnull=False, refused_at=None).exclude(failure="").first()
     if delayed:
         yield Result("warning", "slack", f"cards are waiting for {delayed.channel}: {delayed.failure}")

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Self
 
+from django.conf import settings
 from pydantic import Field, model_validator
 
 from adapters.base import Section
@@ -29,3 +30,13 @@ class SlackConfig(Section):
     @cached_property
     def api(self) -> SlackApi:
         return SlackApi(self.bot_token, self.api_url)
+
+
+class SlackRuleOptions(Section):
+    """What Slack adds to a `[[policies]]` table."""
+
+    slack_channel: str | None = None
+
+
+def slack_config() -> SlackConfig | None:
+    return settings.SENDOFF.slack

@@ -30,7 +30,7 @@ def handle(interaction: Interaction) -> Reaction:
     except SlackError as error:
         _record_refusal(interaction, None, "membership not confirmed")
         return Say(f"Nothing changed, since Slack did not confirm that you belong to this organisation. {error}")
-    member, person = interaction.member, interaction.member.account()
+    member, person = interaction.member, interaction.member.person()
     if interaction.verb == Verb.HOME:
         return None if member.is_outsider else _open_home(interaction)
     if interaction.verb == Verb.LINK and not member.is_outsider and person is None:

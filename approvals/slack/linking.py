@@ -21,6 +21,7 @@ from approvals.slack import blocks, workspace
 from approvals.slack.blocks import Block
 from approvals.slack.interactions import Say, Verb
 from approvals.slack.members import Member
+from approvals.slack.models import SlackAccount
 from ledger.keys import keyed_hash
 
 CODE = "code"
@@ -62,7 +63,8 @@ def has_address_of(member: Member, person: Person) -> bool:
 def code_for(member: Member, person: Person, periods_ago: int = 0) -> str:
     """Good for this pair alone, until the account's link or password changes."""
     period = int(time.time() // CODE_PERIOD) - periods_ago
-    digest = keyed_hash("slack link", f"{member.actor} {person.pk} {person.slack_id} {person.password} {period}")
+    linked_to = SlackAccount.objects.member_id_of(person)
+    digest = keyed_hash("slack link", f"{member.actor} {person.pk} {linked_to} {person.password} {period}")
     letters = base64.b32encode(bytes.fromhex(digest)).decode()
     return f"{letters[:5]}-{letters[5:10]}"
 

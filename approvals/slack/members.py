@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from django.db.models import QuerySet
-
 from adapters.slack.api import SlackError
 from approvals.models import Person
 from approvals.slack import workspace
+from approvals.slack.models import SlackAccount
 
 MAX_MENTIONS = 20
 
@@ -26,8 +25,11 @@ class Member:
         """People of another organisation can press buttons in a shared channel."""
         return self.team != workspace.settings().team_id
 
-    def account(self) -> Person | None:
-        return None if self.is_outsider else _in_workspace().filter(slack_id=self.id).first()
+    def person(self) -> Person | None:
+        if self.is_outsider:
+            return None
+        account = SlackAccount.objects.in_workspace(self.team).filter(member_id=self.id).first()
+        return account.person if account else None
 
 
 def identify(member: Member) -> Member:
@@ -55,15 +57,12 @@ def identify(member: Member) -> Member:
     return member
 
 
-def _in_workspace() -> QuerySet[Person]:
-    return Person.objects.filter(slack_team__in=["", workspace.settings().team_id]).exclude(slack_id="")
-
-
 def linked() -> list[Person]:
-    return list(_in_workspace().filter(is_active=True))
+    accounts = SlackAccount.objects.in_workspace(workspace.settings().team_id)
+    return [account.person for account in accounts.filter(person__is_active=True)]
 
 
 def mentions(people: Iterable[Person]) -> str:
     """In mrkdwn."""
-    ids = sorted({person.slack_id for person in people})
-    return " ".join(f"<@{id}>" for id in ids[:MAX_MENTIONS])
+    accounts = SlackAccount.objects.filter(person__in=set(people)).order_by("member_id")
+    return " ".join(f"<@{account.member_id}>" for account in accounts[:MAX_MENTIONS])

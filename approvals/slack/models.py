@@ -6,13 +6,14 @@ from django.db.models import F, Q, Value
 from django.db.models.functions import Coalesce, Least
 from django.utils import timezone
 
+from approvals.models import Person
 from ledger.models import Operation
 from ledger.models.operations import new_id
 
 
 class Topic(models.TextChoices):
     REVIEW = "review"  # one review round on one version
-    TROUBLE = "trouble"  # an unknown send, or another hand-over
+    ATTENTION = "trouble"  # an unknown send, or another that needs attention
     SUMMARY = "summary"  # stands for the cards of a burst
     BREAKER = "breaker"  # an open breaker, or a quota that is used up
     NOTICE = "notice"
@@ -20,13 +21,13 @@ class Topic(models.TextChoices):
     HOME = "home"  # one person's Home tab
 
 
-class Cards(models.QuerySet["Card"]):
+class CardQuerySet(models.QuerySet["Card"]):
     def touch(self, delay: float = 0) -> int:
         """Have them compared with the ledger again, within so many seconds."""
         due = Value(timezone.now() + timedelta(seconds=delay))
         return self.update(touches=F("touches") + 1, due_at=Least(Coalesce("due_at", due), due))
 
-    def untried(self) -> "Cards":
+    def untried(self) -> "CardQuerySet":
         """Those that are certainly not in Slack."""
         return self.filter(ts="", tried_at=None)
 
@@ -59,7 +60,7 @@ class Card(models.Model):
     refused_at = models.DateTimeField(null=True)  # the last of those
     failure = models.TextField(default="")
 
-    objects = Cards.as_manager()
+    objects = CardQuerySet.as_manager()
     operation_id: UUID | None
     summary_id: UUID | None
 
@@ -84,7 +85,7 @@ class Card(models.Model):
         return "breaker"
 
 
-class Pace(models.Model):
+class RateLimit(models.Model):
     """How much of one of Slack's rate limits is spent."""
 
     name = models.TextField(primary_key=True)
@@ -92,3 +93,27 @@ class Pace(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class SlackAccountQuerySet(models.QuerySet["SlackAccount"]):
+    def in_workspace(self, team_id: str) -> "SlackAccountQuerySet":
+        return self.filter(team_id__in=["", team_id]).select_related("person")
+
+    def member_id_of(self, person: Person) -> str:
+        return self.filter(person=person).values_list("member_id", flat=True).first() or ""
+
+
+class SlackAccount(models.Model):
+    """The Slack user whose clicks count as this person's."""
+
+    person = models.OneToOneField(Person, models.CASCADE, primary_key=True, related_name="+")
+    team_id = models.CharField(max_length=32, blank=True)  # "" stands for the configured workspace
+    member_id = models.CharField(max_length=32)
+
+    objects = SlackAccountQuerySet.as_manager()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["team_id", "member_id"], name="one_person_per_member")]
+
+    def __str__(self) -> str:
+        return self.member_id

@@ -4,7 +4,7 @@ import time
 
 from adapters.slack.api import SlackError
 from approvals.slack import workspace
-from approvals.slack.models import Pace
+from approvals.slack.models import RateLimit
 
 OUTAGE = "outage"
 PROBE_EVERY = 3.0
@@ -22,7 +22,7 @@ class Pacer:
     """A limit's name is a method, for posts followed by a space and the channel."""
 
     def __init__(self) -> None:
-        self._spent = dict(Pace.objects.values_list("name", "spent_until"))
+        self._spent = dict(RateLimit.objects.values_list("name", "spent_until"))
 
     def wait(self, name: str) -> float:
         return max(0, self._spent.get(name, 0) - _leeway(name) - time.time())
@@ -47,12 +47,12 @@ class Pacer:
                 self.hold(OUTAGE, min(error.outcome.retry_after or PROBE_EVERY, 3600))
                 return self.wait(OUTAGE)
         del self._spent[OUTAGE]
-        Pace.objects.filter(name=OUTAGE).delete()
+        RateLimit.objects.filter(name=OUTAGE).delete()
         return 0
 
     def _store(self, name: str, until: float) -> None:
         self._spent[name] = until
-        Pace(name, until).save()
+        RateLimit(name, until).save()
 
 
 def _limit(name: str) -> tuple[float, int]:

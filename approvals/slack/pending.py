@@ -25,14 +25,14 @@ def open_matters(operation: Operation) -> Iterator[tuple[str, str]]:
     if awaits_review(operation):
         yield Topic.REVIEW, f"{operation.id} {operation.version} {operation.review_round}"
     if operation.needs_attention_since:
-        yield Topic.TROUBLE, f"{operation.id} {operation.version} {operation.attempts} {operation.final:d}"
+        yield Topic.ATTENTION, f"{operation.id} {operation.version} {operation.attempts} {operation.final:d}"
 
 
 def channel_for(topic: str, version: Version) -> str:
     """Trouble follows the policy's channel unless told otherwise, since a subject may be meant for few eyes."""
     slack = workspace.settings()
-    apart = slack.trouble_channel if topic == Topic.TROUBLE else None
-    return apart or policy_of(version).slack_channel or slack.channel
+    apart = slack.trouble_channel if topic == Topic.ATTENTION else None
+    return apart or policy_of(version).surface_options.get("slack_channel") or slack.channel
 
 
 def next_reminder(version: Version, after: datetime) -> datetime | None:

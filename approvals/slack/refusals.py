@@ -1,7 +1,6 @@
 """Cards that Slack refuses: how often they are tried again, and what people are told."""
 
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from django.db.models import Count, Min
 from django.utils import timezone
@@ -10,32 +9,26 @@ from adapters.fields import count
 from adapters.slack.api import escape
 from approvals.slack import workspace
 from approvals.slack.models import Card, Topic
+from approvals.surfaces import Failure
 
 # Seconds after each refusal in a row, which leave time to invite the bot. After the last, nothing is planned.
 RETRY_WAITS = (10, 30, 60, 300, 900, 3600)
 TOLD_FOR = timedelta(days=3)
 
 
-@dataclass(frozen=True)
-class RefusedCards:
-    channel: str
-    reason: str  # with Slack's own words
-    number: int
-    since: datetime
-
-    def __str__(self) -> str:
-        return (
-            f"Slack has refused {count(self.number, 'card')} in {self.channel}. {self.reason} "
-            "Everything can still be decided in the browser. Once this is fixed, restart Sendoff to post what waits."
-        )
-
-
-def recent() -> list[RefusedCards]:
+def recent() -> list[Failure]:
     if not workspace.is_configured():
         return []
     cards = Card.objects.filter(refused_at__gt=timezone.now() - TOLD_FOR)
     groups = cards.values_list("channel", "failure").annotate(Count("id"), Min("refused_at"))
-    return [RefusedCards(*group) for group in groups.order_by("channel", "failure")]
+    failures = []
+    for channel, reason, number, since in groups.order_by("channel", "failure"):
+        text = (
+            f"Slack has refused {count(number, 'card')} in {channel}. {reason} "
+            "Everything can still be decided in the browser. Once this is fixed, restart Sendoff to post what waits."
+        )
+        failures.append(Failure(f"{channel} {reason}", text, since))
+    return failures
 
 
 def wait_after(refusals: int) -> float | None:

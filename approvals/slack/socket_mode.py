@@ -12,8 +12,8 @@ from pydantic import SecretStr
 
 from adapters.network import proxies, sockets
 from adapters.slack.api import SlackApi, SlackError
-from approvals.config import config
 from approvals.slack import receiving, workspace
+from approvals.slack.config import slack_config
 from ledger.models import Control
 
 logger = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ MAX_WAIT = 30
 
 def keep_connected(stopped: threading.Event) -> None:
     """Returns when `stopped` is set, or at once if there is no `app_token`."""
-    slack = config().slack
+    slack = slack_config()
     if slack is None or slack.app_token is None:
         return
     client, failures = _client(slack.app_token, slack.api_url), 0

@@ -10,16 +10,17 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods, require_POST
 
 from approvals.actions import Refusal
-from approvals.config import config
 from approvals.pages.access import person_of, signed_in
 from approvals.slack import linking, receiving, workspace
+from approvals.slack.config import slack_config
+from approvals.slack.models import SlackAccount
 
 MAX_BODY = 4 * 2**20  # a view of 250 kB and its inputs, form-encoded
 
 
 def _is_from_slack(request: HttpRequest) -> bool:
     """The signature is of the raw bytes: decoding and encoding a form again changes how `*` and `~` are spelled."""
-    slack = config().slack
+    slack = slack_config()
     if slack is None or slack.signing_secret is None or len(request.body) > MAX_BODY:
         return False
     from slack_sdk.signature import SignatureVerifier
@@ -54,8 +55,9 @@ def link(request: HttpRequest) -> HttpResponse:
     if not workspace.is_configured():
         raise Http404
     person, member = person_of(request), linking.member_in(request.GET.get("token", ""))
-    holder = member and member.account()
+    holder = member and member.person()
     page: dict[str, Any] = {"member": member, "linked": holder == person, "taken": holder and holder != person}
+    page["replaces"] = SlackAccount.objects.member_id_of(person)
     if member and not holder and request.method == "POST":
         if not linking.has_address_of(member, person):
             page["code"] = linking.code_for(member, person)

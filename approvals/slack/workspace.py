@@ -3,18 +3,17 @@
 import time
 from typing import Any
 
-from approvals.config import config
-from approvals.slack.config import SlackConfig
+from approvals.slack.config import SlackConfig, slack_config
 
 TIMEOUT = 10
 
 
 def is_configured() -> bool:
-    return config().slack is not None
+    return slack_config() is not None
 
 
 def settings() -> SlackConfig:
-    if (slack := config().slack) is None:
+    if (slack := slack_config()) is None:
         raise LookupError("sendoff.toml has no [slack] table")
     return slack
 

@@ -9,6 +9,7 @@ from approvals.actions import Refusal, invitations, people
 from approvals.commands import OPERATOR
 from approvals.models import Person
 from approvals.slack import workspace
+from approvals.slack.models import SlackAccount
 from approvals.slack.rendering import announcements
 from sendoff.onboarding.dialogue import SKIP, Skipped, Unusable, ask, confirm, insist, say
 
@@ -17,7 +18,7 @@ def set_up() -> None:
     person = insist(_account)
     if not workspace.is_configured():
         return
-    if person and not person.slack_id:
+    if person and not SlackAccount.objects.member_id_of(person):
         with suppress(Skipped):
             insist(lambda: _link(person))
     if confirm("Post a test card?"):

@@ -15,6 +15,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 DATABASES = {"default": database.settings_for(_environment, _home, SENDOFF.lease)}
 AUTH_USER_MODEL = "approvals.Person"
 ROOT_URLCONF = "sendoff.urls"
+SURFACES = ["approvals.slack.surface.Slack"]
 
 INSTALLED_APPS = [
     "sendoff",

@@ -8,10 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from approvals import login_links
-from approvals.accounts.models import Link
 from approvals.actions import invitations
 from approvals.callers import authenticate
-from approvals.models import PersonalToken
+from approvals.models import LoginLink, PersonalToken
 from ledger.models import AgentToken
 from sendoff.callbacks.models import Webhook
 from tests.accounts.steps import MIRA, NEW_PASSWORD, PROFILE, code_for, path_of, trail
@@ -196,7 +195,7 @@ def test_the_console_loses_no_secret(mira, receiver):
     mira.click_twice("Invite")
     assert login_links.find(mira.text_of("#secret").split("/")[-2])
 
-    joons_page = f"/console/people/{Link.objects.get().person_id}/"
+    joons_page = f"/console/people/{LoginLink.objects.get().person_id}/"
     mira.open(joons_page)
     mira.fill(groups="finance")
     mira.click_twice("Save")

@@ -7,9 +7,8 @@ from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from approvals import login_links
-from approvals.accounts.models import Link
 from approvals.actions import invitations, people
-from approvals.models import Person
+from approvals.models import LoginLink, Person
 from ledger.models import Event
 from tests.accounts.steps import (
     MIRA,
@@ -76,7 +75,7 @@ def test_opening_a_link_changes_nothing(world, visitor):
     for link in made:
         assert visitor.get(path_of(link)).status_code == visitor.head(path_of(link)).status_code == 200
 
-    assert (Link.objects.count(), Event.objects.count(), Session.objects.count()) == (2, events, 0)
+    assert (LoginLink.objects.count(), Event.objects.count(), Session.objects.count()) == (2, events, 0)
     assert signed_in_as(visitor) is None
 
 
@@ -92,7 +91,7 @@ def test_a_sign_in_link_works_once(world, visitor, stranger):
 
 def test_an_invitation_sets_a_password_once(world, visitor, stranger):
     link = command("add", JOON, "--group", "finance")
-    assert link.split("/")[-2] not in str(list(Link.objects.values()))
+    assert link.split("/")[-2] not in str(list(LoginLink.objects.values()))
 
     choose_password(visitor, link)
 
@@ -105,7 +104,7 @@ def test_an_invitation_sets_a_password_once(world, visitor, stranger):
 def test_an_invitation_stops_working(world, visitor, how):
     link, joon = invitations.invite(SET_UP, JOON), Person.objects.get(email=JOON)
     if how == "expired":
-        Link.objects.update(expires_at=timezone.now())
+        LoginLink.objects.update(expires_at=timezone.now())
     elif how == "replaced":
         command("invite", JOON)
     elif how == "password set":
@@ -183,7 +182,7 @@ def test_resets_cannot_flood_a_mailbox(world, mailbox, visitor):
 
 def test_without_a_mailer_the_reset_page_promises_no_mail(world, visitor):
     assert "has no mailer" in visitor.post("/accounts/password/reset/", {"email": MIRA}).text
-    assert not Link.objects.exists()
+    assert not LoginLink.objects.exists()
 
 
 def test_a_job_clears_what_has_expired(world, visitor, stranger):
@@ -192,12 +191,12 @@ def test_a_job_clears_what_has_expired(world, visitor, stranger):
     login_links.signin_link(world.admin.who)
     past = timezone.now() - timedelta(seconds=1)
     Session.objects.filter(pk=stranger.session.session_key).update(expire_date=past)
-    Link.objects.update(expires_at=past)
+    LoginLink.objects.update(expires_at=past)
 
     world.run_jobs(starters=True)
 
     assert [session.pk for session in Session.objects.all()] == [visitor.session.session_key]
-    assert not Link.objects.exists()
+    assert not LoginLink.objects.exists()
 
 
 def test_after_a_recovery_no_link_is_mailed_until_they_are_back_in(world, mailbox, visitor):

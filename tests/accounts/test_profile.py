@@ -2,6 +2,7 @@ import pytest
 
 from approvals.callers import authenticate
 from approvals.models import Person, PersonalToken
+from approvals.surfaces import handles_of
 from tests.accounts.steps import MIRA, PROFILE, grow_stale, sign_in
 from tests.helpers import PASSWORD, smtp_channel
 
@@ -19,9 +20,15 @@ def test_a_person_changes_their_name_and_zone_and_nothing_else(joon, visitor):
     more = {"email": MIRA, "role": "admin", "groups": "finance", "slack_id": "U1"}
     page = visitor.post(PROFILE, {"name": "<b>준</b>", "time_zone": "Asia/Seoul"} | more, follow=True)
 
-    assert "&lt;b&gt;준" in page.text and "<b>준" not in page.text
-    stored = Person.objects.values_list("name", "time_zone", *more).get(pk=joon.pk)
-    assert stored == ("<b>준</b>", "Asia/Seoul", "joon@example.test", "reviewer", [], "")
+    assert "&lt;b&gt;준" in page.text
+    assert "<b>준" not in page.text
+    joon.refresh_from_db()
+    assert joon.name == "<b>준</b>"
+    assert joon.time_zone == "Asia/Seoul"
+    assert joon.email == "joon@example.test"
+    assert joon.role == "reviewer"
+    assert joon.groups == []
+    assert handles_of(joon) == {"slack_id": ""}
 
 
 @pytest.mark.parametrize("form", [{"time_zone": "Mars/Olympus"}, {"name": "x" * 151}, {"name": "a\0b"}])

@@ -8,7 +8,7 @@ from django.db import connection
 from django.test import Client
 
 from approvals.accounts import resubmission
-from approvals.accounts.models import Submission
+from approvals.accounts.models import PostedForm
 from ledger.models import AgentToken, Control
 from tests.accounts.steps import MIRA, fields_of, sign_in, signed_in_as, trail
 from tests.helpers import PASSWORD
@@ -44,7 +44,7 @@ def test_posts_at_the_same_moment_issue_one_token(transactional_db, form, visito
 def test_a_secret_is_not_stored_in_the_clear(form, visitor):
     secret = visitor.post(AGENT, form).context["secret"]
     sessions = [session.get_decoded() for session in Session.objects.all()]
-    assert secret not in f"{Submission.objects.values().get()} {sessions} {visitor.cookies}"
+    assert secret not in f"{PostedForm.objects.values().get()} {sessions} {visitor.cookies}"
 
 
 def test_a_late_reload_shows_no_secret_and_issues_none(form, visitor, world, monkeypatch):

@@ -8,6 +8,7 @@ from django.core.management import CommandError, call_command
 from approvals.actions import access, people
 from approvals.callers import authenticate
 from approvals.models import Person
+from approvals.surfaces import handles_of
 from ledger.models import Agent, AgentToken
 from sendoff.callbacks import webhooks
 from sendoff.callbacks.models import Webhook
@@ -112,7 +113,10 @@ class TestAPageOpenedEarlier:
     def test_saves_only_what_was_edited(self, joon, admin, stale):
         admin.post(page_of(joon), stale | {"name": "Joon"})
         joon.refresh_from_db()
-        assert (joon.name, joon.role, joon.groups, joon.slack_id) == ("Joon", "reviewer", [], "UJOON")
+        assert joon.name == "Joon"
+        assert joon.role == "reviewer"
+        assert joon.groups == []
+        assert handles_of(joon) == {"slack_id": "UJOON"}
 
     def test_refuses_an_edit_of_what_has_changed_and_keeps_the_rest(self, joon, admin, stale):
         refused = admin.post(page_of(joon), stale | {"name": "Joon", "groups": "finance, legal"})

@@ -11,6 +11,7 @@ from standardwebhooks import Webhook
 from approvals.actions import restoring
 from approvals.callers import authenticate
 from approvals.models import Person
+from approvals.surfaces import handles_of
 from ledger.models import Control, Upstream
 from tests.console.conftest import file
 
@@ -97,12 +98,10 @@ def test_a_person_is_invited_changed_and_deactivated_on_a_dark_phone(enter, page
     page.get_by_text("Deactivate this account").click()
     press(page, "Deactivate")
     doyun = Person.objects.get(email="doyun@example.test")
-    assert (doyun.role, doyun.groups, doyun.slack_id, doyun.is_active) == (
-        "admin",
-        ["finance", "legal"],
-        "U012AB",
-        False,
-    )
+    assert doyun.role == "admin"
+    assert doyun.groups == ["finance", "legal"]
+    assert handles_of(doyun) == {"slack_id": "U012AB"}
+    assert not doyun.is_active
 
 
 def test_charts_runs_workers_and_the_trail(enter, office, page):

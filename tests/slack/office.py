@@ -6,7 +6,7 @@ from django.conf import settings
 from django.utils import timezone
 
 from approvals.actions import people
-from approvals.slack.models import Card, Pace
+from approvals.slack.models import Card, RateLimit
 from ledger.models import Process
 from ledger.processes import Heartbeat
 from tests.fakes.slack_user import SlackUser, over_http
@@ -40,7 +40,7 @@ class Office:
 
     def colleague(self, name, role="reviewer", **profile):
         caller = self.world.add_person(name, role, slack_id=f"U{name.upper()}", **profile)
-        user = self.user(caller.who.slack_id)
+        user = self.user(f"U{name.upper()}")
         user.caller = caller
         return user
 
@@ -50,7 +50,7 @@ class Office:
     def later(self, seconds=0):
         """As if every wait were over, and each doubtful post so much older."""
         self.sync()
-        Pace.objects.update(spent_until=0)
+        RateLimit.objects.update(spent_until=0)
         Card.objects.filter(due_at__isnull=False).update(due_at=timezone.now())
         Card.objects.filter(tried_at__isnull=False).update(tried_at=timezone.now() - timedelta(seconds=seconds))
         self.sync()

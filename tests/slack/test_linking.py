@@ -3,8 +3,8 @@ import re
 import pytest
 from django.test import Client
 
-from approvals.models import Person
 from approvals.slack import linking
+from approvals.surfaces import handles_of
 from tests.helpers import PASSWORD
 
 
@@ -34,7 +34,7 @@ def enter(user, code):
 
 
 def slack_id(person):
-    return Person.objects.get(pk=person.pk).slack_id
+    return handles_of(person)["slack_id"]
 
 
 def test_signing_in_links_a_slack_user_with_the_same_address(office, joon):

@@ -10,6 +10,7 @@ from django.core.management import CommandError, call_command
 from approvals.models import Person
 from approvals.slack import checks
 from approvals.slack.rendering import announcements
+from approvals.surfaces import handles_of
 from content.intake import Invalid
 from tests.fakes.slack import SCOPES
 
@@ -91,7 +92,9 @@ def test_init_sets_up_mail_and_slack_links_me_and_posts_a_card(init, file, slack
     assert all(words in printed for words in ("invalid_auth", "UNSET is not set", "/invite it", "set your password"))
     assert slack.bot_token not in printed
     joon = Person.objects.get(email="joon@example.test")
-    assert (joon.role, joon.slack_id, slack.messages[0].labels) == ("admin", "UJOON", ["Test"])
+    assert joon.role == "admin"
+    assert handles_of(joon) == {"slack_id": "UJOON"}
+    assert slack.messages[0].labels == ["Test"]
     link = next(line for line in printed.splitlines() if line.startswith("https://api.slack.com/"))
     manifest = json.loads(parse_qs(urlsplit(link).query)["manifest_json"][0])
     assert manifest["settings"]["socket_mode_enabled"] and set(manifest["oauth_config"]["scopes"]["bot"]) == SCOPES
@@ -140,5 +143,5 @@ def test_skipping_slack_after_a_refused_token_keeps_the_public_address(init, fil
 def test_the_slack_user_that_was_found_can_be_skipped(init, slack):
     slack.emails["UJOON"] = "joon@example.test"
     init("n", "", "", slack.bot_token, slack.app_token, "C0001", "joon@example.test", "", "skip", "skip")
-    assert Person.objects.get(email="joon@example.test").slack_id == ""
+    assert handles_of(Person.objects.get(email="joon@example.test")) == {"slack_id": ""}
     assert slack.messages == []

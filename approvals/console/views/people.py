@@ -16,6 +16,7 @@ from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, ba
 from approvals.models import Person, PersonalToken
 from approvals.pages.access import person_of
 from approvals.pages.forms import ChangeForm
+from approvals.surfaces import all_surfaces, handles_of
 from approvals.wording import duration
 
 
@@ -23,28 +24,19 @@ class ProfileForm(forms.Form):
     name = forms.CharField(required=False, max_length=150)
     role = forms.ChoiceField(choices=Person.Role.choices, help_text="Admins also review, and settle unknown sends.")
     groups = forms.CharField(required=False, help_text="Joined by commas.")
-    slack_id = forms.RegexField(
-        r"(?i)^[UW][A-Z0-9]{1,31}$",
-        label="Slack member ID",
-        required=False,
-        strip=True,
-        help_text="Lets them decide in Slack.",
-        error_messages={"invalid": "This looks like U012AB3CD. In Slack, open their profile and copy the member ID."},
-    )
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
+        for surface in all_surfaces():
+            self.fields[surface.handle_key] = surface.handle_field()
         if named := _configured_groups():
             self.fields["groups"].help_text = f"Joined by commas. The configuration names {', '.join(named)}."
 
     def clean_groups(self) -> list[str]:
         return [name for name in self.cleaned_data["groups"].split(",") if name.strip()]
 
-    def clean_slack_id(self) -> str:
-        return self.cleaned_data["slack_id"].upper()
 
-
-class PersonForm(ProfileForm, ChangeForm):
+class PersonForm(ChangeForm, ProfileForm):
     pass
 
 
@@ -84,7 +76,7 @@ def people(request: HttpRequest) -> HttpResponse:
 def person(request: HttpRequest, id: int) -> HttpResponse:
     found, actor = get_object_or_404(Person, pk=id), actor_of(request)
     held = PersonalToken.objects.filter(person=found)
-    profile = {"name": found.name, "role": found.role, "groups": ", ".join(found.groups), "slack_id": found.slack_id}
+    profile = {"name": found.name, "role": found.role, "groups": ", ".join(found.groups)} | handles_of(found)
     form = PersonForm(initial=profile)
     match action := button(request):
         case "save":

@@ -9,6 +9,7 @@ from approvals.models import Person
 from approvals.policies import quorum
 from approvals.policies.results import DEFAULT_LIFETIME, requirement_of
 from approvals.policies.rules import FieldTest, Rule
+from approvals.surfaces import all_surfaces
 from approvals.wording import duration
 from ledger.models import Agent
 
@@ -73,5 +74,7 @@ def _demands(rule: Rule) -> Iterator[tuple[str, str]]:
         yield "Reminder", f"after {duration(rule.remind_after)}"
     if rule.escalate:
         yield "Escalation", f"to {rule.escalate.to} after {duration(rule.escalate.after)}"
-    if rule.slack_channel:
-        yield "Slack channel", rule.slack_channel
+    for surface in all_surfaces():
+        for key, label in surface.option_labels.items():
+            if rule.surface_options.get(key):
+                yield label, rule.surface_options[key]

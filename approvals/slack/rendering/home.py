@@ -13,7 +13,7 @@ LISTED = 20
 
 
 def draw(member: Member) -> Drawing:
-    person = member.account()
+    person = member.person()
     if person is None or not person.is_active:
         say = linking.way_in(member, person)
         return Drawing("", blocks.paragraphs(say.text) + ([blocks.actions(say.buttons)] if say.buttons else []))

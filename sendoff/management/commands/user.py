@@ -7,6 +7,7 @@ from django.core.management.base import CommandError
 from approvals import commands, login_links
 from approvals.actions import invitations, people
 from approvals.models import Person, PersonalToken
+from approvals.surfaces import all_surfaces, handles_of
 from sendoff.management.commands import _tokens
 
 
@@ -33,7 +34,8 @@ class Command(commands.Command):
             action.add_argument("--role", choices=Person.Role.values, help="admins also review; default: reviewer")
             action.add_argument("--group", dest="groups", action="append", help="may be repeated; '' for none")
             action.add_argument("--name")
-            action.add_argument("--slack-id", help="their member id, such as U012AB3CD")
+            for surface in all_surfaces():
+                action.add_argument(f"--{surface.handle_key.replace('_', '-')}", help=surface.handle_help)
         named["add"].add_argument(
             "--password-stdin", action="store_true", help="read their password from standard input"
         )
@@ -76,7 +78,8 @@ def _hand_over(link: str, *, mailed: bool) -> str:
 
 
 def _profile(options: dict[str, Any]) -> dict[str, Any]:
-    given = {name: options[name] for name in ("role", "groups", "name", "slack_id") if options[name] is not None}
+    names = ["role", "groups", "name", *(surface.handle_key for surface in all_surfaces())]
+    given = {name: options[name] for name in names if options[name] is not None}
     if "groups" in given:
         given["groups"] = [name for names in given["groups"] for name in names.split(",") if name.strip()]
     return given
@@ -87,7 +90,7 @@ def _describe(person: Person) -> str:
         person.email,
         person.role,
         ",".join(person.groups),
-        person.slack_id,
+        *handles_of(person).values(),
         "" if person.is_active else "deactivated",
     ]
     return "\t".join(filter(None, parts))
