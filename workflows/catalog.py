@@ -16,10 +16,10 @@ from approvals.config import config
 from content import intake
 from ledger import jobs
 from ledger.models import Agent, Control
-from workflows import runs
+from workflows.engine import runs
 from workflows.language import cron, parsing, validation
 from workflows.language.graph import Error, Graph
-from workflows.models import AGENT_PREFIX, Version, Workflow
+from workflows.models import AGENT_PREFIX, Workflow, WorkflowVersion
 
 CLOCK = "workflows.clock"
 NAME_TAKEN = "There is already a workflow of that name. Choose another, or edit that one."
@@ -42,14 +42,14 @@ def faults_of(errors: Sequence[Error]) -> list[intake.Fault]:
     return [intake.Fault(found.path, found.message) for found in errors]
 
 
-def save(actor: str, name: str, graph: Graph) -> Version:
+def save(actor: str, name: str, graph: Graph) -> WorkflowVersion:
     """A new, inactive version of the workflow of that name, which is created if need be."""
     name, text = checked_name(name), _checked_text(graph)
     with transaction.atomic():
         return _add_version(actor, _find_or_create(actor, name), text)
 
 
-def create(actor: str, name: str, graph: Graph) -> Version:
+def create(actor: str, name: str, graph: Graph) -> WorkflowVersion:
     """Like `save`, but a workflow that exists is left alone. Creating the same one again changes nothing."""
     name, text = checked_name(name), _checked_text(graph)
     with transaction.atomic():
@@ -59,7 +59,7 @@ def create(actor: str, name: str, graph: Graph) -> Version:
         return _add_version(actor, workflow, text)
 
 
-def change(actor: str, workflow: Workflow, graph: Graph, seen: int) -> Version:
+def change(actor: str, workflow: Workflow, graph: Graph, seen: int) -> WorkflowVersion:
     """A new version, unless someone has saved another since the newest one that its author knew of."""
     text = _checked_text(graph)
     with transaction.atomic():
@@ -83,7 +83,7 @@ def _locked(workflow: Workflow) -> Workflow:
     return workflow
 
 
-def _add_version(actor: str, workflow: Workflow, text: str) -> Version:
+def _add_version(actor: str, workflow: Workflow, text: str) -> WorkflowVersion:
     """Saving the newest one again changes nothing. The order of keys counts, since payloads keep it."""
     newest, number = workflow.versions.order_by("number").last(), 1
     if newest and newest.text == text:
@@ -91,7 +91,7 @@ def _add_version(actor: str, workflow: Workflow, text: str) -> Version:
     if newest:
         number = newest.number + 1
     note(actor, "workflow.saved", workflow=workflow.name, number=number, digest=exact.sha256(text))
-    return Version.objects.create(workflow=workflow, number=number, author=actor, text=text)
+    return WorkflowVersion.objects.create(workflow=workflow, number=number, author=actor, text=text)
 
 
 def _find_or_create(actor: str, name: str) -> Workflow:
@@ -136,7 +136,7 @@ def delete(actor: str, workflow: Workflow, *, cancel_runs: bool = False) -> None
         if open_run := unfinished.first():
             raise Refusal(409, "unfinished", f"Nothing was deleted, because run {open_run.id} is unfinished.")
         deactivate(actor, workflow)
-        workflow.starters.clear()
+        workflow.allowed_agents.clear()
         Workflow.objects.filter(pk=workflow.pk).update(deleted_at=timezone.now())
         note(actor, "workflow.deleted", workflow=workflow.name)
 
@@ -163,14 +163,14 @@ def _first_obstacle(text: str, config_digest: str) -> str:
 
 
 @transaction.atomic
-def activate(actor: str, version: Version, *, replacing: int | None = None) -> None:
+def activate(actor: str, version: WorkflowVersion, *, replacing: int | None = None) -> None:
     """Runs that have started keep their version. `replacing` is the active one that the admin saw, or 0 for none."""
     if found := list(obstacles(version.graph)):
         raise Refusal(
             409, "invalid", f"It cannot be activated. {'; '.join(map(str, found[:10]))}", faults=faults_of(found)
         )
     workflow, trigger = _locked(version.workflow), version.graph.trigger.config
-    if workflow.active == version and not workflow.skipping:
+    if workflow.active == version and not workflow.skip_reason:
         return
     if workflow.active and replacing not in (None, workflow.active.number):
         raise Refusal(409, "stale", f"Nothing changed: {workflow.active} was activated in the meantime. Look again.")
@@ -178,7 +178,7 @@ def activate(actor: str, version: Version, *, replacing: int | None = None) -> N
     if not before or (before.cron, before.timezone) != (trigger.cron, trigger.timezone):  # else a due tick stays due
         workflow.next_tick = cron.next_tick(trigger.cron, trigger.timezone, timezone.now()) if trigger.cron else None
         workflow.tick_set_at_seq = Control.objects.current().seq
-    workflow.active, workflow.skipping = version, ""
+    workflow.active, workflow.skip_reason = version, ""
     workflow.save()
     note(actor, "workflow.activated", workflow=workflow.name, number=version.number, digest=exact.sha256(version.text))
     if trigger.cron:
@@ -188,17 +188,19 @@ def activate(actor: str, version: Version, *, replacing: int | None = None) -> N
 @transaction.atomic
 def deactivate(actor: str, workflow: Workflow) -> None:
     """No more runs start. Those that have started go on."""
-    if Workflow.objects.filter(pk=workflow.pk, active__isnull=False).update(active=None, next_tick=None, skipping=""):
+    if Workflow.objects.filter(pk=workflow.pk, active__isnull=False).update(
+        active=None, next_tick=None, skip_reason=""
+    ):
         note(actor, "workflow.deactivated", workflow=workflow.name)
 
 
 @transaction.atomic
-def set_starters(actor: str, workflow: Workflow, names: Sequence[str]) -> None:
+def set_allowed_agents(actor: str, workflow: Workflow, names: Sequence[str]) -> None:
     workflow = _locked(workflow)
     agents = list(Agent.objects.filter(name__in=[intake.printable(name) for name in names]))
     if unknown := set(names) - {agent.name for agent in agents}:
         raise Refusal(404, "not_found", f"There is no agent named {min(unknown)[:80]!r}.")
-    if set(agents) == set(workflow.starters.all()):
+    if set(agents) == set(workflow.allowed_agents.all()):
         return
-    workflow.starters.set(agents)
+    workflow.allowed_agents.set(agents)
     note(actor, "workflow.starters_set", workflow=workflow.name, agents=sorted(agent.name for agent in agents))

@@ -11,5 +11,5 @@ def workflows() -> Iterator[Result]:
         if fault := catalog.fault_of(workflow):
             yield Result("fault", f"workflow {workflow}", fault)
         elif workflow.active:
-            detail = workflow.skipping or f"{workflow.active} is active"
-            yield Result("warning" if workflow.skipping else "ok", f"workflow {workflow}", detail)
+            detail = workflow.skip_reason or f"{workflow.active} is active"
+            yield Result("warning" if workflow.skip_reason else "ok", f"workflow {workflow}", detail)

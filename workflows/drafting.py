@@ -21,7 +21,7 @@ from content.secrets.secret_shapes import MASK, MASK_START
 from workflows import catalog
 from workflows.language import format, parsing, validation
 from workflows.language.graph import Error, Graph
-from workflows.models import Draft, Version, Workflow
+from workflows.models import Workflow, WorkflowDraft, WorkflowVersion
 
 JOB = "workflows.draft"
 MAX_REPAIRS = 2
@@ -42,8 +42,14 @@ class Editing:
 
 
 def request(
-    actor: str, name: str, wish: str, base: Version | None = None, model: str = "", *, editing: Editing | None = None
-) -> Draft:
+    actor: str,
+    name: str,
+    wish: str,
+    base: WorkflowVersion | None = None,
+    model: str = "",
+    *,
+    editing: Editing | None = None,
+) -> WorkflowDraft:
     """Record the wish. `write` or the job does the drafting. The same form, posted again, gives the same draft."""
     name, wish, chosen = catalog.checked_name(name), wish.strip(), validation.model_for(model)
     if not 0 < len(wish) <= MAX_WISH or next(intake.unfit(wish), None):
@@ -52,16 +58,16 @@ def request(
         raise Refusal(409, "no_model", f"Drafting needs a model: sendoff.toml has no [models.{model or 'NAME'}].")
     fields: dict[str, Any] = {"name": name, "wish": wish, "base": base, "model": chosen, "author": actor}
     if editing is None:
-        return Draft.objects.create(**fields)
+        return WorkflowDraft.objects.create(**fields)
     start = intake.printable(editing.text).strip()
     if len(start) > 4 * format.MAX_BYTES:
         raise invalid([intake.fault(("JSON",), f"is larger than {format.MAX_BYTES >> 20} MB")])
     originals = [text for text in dict.fromkeys(editing.originals) if masking.secrets_in(_decoded(text))]
     key = exact.sha256(editing.form_key or uuid4().hex, actor, name, wish, str(chosen), start)
-    if not base and Workflow.undeleted.filter(name=name).exists() and not Draft.objects.filter(key=key):
+    if not base and Workflow.undeleted.filter(name=name).exists() and not WorkflowDraft.objects.filter(key=key):
         raise Refusal(422, "exists", catalog.NAME_TAKEN)
     fields |= {"start": start, "originals": originals, "newest_seen": editing.newest_seen}
-    return Draft.objects.get_or_create(key=key, defaults=fields)[0]
+    return WorkflowDraft.objects.get_or_create(key=key, defaults=fields)[0]
 
 
 def system_prompt(channels: Sequence[dict[str, str]], models: Sequence[str]) -> str:
@@ -101,7 +107,7 @@ class _Attempt:
         return not self.graph.nodes, len(self.errors)
 
 
-def write(draft: Draft) -> None:
+def write(draft: WorkflowDraft) -> None:
     """Draft, validate, repair and validate again. A draft with no errors left is saved as an inactive version."""
     system = system_prompt(_channels(), list(config().models))
     best = _attempt(draft, draft_prompt(system, draft.wish, *_starting_point(draft)))
@@ -124,7 +130,7 @@ def write(draft: Draft) -> None:
         draft.save()
 
 
-def _starting_point(draft: Draft) -> tuple[str, list[Error]]:
+def _starting_point(draft: WorkflowDraft) -> tuple[str, list[Error]]:
     """What the model is to change, masked, and the errors that it has."""
     text = draft.start
     if not text and draft.base:
@@ -137,13 +143,13 @@ def _starting_point(draft: Draft) -> tuple[str, list[Error]]:
     return text, validation.errors_in(graph)
 
 
-def _save(draft: Draft, graph: Graph) -> Version:
+def _save(draft: WorkflowDraft, graph: Graph) -> WorkflowVersion:
     if draft.base:
         return catalog.change(draft.author, draft.base.workflow, graph, draft.newest_seen or draft.base.number)
     return catalog.create(draft.author, draft.name, graph)
 
 
-def _attempt(draft: Draft, prompt: Prompt) -> _Attempt | None:
+def _attempt(draft: WorkflowDraft, prompt: Prompt) -> _Attempt | None:
     # Asked for as text: a reply that is not JSON is a draft with an error, which the repair can be told of.
     answer = ask(draft.model, prompt, purpose="workflow repair" if draft.repairs else "workflow draft")
     draft.cost += answer.usage.cost
@@ -163,7 +169,7 @@ def _decoded(text: str) -> Any:
     return parsing.read_text(text).document or text
 
 
-def unmasked(graph: Graph, base: Version | None, originals: Sequence[str]) -> Graph:
+def unmasked(graph: Graph, base: WorkflowVersion | None, originals: Sequence[str]) -> Graph:
     """Its author saw the secrets of those as masks, and a mask must never be saved in place of one."""
     if not graph.nodes or MASK_START not in exact.dumps(graph.document).decode():
         return graph
@@ -193,7 +199,7 @@ class Statistics:
 
 
 def statistics() -> Statistics:
-    newest = Draft.objects.filter(first_errors__isnull=False).order_by("-id")
+    newest = WorkflowDraft.objects.filter(first_errors__isnull=False).order_by("-id")
     drafts = list(newest.values_list("first_errors", "last_errors")[:COUNTED])
     found, left = (Counter(code for draft in drafts for code in draft[side]) for side in (0, 1))
     clean, unresolved = sum(not first for first, _ in drafts), sum(bool(last) for _, last in drafts)

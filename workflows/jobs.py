@@ -1,9 +1,9 @@
 from ledger import jobs
 from ledger.models import Event, Operation
 from ledger.states import FINAL, State
-from workflows import catalog, clock, drafting, runs
-from workflows.engine import driver
-from workflows.models import Draft, Workflow
+from workflows import catalog, drafting
+from workflows.engine import driver, runs, schedules
+from workflows.models import Workflow, WorkflowDraft
 
 TROUBLED = "operation.troubled"
 FOLLOWED = {TROUBLED, *(f"operation.{kind}" for kind in (*FINAL, State.CHANGES_REQUESTED, "edited", "revoked"))}
@@ -29,10 +29,10 @@ def follow_sends(events: list[Event]) -> None:
 
 @jobs.job(catalog.CLOCK, at_start=True, when=lambda: Workflow.objects.filter(next_tick__isnull=False).exists())
 def tick(key: str) -> float | None:
-    return clock.tick()
+    return schedules.tick()
 
 
 @jobs.job(drafting.JOB, lane=jobs.Lane.SLOW)
 def draft(key: str) -> None:
-    if unfinished := Draft.objects.filter(pk=key, finished_at=None).first():
+    if unfinished := WorkflowDraft.objects.filter(pk=key, finished_at=None).first():
         drafting.write(unfinished)

@@ -25,11 +25,11 @@ class Workflow(models.Model):
     name = models.TextField()
     # Proposes its sends, and has no token. A rename leaves it alone, since policies and the audit trail name it.
     agent = models.ForeignKey(Agent, models.PROTECT, related_name="+")
-    active = models.ForeignKey("Version", models.PROTECT, null=True, related_name="+")
-    starters = models.ManyToManyField(Agent, related_name="+")  # the agents that may start it by API
+    active = models.ForeignKey("WorkflowVersion", models.PROTECT, null=True, related_name="+")
+    allowed_agents = models.ManyToManyField(Agent, related_name="+")  # those that may start it by API
     next_tick = models.DateTimeField(null=True)
     tick_set_at_seq = models.IntegerField(default=0)  # the end of the system's trail when `next_tick` was set
-    skipping = models.TextField(default="")  # why its last tick started no run
+    skip_reason = models.TextField(default="")  # why its last tick started no run
     deleted_at = models.DateTimeField(null=True)  # its versions and runs stay, as the record of what it sent
 
     objects = models.Manager["Workflow"]()
@@ -38,8 +38,8 @@ class Workflow(models.Model):
     id: int
     agent_id: int
     active_id: int | None
-    versions: "models.Manager[Version]"
-    runs: "models.Manager[Run]"
+    versions: "models.Manager[WorkflowVersion]"
+    runs: "models.Manager[WorkflowRun]"
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["name"], condition=Q(deleted_at=None), name="one_workflow_name")]
@@ -48,11 +48,11 @@ class Workflow(models.Model):
         return self.name
 
     @property
-    def newest(self) -> "Version":
+    def newest(self) -> "WorkflowVersion":
         return self.versions.latest("number")
 
 
-class Version(models.Model):
+class WorkflowVersion(models.Model):
     """A definition that was valid when it was saved. It never changes."""
 
     workflow = models.ForeignKey(Workflow, models.PROTECT, db_index=False, related_name="versions")
@@ -76,7 +76,7 @@ class Version(models.Model):
         return parsing.read_stored(self.text)
 
 
-class Run(models.Model):
+class WorkflowRun(models.Model):
     class State(models.TextChoices):
         RUNNING = "running"
         WAITING = "waiting"
@@ -86,7 +86,7 @@ class Run(models.Model):
         CANCELLED = "cancelled"
 
     workflow = models.ForeignKey(Workflow, models.PROTECT, db_index=False, related_name="runs")
-    version = models.ForeignKey(Version, models.PROTECT, db_index=False, related_name="+")
+    version = models.ForeignKey(WorkflowVersion, models.PROTECT, db_index=False, related_name="+")
     key = models.TextField(null=True)  # a tick, or a caller's own key
     started_by = models.TextField()
     due_at = models.DateTimeField()  # its tick, or when it was asked for
@@ -124,22 +124,23 @@ class Run(models.Model):
         return f"/workflows/runs/{self.id}/"
 
 
+class NodeState(models.TextChoices):
+    RUNNING = "running"
+    WAITING = "waiting"
+    DONE = "done"
+    UNAVAILABLE = "unavailable"  # an optional read that failed; what follows runs without it
+    SKIPPED = "skipped"  # a condition chose another branch
+    STOPPED = "stopped"  # its send ended unsent, or something before it failed or stopped
+    FAILED = "failed"
+
+
 class Result(models.Model):
     """Where one node stands in one run, for one item. A node that has not been reached has none."""
 
-    class State(models.TextChoices):
-        RUNNING = "running"
-        WAITING = "waiting"
-        DONE = "done"
-        UNAVAILABLE = "unavailable"  # an optional read that failed; what follows runs without it
-        SKIPPED = "skipped"  # a condition chose another branch
-        STOPPED = "stopped"  # its send ended unsent, or something before it failed or stopped
-        FAILED = "failed"
-
-    run = models.ForeignKey(Run, models.PROTECT, db_index=False, related_name="results")
+    run = models.ForeignKey(WorkflowRun, models.PROTECT, db_index=False, related_name="results")
     node = models.TextField()
     item = models.IntegerField(default=ONCE)
-    state = models.TextField(choices=State.choices, default=State.RUNNING)
+    state = models.TextField(choices=NodeState.choices, default=NodeState.RUNNING)
     detail = models.TextField(default="")
     # What is missing from the data behind its output: pairs of a line for the recipient and a warning for the reviewer.
     gaps = models.JSONField(default=list)
@@ -159,7 +160,7 @@ class Result(models.Model):
     edits_seen = models.IntegerField(default=0)  # of a send: how many hand edits of other sends it has followed
     outdated = models.BooleanField(default=False)  # it is being made again, because of a retry
 
-    glimpse = models.TextField(default="")  # the start of its output, masked
+    excerpt = models.TextField(default="")  # the start of its output, masked
     output = models.TextField(default="")  # JSON; last, so that SQLite reads the others without paging through it
 
     run_id: int
@@ -174,22 +175,22 @@ class Result(models.Model):
 
     @property
     def settled(self) -> bool:
-        return self.state not in (self.State.RUNNING, self.State.WAITING)
+        return self.state not in (NodeState.RUNNING, NodeState.WAITING)
 
     @property
     def has_output(self) -> bool:
-        return self.state in (self.State.DONE, self.State.UNAVAILABLE)
+        return self.state in (NodeState.DONE, NodeState.UNAVAILABLE)
 
     @property
     def halts(self) -> bool:
-        return self.state in (self.State.STOPPED, self.State.FAILED)
+        return self.state in (NodeState.STOPPED, NodeState.FAILED)
 
 
-class Draft(models.Model):
+class WorkflowDraft(models.Model):
     """One request to a model for a workflow, and how validation and repair went."""
 
     name = models.TextField()  # of the workflow, which may not exist yet
-    base = models.ForeignKey(Version, models.PROTECT, null=True, related_name="+")  # the version to change
+    base = models.ForeignKey(WorkflowVersion, models.PROTECT, null=True, related_name="+")  # the version to change
     newest_seen = models.IntegerField(null=True)  # the workflow's newest version when its author began
     key = models.TextField(null=True, unique=True)  # so that a form that is posted twice asks once
     model = models.TextField()
@@ -201,7 +202,7 @@ class Draft(models.Model):
     repairs = models.IntegerField(default=0)
     trouble = models.TextField(default="")  # why there is no draft, or why a repair gave none
     cost = models.DecimalField(max_digits=21, decimal_places=9, default=Decimal(0))
-    saved = models.ForeignKey(Version, models.PROTECT, null=True, related_name="drafts")
+    saved = models.ForeignKey(WorkflowVersion, models.PROTECT, null=True, related_name="drafts")
     wish = models.TextField()
     start = models.TextField(default="")  # what stood in the editor, with its masks; if empty, `base` is changed
     originals = models.JSONField(default=list)  # the texts that hold the secrets behind those masks

@@ -5,7 +5,7 @@ from datetime import datetime
 from django.db import transaction
 from django.utils import timezone
 
-from workflows.models import Result, Run
+from workflows.models import Result, WorkflowRun
 
 AT_ONCE = 50
 
@@ -13,7 +13,7 @@ AT_ONCE = 50
 @transaction.atomic
 def purge_some_runs(before: datetime) -> int:
     """Purge a few of those that finished before that time. Returns how many; 0 once none is left."""
-    due = Run.objects.select_for_update().filter(purged_at=None, finished_at__lte=before)
+    due = WorkflowRun.objects.select_for_update().filter(purged_at=None, finished_at__lte=before)
     ids = list(due.values_list("id", flat=True)[:AT_ONCE])
-    Result.objects.filter(run__in=ids).update(output="", glimpse="", detail="", gaps=[], comments=[])
-    return Run.objects.filter(id__in=ids).update(input="", purged_at=timezone.now())
+    Result.objects.filter(run__in=ids).update(output="", excerpt="", detail="", gaps=[], comments=[])
+    return WorkflowRun.objects.filter(id__in=ids).update(input="", purged_at=timezone.now())

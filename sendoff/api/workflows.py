@@ -12,10 +12,10 @@ from approvals.links import absolute
 from content import intake
 from ledger.models import Agent
 from sendoff.api.endpoints import body_of, caller_of, described, reply
-from workflows import runs
+from workflows.engine import runs
 from workflows.language import format, parsing, validation
 from workflows.language.graph import Graph
-from workflows.models import Run, Workflow
+from workflows.models import Workflow, WorkflowRun
 
 router = Router(tags=["Workflows"])
 
@@ -35,7 +35,7 @@ class RunView(BaseModel):
     id: int
     workflow: str
     version: int
-    state: Run.State
+    state: WorkflowRun.State
     finished: bool
     url: str
 
@@ -75,13 +75,15 @@ def get_workflow_run(request: HttpRequest, name: str, id: int) -> HttpResponse:
 
 def _startable(caller: Caller, name: str) -> Workflow:
     named = Workflow.undeleted.filter(name=intake.printable(name))
-    allowed = named.filter(starters=caller.who) if isinstance(caller.who, Agent) else named if caller.is_admin else None
+    allowed = (
+        named.filter(allowed_agents=caller.who) if isinstance(caller.who, Agent) else named if caller.is_admin else None
+    )
     if workflow := allowed and allowed.first():
         return workflow
     raise Refusal(404, "not_found", "There is no such workflow, or no admin has allowed you to start it.")
 
 
-def _view(run: Run) -> dict[str, Any]:
+def _view(run: WorkflowRun) -> dict[str, Any]:
     return {
         "id": run.id,
         "workflow": run.workflow.name,

@@ -14,9 +14,9 @@ from tests.helpers import mail
 from tests.workflows.graphs import flow, read
 from tests.world import SET_UP
 from workflows import catalog
-from workflows import runs as workflow_runs
+from workflows.engine import runs as workflow_runs
 from workflows.language import parsing
-from workflows.models import Draft
+from workflows.models import WorkflowDraft
 
 PRIVATE = "quokka"  # in the content of everything here, and in nothing else
 NONCE = "nonce-of-the-claim"
@@ -76,9 +76,9 @@ class Scene:
         catalog.activate(SET_UP, catalog.save(SET_UP, "weekly", parsing.read(self.document)))
         catalog.save(SET_UP, "weekly", parsing.read(flow(read(PRIVATE, "/other"))))
         self.workflow = catalog.find("weekly")
-        catalog.set_starters(SET_UP, self.workflow, ["reporter"])
+        catalog.set_allowed_agents(SET_UP, self.workflow, ["reporter"])
         self.run, _ = workflow_runs.start(self.world.agent.actor, self.workflow, {})
-        self.draft = Draft.objects.create(name=PRIVATE, wish=PRIVATE)
+        self.draft = WorkflowDraft.objects.create(name=PRIVATE, wish=PRIVATE)
         self.world.run_jobs()
         self.open_run, _ = workflow_runs.start(SET_UP, self.workflow, {})
 

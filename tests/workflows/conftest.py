@@ -8,7 +8,8 @@ from ledger.models import Event, Operation
 from tests.fakes.models import FakeModel
 from tests.helpers import http_channel, smtp_channel
 from tests.world import SET_UP
-from workflows import catalog, runs
+from workflows import catalog
+from workflows.engine import runs
 from workflows.language import parsing, validation
 
 LOCAL = '[channels.reports]\nadapter = "file"\nroot = "reports"\n[channels.tools]\nadapter = "agent"\n'

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from tests.fakes.models import scores
 from tests.helpers import mail, smtp_channel
 from tests.workflows.graphs import flow, memo, send
-from workflows.models import Draft, Run, Version
+from workflows.models import WorkflowDraft, WorkflowRun, WorkflowVersion
 
 LATENCY = 0.4
 
@@ -78,7 +78,7 @@ def test_a_newcomer_without_a_model_gets_from_a_template_to_a_proposal(desk, ope
     assert serious_faults(page) == []
     button(page, "Run now").click()
     expect(button(page, "Cancel the run")).to_be_visible()
-    assert desk.payload(desk.advance(Run.objects.get()), "send")["text"] == "Welcome, Hana!"
+    assert desk.payload(desk.advance(WorkflowRun.objects.get()), "send")["text"] == "Welcome, Hana!"
 
 
 def test_two_tabs_do_not_overwrite_each_other(desk, open_page):
@@ -90,7 +90,7 @@ def test_two_tabs_do_not_overwrite_each_other(desk, open_page):
             button(page, "Save as a new version").click()
     expect(second.locator("ins")).to_contain_text("From the first.")
     assert "From the second." in second.get_by_label("Or write the JSON").input_value()
-    assert Version.objects.count() == 2
+    assert WorkflowVersion.objects.count() == 2
 
 
 def test_a_network_cut_loses_no_description(open_page):
@@ -110,7 +110,7 @@ def test_a_double_click_and_a_reload_start_one_run(desk, open_page, scripts):
     click_twice_on_a_slow_network(page, "Run now")
     expect(button(page, "Cancel the run")).to_be_visible()
     page.reload()
-    assert Run.objects.count() == 1
+    assert WorkflowRun.objects.count() == 1
 
 
 def test_a_double_click_and_a_reload_ask_for_one_draft_without_scripts(open_page):
@@ -120,7 +120,7 @@ def test_a_double_click_and_a_reload_ask_for_one_draft_without_scripts(open_page
     click_twice_on_a_slow_network(page, "Draft with a model")
     expect(page.get_by_text("was asked")).to_be_visible()
     page.reload()
-    assert Draft.objects.count() == 1
+    assert WorkflowDraft.objects.count() == 1
 
 
 class TestTheJudge:

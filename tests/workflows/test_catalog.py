@@ -8,8 +8,9 @@ from approvals.actions import Refusal, access
 from ledger.models import Event, Operation
 from tests.workflows.graphs import flow, memo, node, read, send
 from tests.world import SET_UP
-from workflows import catalog, runs
-from workflows.models import Run
+from workflows import catalog
+from workflows.engine import runs
+from workflows.models import WorkflowRun
 
 pytestmark = pytest.mark.database
 
@@ -18,7 +19,7 @@ class TestRenaming:
     def test_a_run_under_way_goes_on_and_proposes_nothing_twice(self, desk, visit):
         run = desk.run(flow(send("a"), send("b")))
         visit(f"{run.workflow_id}/rename/", {"was": "weekly", "name": "Monthly memo"})
-        run = desk.advance(Run.objects.get(), early=True)
+        run = desk.advance(WorkflowRun.objects.get(), early=True)
         assert desk.decide(desk.decide(run, "a"), "b").state == "done"
         assert list(Operation.objects.values_list("run", flat=True)) == [f"weekly-{run.id}"] * 2
         assert Event.objects.get(kind="workflow.renamed").facts == {"workflow": "monthly-memo", "was": "weekly"}
@@ -70,7 +71,7 @@ class TestDeleting:
         ):
             with pytest.raises(Refusal):
                 action()
-        assert Run.objects.get().workflow.next_tick is None
+        assert WorkflowRun.objects.get().workflow.next_tick is None
 
     def test_an_unfinished_run_is_cancelled_only_when_that_is_asked_for(self, desk, visit):
         run = desk.run(flow(send("m")))
@@ -82,10 +83,10 @@ class TestDeleting:
 
     def test_its_name_can_be_used_again_without_its_runs_or_starters(self, desk):
         old = desk.decide(desk.run(flow(send("m"))), "m").workflow
-        catalog.set_starters(SET_UP, old, ["reporter"])
+        catalog.set_allowed_agents(SET_UP, old, ["reporter"])
         catalog.delete(SET_UP, old)
         new = desk.run(flow(send("m", "Again."))).workflow
-        assert (new.newest.number, new.runs.count(), new.starters.count()) == (1, 1, 0)
+        assert (new.newest.number, new.runs.count(), new.allowed_agents.count()) == (1, 1, 0)
         assert new.agent.name == "workflow.weekly"
 
 
@@ -126,17 +127,17 @@ class TestRunNow:
     def test_text_stays_text_and_json_keeps_its_digits(self, visit, home):
         typed = {"value-n": "1.50", "json-n": "on", "value-zip": "10115", "value-order": '{"total": 2}'}
         visit(f"{home}start/", typed)
-        assert Run.objects.get().input == '{"n":1.50,"zip":"10115","order":{"total":2}}'
+        assert WorkflowRun.objects.get().input == '{"n":1.50,"zip":"10115","order":{"total":2}}'
 
     def test_without_them_nothing_starts_and_what_was_typed_stays(self, visit, home):
         page = visit(f"{home}start/", {"value-zip": "10115", "value-order": "{oops"})
         assert page.context["form"].errors.keys() == {"value-n", "value-order"}
         assert "10115" in page.text
-        assert not Run.objects.exists()
+        assert not WorkflowRun.objects.exists()
 
     def test_the_json_box_can_stand_in_for_the_fields(self, visit, home):
         visit(f"{home}start/", {"input": '{"n": 1, "zip": "a", "order": {}}'})
-        assert exact.loads(Run.objects.get().input)["zip"] == "a"
+        assert exact.loads(WorkflowRun.objects.get().input)["zip"] == "a"
 
 
 def test_a_double_click_on_cancel_is_no_error(desk, visit):

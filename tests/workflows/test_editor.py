@@ -10,7 +10,7 @@ from ledger.models import Event
 from tests.workflows.graphs import SECRET, flow, memo, node, read, send
 from tests.world import SET_UP
 from workflows import catalog
-from workflows.models import Draft, Version, Workflow
+from workflows.models import Workflow, WorkflowDraft, WorkflowVersion
 from workflows.pages.editor import BLANK
 
 pytestmark = pytest.mark.database
@@ -50,13 +50,13 @@ class TestSaving:
         form = form_of(visit("new/"), "save", name="memo", definition=saying("Hello."))
         first, second = visit("new/", form), visit("new/", form)
         assert first.redirect_chain == second.redirect_chain != []
-        assert Version.objects.count() == 1
+        assert WorkflowVersion.objects.count() == 1
 
     def test_a_double_click_on_a_change_is_no_conflict(self, desk, visit):
         path = editor_of(desk.save(flow(send("m"))))
         form = form_of(visit(path), "save", definition=saying("Changed."))
         assert visit(path, form).redirect_chain == visit(path, form).redirect_chain != []
-        assert Version.objects.count() == 2
+        assert WorkflowVersion.objects.count() == 2
 
     def test_another_order_of_keys_is_another_version_and_shows_as_a_change(self, desk, visit):
         def sorting(**order):
@@ -77,9 +77,9 @@ class TestTwoTabs:
         refused = visit(path, form_of(validated, "save"))
         assert refused.status_code == 409
         assert "From the first." in refused.text
-        assert Version.objects.count() == 2
+        assert WorkflowVersion.objects.count() == 2
         visit(path, form_of(refused, "save"))
-        assert "From the second." in Version.objects.get(number=3).text
+        assert "From the second." in WorkflowVersion.objects.get(number=3).text
 
     def test_changing_an_old_version_says_so_and_saves(self, desk, visit):
         path = editor_of(desk.save(flow(send("m"))))
@@ -94,8 +94,8 @@ class TestTwoTabs:
         desk.save(flow(send("m", "By hand.")))
         desk.model.say(saying("By the model."))
         desk.world.run_jobs()
-        page = visit(f"drafts/{Draft.objects.get().id}/")
-        assert Version.objects.count() == 2
+        page = visit(f"drafts/{WorkflowDraft.objects.get().id}/")
+        assert WorkflowVersion.objects.count() == 2
         assert "saved in the meantime" in page.text
         assert "By the model." in form_of(page, "save")["definition"]
 
@@ -115,9 +115,9 @@ class TestTwoTabs:
     def test_an_old_page_does_not_let_an_agent_start_it_again(self, desk, visit):
         workflow = desk.activate(flow(send("m")))
         desk.world.add_agent("other")
-        catalog.set_starters(SET_UP, workflow, [])
+        catalog.set_allowed_agents(SET_UP, workflow, [])
         visit(f"{workflow.id}/starters/", {"was": "reporter", "agent": ["reporter", "other"]})
-        assert [agent.name for agent in workflow.starters.all()] == ["other"]
+        assert [agent.name for agent in workflow.allowed_agents.all()] == ["other"]
 
 
 class TestDrafting:
@@ -125,7 +125,7 @@ class TestDrafting:
         desk.model.say(*replies)
         visit(path, form_of(visit(path), "draft", **{"name": "memo", "wish": "Be formal."} | typed))
         desk.world.run_jobs()
-        return f"drafts/{Draft.objects.latest('id').id}/"
+        return f"drafts/{WorkflowDraft.objects.latest('id').id}/"
 
     @pytest.mark.parametrize("typed", [saying("Typed by hand."), '{"nodes": ["Typed by hand."'])
     def test_it_starts_from_the_json_box(self, desk, visit, typed):
@@ -153,7 +153,7 @@ class TestDrafting:
 
     def test_a_draft_that_does_nothing_is_repaired(self, desk, visit):
         self.draft(desk, visit, "new/", BLANK, memo())
-        assert Draft.objects.get().report == "1 fixed"
+        assert WorkflowDraft.objects.get().report == "1 fixed"
 
     def test_a_secret_typed_in_the_box_survives_two_drafts_unseen(self, desk, visit):
         def same(prompt):
@@ -163,7 +163,7 @@ class TestDrafting:
         failed = self.draft(desk, visit, "new/", 400, definition=typed)
         self.draft(desk, visit, failed, same)
         assert SECRET not in " ".join(desk.model.prompts)
-        assert SECRET in Version.objects.get().text
+        assert SECRET in WorkflowVersion.objects.get().text
 
     def test_a_mask_that_stands_for_nothing_is_never_saved(self, desk, visit):
         failed = self.draft(desk, visit, "new/", flow(read("a", query={"token": "[masked-0123456789ab]"})))
@@ -176,5 +176,5 @@ class TestDrafting:
         visit("new/", form)
         desk.world.run_jobs()
         assert "A memo." in visit("new/", form).text
-        assert Draft.objects.count() == 1
+        assert WorkflowDraft.objects.count() == 1
         assert len(desk.model.prompts) == 1

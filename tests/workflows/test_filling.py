@@ -14,7 +14,7 @@ from content.numbers import Number
 from sendoff.config import config
 from tests.helpers import mail
 from workflows.language import conditions, escaping, filling
-from workflows.language.references import Absent, Unfit
+from workflows.language.references import Absent, BadValue
 
 PIECES = [*"\"'<>&/\\?#=,;%\n {}", "{{v.output}}", "</p>", "..", "한", "a"]
 HOSTILE = st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join)
@@ -31,7 +31,7 @@ def filled(desk):
         attempt = filling.Filling(lambda _: value, adapter)
         result = attempt.payload(template)
         if attempt.faults:
-            raise Unfit(attempt.faults[0][1])
+            raise BadValue(attempt.faults[0][1])
         return adapter.accept(result)
 
     return payload
@@ -72,7 +72,7 @@ def test_a_value_comes_out_of_any_syntax_as_it_went_in(value):
 def test_links_stay_links():
     template = '<a href="{{v}}">x</a>'
     assert fill(template, escaping.markup, "https://a.test/?b=1&c") == '<a href="https://a.test/?b=1&amp;c">x</a>'
-    with pytest.raises(Unfit, match="must be a link"):
+    with pytest.raises(BadValue, match="must be a link"):
         fill(template, escaping.markup, "javascript:alert(1)")
     assert fill("See https://a.test/?q={{v}} for {{v}}", escaping.prose, "a&b") == "See https://a.test/?q=a%26b for a&b"
 
@@ -122,7 +122,7 @@ def test_a_value_fills_one_address_and_only_a_list_adds_more(filled):
     ],
 )
 def test_a_value_that_would_change_the_structure_is_refused(filled, channel, template, value):
-    with pytest.raises(Unfit, match=r"\{\{v\}\}"):
+    with pytest.raises(BadValue, match=r"\{\{v\}\}"):
         filled(channel, template, value)
 
 
@@ -146,5 +146,5 @@ def test_conditions_compare_exactly(left, operator, right, holds):
 
 @pytest.mark.parametrize(("left", "operator"), [(Absent(""), "is_empty"), ("1,200", "greater_than"), (None, "at_most")])
 def test_a_condition_fails_rather_than_guess(left, operator):
-    with pytest.raises(Unfit):
+    with pytest.raises(BadValue):
         conditions.holds(operator, left, 5)

@@ -9,7 +9,7 @@ from tests.helpers import http_channel
 from tests.workflows.graphs import SECRET, example, flow, memo, node, read, send
 from tests.workflows.stand_ins import MEMO, serve_data
 from tests.world import SET_UP
-from workflows import rewrites, runs
+from workflows.engine import rewrites, runs
 from workflows.engine.edits import corrections_between
 
 pytestmark = pytest.mark.database

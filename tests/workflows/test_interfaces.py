@@ -10,7 +10,7 @@ from tests.fakes.http import Answer
 from tests.workflows.graphs import flow, memo, read, send
 from tests.world import SET_UP
 from workflows import catalog, checks
-from workflows.models import Run
+from workflows.models import WorkflowRun
 
 RUNS = "/workflows/weekly/runs"
 
@@ -46,9 +46,9 @@ def test_the_mcp_tool_validates(desk):
 def test_only_admins_and_the_agents_that_they_chose_may_start_it(desk, api):
     workflow, other = desk.activate(memo()), desk.world.add_agent("other")
     refused = [api(RUNS, {}), api(RUNS, {}, desk.world.add_person("joon"))]
-    catalog.set_starters(SET_UP, workflow, ["reporter"])
+    catalog.set_allowed_agents(SET_UP, workflow, ["reporter"])
     refused += [api(RUNS, {}, other), api(RUNS, {}, channels=["mail"])]
-    assert [response.status_code for response in refused] == [404, 404, 404, 403] and not Run.objects.exists()
+    assert [response.status_code for response in refused] == [404, 404, 404, 403] and not WorkflowRun.objects.exists()
     assert api(RUNS, {}).status_code == api(RUNS, {}, desk.world.admin).status_code == 201
     catalog.deactivate(SET_UP, workflow)
     assert api(RUNS, {}).json()["code"] == "inactive"
@@ -56,10 +56,12 @@ def test_only_admins_and_the_agents_that_they_chose_may_start_it(desk, api):
 
 def test_a_key_starts_one_run_and_its_starter_sees_no_data(desk, api):
     desk.receiver.script("/a", Answer(200, {"plan": "canary"}))
-    catalog.set_starters(SET_UP, desk.activate(flow(read("a"), send("m", "{{a.output}} {{trigger.n}}"))), ["reporter"])
+    catalog.set_allowed_agents(
+        SET_UP, desk.activate(flow(read("a"), send("m", "{{a.output}} {{trigger.n}}"))), ["reporter"]
+    )
     answers = [api(RUNS, {"key": "k", "input": {"n": n}}) for n in (1, 1, 2)]
     assert [answer.status_code for answer in answers] == [201, 200, 409]
-    run = desk.advance(Run.objects.get())
+    run = desk.advance(WorkflowRun.objects.get())
     seen = api(f"{RUNS}/{run.id}")
     assert seen.json()["state"] == "waiting" and b"canary" not in seen.content
     assert api(f"/operations/{desk.operation(run, 'm').id}").status_code == 404
@@ -72,7 +74,7 @@ def test_a_run_that_lacks_its_input_is_refused_with_the_field(desk, api):
     answer = api(RUNS, {}, desk.world.admin)
     assert answer.status_code == 422
     assert "input.name" in answer.text
-    assert not Run.objects.exists()
+    assert not WorkflowRun.objects.exists()
 
 
 def test_a_workflow_never_adopts_an_agent_that_exists(desk):
@@ -92,7 +94,7 @@ def test_the_command_line_takes_a_file_to_a_run(desk, tmp_path):
         call_command("workflow", "start", "weekly")
     call_command("workflow", "activate", "weekly", "1")
     call_command("workflow", "start", "weekly", "--input", '{"who": "하나"}')
-    assert desk.payload(desk.advance(Run.objects.get()), "m")["text"] == "Dear 하나"
+    assert desk.payload(desk.advance(WorkflowRun.objects.get()), "m")["text"] == "Dear 하나"
 
 
 def test_a_channel_that_was_removed_shows_in_the_doctor_and_fails_the_run(desk):
@@ -100,4 +102,4 @@ def test_a_channel_that_was_removed_shows_in_the_doctor_and_fails_the_run(desk):
     desk.world.configure()
     assert [(found.level, "crm" in found.detail) for found in checks.workflows()] == [("fault", True)]
     call_command("workflow", "start", workflow.name)
-    assert desk.advance(Run.objects.get()).state == "failed" and len(desk.hand_overs()) == 1
+    assert desk.advance(WorkflowRun.objects.get()).state == "failed" and len(desk.hand_overs()) == 1

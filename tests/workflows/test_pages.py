@@ -11,7 +11,7 @@ from tests.fakes.http import Answer
 from tests.workflows.graphs import SECRET, flow, memo, node, read, send
 from workflows import catalog
 from workflows.language import parsing
-from workflows.models import Run, Version
+from workflows.models import WorkflowRun, WorkflowVersion
 from workflows.pages.layout import WIDTH, lay_out
 
 
@@ -61,7 +61,7 @@ def test_editing_around_a_mask_saves_the_secret_behind_it(desk, visit):
     shown = html.unescape(re.search(r'name="definition".*?>(.*?)</textarea>', visit(path).text, re.DOTALL)[1])
     page = visit(path, {"intent": "save", "definition": shown.replace('"/a"', '"/b"')}).text
     assert SECRET not in shown + page and "Activate version 2" in page
-    assert Version.objects.get(number=2).text == first.text.replace('"/a"', '"/b"')
+    assert WorkflowVersion.objects.get(number=2).text == first.text.replace('"/a"', '"/b"')
 
 
 def test_bad_input_is_explained_and_kept_and_a_double_click_starts_one_run(desk, visit):
@@ -71,7 +71,7 @@ def test_bad_input_is_explained_and_kept_and_a_double_click_starts_one_run(desk,
     refused = visit(start, {"input": '{"cut": "of', "key": "k"})
     assert refused.status_code == 422 and "valid JSON" in refused.text and "cut" in refused.text
     assert visit(start, {"key": "k"}).redirect_chain == visit(start, {"key": "k"}).redirect_chain
-    assert Run.objects.count() == 1
+    assert WorkflowRun.objects.count() == 1
 
 
 def test_without_a_model_a_version_that_needs_one_cannot_be_activated(desk, visit):
@@ -135,7 +135,7 @@ def test_in_a_browser_from_a_description_to_a_sent_mail(busy_desk, live_server, 
     press("Activate version 1")
     press("Run now")
     sees("Cancel the run", audit=False)
-    run = desk.advance(Run.objects.get())
+    run = desk.advance(WorkflowRun.objects.get())
     sees("To approve")
     desk.decide(run, "memo")
     page.reload()

@@ -11,7 +11,7 @@ from ledger.models import Operation, Run, Step
 from tests.fakes.http import Answer
 from tests.workflows.graphs import flow, node, read, send
 from tests.world import SET_UP
-from workflows import runs
+from workflows.engine import runs
 
 pytestmark = pytest.mark.database
 

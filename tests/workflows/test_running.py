@@ -13,10 +13,9 @@ from tests.fakes.http import DROP, Answer
 from tests.helpers import post
 from tests.workflows.graphs import SECRET, flow, memo, node, read, send
 from tests.world import SET_UP
-from workflows import runs
-from workflows.engine import driver, sending
+from workflows.engine import driver, runs, sending
 from workflows.engine.proposals import NOT_STATED
-from workflows.models import Result
+from workflows.models import NodeState
 
 pytestmark = pytest.mark.database
 
@@ -361,4 +360,4 @@ def test_a_long_chain_runs_in_slices_without_repeating_a_call(desk, monkeypatch)
     monkeypatch.setattr(driver, "SLICE", 0.02)
     run = desk.run(flow(*(read(f"n{n}") for n in range(40))))
     assert run.state == "done" and len(desk.receiver.requests) == 40
-    assert not run.results.exclude(state=Result.State.DONE).exists()
+    assert not run.results.exclude(state=NodeState.DONE).exists()

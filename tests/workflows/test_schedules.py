@@ -11,9 +11,10 @@ from approvals.cautions import POSSIBLY_SENT
 from ledger.models import Job
 from tests.workflows.graphs import flow, send
 from tests.world import SET_UP
-from workflows import catalog, clock, runs
+from workflows import catalog
+from workflows.engine import runs, schedules
 from workflows.language import cron
-from workflows.models import Run, Workflow
+from workflows.models import Workflow, WorkflowRun
 
 pytestmark = pytest.mark.database
 
@@ -55,7 +56,7 @@ def test_activation_sets_the_clock_and_starts_nothing_yet(desk):
     workflow = desk.activate(daily())
     desk.world.run_jobs()
     assert abs(Job.objects.get(name=catalog.CLOCK).due_at - workflow.next_tick) < timedelta(minutes=1)
-    assert not Run.objects.exists()
+    assert not WorkflowRun.objects.exists()
 
 
 def test_a_month_of_missed_ticks_is_one_run_for_the_latest(desk):
@@ -64,7 +65,7 @@ def test_a_month_of_missed_ticks_is_one_run_for_the_latest(desk):
     desk.activate(daily("At {{trigger.time}}"))  # a new version does not lose the tick that is due
     desk.world.run_jobs()
     desk.world.run_jobs(early=True)
-    run = Run.objects.get()
+    run = WorkflowRun.objects.get()
     assert desk.payload(run, "m")["text"] == f"At {latest.astimezone(ZoneInfo('Asia/Seoul')).isoformat()}"
     assert Workflow.objects.get().next_tick > timezone.now()
 
@@ -76,28 +77,28 @@ def test_many_workers_start_one_run_for_a_tick(busy_desk):
 
     def work():
         together.wait()
-        outcomes.append(clock.tick())
+        outcomes.append(schedules.tick())
         connection.close()
 
     for thread in (threads := [threading.Thread(target=work) for _ in range(4)]):
         thread.start()
     for thread in threads:
         thread.join()
-    assert (len(outcomes), Run.objects.count()) == (4, 1)
+    assert (len(outcomes), WorkflowRun.objects.count()) == (4, 1)
 
 
 def test_a_deactivated_workflow_does_not_tick(desk):
     catalog.deactivate(SET_UP, desk.activate(daily()))
-    assert clock.tick(timezone.now() + timedelta(days=2)) is None and not Run.objects.exists()
+    assert schedules.tick(timezone.now() + timedelta(days=2)) is None and not WorkflowRun.objects.exists()
 
 
 def test_ticks_past_the_limit_of_open_runs_are_handed_over_once(desk, monkeypatch):
     monkeypatch.setattr(runs, "MAX_OPEN_RUNS", 1)
     desk.activate(daily())
     for days in (1, 2, 3):
-        clock.tick(timezone.now() + timedelta(days=days))
+        schedules.tick(timezone.now() + timedelta(days=days))
     [facts] = desk.hand_overs()
-    assert Run.objects.count() == 1 and "missed its schedule" in facts["subject"]
+    assert WorkflowRun.objects.count() == 1 and "missed its schedule" in facts["subject"]
 
 
 def test_a_tick_that_the_lost_database_may_have_run_is_marked(desk):
@@ -105,9 +106,9 @@ def test_a_tick_that_the_lost_database_may_have_run_is_marked(desk):
     miss_ticks(1)
     desk.restore()
     desk.world.run_jobs()
-    assert not Run.objects.exists()
+    assert not WorkflowRun.objects.exists()
     controls.set_paused(SET_UP, None, False)
-    clock.tick()
-    clock.tick(timezone.now() + timedelta(days=1))
+    schedules.tick()
+    schedules.tick(timezone.now() + timedelta(days=1))
     desk.world.run_jobs()
-    assert [desk.operation(run, "m").warnings for run in Run.objects.order_by("id")] == [[POSSIBLY_SENT], []]
+    assert [desk.operation(run, "m").warnings for run in WorkflowRun.objects.order_by("id")] == [[POSSIBLY_SENT], []]

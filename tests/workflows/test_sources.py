@@ -9,7 +9,7 @@ from ledger.models import Operation
 from tests.fakes.http import Answer
 from tests.workflows.graphs import flow, memo, node, read, send
 from tests.world import SET_UP
-from workflows import runs
+from workflows.engine import runs
 
 PAGE = Answer(200, b"<!DOCTYPE html><html><body>Please sign in</body></html>", {"Content-Type": "text/html"})
 TOKEN = "k8Hq2LmZ7vTn4Rb9"

@@ -5,8 +5,9 @@ import pytest
 from tests.fakes.http import Answer
 from tests.helpers import smtp_channel
 from tests.world import SET_UP
-from workflows import catalog, runs
-from workflows.models import Version, Workflow
+from workflows import catalog
+from workflows.engine import runs
+from workflows.models import Workflow, WorkflowVersion
 
 FILLED = {"name": "Note", "channel": "mail", "to": "hana@example.test", "subject": "Hi", "text": "Hello."}
 SOURCE = {"source": "crm", "path": "/figures"}
@@ -23,7 +24,7 @@ sender = "+15005550006"
 
 
 def run_of(desk, **given):
-    catalog.activate(SET_UP, Version.objects.get())
+    catalog.activate(SET_UP, WorkflowVersion.objects.get())
     return desk.advance(runs.start(SET_UP, catalog.find("note"), given)[0])
 
 
@@ -58,7 +59,7 @@ def test_each_kind_of_channel_gets_its_payload(desk, visit, channel, to):
 
 def test_a_schedule_is_written_as_cron(visit):
     visit("new/message/", FILLED | {"days": "MON", "at": "08:30", "zone": "Asia/Seoul"})
-    trigger = Version.objects.get().graph.trigger.config
+    trigger = WorkflowVersion.objects.get().graph.trigger.config
     assert (trigger.cron, trigger.timezone) == ("30 8 * * MON", "Asia/Seoul")
 
 
@@ -94,4 +95,4 @@ def test_a_fault_is_shown_at_its_field_and_the_rest_is_kept(visit, wrong):
 
 def test_a_double_click_saves_one(visit):
     assert visit("new/message/", FILLED).redirect_chain == visit("new/message/", FILLED).redirect_chain != []
-    assert Version.objects.count() == 1
+    assert WorkflowVersion.objects.count() == 1

@@ -4,36 +4,36 @@ from typing import Any
 
 from content import intake
 from workflows.engine.edits import MAX_CORRECTIONS, Correction, Edit, value_at
-from workflows.engine.turns import Turn
+from workflows.engine.node_tasks import NodeTask
 from workflows.language.references import spelled, strings_in
 from workflows.models import ONCE
 
 
-def _edited_sends(turn: Turn) -> list[tuple[Turn, list[Edit]]]:
+def _edited_sends(task: NodeTask) -> list[tuple[NodeTask, list[Edit]]]:
     """In a loop, what was edited for one item is no concern of another."""
     found = []
-    for result, edits in turn.progress.hand_edits:
-        node = turn.progress.graph.nodes[result.node]
-        other_item = node.loop is turn.node.loop and result.item not in (ONCE, turn.result.item)
-        if node is not turn.node and not other_item:
-            found.append((Turn(turn.progress, node, result), edits))
+    for result, edits in task.progress.hand_edits:
+        node = task.progress.graph.nodes[result.node]
+        other_item = node.loop is task.node.loop and result.item not in (ONCE, task.result.item)
+        if node is not task.node and not other_item:
+            found.append((NodeTask(task.progress, node, result), edits))
     return found
 
 
-def edits_mark(turn: Turn) -> int:
+def edits_mark(task: NodeTask) -> int:
     """Changes whenever another send is edited."""
-    return sum(edits[-1].version for _, edits in _edited_sends(turn))
+    return sum(edits[-1].version for _, edits in _edited_sends(task))
 
 
-def follow_other_sends(turn: Turn, payload: dict[str, Any]) -> list[str]:
+def follow_other_sends(task: NodeTask, payload: dict[str, Any]) -> list[str]:
     """Correct the figures of a model's text that were corrected in another send. Returns the warnings.
 
     Other edits are only pointed out: words that were added for one recipient may not be meant for the next.
     """
     warnings = []
-    for other, edits in _edited_sends(turn):
-        shared = {str(writer.result) for writer in turn.writers()} & {str(w.result) for w in other.writers()}
-        places = [path for path, _ in strings_in(payload) if shared and turn.is_written_by_a_model(path)]
+    for other, edits in _edited_sends(task):
+        shared = {str(writer.result) for writer in task.writers()} & {str(w.result) for w in other.writers()}
+        places = [path for path, _ in strings_in(payload) if shared and task.is_written_by_a_model(path)]
         name, made = other.node.name, [(edit, correction) for edit in edits for correction in edit.corrections]
         if len(made) > MAX_CORRECTIONS:
             warnings.append(f'"{name}" was edited by hand in many places, and this was not.')

@@ -9,7 +9,7 @@ LENGTH = 1200
 _MARGIN = 8192  # what is masked beyond the cut, which could otherwise leave half a secret
 
 
-def glimpse(value: Any) -> str:
+def excerpt(value: Any) -> str:
     room = LENGTH
 
     def start_of(item: Any) -> Any:

@@ -11,19 +11,17 @@ from django.utils import timezone
 from adapters import exact
 from content import intake
 from ledger.calls.budget import RunKey
-from ledger.models import Event, Operation, Step, Version
-from ledger.models import Run as LedgerRun
+from ledger.models import Event, Operation, Run, Step, Version
 from ledger.states import State
-from workflows import runs
-from workflows.engine import edits
-from workflows.engine.glimpses import glimpse
+from workflows.engine import edits, runs
+from workflows.engine.glimpses import excerpt
 from workflows.language.graph import Node
-from workflows.models import ONCE, Result, Run
+from workflows.models import ONCE, NodeState, Result, WorkflowRun
 
 _STEP_OUTCOMES: dict[str, str] = {
-    Result.State.DONE: Step.Outcome.DONE,
-    Result.State.UNAVAILABLE: Step.Outcome.UNAVAILABLE,
-    Result.State.FAILED: Step.Outcome.FAILED,
+    NodeState.DONE: Step.Outcome.DONE,
+    NodeState.UNAVAILABLE: Step.Outcome.UNAVAILABLE,
+    NodeState.FAILED: Step.Outcome.FAILED,
 }
 
 
@@ -32,10 +30,10 @@ class Superseded(Exception):
 
 
 class Progress:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: WorkflowRun) -> None:
         self.run, self.graph = run, run.version.graph
         self.key: RunKey = (run.workflow.agent_id, run.name)
-        self.results = {(result.node, result.item): result for result in run.results.defer("output", "glimpse")}
+        self.results = {(result.node, result.item): result for result in run.results.defer("output", "excerpt")}
         self._values: dict[tuple[str, int], Any] = {}
         self._unsaved: dict[tuple[str, int], Result] = {}
         self._troubles: list[tuple[str, str | None]] = []
@@ -57,7 +55,7 @@ class Progress:
 
     def set_value(self, result: Result, value: Any) -> None:
         self._values[result.node, result.item] = value
-        result.output, result.glimpse = exact.dumps(value).decode(), glimpse(value)
+        result.output, result.excerpt = exact.dumps(value).decode(), excerpt(value)
 
     @cached_property
     def operations(self) -> dict[UUID, Operation]:
@@ -103,7 +101,7 @@ class Progress:
 
     def reopen(self, result: Result) -> None:
         """Have a node that has ended run again, with fresh limits."""
-        result.state, result.attempts, result.started_at, result.due_at = Result.State.RUNNING, 0, timezone.now(), None
+        result.state, result.attempts, result.started_at, result.due_at = NodeState.RUNNING, 0, timezone.now(), None
         self.touch(result)
 
     def hand_over(self, what: str, channel: str | None = None) -> None:
@@ -112,7 +110,7 @@ class Progress:
     def save(self, **run_fields: Any) -> None:
         """Store what has changed, as one. Raises `Superseded`."""
         with transaction.atomic():
-            mine = Run.objects.filter(pk=self.run.pk, ticket=self.run.ticket)
+            mine = WorkflowRun.objects.filter(pk=self.run.pk, ticket=self.run.ticket)
             if not mine.update(**run_fields or {"ticket": self.run.ticket}):
                 raise Superseded
             known = [result for result in self._unsaved.values() if result.pk]
@@ -127,12 +125,12 @@ class Progress:
         self._unsaved, self._troubles, self._hand_edits = {}, [], None
 
     @cached_property
-    def _ledger_run(self) -> LedgerRun:
-        return LedgerRun.objects.get_or_create(agent_id=self.key[0], name=self.key[1])[0]
+    def _ledger_run(self) -> Run:
+        return Run.objects.get_or_create(agent_id=self.key[0], name=self.key[1])[0]
 
     def _is_a_step(self, result: Result) -> bool:
         is_a_call = self.graph.nodes[result.node].type in ("read", "ai")
-        return result.state == Result.State.FAILED or (is_a_call and result.state in _STEP_OUTCOMES)
+        return result.state == NodeState.FAILED or (is_a_call and result.state in _STEP_OUTCOMES)
 
     def _record_steps(self, results: Iterable[Result]) -> None:
         """For the ledger's summary of the run. A step's warning would reach every reviewer of it, so they have none."""

@@ -12,13 +12,11 @@ from ledger.calls.budget import RunKey
 from ledger.config import Channel
 from ledger.models import Control
 from workflows.engine import replies
-from workflows.engine.turns import Call, Ending, Gap, Turn
+from workflows.engine.node_tasks import Call, Gap, NodeTask, NodeUpdate
 from workflows.language.filling import Filling
 from workflows.language.format import Source
 from workflows.language.references import Absent
-from workflows.models import Result
-
-State = Result.State
+from workflows.models import NodeState
 
 FAULTS_OF_THE_ACCOUNT = (Verdict.DENIED, Verdict.OVER_QUOTA)
 
@@ -59,37 +57,37 @@ class _Request:
         return replies.checked(outcome, str(self.target["path"]), self.expected)
 
 
-def _request(turn: Turn, source: Source) -> _Request:
+def _request(task: NodeTask, source: Source) -> _Request:
     channel = config().routes.get(source.channel)
     if channel is None or not isinstance(channel.adapter, HttpAdapter):
         return _Request(
             source.channel, None, {}, Outcome(Verdict.DENIED, f"{source.channel} is no HTTP channel any more.")
         )
-    filling = Filling(turn.resolve, channel.adapter)
+    filling = Filling(task.resolve, channel.adapter)
     target = filling.payload({"path": source.path, "query": source.query})
     faults = "; ".join(str(intake.fault(*found)) for found in filling.faults)
     if faults:
         return _Request(source.channel, channel, target, Outcome(Verdict.INVALID, f"{faults}."))
-    expected = turn.node.config.expect
-    if not expected and turn.node in turn.progress.graph.read_as_json:
+    expected = task.node.config.expect
+    if not expected and task.node in task.progress.graph.read_as_json:
         expected = "json"
     return _Request(source.channel, channel, target, expected=expected)
 
 
-def read(turn: Turn) -> Call:
-    node, gaps = turn.node, turn.gaps()
-    requests = [_request(turn, source) for source in (node.config, node.config.fallback) if source]
+def read(task: NodeTask) -> Call:
+    node, gaps = task.node, task.gaps()
+    requests = [_request(task, source) for source in (node.config, node.config.fallback) if source]
 
-    def call() -> Ending:
+    def call() -> NodeUpdate:
         answered = next(
-            (r for r in requests if r.make(turn.progress.key, turn.result.attempts).verdict is Verdict.DONE), None
+            (r for r in requests if r.make(task.progress.key, task.result.attempts).verdict is Verdict.DONE), None
         )
-        ending = _answered(turn, requests[0], answered) if answered else _unanswered(turn, requests)
-        ending.gaps = [*gaps, *ending.gaps]
-        if ending.state != State.WAITING:
-            ending.channel = _refused_on(requests) or ending.channel
-        ending.attempts, ending.cost = requests[0].attempts, sum((request.cost for request in requests), Decimal(0))
-        return ending
+        update = _answered(task, requests[0], answered) if answered else _unanswered(task, requests)
+        update.gaps = [*gaps, *update.gaps]
+        if update.state != NodeState.WAITING:
+            update.channel = _refused_on(requests) or update.channel
+        update.attempts, update.cost = requests[0].attempts, sum((request.cost for request in requests), Decimal(0))
+        return update
 
     return call
 
@@ -102,27 +100,27 @@ def _refused_on(requests: list[_Request]) -> str:
     return ""
 
 
-def _answered(turn: Turn, first: _Request, answered: _Request) -> Ending:
+def _answered(task: NodeTask, first: _Request, answered: _Request) -> NodeUpdate:
     assert first.outcome and answered.outcome
     if answered is first:
-        return Ending(State.DONE, output=answered.outcome.value)
-    detail = f"{turn.node.name} came from its fallback, on the channel {answered.name}. {first.outcome.detail}"
-    return Ending(State.DONE, detail, answered.outcome.value, [["", detail]])
+        return NodeUpdate(NodeState.DONE, output=answered.outcome.value)
+    detail = f"{task.node.name} came from its fallback, on the channel {answered.name}. {first.outcome.detail}"
+    return NodeUpdate(NodeState.DONE, detail, answered.outcome.value, [["", detail]])
 
 
-def _unanswered(turn: Turn, requests: list[_Request]) -> Ending:
+def _unanswered(task: NodeTask, requests: list[_Request]) -> NodeUpdate:
     first = requests[0]
     assert first.outcome
     detail = " The fallback failed too: ".join(request.outcome.detail for request in requests if request.outcome)
     if Control.objects.current().paused:  # that says nothing about the source
-        return Ending(State.WAITING, "Sendoff is paused.", wait=0)
-    if turn.node.config.optional:
-        line = f"{turn.node.name} was unavailable."
-        gap: Gap = [line, f"{turn.node.name} was unavailable, so its data is missing, not empty. {detail}"]
-        return Ending(State.UNAVAILABLE, detail, Absent(line).as_json(), [gap])
+        return NodeUpdate(NodeState.WAITING, "Sendoff is paused.", wait=0)
+    if task.node.config.optional:
+        line = f"{task.node.name} was unavailable."
+        gap: Gap = [line, f"{task.node.name} was unavailable, so its data is missing, not empty. {detail}"]
+        return NodeUpdate(NodeState.UNAVAILABLE, detail, Absent(line).as_json(), [gap])
     if first.channel and first.outcome.verdict.retryable:
         policy = first.channel.config.retry
-        wait = retry.wait_after(policy, turn.result.attempts + first.attempts, first.outcome)
-        if turn.may_wait(policy, first.attempts, wait):
-            return Ending(State.WAITING, detail, wait=wait)
-    return Ending(State.FAILED, detail, channel=first.name if first.channel else "")
+        wait = retry.wait_after(policy, task.result.attempts + first.attempts, first.outcome)
+        if task.may_wait(policy, first.attempts, wait):
+            return NodeUpdate(NodeState.WAITING, detail, wait=wait)
+    return NodeUpdate(NodeState.FAILED, detail, channel=first.name if first.channel else "")

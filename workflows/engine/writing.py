@@ -13,14 +13,12 @@ from approvals.llm.prompts import Prompt, render
 from content import intake, masking
 from content.secrets.secret_shapes import names_secret
 from workflows.engine.edits import Edit
-from workflows.engine.turns import Call, Ending, Turn
+from workflows.engine.node_tasks import Call, NodeTask, NodeUpdate
 from workflows.engine.unmasking import unmasked
 from workflows.language import filling
-from workflows.language.references import HOLE, Absent, Resolver, Unfit
+from workflows.language.references import HOLE, Absent, BadValue, Resolver
 from workflows.language.validation import model_for
-from workflows.models import Result
-
-State = Result.State
+from workflows.models import NodeState
 
 
 def as_data(value: Any) -> str:
@@ -59,16 +57,16 @@ def with_hand_edits(comment: str, edits: Sequence[Edit]) -> str:
     return render("workflows/hand_edits.txt", comment=comment, passages=passages)
 
 
-def write(turn: Turn) -> Call:
-    node, comments, gaps = turn.node, turn.result.comments, turn.gaps()
+def write(task: NodeTask) -> Call:
+    node, comments, gaps = task.node, task.result.comments, task.gaps()
     if (model := model_for(node.config.model)) not in config().models:
-        raise Unfit(f"sendoff.toml has no table [models.{model or 'NAME'}]")
+        raise BadValue(f"sendoff.toml has no table [models.{model or 'NAME'}]")
     assert model
-    turn.require_a_source()
-    previous = turn.progress.value(turn.result) if comments else None
-    prompt = prompt_for(node.config.prompt, turn.resolve, [line for line, _ in gaps if line], previous, comments)
-    options = {"purpose": "workflow", "schema": node.config.output_schema, "run": turn.progress.key}
-    values = [previous, *(value for value in map(turn.resolve, node.references) if not isinstance(value, Absent))]
+    task.require_a_source()
+    previous = task.progress.value(task.result) if comments else None
+    prompt = prompt_for(node.config.prompt, task.resolve, [line for line, _ in gaps if line], previous, comments)
+    options = {"purpose": "workflow", "schema": node.config.output_schema, "run": task.progress.key}
+    values = [previous, *(value for value in map(task.resolve, node.references) if not isinstance(value, Absent))]
 
     def put(question: Prompt) -> Answer | NoAnswer:
         answer = ask(model, question, **options)
@@ -80,16 +78,16 @@ def write(turn: Turn) -> Call:
             reason = f"the reply of the model {answer.model} cannot be used: {invalid.faults[0]}"
             return NoAnswer(reason, usage=answer.usage, faults=invalid.faults)
 
-    def call() -> Ending:
+    def call() -> NodeUpdate:
         answers = [put(prompt)]
         if faults := getattr(answers[0], "faults", None):
             answers.append(put(with_faults(prompt, faults)))
         last, cost = answers[-1], sum((answer.usage.cost for answer in answers), Decimal(0))
         if isinstance(last, Answer):
-            return Ending(State.DONE, "", last.value, gaps, cost)
+            return NodeUpdate(NodeState.DONE, "", last.value, gaps, cost)
         detail, requests = f"There is no text, because {last.reason}.", last.usage.requests
-        if last.retry_after is not None and turn.may_wait(config().models[model].retry, requests, last.retry_after):
-            return Ending(State.WAITING, detail, cost=cost, attempts=requests, wait=last.retry_after)
-        return Ending(State.FAILED, detail, cost=cost, attempts=requests)
+        if last.retry_after is not None and task.may_wait(config().models[model].retry, requests, last.retry_after):
+            return NodeUpdate(NodeState.WAITING, detail, cost=cost, attempts=requests, wait=last.retry_after)
+        return NodeUpdate(NodeState.FAILED, detail, cost=cost, attempts=requests)
 
     return call

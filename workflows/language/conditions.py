@@ -7,7 +7,7 @@ from datetime import date
 from decimal import Decimal
 from typing import Any
 
-from workflows.language.references import Absent, Unfit, described, spelled
+from workflows.language.references import Absent, BadValue, described, spelled
 
 _NUMERAL = re.compile(r"\s*[+-]?[0-9]{1,100}(\.[0-9]{1,100})?\s*")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
@@ -36,7 +36,7 @@ def _ordered(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
             return compare(*numbers)
         if all(isinstance(side, str) and _DATE.fullmatch(side) for side in (left, right)):
             return compare(date.fromisoformat(left), date.fromisoformat(right))
-        raise Unfit(f"cannot order {described(left)} and {described(right)}, only numbers or dates like 2027-01-31")
+        raise BadValue(f"cannot order {described(left)} and {described(right)}, only numbers or dates like 2027-01-31")
 
     return test
 
@@ -46,7 +46,7 @@ def _contains(left: Any, right: Any) -> bool:
         return spelled(right).casefold() in left.casefold()
     if isinstance(left, list):
         return any(_equal(item, right) for item in left)
-    raise Unfit(f"can search a text or a list, not {described(left)}")
+    raise BadValue(f"can search a text or a list, not {described(left)}")
 
 
 def _is_empty(value: Any) -> bool:
@@ -88,5 +88,5 @@ def operator_named(text: str) -> str:
 def holds(name: str, left: Any, right: Any) -> bool:
     """Raises ValueError."""
     if name != "available" and (isinstance(left, Absent) or isinstance(right, Absent)):
-        raise Unfit("cannot test a source that was unavailable; test it with the operator available first")
+        raise BadValue("cannot test a source that was unavailable; test it with the operator available first")
     return TESTS[name](left) if name in TESTS else COMPARISONS[name](left, right)

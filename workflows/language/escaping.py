@@ -1,6 +1,6 @@
 """Keeps a substituted value data, whatever surrounds it.
 
-A syntax takes a text's skeleton and returns one writer for each hole in it. It raises `Unfit` for a hole where no
+A syntax takes a text's skeleton and returns one writer for each hole in it. It raises `BadValue` for a hole where no
 escaping would be safe, which validation reports before anything runs.
 """
 
@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from adapters import exact
 from adapters.fields import as_text
-from workflows.language.references import HOLE, Absent, Unfit, described, spelled
+from workflows.language.references import HOLE, Absent, BadValue, described, spelled
 
 Writer = Callable[[Any], str]
 Syntax = Callable[[str], list[Writer]]
@@ -25,9 +25,9 @@ class Sample(str):
 
 def scalar(value: Any) -> str:
     if isinstance(value, Absent):
-        raise Unfit("comes from a source that was unavailable")
+        raise BadValue("comes from a source that was unavailable")
     if (text := as_text(value)) is None:
-        raise Unfit(f"must be a text or a number here, but is {described(value)}")
+        raise BadValue(f"must be a text or a number here, but is {described(value)}")
     return text
 
 
@@ -35,7 +35,7 @@ def _words(value: Any) -> str:
     if isinstance(value, Absent):
         return "(unavailable)"
     if value is None:
-        raise Unfit("is null, which cannot stand in a text")
+        raise BadValue("is null, which cannot stand in a text")
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return "\n".join(f"- {item}" for item in value)
     return spelled(value)
@@ -47,13 +47,13 @@ def _in_url(value: Any) -> str:
 
 def _url_step(value: Any) -> str:
     if not (text := scalar(value)).strip(" ."):
-        raise Unfit("is empty or only dots, which would change the path")
+        raise BadValue("is empty or only dots, which would change the path")
     return _in_url(text)
 
 
 def _file_step(value: Any) -> str:
     if re.search(r"[/\\]", text := scalar(value)) or not text.strip(" ."):
-        raise Unfit("is empty, only dots or holds a slash, so it cannot be part of a file's name")
+        raise BadValue("is empty, only dots or holds a slash, so it cannot be part of a file's name")
     return text
 
 
@@ -113,7 +113,7 @@ def _cell(text: str) -> list[Writer]:
     if text.startswith('"'):
         return _all(_cell_text)(text)
     if text != HOLE:
-        raise Unfit("shares a CSV cell with other text; put the whole cell in quotes")
+        raise BadValue("shares a CSV cell with other text; put the whole cell in quotes")
     return [lambda value: f'"{cell}"' if re.search(r'[,;\t\r\n"]', cell := _cell_text(value)) else cell]
 
 
@@ -132,7 +132,7 @@ _LINKING = re.compile(r"(?:.*:)?(?:href|src|srcset|action|formaction|background|
 
 def _whole_link(value: Any) -> str:
     if not isinstance(value, Sample) and not re.match(r"https?://|mailto:", scalar(value), re.IGNORECASE):
-        raise Unfit("must be a link that starts with https://, http:// or mailto:")
+        raise BadValue("must be a link that starts with https://, http:// or mailto:")
     return html.escape(value)
 
 
@@ -141,7 +141,7 @@ def _attributes(tag: str) -> Iterator[Writer]:
         if HOLE not in text:
             continue
         if re.fullmatch(r"on.*|style|srcdoc", name.lower()) or re.match(r".\s*(?:javascript|data):", text, re.I):
-            raise Unfit(f"stands in the attribute {name}, where it could act as code")
+            raise BadValue(f"stands in the attribute {name}, where it could act as code")
         if not _LINKING.fullmatch(name.lower()):
             yield from _all(lambda value: html.escape(_words(value)))(text)
         else:
@@ -151,7 +151,7 @@ def _attributes(tag: str) -> Iterator[Writer]:
 def _tag(tag: str) -> list[Writer]:
     plain = not re.match(r"<(?:!|script\b|style\b)", tag, re.IGNORECASE)
     if len(writers := list(_attributes(tag)) if plain else []) != tag.count(HOLE):
-        raise Unfit("stands in a tag, a comment or a script; put it between tags, or in a quoted attribute")
+        raise BadValue("stands in a tag, a comment or a script; put it between tags, or in a quoted attribute")
     return writers
 
 

@@ -11,7 +11,7 @@ from adapters.mail.payload import Mail
 from content import intake
 from workflows.language import escaping, references
 from workflows.language.escaping import Sample, Syntax
-from workflows.language.references import Absent, Reference, Resolver, Text, Unfit
+from workflows.language.references import Absent, BadValue, Reference, Resolver, Text
 
 MAX_FILLED = intake.MAX_BYTES
 
@@ -25,29 +25,29 @@ def sample(reference: Reference) -> Sample:
 
 
 def text(template: str, syntax: Syntax, resolve: Resolver) -> str:
-    """Raises `Unfit`."""
+    """Raises `BadValue`."""
     return _written(references.parse(template), syntax, resolve)
 
 
 def _written(parsed: Text, syntax: Syntax, resolve: Resolver) -> str:
     try:
         writers = syntax(parsed.skeleton) if parsed.references else []
-    except Unfit as unfit:
-        raise Unfit(f"{parsed.references[0] if len(parsed.references) == 1 else 'a reference'} {unfit}") from None
+    except BadValue as problem:
+        raise BadValue(f"{parsed.references[0] if len(parsed.references) == 1 else 'a reference'} {problem}") from None
     values, size = [], 0
     for reference, write in zip(parsed.references, writers, strict=True):
         value = resolve(reference)
         try:
             values.append(write(value))
-        except Unfit as unfit:
-            raise Unfit(f"{reference} {unfit}") from None
+        except BadValue as problem:
+            raise BadValue(f"{reference} {problem}") from None
         if (size := size + len(values[-1])) > MAX_FILLED:
-            raise Unfit(f"{reference} makes it larger than {MAX_FILLED >> 20} MB")
+            raise BadValue(f"{reference} makes it larger than {MAX_FILLED >> 20} MB")
     return parsed.filled(values)
 
 
 def value(template: Any, resolve: Resolver) -> Any:
-    """JSON with no schema. A string that is one reference becomes its value, whatever the type. Raises `Unfit`."""
+    """JSON with no schema. A string that is one reference becomes its value, whatever the type. Raises `BadValue`."""
     if isinstance(template, dict):
         return {key: _as_json(value(item, resolve)) for key, item in template.items()}
     if isinstance(template, list):
@@ -110,8 +110,8 @@ class Filling:
         self.places.append(at)
         try:
             return self._string(item, schema.get("type"), at, holder or {})
-        except Unfit as unfit:
-            self.faults.append((at, str(unfit)))
+        except BadValue as problem:
+            self.faults.append((at, str(problem)))
             return "1"
 
     def _string(self, template: str, kind: Any, at: intake.Path, holder: dict[str, Any]) -> Any:
@@ -133,7 +133,7 @@ class Filling:
         if isinstance(found, Sample):
             return _SAMPLES.get(str(kind), "1")
         if isinstance(found, Absent) and not nested:
-            raise Unfit(f"{reference} comes from a source that was unavailable")
+            raise BadValue(f"{reference} comes from a source that was unavailable")
         return _as_json(found)
 
     def _addresses(self, template: str) -> list[str]:
@@ -153,7 +153,7 @@ class Filling:
         try:
             return [str(mailbox(escaping.scalar(address))) for address in written]
         except ValueError as problem:
-            raise Unfit(f"{template.strip()[:200]} {problem}") from None
+            raise BadValue(f"{template.strip()[:200]} {problem}") from None
 
 
 def _items(schema: dict[str, Any]) -> dict[str, Any]:

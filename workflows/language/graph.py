@@ -46,7 +46,7 @@ class Node:
     loop: "Node | None" = None  # the loop that runs it once for each item
     body: list["Node"] = field(default_factory=list)  # of a loop, in order
     rank: int = 0  # its place in `Graph.order`
-    adrift: bool = False  # an error leaves open what comes before it
+    disconnected: bool = False  # an error leaves open what comes before it
 
     @property
     def at(self) -> intake.Path:
@@ -94,7 +94,7 @@ class Node:
 class Graph:
     document: Any = None  # as it is stored: what was written, less the loose spellings
     nodes: dict[str, Node] = field(default_factory=dict)
-    strays: list[Node] = field(default_factory=list)  # nodes without an id of their own
+    nodes_without_id: list[Node] = field(default_factory=list)  # nodes without an id of their own
     order: list[Node] = field(default_factory=list)  # each after all that lead to it
     errors: list[Error] = field(default_factory=list)
 

@@ -125,7 +125,7 @@ def _add_node(graph: Graph, index: int, entry: Any) -> Any:
     if id and id not in graph.nodes:
         graph.nodes[id] = node
     else:
-        graph.strays.append(node)
+        graph.nodes_without_id.append(node)
     return entry
 
 
@@ -145,12 +145,12 @@ def _add_edge(graph: Graph, index: int, entry: Any) -> None:
         if not missing:
             _connect(graph, Edge(index, graph.nodes[fields.source], graph.nodes[fields.target], fields.when))
         elif "to" not in missing:
-            graph.nodes[fields.target].adrift = True
+            graph.nodes[fields.target].disconnected = True
         return
     # What a broken edge was meant to connect is not reported as unreachable on top of it.
     for end in entry.values() if isinstance(entry, dict) else entry if isinstance(entry, list) else ():
         if isinstance(end, str | int) and (node := graph.nodes.get(str(end).strip())) and node.type != "trigger":
-            node.adrift = True
+            node.disconnected = True
 
 
 def _connect(graph: Graph, edge: Edge) -> None:
@@ -159,7 +159,7 @@ def _connect(graph: Graph, edge: Edge) -> None:
         advice = f"use {' or '.join(allowed)}" if allowed[0] else "only a condition or a loop has branches"
         message = f"cannot be {edge.when!r} after the {source.type} node {source.id!r}; {advice}"
         graph.errors.append(error("bad_edge", ("edges", edge.index, "when"), message))
-        edge.target.adrift = True
+        edge.target.disconnected = True
     edge.when = edge.when if edge.when in allowed else allowed[0]
     source.outgoing.append(edge)
     edge.target.incoming.append(edge)

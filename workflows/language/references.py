@@ -17,7 +17,7 @@ _OPENING = re.compile(r"\\\{\{|\{\{(?!\{)\s*+(?:([\w-]++(?:\.[\w-]++|\[\d{1,9}\]
 _STEP = re.compile(r"[\w-]+")
 
 
-class Unfit(ValueError):
+class BadValue(ValueError):
     """A reference has no value, or its value cannot stand where it is. The message follows the reference."""
 
 
@@ -101,7 +101,7 @@ def dig(value: Any, steps: tuple[str, ...]) -> Any:
         elif isinstance(value, list) and step.isdecimal() and len(step) < 10 and int(step) < len(value):
             value = value[int(step)]
         else:
-            raise Unfit(f"has no value: {step!r} is not in {described(value)}")
+            raise BadValue(f"has no value: {step!r} is not in {described(value)}")
     return value
 
 

@@ -38,7 +38,7 @@ class Scopes:
                     yield error(problem[0], at, f"{reference} {problem[1]}")
 
     def _problem(self, node: Node, reference: Reference) -> Problem:
-        placed = node in self.upstream and not node.adrift
+        placed = node in self.upstream and not node.disconnected
         if self.graph.is_about_the_item(reference):
             if reference.head == "loop" and (reference.steps or ("",))[0] not in LOOP_KEYS:
                 return "unknown_key", f"names no key of the loop; they are: {', '.join(LOOP_KEYS)}"

@@ -7,16 +7,22 @@ from workflows.language.graph import Edge, Error, Graph, Node, error
 
 
 def arrange(graph: Graph, *, edges_known: bool) -> None:
-    triggers = sorted((n for n in (*graph.nodes.values(), *graph.strays) if n.type == "trigger"), key=lambda n: n.index)
+    triggers = sorted(
+        (n for n in (*graph.nodes.values(), *graph.nodes_without_id) if n.type == "trigger"), key=lambda n: n.index
+    )
     graph.errors += _trigger_errors(triggers)
-    graph.errors += _sort(graph, [*(node for node in triggers if node not in graph.strays), *graph.nodes.values()])
+    graph.errors += _sort(
+        graph, [*(node for node in triggers if node not in graph.nodes_without_id), *graph.nodes.values()]
+    )
     start_known = edges_known and any(node.type == "trigger" for node in graph.order)
-    reached = _below(node for node in graph.order if node.type == "trigger" or node.adrift or not start_known)
+    reached = _below(node for node in graph.order if node.type == "trigger" or node.disconnected or not start_known)
     for node in graph.order:
         if node not in reached:
             message = f"the node {node.id!r} is unreachable: no chain of edges leads to it from the trigger"
             graph.errors.append(error("unreachable", node.at, message))
-        node.adrift |= not start_known or node not in reached or any(edge.source.adrift for edge in node.incoming)
+        node.disconnected |= (
+            not start_known or node not in reached or any(edge.source.disconnected for edge in node.incoming)
+        )
         if node.type == "trigger":
             message = f"leads into the trigger {node.id!r}, which must come first"
             graph.errors += [error("bad_edge", ("edges", edge.index, "to"), message) for edge in node.incoming]
@@ -87,7 +93,7 @@ def _place_in_loop(node: Node) -> Iterator[Error]:
             f"use an edge from {loop.id!r} with when: done. To run it for each item, lead the others into {loop.id!r}"
         )
         yield error("loop", ("edges", edge.index), message)
-        node.adrift = True
+        node.disconnected = True
     elif loops and (around := loops.pop()):
         node.loop = around
         around.body.append(node)
@@ -96,7 +102,7 @@ def _place_in_loop(node: Node) -> Iterator[Error]:
 def _loop_errors(loop: Node) -> Iterator[Error]:
     if loop.loop:
         yield error("loop", loop.at, f"the loop {loop.id!r} is inside the loop {loop.loop.id!r}; loops do not nest")
-    if not loop.adrift and not any(edge.when == "each" for edge in loop.outgoing):
+    if not loop.disconnected and not any(edge.when == "each" for edge in loop.outgoing):
         yield error("loop", loop.at, f"the loop {loop.id!r} repeats nothing; add an edge from it with when: each")
     if len(loop.body) > format.MAX_LOOP_NODES:
         yield error("size", loop.at, f"the loop {loop.id!r} repeats more than {format.MAX_LOOP_NODES} nodes")

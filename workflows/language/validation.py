@@ -19,7 +19,7 @@ MayUse = Callable[[str], bool]
 
 def errors_in(graph: Graph, may_use: MayUse = lambda channel: True) -> list[Error]:
     found, scopes = list(graph.errors), Scopes(graph)
-    for node in (*graph.nodes.values(), *graph.strays):
+    for node in (*graph.nodes.values(), *graph.nodes_without_id):
         if len(found) <= MAX_ERRORS:
             whose = f" (node {node.id[:64]!r})" if node.id else ""
             own = (*scopes.errors(node), *_against_config(node, may_use))

@@ -15,10 +15,10 @@ from content import masking
 from ledger.models import Agent
 from workflows import catalog, drafting
 from workflows.language import validation
-from workflows.models import Draft, Run, Version, Workflow
+from workflows.models import Workflow, WorkflowDraft, WorkflowRun, WorkflowVersion
 from workflows.pages import changes, definitions, running
-from workflows.pages.posting import act, number_in, words_of
 from workflows.pages.starting import StartForm
+from workflows.pages.submissions import act, number_in, words_of
 
 
 @signed_in
@@ -26,16 +26,20 @@ def index(request: HttpRequest) -> HttpResponse:
     if not person_of(request).is_admin:
         return running.handed_over(request)
     deleted = "deleted" in request.GET
-    last = Subquery(Run.objects.filter(workflow=OuterRef("pk")).order_by("-id").values("id")[:1])
+    last = Subquery(WorkflowRun.objects.filter(workflow=OuterRef("pk")).order_by("-id").values("id")[:1])
     listed = Workflow.objects.filter(deleted_at__isnull=not deleted).select_related("active", "agent")
     workflows: list[Any] = list(listed.annotate(last_id=last).order_by("name"))
-    last_runs = Run.objects.defer("input").in_bulk([workflow.last_id for workflow in workflows if workflow.last_id])
+    last_runs = WorkflowRun.objects.defer("input").in_bulk(
+        [workflow.last_id for workflow in workflows if workflow.last_id]
+    )
     context = {
         "rows": [(each, last_runs.get(each.last_id), masking.mask(catalog.fault_of(each))) for each in workflows],
         "deleted": deleted,
         "any_deleted": Workflow.objects.exclude(deleted_at=None).exists(),
         "statistics": drafting.statistics(),
-        "drafts": Draft.objects.filter(saved__workflow__deleted_at=None).defer("text", "start").order_by("-id")[:5],
+        "drafts": WorkflowDraft.objects.filter(saved__workflow__deleted_at=None)
+        .defer("text", "start")
+        .order_by("-id")[:5],
     }
     return render(request, "workflows/index.html", context)
 
@@ -60,7 +64,7 @@ def workflow(request: HttpRequest, id: int, number: int | None = None) -> HttpRe
         "errors": obstacles,
         "warnings": [] if obstacles else validation.warnings_in(version.graph),
         "changes": changes.between(found.active, version) if found.active and found.active != version else None,
-        "draft": Draft.objects.filter(saved=version).defer("text").last(),
+        "draft": WorkflowDraft.objects.filter(saved=version).defer("text").last(),
         "versions": found.versions.defer("text").order_by("-number")[:20],
         "runs": listed[:10],
         "older": listed[9].id if listed[10:] else None,
@@ -70,12 +74,12 @@ def workflow(request: HttpRequest, id: int, number: int | None = None) -> HttpRe
         "key": uuid4(),
         "form": StartForm(found),
         "fault": catalog.fault_of(found),
-        "starters": set(found.starters.values_list("name", flat=True)),
+        "starters": set(found.allowed_agents.values_list("name", flat=True)),
     }
     return render(request, "workflows/workflow.html", context)
 
 
-def _version(id: int, number: int | None) -> Version:
+def _version(id: int, number: int | None) -> WorkflowVersion:
     return get_object_or_404(get_object_or_404(Workflow, id=id).versions.all(), number=number)
 
 
@@ -101,9 +105,9 @@ def starters(request: HttpRequest, id: int) -> HttpResponse:
     """Only the boxes that were changed count, so an old page undoes nothing that was saved since."""
     found = get_object_or_404(Workflow, id=id)
     ticked, shown = set(request.POST.getlist("agent")), set(request.POST.getlist("was"))
-    allowed = set(found.starters.values_list("name", flat=True))
+    allowed = set(found.allowed_agents.values_list("name", flat=True))
     names = sorted((allowed - (shown - ticked)) | (ticked - shown))
-    act(request, lambda actor: catalog.set_starters(actor, found, names), "Saved who may start it.")
+    act(request, lambda actor: catalog.set_allowed_agents(actor, found, names), "Saved who may start it.")
     return redirect("workflows:workflow", id)
 
 

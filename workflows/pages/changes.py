@@ -6,14 +6,14 @@ from typing import Any
 from adapters import exact
 from content import masking
 from workflows.language.graph import Graph
-from workflows.models import Version
+from workflows.models import WorkflowVersion
 
 
 def masked_text(document: Any) -> str:
     return exact.pretty(masking.mask_value(document))
 
 
-def between(old: Version, new: Version) -> list[tuple[str, list[str]]]:
+def between(old: WorkflowVersion, new: WorkflowVersion) -> list[tuple[str, list[str]]]:
     """The lines that differ, part by part, which keeps the comparison of large workflows quick."""
     before, after = _parts(old.graph), _parts(new.graph)
     # Compared as text, since the order of a payload's keys counts.

@@ -17,9 +17,9 @@ from ledger import jobs
 from workflows import catalog, drafting
 from workflows.language import parsing, validation
 from workflows.language.graph import Graph
-from workflows.models import Draft, Version, Workflow
-from workflows.pages import changes, definitions, starters
-from workflows.pages.posting import number_in, words_of
+from workflows.models import Workflow, WorkflowDraft, WorkflowVersion
+from workflows.pages import changes, definitions, template_form
+from workflows.pages.submissions import number_in, words_of
 
 BLANK = {"nodes": [{"id": "start", "type": "trigger", "name": "Start", "config": {}}], "edges": []}
 NOT_DRAFTED = (
@@ -34,8 +34,8 @@ class _Opened:
 
     name: str
     text: str
-    base: Version | None = None
-    draft: Draft | None = None
+    base: WorkflowVersion | None = None
+    draft: WorkflowDraft | None = None
     originals: list[str] = field(default_factory=list)  # other texts that hold the secrets behind its masks
 
 
@@ -52,7 +52,7 @@ def edit(request: HttpRequest, id: int, number: int) -> HttpResponse:
 
 @admins_only
 def draft(request: HttpRequest, id: int) -> HttpResponse:
-    found = get_object_or_404(Draft, id=id)
+    found = get_object_or_404(WorkflowDraft, id=id)
     if found.saved:
         return _to_version(found.saved)
     if not found.finished_at:
@@ -64,7 +64,7 @@ def draft(request: HttpRequest, id: int) -> HttpResponse:
     return _editor(request, _Opened(name, found.text or found.start or text, found.base, found, originals))
 
 
-def _to_version(version: Version) -> HttpResponse:
+def _to_version(version: WorkflowVersion) -> HttpResponse:
     return redirect("workflows:version", version.workflow.id, version.number)
 
 
@@ -104,7 +104,7 @@ def _editor(request: HttpRequest, opened: _Opened) -> HttpResponse:
     if opened.draft and not posted:
         context["draft"] = opened.draft
     if not base and not opened.draft and not posted:
-        context["starters"] = starters.available()
+        context["starters"] = template_form.available()
     if is_checked:
         context |= _findings(graph, errors)
     status = 200
@@ -157,7 +157,7 @@ def _findings(graph: Graph, errors: list[Any]) -> dict[str, Any]:
     return found
 
 
-def _conflict(refusal: Refusal, base: Version | None, seen: int) -> dict[str, Any]:
+def _conflict(refusal: Refusal, base: WorkflowVersion | None, seen: int) -> dict[str, Any]:
     """Once its author has been shown the other's changes, the next Save goes through."""
     if base is None or refusal.code != "stale":
         return {}
@@ -165,7 +165,7 @@ def _conflict(refusal: Refusal, base: Version | None, seen: int) -> dict[str, An
     return {"newer": newest, "changes": changes.between(known or base, newest), "seen": newest.number}
 
 
-def _save(request: HttpRequest, opened: _Opened, graph: Graph, seen: int) -> Version:
+def _save(request: HttpRequest, opened: _Opened, graph: Graph, seen: int) -> WorkflowVersion:
     actor = person_of(request).actor
     if opened.base:
         return catalog.change(actor, opened.base.workflow, graph, seen)
@@ -190,7 +190,7 @@ def _request_draft(request: HttpRequest, opened: _Opened, text: str, seen: int) 
 
 @admins_only
 def from_template(request: HttpRequest, key: str) -> HttpResponse:
-    form_class = next((starter for starter in starters.ALL if starter.key == key), None)
+    form_class = next((starter for starter in template_form.ALL if starter.key == key), None)
     if form_class is None:
         raise Http404
     if request.method != "POST":

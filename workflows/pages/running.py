@@ -17,15 +17,14 @@ from approvals.config import config
 from approvals.models import Person
 from approvals.pages.access import admins_only, person_of, signed_in
 from content import masking
-from ledger.models import Operation
-from ledger.models import Run as LedgerRun
-from ledger.states import State as Stands
-from workflows import runs
+from ledger.models import Operation, Run
+from ledger.states import State
+from workflows.engine import runs
 from workflows.language.graph import Node
 from workflows.language.references import spelled
-from workflows.models import ONCE, Result, Run
+from workflows.models import ONCE, NodeState, Result, WorkflowRun
 from workflows.pages import definitions, picture
-from workflows.pages.posting import act, number_in
+from workflows.pages.submissions import act, number_in
 
 MAX_CARDS = 50
 LARGE_OUTPUT = 100_000  # characters; masking and drawing more makes a page slow, so that is done only on request
@@ -52,7 +51,7 @@ def _word(result: Result) -> str:
     if operation := result.operation if result.operation_id else None:
         if operation.failed_after_sending:
             return "failed after sending"
-        return "to approve" if operation.state == Stands.PENDING else operation.state.replace("_", " ")
+        return "to approve" if operation.state == State.PENDING else operation.state.replace("_", " ")
     return str(result.state)
 
 
@@ -78,7 +77,7 @@ class _Standing:
         self.single = self.results[0] if self.results and not self.node.loop else None
 
     def caption(self, *, with_output: bool) -> picture.Caption:
-        output = self.single.glimpse if with_output and self.single and self.node.type != "send" else ""
+        output = self.single.excerpt if with_output and self.single and self.node.type != "send" else ""
         lines = [self.kind, " · ".join(filter(None, [self.state, self.cost])), *[output] * with_output]
         return picture.Caption(lines, self.tone, self.link)
 
@@ -101,23 +100,23 @@ def _with_operations(results: QuerySet[Result]) -> list[Result]:
 def _is_news(result: Result | None) -> bool:
     if result is None or result.failed_on:  # that is among the failures
         return False
-    return result.state == Result.State.UNAVAILABLE or (result.operation_id is not None and not result.settled)
+    return result.state == NodeState.UNAVAILABLE or (result.operation_id is not None and not result.settled)
 
 
 def _handed_to(person: Person) -> QuerySet[Result]:
     return Result.objects.filter(failed_on__gt="", failed_on__in=permissions.owned_channels(person))
 
 
-def _visible(request: HttpRequest, id: int) -> Run:
+def _visible(request: HttpRequest, id: int) -> WorkflowRun:
     person = person_of(request)
     if not person.is_admin and not _handed_to(person).filter(run_id=id).exists():
         raise PermissionDenied("A run's page is for admins and, while a read has failed, for that channel's owners.")
-    return get_object_or_404(Run.objects.select_related("workflow", "version").defer("input"), id=id)
+    return get_object_or_404(WorkflowRun.objects.select_related("workflow", "version").defer("input"), id=id)
 
 
 def handed_over(request: HttpRequest) -> HttpResponse:
     failed = _handed_to(person_of(request)).filter(run__purged_at=None).values("run_id")
-    listed = Run.objects.filter(id__in=failed).select_related("workflow").defer("input").order_by("-id")[:50]
+    listed = WorkflowRun.objects.filter(id__in=failed).select_related("workflow").defer("input").order_by("-id")[:50]
     return render(request, "workflows/handed_over.html", {"runs": listed})
 
 
@@ -129,8 +128,8 @@ def run(request: HttpRequest, id: int) -> HttpResponse:
     graph, nodes = found.version.graph, reverse("workflows:run", args=[id]) + "nodes/"
     standings = [_Standing(n, by_node[n.id], f"{nodes}{n.index}/" * person.is_admin) for n in graph.order]
     owned = permissions.owned_channels(person)
-    failures = [(s, r) for s in standings for r in s.results if r.state == Result.State.FAILED or r.failed_on]
-    spent = LedgerRun.objects.filter(agent_id=found.workflow.agent_id, name=found.name).first()
+    failures = [(s, r) for s in standings for r in s.results if r.state == NodeState.FAILED or r.failed_on]
+    spent = Run.objects.filter(agent_id=found.workflow.agent_id, name=found.name).first()
     notable = {s.node for s in sorted(standings, key=lambda s: s.tone in ("success", "idle"))[:MAX_CARDS]}
     context = {
         "run": found,
@@ -172,7 +171,7 @@ def _output(result: Result | None, *, whole: bool) -> dict[str, str | int | None
     if result is None or not result.output:
         return {"output": None}
     if len(result.output) > LARGE_OUTPUT and not whole:
-        return {"output": result.glimpse, "whole_size": len(result.output.encode())}
+        return {"output": result.excerpt, "whole_size": len(result.output.encode())}
     return {"output": spelled(masking.mask_value(exact.loads(result.output)))}
 
 

@@ -12,7 +12,7 @@ from approvals.actions import Refusal
 from approvals.actions.answers import answer_of, done
 from approvals.pages.access import admins_only, person_of
 from content import intake
-from workflows import runs
+from workflows.engine import runs
 from workflows.language.inputs import Input, inputs_of
 from workflows.models import Workflow
 

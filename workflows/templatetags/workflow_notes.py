@@ -6,8 +6,8 @@ from django import template
 
 from ledger.models import Operation, Run
 from ledger.states import State
-from workflows import rewrites, runs
-from workflows.models import Run as WorkflowRun
+from workflows.engine import rewrites, runs
+from workflows.models import WorkflowRun
 
 register = template.Library()
 

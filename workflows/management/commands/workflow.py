@@ -11,10 +11,11 @@ from approvals.actions.answers import answer_of, done
 from approvals.commands import OPERATOR
 from approvals.links import absolute
 from content import intake
-from workflows import catalog, drafting, runs
+from workflows import catalog, drafting
+from workflows.engine import runs
 from workflows.language import parsing, validation
 from workflows.language.graph import Graph
-from workflows.models import Version, Workflow
+from workflows.models import Workflow, WorkflowVersion
 
 
 class Command(commands.Command):
@@ -89,7 +90,7 @@ class Command(commands.Command):
         return "The workflow is deleted. Its runs stay on record."
 
     def _allow(self, name: str, agents: list[str], **_: Any) -> str:
-        catalog.set_starters(OPERATOR, catalog.find(name), agents)
+        catalog.set_allowed_agents(OPERATOR, catalog.find(name), agents)
         return f"Besides admins, these may start it: {', '.join(agents)}." if agents else "Only admins may start it."
 
     def _start(self, name: str, input: str, **_: Any) -> str:
@@ -111,14 +112,14 @@ def _sound(graph: Graph) -> Graph:
     return graph
 
 
-def _version(name: str, number: int | None) -> Version:
+def _version(name: str, number: int | None) -> WorkflowVersion:
     workflow = catalog.find(name)
     if version := workflow.newest if number is None else workflow.versions.filter(number=number).first():
         return version
     raise CommandError(f"{workflow} has no version {number}; its newest is {workflow.newest.number}.")
 
 
-def _saved(version: Version) -> str:
+def _saved(version: WorkflowVersion) -> str:
     link = absolute(f"/workflows/{version.workflow.id}/versions/{version.number}/")
     return f"Saved as {version} of {version.workflow}. See its graph and activate it at:\n{link}"
 

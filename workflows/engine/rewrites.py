@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from ledger.models import Operation
 from workflows.language.graph import Node
-from workflows.models import AGENT_PREFIX, ONCE, Result, Run
+from workflows.models import AGENT_PREFIX, ONCE, NodeState, Result, WorkflowRun
 
 
 class Obstacle(StrEnum):
@@ -18,7 +18,7 @@ class Obstacle(StrEnum):
 
 @dataclass(frozen=True)
 class Outlook:
-    run: Run
+    run: WorkflowRun
     obstacle: Obstacle | None
     rewrites_left: int
     detail: str  # why the model gave no text
@@ -42,11 +42,11 @@ def outlook(operation: Operation) -> Outlook | None:
     node = graph.nodes[send.node]
     ids = [source.id for source in graph.inputs(node) if source.type == "ai"]
     results = send.run.results.filter(node__in=ids, item__in=[ONCE, send.item]).defer("output")
-    writers = list(results.exclude(state=Result.State.SKIPPED))
+    writers = list(results.exclude(state=NodeState.SKIPPED))
     left = node.config.rewrites - send.rewrites
     if send.version_answered < operation.version:
         return Outlook(send.run, obstacle_to_asking(node, send, writers), left, "")
-    if failed := next((writer for writer in writers if writer.state == Result.State.FAILED), None):
+    if failed := next((writer for writer in writers if writer.state == NodeState.FAILED), None):
         return Outlook(send.run, Obstacle.MODEL_FAILED, left, failed.detail)
     if send.obstacle:
         return Outlook(send.run, Obstacle(send.obstacle), left, "")

@@ -14,15 +14,15 @@ from ledger.config import Retry
 from ledger.models import Operation
 from workflows.engine.progress import Progress
 from workflows.language.graph import Node
-from workflows.language.references import Absent, Reference, Unfit, dig, references_in
-from workflows.models import Result
+from workflows.language.references import Absent, BadValue, Reference, dig, references_in
+from workflows.models import NodeState, Result
 
 Gap = list[str]  # a line for the recipient, which may be empty, and a warning for the reviewer
 NO_OUTPUT: Any = object()
 
 
 @dataclass
-class Ending:
+class NodeUpdate:
     state: str
     detail: str = ""
     output: Any = NO_OUTPUT
@@ -34,7 +34,7 @@ class Ending:
     reopened: list[tuple[Node, int]] = field(default_factory=list)  # other nodes that it has set going again
 
 
-Call = Callable[[], Ending]  # goes to a remote, perhaps on a thread, and must not touch the `Progress`
+Call = Callable[[], NodeUpdate]  # goes to a remote, perhaps on a thread, and must not touch the `Progress`
 
 
 def distinct(gaps: Iterable[Gap]) -> list[Gap]:
@@ -42,23 +42,23 @@ def distinct(gaps: Iterable[Gap]) -> list[Gap]:
 
 
 @dataclass(frozen=True)
-class Turn:
+class NodeTask:
     """One node of a run, for one item."""
 
     progress: Progress
     node: Node
     result: Result
 
-    def of(self, node: Node, item: int | None = None) -> "Turn | None":
+    def of(self, node: Node, item: int | None = None) -> "NodeTask | None":
         result = self.progress.result(node, self.result.item if item is None else item)
-        return Turn(self.progress, node, result) if result else None
+        return NodeTask(self.progress, node, result) if result else None
 
-    def inputs(self) -> list["Turn"]:
+    def inputs(self) -> list["NodeTask"]:
         """The nodes that it refers to, less those on a branch that was not taken."""
         found = map(self.of, self.progress.graph.inputs(self.node))
-        return [turn for turn in found if turn and turn.result.state != Result.State.SKIPPED]
+        return [task for task in found if task and task.result.state != NodeState.SKIPPED]
 
-    def writers(self) -> list["Turn"]:
+    def writers(self) -> list["NodeTask"]:
         return [each for each in self.inputs() if each.node.type == "ai"]
 
     def is_written_by_a_model(self, path: intake.Path) -> bool:
@@ -71,39 +71,39 @@ class Turn:
         return any(source.type == "ai" for source in sources)
 
     def require_a_source(self) -> None:
-        """Raises `Unfit` if it draws on several and all were down. To call the only one optional is to do without."""
+        """Raises `BadValue` if it draws on several and all were down. To call the only one optional is to do without."""
         sources = [each for each in self.inputs() if each.node.type != "trigger"]
         count = sum(max(each.result.items, 1) for each in sources)
         if count > 1 and all(each._is_down() for each in sources):
             names = ", ".join(each.node.name for each in sources)
-            raise Unfit(f"There is nothing to work from, since every source was unavailable: {names}")
+            raise BadValue(f"There is nothing to work from, since every source was unavailable: {names}")
 
     def _is_down(self) -> bool:
         if self.node.type == "loop" and self.result.items and self.result.settled:
             ends = [node for node in self.node.body if not node.outgoing]
             results = [self.progress.result(end, item) for end in ends for item in range(self.result.items)]
-            return not any(result and result.state == Result.State.DONE for result in results)
-        return self.result.state == Result.State.UNAVAILABLE
+            return not any(result and result.state == NodeState.DONE for result in results)
+        return self.result.state == NodeState.UNAVAILABLE
 
     def gaps(self) -> list[Gap]:
         # A loop's own gaps are those of all its items, and an item has only those of the list.
-        behind = (turn.gaps() if turn.node is self.node.loop else turn.result.gaps for turn in self.inputs())
+        behind = (task.gaps() if task.node is self.node.loop else task.result.gaps for task in self.inputs())
         return distinct(gap for gaps in behind for gap in gaps)
 
     def inputs_are_settled(self) -> bool:
         """They are not while a text is being rewritten, or a loop is being tried again."""
-        return all(turn.result.settled or turn.node is self.node.loop for turn in self.inputs())
+        return all(task.result.settled or task.node is self.node.loop for task in self.inputs())
 
     def may_wait(self, policy: Retry, attempts: int, wait: float) -> bool:
         """Whether the policy allows another attempt after that wait, given so many more than are on record."""
         time_left = policy.deadline - (timezone.now() - self.result.started_at).total_seconds()
         return retry.exhausted(policy, self.result.attempts + attempts, wait, time_left) is None
 
-    def origin(self, reference: Reference) -> "Turn":
-        for turn in map(self.of, self.progress.graph.targets(self.node, reference)):
-            if turn and (turn.result.has_output or turn.node is self.node.loop):
-                return turn
-        raise Unfit(f"{reference} has no value, because its node was skipped or did not finish")
+    def origin(self, reference: Reference) -> "NodeTask":
+        for task in map(self.of, self.progress.graph.targets(self.node, reference)):
+            if task and (task.result.has_output or task.node is self.node.loop):
+                return task
+        raise BadValue(f"{reference} has no value, because its node was skipped or did not finish")
 
     def resolve(self, reference: Reference) -> Any:
         origin, steps = self.origin(reference), reference.steps
@@ -118,12 +118,12 @@ class Turn:
             steps = steps[keyed:]
         try:
             return dig(value, steps)
-        except Unfit as unfit:
-            raise Unfit(f"{reference} {unfit}") from None
+        except BadValue as problem:
+            raise BadValue(f"{reference} {problem}") from None
 
     def output(self, *, with_payload: bool = False) -> Any:
         value = self.progress.value(self.result)
-        if self.result.state == Result.State.UNAVAILABLE:
+        if self.result.state == NodeState.UNAVAILABLE:
             return Absent(value["warning"])
         if with_payload and self.result.operation_id:  # not copied, so that it goes when the operation is purged
             payload = Operation.objects.get(id=self.result.operation_id).current.payload

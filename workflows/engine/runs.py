@@ -22,7 +22,7 @@ from ledger.jobs.consumers import newest_event
 from ledger.models import Control, Cursor, Operation, Step
 from ledger.states import OPEN, State
 from workflows.language.inputs import inputs_of
-from workflows.models import Result, Run, Workflow
+from workflows.models import NodeState, Result, Workflow, WorkflowRun
 
 ADVANCE, CONSUMER = "workflows.run", "workflows.sends"
 MAX_OPEN_RUNS = 100
@@ -35,7 +35,7 @@ class Start(intake.Loose):
     key: Blankable[Label] = Field(None, description="Your own id for this run. Repeating it is safe")
 
 
-def agent_caller(run: Run) -> Caller:
+def agent_caller(run: WorkflowRun) -> Caller:
     return Caller(run.workflow.agent, "workflow")
 
 
@@ -59,7 +59,7 @@ def hand_over(subject: str, path: str, channel: str | None = None) -> None:
 @transaction.atomic
 def start(
     actor: str, workflow: Workflow, given: dict[str, Any], *, key: str | None = None, tick: datetime | None = None
-) -> tuple[Run, bool]:
+) -> tuple[WorkflowRun, bool]:
     """The run, and whether it is new: a key starts one run, however often it is given."""
     if len(text := exact.dumps(given).decode()) > MAX_INPUT:
         raise invalid([intake.fault(("input",), f"is larger than {MAX_INPUT >> 10} KB")])
@@ -93,8 +93,8 @@ def start(
 
 
 def any_followed() -> bool:
-    recent = Run.objects.filter(purged_at=None, finished_at__gt=timezone.now() - REPORTS_MAY_COME_FOR)
-    return Run.objects.filter(finished_at=None).exists() or recent.exists()
+    recent = WorkflowRun.objects.filter(purged_at=None, finished_at__gt=timezone.now() - REPORTS_MAY_COME_FOR)
+    return WorkflowRun.objects.filter(finished_at=None).exists() or recent.exists()
 
 
 def _skip_idle_events() -> None:
@@ -105,47 +105,47 @@ def _skip_idle_events() -> None:
         Cursor.objects.filter(name=CONSUMER, position__lt=newest).update(position=newest)
 
 
-def cancel(actor: str, run: Run) -> None:
+def cancel(actor: str, run: WorkflowRun) -> None:
     """Nothing more starts, and its unsent operations are withdrawn."""
     with transaction.atomic():
-        still_open = Run.objects.filter(pk=run.pk, finished_at=None)
-        if not still_open.update(state=Run.State.CANCELLED, finished_at=timezone.now(), ticket=""):
-            if Run.objects.filter(pk=run.pk, state=Run.State.CANCELLED).exists():
+        still_open = WorkflowRun.objects.filter(pk=run.pk, finished_at=None)
+        if not still_open.update(state=WorkflowRun.State.CANCELLED, finished_at=timezone.now(), ticket=""):
+            if WorkflowRun.objects.filter(pk=run.pk, state=WorkflowRun.State.CANCELLED).exists():
                 return
             raise Refusal(409, "too_late", "The run has already finished.")
-        unsettled = run.results.filter(state__in=[Result.State.RUNNING, Result.State.WAITING])
-        unsettled.update(state=Result.State.STOPPED, detail="The run was cancelled.", due_at=None)
+        unsettled = run.results.filter(state__in=[NodeState.RUNNING, NodeState.WAITING])
+        unsettled.update(state=NodeState.STOPPED, detail="The run was cancelled.", due_at=None)
         note(actor, "workflow.run_cancelled", workflow=run.workflow.name, run=run.id)
         wake(run.id)  # it withdraws them again, in case this process dies or a job is proposing one right now
     withdraw_operations(run)
 
 
-def withdraw_operations(run: Run) -> None:
+def withdraw_operations(run: WorkflowRun) -> None:
     for operation in Operation.objects.filter(run=run.name):
         if operation.agent_id == run.workflow.agent_id:
             withdraw(run, operation)
 
 
-def withdraw(run: Run, operation: Operation) -> None:
+def withdraw(run: WorkflowRun, operation: Operation) -> None:
     if operation.state in OPEN:
         with suppress(Refusal):  # too late, which the run's page shows
             actions.cancel(agent_caller(run), operation.id)
 
 
-def retriable(run: Run) -> QuerySet[Result]:
+def retriable(run: WorkflowRun) -> QuerySet[Result]:
     """What failed before anything left, and the sources that were down while something can still use them."""
-    if run.purged_at or run.state == Run.State.CANCELLED or run.workflow.deleted_at:
+    if run.purged_at or run.state == WorkflowRun.State.CANCELLED or run.workflow.deleted_at:
         return run.results.none()
-    failed = run.results.filter(state=Result.State.FAILED).exclude(operation__state=State.SENT)
+    failed = run.results.filter(state=NodeState.FAILED).exclude(operation__state=State.SENT)
     if run.finished_at and not failed.exists():
         return failed
-    return failed | run.results.filter(state=Result.State.UNAVAILABLE)
+    return failed | run.results.filter(state=NodeState.UNAVAILABLE)
 
 
 @transaction.atomic
-def try_again(actor: str, run: Run, retries_seen: int | None = None) -> None:
+def try_again(actor: str, run: WorkflowRun, retries_seen: int | None = None) -> None:
     """Run those nodes again, and what they held up or fed. A send that has an operation is revised, never repeated."""
-    run = Run.objects.select_for_update().get(pk=run.pk)
+    run = WorkflowRun.objects.select_for_update().get(pk=run.pk)
     if retries_seen not in (None, run.retries):
         return  # a second click, or a colleague was quicker
     results = list(retriable(run).only("run", "node", "item"))
@@ -153,7 +153,7 @@ def try_again(actor: str, run: Run, retries_seen: int | None = None) -> None:
         raise Refusal(409, "too_late", "There is nothing to try again: no node failed, or it was cancelled or purged.")
     run.retries += 1
     _reopen(run, results)
-    run.results.filter(state=Result.State.STOPPED, operation=None, items=0, comments=[]).delete()
+    run.results.filter(state=NodeState.STOPPED, operation=None, items=0, comments=[]).delete()
     steps = Step.objects.filter(run__agent=run.workflow.agent_id, run__name=run.name)
     steps.filter(name__in=[str(result) for result in results]).delete()
     note(actor, "workflow.run_retried", workflow=run.workflow.name, run=run.id)
@@ -162,19 +162,19 @@ def try_again(actor: str, run: Run, retries_seen: int | None = None) -> None:
 @transaction.atomic
 def reconsider_send(operation: Operation) -> None:
     """Its provider has reported a failure, perhaps after its node took it for sent."""
-    for result in Result.objects.filter(operation=operation, state=Result.State.DONE).only("run", "node", "item"):
-        run = Run.objects.select_for_update().get(pk=result.run_id)
-        if not run.purged_at and run.state != Run.State.CANCELLED:
+    for result in Result.objects.filter(operation=operation, state=NodeState.DONE).only("run", "node", "item"):
+        run = WorkflowRun.objects.select_for_update().get(pk=result.run_id)
+        if not run.purged_at and run.state != WorkflowRun.State.CANCELLED:
             _reopen(run, [result])
 
 
-def _reopen(run: Run, results: list[Result]) -> None:
+def _reopen(run: WorkflowRun, results: list[Result]) -> None:
     _skip_idle_events()
-    run.state, run.finished_at, run.ticket = Run.State.RUNNING, None, ""
+    run.state, run.finished_at, run.ticket = WorkflowRun.State.RUNNING, None, ""
     run.save(update_fields=["state", "finished_at", "ticket", "retries"])
     nodes = [run.version.graph.nodes[result.node] for result in results]
     loops = run.results.filter(node__in={node.loop.id for node in nodes if node.loop})
     fresh = {"detail": "", "failed_on": "", "attempts": 0, "started_at": timezone.now(), "outdated": True}
     for reopened in (loops, run.results.filter(pk__in=[result.pk for result in results])):
-        reopened.update(state=Result.State.RUNNING, **fresh)
+        reopened.update(state=NodeState.RUNNING, **fresh)
     wake(run.id)

@@ -5,30 +5,29 @@ A condition is not decided again, and a loop keeps its list, since sends may hav
 
 from adapters import exact
 from ledger.models import Operation
-from workflows import runs
+from workflows.engine import runs
+from workflows.engine.node_tasks import NO_OUTPUT, NodeTask, NodeUpdate
 from workflows.engine.progress import Progress
-from workflows.engine.turns import NO_OUTPUT, Ending, Turn
 from workflows.language.graph import Node
-from workflows.models import ONCE, Result
+from workflows.models import ONCE, NodeState, Result
 
-State = Result.State
 Visits = list[tuple[Node, int]]  # the nodes and items to look at next
 
 
-def changes_output(turn: Turn, ending: Ending) -> bool:
-    if ending.output is NO_OUTPUT or ending.state == State.WAITING:
+def changes_output(task: NodeTask, update: NodeUpdate) -> bool:
+    if update.output is NO_OUTPUT or update.state == NodeState.WAITING:
         return False
-    notes_before, notes_now = ([line for line, _ in gaps] for gaps in (turn.result.gaps, ending.gaps))
-    return notes_before != notes_now or turn.result.output != exact.dumps(ending.output).decode()
+    notes_before, notes_now = ([line for line, _ in gaps] for gaps in (task.result.gaps, update.gaps))
+    return notes_before != notes_now or task.result.output != exact.dumps(update.output).decode()
 
 
-def outdate_users(turn: Turn) -> Visits:
+def outdate_users(task: NodeTask) -> Visits:
     """What was made from its old output is made again, and a proposal that still waits is revised."""
-    progress, visits = turn.progress, []
-    for node in progress.graph.users[turn.node]:
+    progress, visits = task.progress, []
+    for node in progress.graph.users[task.node]:
         if node.type == "condition" or not _leads_to_an_unsent_send(progress, node):
             continue
-        for item in progress.items_of(node, turn.result.item):
+        for item in progress.items_of(node, task.result.item):
             result = progress.result(node, item)
             if result is None or result.items:
                 continue
@@ -55,18 +54,18 @@ def _leads_to_an_unsent_send(progress: Progress, start: Node) -> bool:
     return any(result is None or not result.settled for result in results)
 
 
-def stop_descendants(turn: Turn) -> Visits:
+def stop_descendants(task: NodeTask) -> Visits:
     """They may have begun while the send looked like a success."""
-    progress, visits = turn.progress, []
-    for node in turn.node.descendants():
-        for item in progress.items_of(node, turn.result.item):
+    progress, visits = task.progress, []
+    for node in task.node.descendants():
+        for item in progress.items_of(node, task.result.item):
             result = progress.result(node, item) or progress.begin(node, item)
             if result.settled:
                 continue
             if result.operation_id:
                 runs.withdraw(progress.run, Operation.objects.get(id=result.operation_id))
             else:
-                result.state, result.due_at = State.STOPPED, None
+                result.state, result.due_at = NodeState.STOPPED, None
                 progress.touch(result)
                 visits += [(child, item) for child in node.children]
     return visits

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from approvals.actions import Refusal
 from ledger.models import Control
-from workflows import runs
+from workflows.engine import runs
 from workflows.language import cron
 from workflows.models import Workflow
 
@@ -37,8 +37,8 @@ def _start_due(id: int, now: datetime) -> None:
     try:
         runs.start(SCHEDULE, workflow, {}, key=due.isoformat(), tick=due)
     except Refusal as refusal:
-        if (skipping := refusal.message) != workflow.skipping:
+        if (skipping := refusal.message) != workflow.skip_reason:
             runs.hand_over(f"The workflow {workflow} missed its schedule. {skipping}", f"/workflows/{workflow.id}/")
-    workflow.next_tick, workflow.skipping = cron.next_tick(trigger.cron, trigger.timezone, now), skipping
+    workflow.next_tick, workflow.skip_reason = cron.next_tick(trigger.cron, trigger.timezone, now), skipping
     workflow.tick_set_at_seq = Control.objects.current().seq
     workflow.save()
