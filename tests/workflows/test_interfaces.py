@@ -6,6 +6,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from approvals.actions import Refusal
+from sendoff.mcp import endpoint
 from tests.fakes.http import Answer
 from tests.workflows.graphs import flow, memo, read, send
 from tests.world import SET_UP
@@ -38,7 +39,7 @@ def test_validation_shows_a_limited_token_only_its_channels(api):
 
 
 def test_the_mcp_tool_validates(desk):
-    validate = tools()["validate_workflow"]
+    validate = endpoint.registry.TOOLS["validate_workflow"]
     assert "anyOf" not in str(validate.listing) and validate.function(desk.world.agent, memo())["errors"] == []
     assert validate.function(desk.world.agent, {"workflow": json.dumps(flow(send("a", "{{b.output}}")))})["errors"]
 
