@@ -16,8 +16,7 @@ from adapters.file.folder import Folder, OffLimits, Place, fingerprint
 from adapters.network import sockets
 from adapters.outcome import Finding, Outcome, Presence, Verdict
 from adapters.preview import Attachment, Body, Preview
-from content import intake
-from content.line_diff import unified_diff
+from content import diff, intake
 from content.masking import mask
 
 MAX_COMPARED = 1024 * 1024
@@ -200,4 +199,4 @@ def _diff(old: bytes | None, new: bytes) -> str | None:
     if old is None or max(len(old), len(new)) > MAX_COMPARED:
         return None
     was, now = _text(old), _text(new)
-    return None if was is None or now is None else unified_diff(mask(was), mask(now))
+    return None if was is None or now is None else diff.unified(mask(was), mask(now))

@@ -7,7 +7,7 @@ from adapters import exact
 from adapters.preview import Preview, Recipient
 from approvals import previews
 from approvals.policies.results import policy_of
-from content import masking, word_diff
+from content import diff, masking
 from ledger.models import Operation, Version
 
 CONTEXT = 120  # unchanged characters kept on each side of a change
@@ -16,7 +16,7 @@ CONTEXT = 120  # unchanged characters kept on each side of a change
 @dataclass(frozen=True)
 class Part:
     label: str
-    pieces: list[tuple[str, str]]  # as `word_diff` gives them, and "skipped" for unchanged text that is left out
+    pieces: list[tuple[str, str]]  # as `diff` gives them, and "skipped" for unchanged text that is left out
     code: bool = False
 
 
@@ -34,7 +34,7 @@ def between(operation: Operation, old: Version, new: Version, now: Preview) -> C
     before, after = _texts(was, old), _texts(now, new)
     code = {body.label for body in (*was.bodies, *now.bodies) if body.format != "text"}
     parts = [
-        Part(label, list(_in_context(word_diff.pieces(before.get(label, ""), after.get(label, "")))), label in code)
+        Part(label, list(_in_context(diff.pieces(before.get(label, ""), after.get(label, "")))), label in code)
         for label in after | before
         if before.get(label, "") != after.get(label, "")
     ]
@@ -53,7 +53,7 @@ def _texts(preview: Preview, version: Version) -> dict[str, str]:
     }
 
 
-def _in_context(pieces: list[word_diff.Piece]) -> Iterator[tuple[str, str]]:
+def _in_context(pieces: list[diff.Piece]) -> Iterator[tuple[str, str]]:
     for n, (kind, text) in enumerate(pieces):
         head, tail = CONTEXT if n else 0, CONTEXT if n < len(pieces) - 1 else 0
         if kind != "same" or len(text) < head + tail + CONTEXT:

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from adapters.file.adapter import FileWrite
 from adapters.outcome import Presence, Verdict
 from content import intake
-from content.line_diff import unified_diff
 from tests.adapters.contract import Rig, SendContract, again, faults, parcel, send
 
 REPLACE = {"path": "a.md", "content": "new\n", "overwrite": True}
@@ -167,20 +166,3 @@ def test_a_link_that_nfs_made_twice_counts_as_written(adapter, root, monkeypatch
     link = os.link
     monkeypatch.setattr(os, "link", lambda *names, **folders: [link(*names, **folders) for _ in range(2)])
     assert (send(adapter, REPLACE).verdict, (root / "a.md").read_text()) == (Verdict.DONE, "new\n")
-
-
-@settings(derandomize=True, max_examples=200, deadline=None)
-@given(*[st.lists(st.sampled_from(["a\n", "b\n", "c\n", "\n"]), max_size=20)] * 2, st.integers(0, 6))
-def test_applying_a_diff_gives_the_new_text(old, new, shared):
-    old, new = (["top\n"] * shared + lines + ["end\n"] * shared for lines in (old, new))
-    result, at = [], 0
-    for line in unified_diff("".join(old), "".join(new)).splitlines(keepends=True):
-        if line.startswith("@@"):
-            start, length = map(int, line.split()[1][1:].split(","))
-            result, at = result + old[at : start - bool(length)], start - bool(length)
-            continue
-        if line[0] != "+":
-            assert old[at] == line[1:]
-            at += 1
-        result += [line[1:]] if line[0] != "-" else []
-    assert result + old[at:] == new

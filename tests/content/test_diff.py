@@ -1,23 +1,24 @@
-from difflib import SequenceMatcher
+import random
+import time
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from content import word_diff
+from content import diff
 
 texts = st.lists(st.sampled_from(["a", " b", " 1,250", "\n", "\r\n", " ", "한글", "東", "."]), max_size=30).map("".join)
 
 
 def changed(old, new):
-    return [piece for piece in word_diff.pieces(old, new) if piece[0] != "same"]
+    return [piece for piece in diff.pieces(old, new) if piece[0] != "same"]
 
 
-@given(texts, texts, st.sampled_from([1, word_diff.SMALL]))
-def test_the_pieces_spell_both_texts(old, new, small):
+@given(texts, texts, st.sampled_from([0, 3, diff.MAX_CHANGES]))
+def test_the_pieces_spell_both_texts(old, new, max_changes):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(word_diff, "SMALL", small)
-        pieces = word_diff.pieces(old, new)
+        patch.setattr(diff, "MAX_CHANGES", max_changes)
+        pieces = diff.pieces(old, new)
     assert "".join(text for kind, text in pieces if kind != "added") == old
     assert "".join(text for kind, text in pieces if kind != "removed") == new
 
@@ -33,10 +34,36 @@ def test_changes_far_apart_in_a_long_text_stay_small(gap):
     assert changed(old, new) == [("removed", "w7"), ("added", "x"), ("removed", "w29000"), ("added", "y")]
 
 
-def test_difflib_gets_a_bounded_amount_of_work(monkeypatch):
-    pairs = []
-    monkeypatch.setattr(
-        word_diff, "SequenceMatcher", lambda _, a, b: pairs.append(len(a) * len(b)) or SequenceMatcher(None, a, b)
-    )
+def test_many_changed_lines_each_keep_their_place():
     old, new = ("".join(f"line {n}\n{f' {word}' * 150}\n" for n in range(500)) for word in "ab")
-    assert len(changed(old, new)) == 1000 and 0 < sum(pairs) <= word_diff.BUDGET
+    assert len(changed(old, new)) == 1000
+
+
+@pytest.mark.parametrize("items", [[".", ","], ["a\n", "b\n"]], ids=["words", "lines"])
+@pytest.mark.parametrize("length", [diff.MAX_CHANGES, diff.MAX_ITEMS // 2, diff.MAX_ITEMS])
+def test_texts_that_are_hard_to_align_take_little_time(items, length):
+    old, new = ("".join(random.Random(seed).choices(items, k=length)) for seed in (1, 2))
+    began = time.process_time()
+    diff.pieces(old, new)
+    assert time.process_time() - began < 5
+
+
+def test_equal_texts_have_no_unified_diff():
+    assert diff.unified("a\nb\n", "a\nb\n") == ""
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(*[st.lists(st.sampled_from(["a\n", "b\n", "c\n", "\n"]), max_size=20)] * 2, st.integers(0, 6))
+def test_applying_a_diff_gives_the_new_text(old, new, shared):
+    old, new = (["top\n"] * shared + lines + ["end\n"] * shared for lines in (old, new))
+    result, at = [], 0
+    for line in diff.unified("".join(old), "".join(new)).splitlines(keepends=True):
+        if line.startswith("@@"):
+            start, length = map(int, line.split()[1][1:].split(","))
+            result, at = result + old[at : start - bool(length)], start - bool(length)
+            continue
+        if line[0] != "+":
+            assert old[at] == line[1:]
+            at += 1
+        result += [line[1:]] if line[0] != "-" else []
+    assert result + old[at:] == new
