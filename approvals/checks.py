@@ -1,24 +1,26 @@
 from collections.abc import Iterator
+from typing import Any
+
+from django.core.checks import CheckMessage, Error, Warning
 
 from approvals.config import config
 from approvals.models import Person
 from approvals.policies import quorum
-from ledger.checks import Result, checkup
+from ledger.checks import doctor_check
 from ledger.models import Agent
 
 
-@checkup
-def people_and_policies() -> Iterator[Result]:
-    everyone, agents = list(Person.objects.filter(is_active=True)), set(Agent.objects.values_list("name", flat=True))
+@doctor_check
+def people_and_policies(**kwargs: Any) -> Iterator[CheckMessage]:
+    everyone = list(Person.objects.filter(is_active=True))
+    agents = set(Agent.objects.values_list("name", flat=True))
     if not any(person.is_admin for person in everyone):
-        yield Result("warning", "people", "there is no admin yet; `sendoff serve` prints a link to create one")
+        yield Warning("there is no admin yet; `sendoff serve` prints a link to create one", obj="people")
     for name, sentence in quorum.unsatisfiable_rules(everyone):
-        yield Result("fault", name, sentence)
+        yield Error(sentence, obj=name)
     for name, rule in config().named_rules:
         for agent in set(rule.agent or ()) - agents:
-            yield Result("warning", name, f"there is no agent named {agent}")
+            yield Warning(f"there is no agent named {agent}", obj=name)
     for name, channel in config().channels.items():
         if channel.owner and not any(channel.owner in person.groups for person in everyone):
-            yield Result(
-                "warning", f"channel {name}", f"nobody is in its owner group {channel.owner}, so admins are told"
-            )
+            yield Warning(f"nobody is in its owner group {channel.owner}, so admins are told", obj=f"channel {name}")

@@ -1,14 +1,14 @@
-"""What `sendoff doctor` checks. An app adds to it in a module named `checkups`."""
+"""Django system checks for `sendoff doctor`. An app adds its own in a module named `checks`."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from typing import Literal
+from contextlib import closing
+from typing import Any, TypeVar
 
+from django.core.checks import CheckMessage, Error, Info, Warning, register
 from django.db import connection
 from django.utils import timezone
-from django.utils.module_loading import autodiscover_modules
 
 from adapters.outcome import Outcome, Verdict
 from ledger import processes
@@ -18,71 +18,56 @@ from ledger.models import Control, Upstream
 PROBE_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class Result:
-    level: Literal["ok", "warning", "fault"]
-    subject: str
-    detail: str
+Check = TypeVar("Check", bound=Callable[..., Iterable[CheckMessage]])
+
+# Each check has a tag of its own, so that the doctor can run them side by side and report them in this order.
+DOCTOR_TAGS: list[str] = []
 
 
-Checkup = Callable[[], Iterable[Result]]
-_checkups: list[Checkup] = []
+def doctor_check(check: Check) -> Check:
+    """Register a deployment check. Other commands skip those, so it may use the network and the database."""
+    tag = f"{check.__module__}.{check.__name__}"
+    DOCTOR_TAGS.append(tag)
+    register(tag, deploy=True)(check)
+    return check
 
 
-def checkup(function: Checkup) -> Checkup:
-    _checkups.append(function)
-    return function
+def probe_message(outcome: Outcome, subject: str) -> CheckMessage:
+    if outcome.verdict == Verdict.DONE:
+        return Info(outcome.detail or "reachable", obj=subject)
+    return Error(outcome.detail, obj=subject)
 
 
-def all_checkups() -> list[Checkup]:
-    autodiscover_modules("checks")
-    return _checkups
-
-
-def run(function: Checkup) -> list[Result]:
-    try:
-        return list(function())
-    except Exception as error:
-        return [Result("fault", function.__name__, f"the check raised {type(error).__name__}: {error}")]
-    finally:
-        connection.close()
-
-
-@checkup
-def delivery() -> Iterator[Result]:
-    yield Result("ok", "database", f"{connection.display_name}, up to date")
+@doctor_check
+def delivery(**kwargs: Any) -> Iterator[CheckMessage]:
+    yield Info(f"{connection.display_name}, up to date", obj="database")
     control = Control.objects.current()
     if not processes.a_worker_is_acting():
-        yield Result("warning", "worker", "none is running, so nothing is sent")
+        yield Warning("none is running, so nothing is sent", obj="worker")
     elif control.is_outdated:
-        yield Result("warning", "worker", "it runs another sendoff.toml than this one; restart Sendoff to apply it")
+        yield Warning("it runs another sendoff.toml than this one; restart Sendoff to apply it", obj="worker")
     if control.paused:
-        yield Result("warning", "delivery", "paused; `sendoff resume` lifts that")
+        yield Warning("paused; `sendoff resume` lifts that", obj="delivery")
     for upstream in Upstream.objects.all():
         if upstream.paused:
-            yield Result("warning", upstream.name, "paused")
+            yield Warning("paused", obj=upstream.name)
         if upstream.open_until:
             state = upstream.breaker(timezone.now())
-            yield Result("warning", upstream.name, f"its breaker is {state}. {upstream.detail}".strip())
+            yield Warning(f"its breaker is {state}. {upstream.detail}".strip(), obj=upstream.name)
         if upstream.over_quota:
-            yield Result("warning", upstream.name, f"its quota is used up. {upstream.detail}".strip())
+            yield Warning(f"its quota is used up. {upstream.detail}".strip(), obj=upstream.name)
 
 
-@checkup
-def channels() -> Iterator[Result]:
-    if not (routes := list(config().routes.values())):
-        yield Result("warning", "channels", "none is configured, so agents can propose nothing")
+@doctor_check
+def channels(**kwargs: Any) -> Iterator[CheckMessage]:
+    routes = config().routes.values()
+    if not routes:
+        yield Warning("none is configured, so agents can propose nothing", obj="channels")
     with ThreadPoolExecutor(16) as pool:
         yield from pool.map(_probe, routes)
 
 
-def _probe(channel: Channel) -> Result:
-    try:
-        outcome = channel.adapter.probe(time.monotonic() + PROBE_SECONDS) or Outcome(
-            Verdict.DONE, "nothing to connect to"
-        )
-    finally:
-        channel.adapter.close()
-    return Result(
-        "ok" if outcome.verdict == Verdict.DONE else "fault", f"channel {channel.name}", outcome.detail or "reachable"
-    )
+def _probe(channel: Channel) -> CheckMessage:
+    with closing(channel.adapter) as adapter:
+        outcome = adapter.probe(time.monotonic() + PROBE_SECONDS)
+    return probe_message(outcome or Outcome(Verdict.DONE, "nothing to connect to"), f"channel {channel.name}")

@@ -1,43 +1,49 @@
 import stat
 from collections.abc import Iterator
 from ipaddress import ip_address
+from typing import Any
+
+from django.core.checks import CheckMessage, Error, Info, Warning
 
 from adapters.fields import count
 from approvals.actions import restoring
-from ledger.checks import Result, checkup
+from ledger.checks import doctor_check
 from ledger.models import Control
 from sendoff import home
 from sendoff.config import config
 
 
-@checkup
-def private_files() -> Iterator[Result]:
+@doctor_check
+def private_files(**kwargs: Any) -> Iterator[CheckMessage]:
     """Whoever can read the key or write the database can approve their own proposals."""
     folder = config().home
     mode = folder.stat().st_mode
-    exposed = [folder] if mode & 0o022 else []
+    exposed = []
+    if mode & 0o022:
+        exposed.append(folder)
     for path in (folder / home.KEY_FILE, *folder.glob(f"{home.DATABASE_FILE}*")):
-        exposed += [path] if path.exists() and path.stat().st_mode & 0o077 else []
+        if path.exists() and path.stat().st_mode & 0o077:
+            exposed.append(path)
     if mode & 0o011 and (folder / home.CONFIG_FILE).stat().st_mode & 0o066:
         exposed.append(folder / home.CONFIG_FILE)
     for path in exposed:
-        yield Result("fault", "file modes", f"{path} is {stat.filemode(path.stat().st_mode)}; run: chmod go-rwx {path}")
+        yield Error(f"{path} is {stat.filemode(path.stat().st_mode)}; run: chmod go-rwx {path}", obj="file modes")
     if not exposed:
-        yield Result("ok", "file modes", f"{folder} is private to its user")
+        yield Info(f"{folder} is private to its user", obj="file modes")
 
 
-@checkup
-def restore() -> Iterator[Result]:
+@doctor_check
+def restore(**kwargs: Any) -> Iterator[CheckMessage]:
     if Control.objects.current().restored_at:
         left = f"not cleared yet, with {count(len(restoring.suspended_tokens()), 'token')} suspended"
-        yield Result("warning", "restore", f"{left}; `sendoff restored` shows what is left to do")
+        yield Warning(f"{left}; `sendoff restored` shows what is left to do", obj="restore")
 
 
-@checkup
-def address() -> Iterator[Result]:
+@doctor_check
+def address(**kwargs: Any) -> Iterator[CheckMessage]:
     url = config().address
     if url.scheme == "http" and not _is_loopback(url.hostname or ""):
-        yield Result("warning", "public_url", "it is not https, so passwords and tokens cross the network in the clear")
+        yield Warning("it is not https, so passwords and tokens cross the network in the clear", obj="public_url")
 
 
 def _is_loopback(host: str) -> bool:

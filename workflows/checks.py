@@ -1,15 +1,21 @@
 from collections.abc import Iterator
+from typing import Any
 
-from ledger.checks import Result, checkup
+from django.core.checks import CheckMessage, Error, Info, Warning
+
+from ledger.checks import doctor_check
 from workflows import catalog
 from workflows.models import Workflow
 
 
-@checkup
-def workflows() -> Iterator[Result]:
+@doctor_check
+def workflows(**kwargs: Any) -> Iterator[CheckMessage]:
     for workflow in Workflow.objects.select_related("active", "agent").order_by("name"):
-        if fault := catalog.fault_of(workflow):
-            yield Result("fault", f"workflow {workflow}", fault)
+        subject = f"workflow {workflow}"
+        fault = catalog.fault_of(workflow)
+        if fault:
+            yield Error(fault, obj=subject)
+        elif workflow.active and workflow.skip_reason:
+            yield Warning(workflow.skip_reason, obj=subject)
         elif workflow.active:
-            detail = workflow.skip_reason or f"{workflow.active} is active"
-            yield Result("warning" if workflow.skip_reason else "ok", f"workflow {workflow}", detail)
+            yield Info(f"{workflow.active} is active", obj=subject)

@@ -1,5 +1,7 @@
 from collections.abc import Iterator
+from typing import Any
 
+from django.core.checks import CheckMessage, Error, Info, Warning
 from requests import RequestException
 
 from adapters.network import requests_bridge
@@ -8,31 +10,34 @@ from approvals.accounts.config import signin_config
 from approvals.links import absolute
 from approvals.models import Person
 from content import masking
-from ledger.checks import PROBE_SECONDS, Result, checkup
+from ledger.checks import PROBE_SECONDS, doctor_check
 
 _ENDPOINTS = ("issuer", "authorization_endpoint", "token_endpoint", "userinfo_endpoint", "jwks_uri")
 
 
-@checkup
-def second_factors() -> Iterator[Result]:
+@doctor_check
+def second_factors(**kwargs: Any) -> Iterator[CheckMessage]:
     active = Person.objects.filter(is_active=True).order_by("email")
-    if late := [p.email for p in active if second_factor.is_required(p) and not second_factor.is_enrolled(p)]:
-        yield Result("warning", "second factor", f"required, but not yet set up by {', '.join(late)}")
+    late = [p.email for p in active if second_factor.is_required(p) and not second_factor.is_enrolled(p)]
+    if late:
+        yield Warning(f"required, but not yet set up by {', '.join(late)}", obj="second factor")
 
 
-@checkup
-def single_sign_on() -> Iterator[Result]:
-    if not (provider := signin_config().oidc):
+@doctor_check
+def single_sign_on(**kwargs: Any) -> Iterator[CheckMessage]:
+    provider = signin_config().oidc
+    if not provider:
         return
     try:
         response = requests_bridge.session(PROBE_SECONDS).get(provider.discovery_url)
         response.raise_for_status()
         found = dict(response.json())
     except (RequestException, ValueError, TypeError) as error:
-        yield Result("fault", "single sign-on", masking.excerpt(f"{provider.discovery_url} cannot be read: {error}"))
+        yield Error(masking.excerpt(f"{provider.discovery_url} cannot be read: {error}"), obj="single sign-on")
         return
-    if missing := [name for name in _ENDPOINTS if name not in found]:
-        yield Result("fault", "single sign-on", f"{provider.discovery_url} gives no {', '.join(missing)}")
+    missing = [name for name in _ENDPOINTS if name not in found]
+    if missing:
+        yield Error(f"{provider.discovery_url} gives no {', '.join(missing)}", obj="single sign-on")
     else:
         callback = absolute("/accounts/oidc/sso/login/callback/")
-        yield Result("ok", "single sign-on", f"reachable; it must allow the redirect URI {callback}")
+        yield Info(f"reachable; it must allow the redirect URI {callback}", obj="single sign-on")

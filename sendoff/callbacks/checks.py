@@ -1,12 +1,16 @@
 from collections.abc import Iterator
+from typing import Any
 
-from ledger.checks import Result, checkup
+from django.core.checks import CheckMessage, Info, Warning
+
+from ledger.checks import doctor_check
 from sendoff.callbacks import webhooks
 from sendoff.callbacks.models import Webhook
 
 
-@checkup
-def callbacks() -> Iterator[Result]:
+@doctor_check
+def callbacks(**kwargs: Any) -> Iterator[CheckMessage]:
     for webhook in Webhook.objects.select_related("agent").order_by("agent__name"):
         tone, sentence = webhooks.standing(webhook)
-        yield Result("ok" if tone == "success" else "warning", f"webhook {webhook.agent}", sentence)
+        message = Info if tone == "success" else Warning
+        yield message(sentence, obj=f"webhook {webhook.agent}")

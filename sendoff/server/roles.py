@@ -58,8 +58,8 @@ def run(listener: socket.socket | None, *, work: bool, welcome: str, also: Mappi
     processes.take_over()
     OrmQ.objects.exclude(key__in=[running.queue_name(lane) for lane in Lane]).delete()
     for found in checks.people_and_policies():
-        if found.level == "fault":
-            logger.warning("%s: %s", found.subject, found.detail)
+        if found.is_serious():
+            logger.warning("%s: %s", found.obj, found.msg)
     print(welcome, flush=True)
     supervise(roles)
 

@@ -2,6 +2,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from allauth.socialaccount.models import SocialAccount
+from django.core.checks import ERROR
 
 from approvals.accounts import checks
 from approvals.actions import invitations, people
@@ -105,8 +106,8 @@ def test_doctor_follows_a_redirect_and_quotes_a_refusal(provider):
     provider.script("/openid-configuration", Answer(302, b"", {"Location": "/moved"}))
     provider.script("/moved", Answer(403, {"error": "forbidden", "error_description": "The tenant is suspended"}))
     [result] = checks.single_sign_on()
-    assert result.level == "fault"
-    assert "The tenant is suspended" in result.detail
+    assert result.level == ERROR
+    assert "The tenant is suspended" in result.msg
 
 
 def test_listed_domains_need_no_claim_but_a_denial_stands(world, provider, visitor):
@@ -178,9 +179,9 @@ def test_a_provider_that_is_down_gives_a_plain_page(provider, visitor, endpoint)
 
 
 def test_the_doctor_and_the_first_step_report_an_unreachable_provider(provider, visitor):
-    assert "/accounts/oidc/sso/login/callback/" in next(checks.single_sign_on()).detail
+    assert "/accounts/oidc/sso/login/callback/" in next(checks.single_sign_on()).msg
     provider.script("openid-configuration", 503)
-    assert next(checks.single_sign_on()).level == "fault"
+    assert next(checks.single_sign_on()).level == ERROR
     assert visitor.post(START).status_code == 502
 
 

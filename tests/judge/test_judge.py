@@ -2,6 +2,7 @@ import re
 from datetime import timedelta
 
 import pytest
+from django.core.checks import ERROR, INFO, WARNING
 from django.template import Context, Template
 from django.utils import timezone
 
@@ -9,6 +10,7 @@ from approvals import actions
 from approvals.actions import controls
 from approvals.judge import advice, asking, checks, jobs, judging
 from approvals.judge.models import Advice
+from approvals.llm import checks as llm_checks
 from approvals.llm.models import ModelCall
 from ledger.models import Job, Run
 from ledger.transitions import transact
@@ -147,7 +149,7 @@ def test_a_burst_stops_at_the_daily_cap_says_so_and_goes_on_the_next_day(world, 
     world.run_jobs(early=True)
     name = f"judge.{cap.split()[0]}"
     assert len(model.requests) == 3 and name in lines(world, burst[-1])[0] and name in caplog.text
-    assert [(found.level, name in found.detail) for found in checks.judge()] == [("warning", True)]
+    assert [(found.level, name in found.msg) for found in checks.judge()] == [(WARNING, True)]
     assert Job.objects.filter(name__startswith="judge.advise").count() == 1
     ModelCall.objects.update(at=timezone.now() - timedelta(days=1))
     world.run_jobs(early=True)
@@ -244,10 +246,10 @@ def test_a_purge_takes_the_reasons_even_after_the_judge_was_turned_off(world, ju
 def test_doctor_reports_each_model_and_its_use_without_asking_it(world, model, judged):
     world.submit("mail", mail())
     world.run_jobs(early=True)
-    reachable, used = checks.models()
-    assert (reachable.level, used.detail) == ("ok", "1 call in 24 hours, 0 failed; 120 tokens, 0.0000 USD")
+    reachable, used = llm_checks.models()
+    assert (reachable.level, used.msg) == (INFO, "1 call in 24 hours, 0 failed; 120 tokens, 0.0000 USD")
     model.close()
-    assert next(checks.models()).level == "fault" and len(model.requests) == 1
+    assert next(llm_checks.models()).level == ERROR and len(model.requests) == 1
 
 
 def test_a_silent_judge_delays_no_send_and_resumes_after_a_crash(installation, model, mailbox):

@@ -1,6 +1,7 @@
 from datetime import timedelta
 
 import pytest
+from django.core.checks import ERROR, INFO, WARNING
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -170,7 +171,7 @@ def test_a_mailer_that_is_down_loses_nothing(world, mailbox, set_up, later, step
     world.submit("mail", mail())
     mailbox.script(step, answer)
     assert not later() and not later(HOUR)
-    assert any("was not sent" in result.detail for result in checks.notices())
+    assert any("was not sent" in result.msg for result in checks.notices())
 
     mailbox.script(step, None)
 
@@ -186,8 +187,8 @@ def test_a_refused_address_holds_up_nobody(world, set_up, later):
 
 
 def test_the_doctor_checks_the_mailer_without_sending(world, mailbox, set_up):
-    assert [result.level for result in checks.notices()] == ["warning"]
+    assert [result.level for result in checks.notices()] == [WARNING]
     set_up()
     mailbox.script("CONNECT", None, "421 4.3.2 down")
-    assert [next(checks.notices()).level for _ in range(2)] == ["ok", "fault"]
+    assert [next(checks.notices()).level for _ in range(2)] == [INFO, ERROR]
     assert not mailbox.mails

@@ -1,6 +1,7 @@
 """The doctor's checks of the home, the address and a restore."""
 
 import pytest
+from django.core.checks import ERROR, WARNING
 
 from approvals.actions import restoring
 from sendoff import checks, home
@@ -16,7 +17,7 @@ def folder(world):
 
 
 def faults():
-    return [found.detail for found in checks.private_files() if found.level == "fault"]
+    return [found.msg for found in checks.private_files() if found.level == ERROR]
 
 
 @pytest.mark.parametrize("name", [home.KEY_FILE, home.DATABASE_FILE, f"{home.DATABASE_FILE}-wal"])
@@ -44,14 +45,14 @@ def test_the_configuration_is_a_fault_only_if_others_can_reach_it(folder):
 )
 def test_plain_http_beyond_this_machine_is_a_warning(world, url, warned):
     world.configure(f'public_url = "{url}"')
-    assert [found.level for found in checks.address()] == ["warning"] * warned
+    assert [found.level for found in checks.address()] == [WARNING] * warned
 
 
 def test_a_restore_is_a_warning_until_it_is_cleared(world):
     assert not list(checks.restore())
     restoring.distrust(SET_UP)
     [found] = checks.restore()
-    assert found.level == "warning" and "1 token suspended" in found.detail
+    assert found.level == WARNING and "1 token suspended" in found.msg
     for token in restoring.suspended_tokens():
         restoring.reconfirm(SET_UP, token)
     restoring.clear(SET_UP)

@@ -50,7 +50,7 @@ def test_a_refused_card_is_given_up_and_admins_are_told(office, code):
     wait_out_every_retry(office)
     assert len(office.slack.to(POST)) == len(refusals.RETRY_WAITS) + 1
     assert office.slack.to("conversations.history") == []
-    assert any(code in found.detail for found in checks.slack())
+    assert any(code in found.msg for found in checks.slack())
     office.world.run_jobs(starters=True, early=True)
     assert any(code in notice.text for notice in office.mailbox.mails)
 

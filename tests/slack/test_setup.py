@@ -5,6 +5,7 @@ import tomllib
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from django.core.checks import INFO
 from django.core.management import CommandError, call_command
 
 from approvals.models import Person
@@ -18,7 +19,7 @@ OURS = '# Ours\r\nlease = 40\r\n[channels.tools]\r\nadapter = "agent" # no final
 
 
 def faults(office):
-    return [f"{found.subject}: {found.detail}" for found in checks.slack() if found.level != "ok"]
+    return [f"{found.obj}: {found.msg}" for found in checks.slack() if found.level != INFO]
 
 
 def test_doctor_passes_a_sound_app_and_posts_nothing(office):

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from django.core.checks import ERROR
 from django.core.management import CommandError, call_command
 
 from approvals.actions import Refusal
@@ -101,6 +102,6 @@ def test_the_command_line_takes_a_file_to_a_run(desk, tmp_path):
 def test_a_channel_that_was_removed_shows_in_the_doctor_and_fails_the_run(desk):
     workflow = desk.activate(memo())
     desk.world.configure()
-    assert [(found.level, "crm" in found.detail) for found in checks.workflows()] == [("fault", True)]
+    assert [(found.level, "crm" in found.msg) for found in checks.workflows()] == [(ERROR, True)]
     call_command("workflow", "start", workflow.name)
     assert desk.advance(WorkflowRun.objects.get()).state == "failed" and len(desk.hand_overs()) == 1
