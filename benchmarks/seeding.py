@@ -66,12 +66,11 @@ def fill(total: int) -> None:
 
 
 def _follow_events() -> None:
-    from ledger.jobs.registry import definitions
+    from ledger.jobs.registry import active_consumers, all_jobs
 
-    for definition in definitions().values():
-        while definition.follows_events and definition.name != "logs.events" and definition.when():
-            if definition.handler("") != 0:
-                break
+    for name in active_consumers():
+        while name != "logs.events" and all_jobs()[name].handler("") == 0:
+            pass
 
 
 if __name__ == "__main__":

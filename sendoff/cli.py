@@ -84,8 +84,6 @@ def django_ready(settings_module: str = "sendoff.settings") -> Iterator[None]:
 def _run(name: str, arguments: list[str]) -> None:
     from django.core.management import get_commands, load_command_class
 
-    from sendoff import database
-
     if name in ("serve", "web"):
         _note_port(arguments)
     with django_ready():
@@ -94,6 +92,8 @@ def _run(name: str, arguments: list[str]) -> None:
             hint = f"Did you mean {close[0]!r}?" if close else _usage()
             sys.exit(f"sendoff: there is no command {name!r}. {hint}")
         if name not in _UNPREPARED and not {"-h", "--help"} & set(arguments):
+            from sendoff import database  # it uses models
+
             database.prepare()
         # With --traceback, Django passes a CommandError on, instead of printing it under its class's name.
         load_command_class(get_commands()[name], name).run_from_argv(["sendoff", name, "--traceback", *arguments])

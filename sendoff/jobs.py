@@ -10,12 +10,12 @@ from django.utils import timezone
 
 from approvals import retention
 from ledger import jobs
-from ledger.jobs.registry import definitions
-from ledger.models import Cursor, Event
-from ledger.sql import rows
+from ledger.jobs.consumers import consumer_positions
+from ledger.models import Event, Operation
+from ledger.sql import database
 from ledger.transitions.change import SYSTEM
 from ledger.transitions.purging import PURGED
-from sendoff import scrubbing
+from sendoff import purging
 from sendoff.config import config
 from workflows.retention import purge_some_runs
 
@@ -23,10 +23,10 @@ logger = logging.getLogger("sendoff.events")
 
 PURGE_EVERY = 600
 SCRUB_EVERY = 3600
-FOLLOWER_PATIENCE = timedelta(minutes=5)
+CONSUMER_PATIENCE = timedelta(minutes=5)
 PURGE_AT_A_STRETCH = 2.0  # seconds; then other jobs get their turn
 
-_TROUBLE = (
+_WARNINGS = (
     *("operation.unknown", "operation.failed", "operation.troubled", "operation.diverted"),
     *("attempt.failed", "attempt.arrived_late", "decision.refused", "breaker.opened", "backup.restored"),
     "quota.reached",
@@ -45,9 +45,11 @@ def _purges() -> bool:
 
 @jobs.job("retention.purge", at_start=True, when=_purges)
 def purge(key: str) -> float | None:
-    if (age := config().purge_after) is None:
+    age = config().purge_after
+    if age is None:
         return None
-    before, end = timezone.now() - timedelta(seconds=age), time.monotonic() + PURGE_AT_A_STRETCH
+    before = timezone.now() - timedelta(seconds=age)
+    end = time.monotonic() + PURGE_AT_A_STRETCH
     kinds = (partial(retention.purge_some_operations, actor=SYSTEM), retention.purge_some_steps, purge_some_runs)
     while any(purge_some(before) for purge_some in kinds):
         jobs.enqueue("retention.scrub", delay=min(age, SCRUB_EVERY))
@@ -58,8 +60,8 @@ def purge(key: str) -> float | None:
 
 @jobs.event_consumer("retention.late", kinds=retention.LATE_CONTENT, pause=5, when=_purges)
 def notice_late_content(events: list[Event]) -> None:
-    touched = list({event.operation_id for event in events})
-    for (id,) in rows.query("SELECT id FROM ledger_operation WHERE id IN %s AND purged_at IS NOT NULL", touched):
+    touched = Operation.objects.filter(id__in={event.operation_id for event in events})
+    for id in touched.filter(purged_at__isnull=False).values_list("id", flat=True):
         jobs.enqueue("retention.again", str(id), delay=config().purge_after or 0)
 
 
@@ -73,31 +75,29 @@ def purge_again(key: str) -> None:
 @jobs.job("retention.scrub")
 def scrub(key: str) -> float | None:
     """Other features remove their copies when they reach the purge's events, so it waits for them."""
-    following = [job.name for job in definitions().values() if job.follows_events and job.when()]
-    positions = dict(Cursor.objects.filter(name__in=following).values_list("name", "position"))
-    read = min(positions.get(name, 0) for name in following)
+    read = min(consumer_positions().values())
     unread = Event.objects.filter(id__gt=read, kind=PURGED).order_by("id").first()
-    if unread and unread.at > timezone.now() - FOLLOWER_PATIENCE:
+    if unread and unread.at > timezone.now() - CONSUMER_PATIENCE:
         return 1
-    if not scrubbing.scrub(rewrite=not (large := scrubbing.is_large()), patience=0.5):
+    vacuum = purging.can_vacuum_quickly()
+    if not database.scrub(vacuum=vacuum, timeout=0.5):
         return 5
-    if large:
-        logger.warning(scrubbing.FRAGMENTS_REMAIN)
+    if not vacuum:
+        logger.warning(purging.FRAGMENTS_REMAIN)
     return None
 
 
-@jobs.event_consumer("logs.events", kinds=(*_TROUBLE, *_NEWS), pause=2)
+@jobs.event_consumer("logs.events", kinds=(*_WARNINGS, *_NEWS), pause=2)
 def log_events(events: list[Event]) -> None:
     """Here rather than in the transitions, so that a line costs a send nothing and never tells of a rollback."""
-    ids = list({event.operation_id for event in events if event.operation_id})
-    found = rows.query("SELECT id, route FROM ledger_operation WHERE id IN %s", ids) if ids else []
-    routes = {UUID(str(id)): route for id, route in found}
+    operations = Operation.objects.filter(id__in={event.operation_id for event in events})
+    routes = dict(operations.values_list("id", "route"))
     for event in events:
         facts = {name: event.facts[name] for name in _LOGGED_FACTS if event.facts.get(name) is not None}
         if event.operation_id:
             facts = {"operation": event.operation_id, "channel": routes.get(event.operation_id)} | facts
         logger.log(
-            logging.WARNING if event.kind in _TROUBLE else logging.INFO,
+            logging.WARNING if event.kind in _WARNINGS else logging.INFO,
             " ".join([event.kind, *(f"{name}={value}" for name, value in facts.items())]),
             extra={"facts": {"event": event.kind, "at": event.at.isoformat(), **facts}},
         )

@@ -21,9 +21,9 @@ from prometheus_client.registry import Collector
 from adapters import exact
 from ledger import processes
 from ledger.audit import checkpoints
-from ledger.jobs.consumers import newest_event
-from ledger.jobs.registry import definitions
-from ledger.models import Control, Cursor, Job, Operation, Process, Upstream
+from ledger.jobs import queue
+from ledger.jobs.consumers import consumer_positions, newest_event
+from ledger.models import Control, Operation, Process, Upstream
 from ledger.states import OPEN, State
 from sendoff.config import config
 
@@ -112,11 +112,10 @@ def _processes(now: datetime) -> Iterator[Metric]:
 
 
 def _background(now: datetime) -> Iterator[Metric]:
-    newest, positions = newest_event(), dict(Cursor.objects.values_list("name", "position"))
-    followers = [job.name for job in definitions().values() if job.follows_events and job.when()]
-    lags = {name: max(newest - positions.get(name, 0), 0) for name in followers}
+    newest = newest_event()
+    lags = {name: max(newest - position, 0) for name, position in consumer_positions().items()}
     yield _gauges("follower_lag_events", "Events that a background feature has yet to read", "follower", lags)
-    yield _gauge("jobs_failing", "Background jobs whose last run failed", Job.objects.filter(failures__gt=0).count())
+    yield _gauge("jobs_failing", "Background jobs whose last run failed", queue.failing().count())
     events = CounterMetricFamily("sendoff_events", "Audit events, as of the newest checkpoint", labels=["kind"])
     totals = exact.loads(checkpoint.totals) if (checkpoint := checkpoints.newest()) else {}
     for kind, count in sorted(({f"operation.{name}": 0 for name in _OUTCOMES} | totals).items()):

@@ -1,12 +1,15 @@
 """Sendoff inside the test's own process: the real actions, worker, jobs and database, stepped by hand."""
 
 import time
+from ast import literal_eval
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
 from django.conf import settings
 from django.db import connection
 from django.utils import timezone
+from django_q.models import Schedule
 
 from approvals import actions
 from approvals.actions import access, people
@@ -14,8 +17,8 @@ from approvals.callers import Caller
 from approvals.gate import gate
 from ledger import processes
 from ledger.delivery.worker import Worker
-from ledger.jobs import Lane, running
-from ledger.models import Control, Job, Operation
+from ledger.jobs import consumers, queue, scheduler, tasks
+from ledger.models import Control, Operation
 from ledger.sql import rows
 from ledger.transitions import transact
 from sendoff import config
@@ -115,16 +118,18 @@ class World:
     def run_jobs(self, *, starters=False, early=False):
         """Run due jobs here until none is left. `early` first makes every waiting job due."""
         if starters:
-            running.schedule_starters()
+            scheduler.enqueue_startup_jobs()
         if early:
-            Job.objects.update(due_at=timezone.now())
+            Schedule.objects.update(next_run=timezone.now())
         for _ in range(1000):
-            running.wake_followers()
-            if not (due := [job for lane in Lane for job in running.take_due(lane)]):
+            consumers.enqueue_consumers()
+            due = list(queue.due())
+            if not due:
                 return
-            for job in due:
-                running.run(job.name, job.key)
-        raise AssertionError(f"jobs keep falling due: {list(Job.objects.all())}")
+            for schedule in due:
+                with suppress(tasks.JobFailed):
+                    tasks.run(*literal_eval(schedule.args))
+        raise AssertionError(f"jobs keep falling due: {[schedule.name for schedule in due]}")
 
     # Behind Sendoff's back
 

@@ -9,7 +9,7 @@ TROUBLED = "operation.troubled"
 FOLLOWED = {TROUBLED, *(f"operation.{kind}" for kind in (*FINAL, State.CHANGES_REQUESTED, "edited", "revoked"))}
 
 
-@jobs.job(runs.ADVANCE, lane=jobs.Lane.SLOW)
+@jobs.job(runs.ADVANCE, slow=True)
 def advance(key: str) -> float | None:
     return driver.advance(int(key))
 
@@ -32,7 +32,7 @@ def tick(key: str) -> float | None:
     return schedules.tick()
 
 
-@jobs.job(drafting.JOB, lane=jobs.Lane.SLOW)
+@jobs.job(drafting.JOB, slow=True)
 def draft(key: str) -> None:
     if unfinished := WorkflowDraft.objects.filter(pk=key, finished_at=None).first():
         drafting.write(unfinished)

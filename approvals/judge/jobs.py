@@ -35,7 +35,7 @@ def enlist(events: list[Event]) -> None:
         jobs.enqueue("judge.advise")
 
 
-@jobs.job("judge.advise", lane=jobs.Lane.SLOW, at_start=True, when=lambda: _configured() and judging.waiting().exists())
+@jobs.job("judge.advise", slow=True, at_start=True, when=lambda: _configured() and judging.waiting().exists())
 def advise(key: str = "") -> float | None:
     """One job for all versions, so that the judge never takes more than one of the lane's processes."""
     end, delay = time.monotonic() + TURN, None
@@ -45,7 +45,7 @@ def advise(key: str = "") -> float | None:
     return delay and min(delay, 60)
 
 
-@jobs.job(figures.JOB, lane=jobs.Lane.SLOW)
+@jobs.job(figures.JOB, slow=True)
 def check_figures(key: str) -> None:
     figures.check_and_store(UUID(key))
 

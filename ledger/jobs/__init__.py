@@ -5,6 +5,6 @@ An app declares its jobs in a module named `jobs`. Sends never go this way, beca
 
 from ledger.jobs.consumers import event_consumer
 from ledger.jobs.queue import enqueue
-from ledger.jobs.registry import Lane, job
+from ledger.jobs.registry import job
 
-__all__ = ["Lane", "enqueue", "event_consumer", "job"]
+__all__ = ["enqueue", "event_consumer", "job"]

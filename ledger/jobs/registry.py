@@ -1,6 +1,5 @@
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cache
 from typing import TypeVar
 
@@ -11,29 +10,22 @@ Handler = Callable[[str], float | None]
 H = TypeVar("H", bound=Handler)
 
 
-class Lane(StrEnum):
-    """Each lane has a django-q2 cluster of its own, so slow calls cannot starve the rest."""
-
-    QUICK = "quick"
-    SLOW = "slow"
-
-
 @dataclass(frozen=True)
-class Definition:
+class Job:
     name: str
     handler: Handler
-    lane: Lane
     when: Callable[[], bool]
-    at_start: bool
-    follows_events: bool = False
-    unhurried: bool = False
+    slow: bool = False
+    at_start: bool = False
+    consumes_events: bool = False
+    low_priority: bool = False
 
 
-_definitions: dict[str, Definition] = {}
+_jobs: dict[str, Job] = {}
 
 
-def define(definition: Definition) -> None:
-    _definitions[definition.name] = definition
+def register(job: Job) -> None:
+    _jobs[job.name] = job
 
 
 def always() -> bool:
@@ -41,21 +33,30 @@ def always() -> bool:
 
 
 def job(
-    name: str, *, lane: Lane = Lane.QUICK, at_start: bool = False, when: Callable[[], bool] = always
+    name: str, *, slow: bool = False, at_start: bool = False, when: Callable[[], bool] = always
 ) -> Callable[[H], H]:
     """Declare a job. One name and key never run twice at once, but may run early or again.
 
+    `slow` jobs have a django-q2 cluster of their own, so that they cannot starve the rest.
     `at_start` runs it whenever a worker starts, provided that `when()` holds; by returning a delay it becomes periodic.
     """
 
     def declare(handler: H) -> H:
-        define(Definition(name, handler, lane, when, at_start))
+        register(Job(name, handler, when, slow=slow, at_start=at_start))
         return handler
 
     return declare
 
 
 @cache
-def definitions() -> dict[str, Definition]:
+def _discover() -> None:
     autodiscover_modules("jobs")
-    return _definitions
+
+
+def all_jobs() -> dict[str, Job]:
+    _discover()
+    return _jobs
+
+
+def active_consumers() -> list[str]:
+    return [job.name for job in all_jobs().values() if job.consumes_events and job.when()]

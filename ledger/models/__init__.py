@@ -1,7 +1,7 @@
 from ledger.models.agents import Agent, AgentToken, Token
 from ledger.models.attempts import Attempt
 from ledger.models.events import Event
-from ledger.models.jobs import Cursor, Job
+from ledger.models.jobs import Cursor
 from ledger.models.operations import Operation
 from ledger.models.processes import Control, Process
 from ledger.models.runs import Run, Step
@@ -15,7 +15,6 @@ __all__ = [
     "Control",
     "Cursor",
     "Event",
-    "Job",
     "Operation",
     "Process",
     "Run",

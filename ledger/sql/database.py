@@ -1,7 +1,46 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
+"""What the ORM cannot say about the database as a whole: sessions, locks, snapshots, bulk copies and clean-up."""
 
-from django.db import connection, transaction
+import fcntl
+import hashlib
+import os
+import sqlite3
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from django.core.management.color import no_style
+from django.db import Error, connection, transaction
+from django.db.models import Model
+
+from ledger.config import config
+
+# With anything less than FULL, a power cut can undo a committed attempt, and the send would be repeated.
+# Without secure_delete, every update leaves a copy of the old row that no purge could reach.
+SQLITE_PRAGMAS = "PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864; PRAGMA secure_delete=ON"
+
+_MIGRATION_LOCK = 0x53454E44
+_SEARCH_INDEXES = "SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL TABLE % USING fts5%'"
+
+
+def _execute(sql: str, *params: Any) -> Any:
+    """Returns the first value of the result, if there is one."""
+    with connection.cursor() as cursor:
+        cursor.execute(sql, params or None)
+        return cursor.fetchone()[0] if cursor.description else None
+
+
+def _quoted(*names: str) -> str:
+    return ", ".join(map(connection.ops.quote_name, names))
+
+
+def sqlite_path() -> Path:
+    return Path(connection.settings_dict["NAME"])
+
+
+def use_write_ahead_log() -> None:
+    if connection.vendor == "sqlite":
+        _execute("PRAGMA journal_mode=WAL")  # lasts in the file
 
 
 @contextmanager
@@ -21,3 +60,123 @@ def snapshot() -> Iterator[None]:
                 yield
             finally:
                 connection.connection.rollback()
+
+
+@contextmanager
+def migration_lock() -> Iterator[None]:
+    """Keeps commands on other machines from migrating meanwhile."""
+    if connection.vendor == "postgresql":
+        _execute("SELECT pg_advisory_lock(%s)", _MIGRATION_LOCK)
+    try:
+        yield
+    finally:
+        connection.close()
+
+
+@contextmanager
+def try_lock(name: str) -> Iterator[bool]:
+    """Yields whether this process got the lock, without waiting. It is released if the process dies. Do not nest it."""
+    number = int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])
+    if connection.vendor == "postgresql":
+        locked = _execute("SELECT pg_try_advisory_lock(%s)", number)
+        try:
+            yield locked
+        finally:
+            if locked:
+                with suppress(Error):  # a lost connection has released it
+                    _execute("SELECT pg_advisory_unlock(%s)", number)
+        return
+    # SQLite means one machine. Each name locks one byte of an empty file.
+    with os.fdopen(os.open(config().home / ".jobs.lock", os.O_WRONLY | os.O_CREAT, 0o600), "w") as file:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, number)
+            locked = True
+        except (BlockingIOError, PermissionError):
+            locked = False
+        yield locked
+
+
+def is_sqlite_in_use(path: Path) -> bool:
+    """Unlike a heartbeat, SQLite's own lock also shows a frozen process. Taking it empties the journal."""
+    with closing(sqlite3.connect(path, timeout=1)) as database:
+        try:
+            database.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
+        except sqlite3.DatabaseError as error:  # a file too damaged to open is in nobody's use
+            return error.sqlite_errorname.startswith("SQLITE_BUSY")
+    return False
+
+
+def scrub(*, vacuum: bool, timeout: float) -> bool:
+    """Make deleted content leave SQLite's files. PostgreSQL reuses the space in its own time.
+
+    `secure_delete` overwrites what is freed. But the journal has the old pages, and when SQLite moves a row between
+    pages it may leave a copy in unused space. Only a vacuum removes those.
+    Returns False if a reader needed the journal for longer than `timeout` seconds, during which writers wait.
+    """
+    if connection.vendor != "sqlite":
+        return True
+    with connection.wrap_database_errors, closing(sqlite3.connect(sqlite_path(), 20)) as database:
+        database.execute("PRAGMA synchronous=FULL")
+
+        def empty_journal() -> bool:
+            database.execute(f"PRAGMA busy_timeout={timeout * 1000:.0f}")
+            return not database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
+        emptied = empty_journal()  # first, so that a long reader does not get the file rewritten over and over
+        if not (emptied and vacuum):
+            return emptied
+        database.execute("PRAGMA busy_timeout=20000")
+        for (index,) in database.execute(_SEARCH_INDEXES).fetchall():  # they keep deleted words until merged
+            database.executescript(f"INSERT INTO {index} ({index}) VALUES ('optimize')")
+        database.execute("VACUUM")
+        return empty_journal()
+
+
+def copy_out(table: str, columns: Iterable[str], source: Any = connection) -> Generator[Sequence[Any], None, None]:
+    """One row at a time, since a row may hold megabytes. `source` is a connection of Django's."""
+    sql = f"SELECT {_quoted(*columns)} FROM {_quoted(table)}"
+    with source.cursor() as cursor, source.wrap_database_errors:
+        if source.vendor == "postgresql":
+            yield from cursor.stream(sql)
+        else:
+            yield from cursor.execute(sql)
+
+
+def copy_in(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    target = f"{_quoted(table)} ({_quoted(*columns)})"
+    with connection.cursor() as cursor, connection.wrap_database_errors:
+        if connection.vendor == "postgresql":
+            with cursor.copy(f"COPY {target} FROM STDIN") as copy:
+                for row in rows:
+                    copy.write_row(row)
+        else:
+            # Django's cursor would keep every row in memory until the last is in.
+            connection.connection.executemany(f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})", rows)
+
+
+@contextmanager
+def refilling(models: list[type[Model]]) -> Iterator[None]:
+    """Empties these models' tables, for the block to fill them in any order and with ids of its own."""
+    with connection.constraint_checks_disabled(), transaction.atomic():
+        if connection.vendor == "postgresql":
+            # A migration that adds a foreign key makes it immediate for the rest of the transaction.
+            _execute("SET CONSTRAINTS ALL DEFERRED")
+        for model in models:
+            _execute(f"DELETE FROM {_quoted(model._meta.db_table)}")
+        yield
+        if connection.vendor == "postgresql":
+            connection.check_constraints()  # a table with checks still deferred could not be altered
+            for statement in connection.ops.sequence_reset_sql(no_style(), models):
+                _execute(statement)
+
+
+def drop_tables(names: list[str]) -> None:
+    """On PostgreSQL, as the start of a transaction that may take long."""
+    _execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+    _execute("SET LOCAL lock_timeout = '20s'")
+    if names:
+        _execute(f"DROP TABLE {_quoted(*names)}")
+
+
+def analyze(names: list[str]) -> None:
+    _execute(f"ANALYZE {_quoted(*names)}")

@@ -18,7 +18,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
 from ledger.keys import own_key_check
-from ledger.sql import rows
+from ledger.models import Control, Event
 from ledger.sql.database import snapshot
 from sendoff.backups import tables
 from sendoff.home import replace_durably
@@ -30,7 +30,6 @@ LEFT_OUT = frozenset(
     {"django_session", "signin_link", "signin_cacheentry", "signin_submission"}
     | {"ledger_process", "django_q_ormq", "django_q_task"}
 )
-NEWEST_EVENT = "SELECT hash FROM ledger_event ORDER BY id DESC LIMIT 1"
 
 _BUFFER = 2**20
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError, RuntimeError, ValueError, OSError)
@@ -94,7 +93,7 @@ def _fill(archive: zipfile.ZipFile, with_key: bool, progress: Progress) -> Manif
     loader = MigrationLoader(connection)
     applied = sorted(loader.applied_migrations)
     require_known(applied, loader, "This database")
-    key_check = "".join(check for (check,) in rows.query("SELECT key_check FROM ledger_control"))
+    key_check = Control.objects.values_list("key_check", flat=True).first() or ""
     manifest = Manifest(
         format=FORMAT,
         release=version("sendoff"),
@@ -102,7 +101,7 @@ def _fill(archive: zipfile.ZipFile, with_key: bool, progress: Progress) -> Manif
         migrations=applied,
         key_check=key_check,
         secret_key=settings.SECRET_KEY if with_key and key_check == own_key_check() else None,
-        newest_event="".join(hash for (hash,) in rows.query(NEWEST_EVENT)),
+        newest_event=Event.objects.values_list("hash", flat=True).last() or "",
         tables={},
     )
     state = loader.project_state([key for key in applied if key in loader.graph.nodes])
@@ -128,7 +127,8 @@ class Backup:
     """A file whose every byte of content has been checked."""
 
     def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive, described = archive, archive.read(MANIFEST)
+        self._archive = archive
+        described = archive.read(MANIFEST)
         if msgspec.json.decode(described)["format"] != FORMAT:
             raise BackupError("The backup comes from a newer release of Sendoff. Upgrade this installation first.")
         self.manifest = msgspec.json.decode(described, type=Manifest)

@@ -1,13 +1,13 @@
 """Puts an empty database in the place of the present one, provided that the `with` block fills it without an error."""
 
 import os
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from django.db import connection, transaction
 
+from ledger.sql import database
 from sendoff.backups.archive import BackupError
 from sendoff.home import replace_durably
 
@@ -21,21 +21,24 @@ def own_tables() -> list[str]:
     return [name for name in connection.introspection.table_names() if name in own]
 
 
+def empty_database(*, keep_as: Path | None) -> AbstractContextManager[None]:
+    """With `keep_as`, the present SQLite file stays under that name."""
+    if connection.vendor == "sqlite":
+        return _on_sqlite(keep_as)
+    return _on_postgresql()
+
+
 @contextmanager
-def on_postgresql() -> Iterator[None]:
-    with transaction.atomic(), connection.cursor() as cursor:
-        cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
-        cursor.execute("SET LOCAL lock_timeout = '20s'")
-        if names := own_tables():
-            cursor.execute(f"DROP TABLE {', '.join(map(connection.ops.quote_name, names))}")
+def _on_postgresql() -> Iterator[None]:
+    with transaction.atomic():
+        database.drop_tables(own_tables())
         yield
-        cursor.execute(f"ANALYZE {', '.join(map(connection.ops.quote_name, own_tables()))}")
+        database.analyze(own_tables())
 
 
 @contextmanager
-def on_sqlite(*, keep_as: Path | None) -> Iterator[None]:
-    """With `keep_as`, the present file stays under that name."""
-    live = Path(connection.settings_dict["NAME"])
+def _on_sqlite(keep_as: Path | None) -> Iterator[None]:
+    live = database.sqlite_path()
     draft = live.with_name(f".{live.name}.restoring")
     connection.close()
     _remove(draft)
@@ -43,8 +46,7 @@ def on_sqlite(*, keep_as: Path | None) -> Iterator[None]:
     connection.settings_dict["NAME"] = draft
     try:
         yield
-        with connection.cursor() as cursor:
-            cursor.execute("PRAGMA journal_mode=WAL")
+        database.use_write_ahead_log()
         connection.close()
         require_unused(live)
         for suffix in ("", *_BESIDE):
@@ -64,10 +66,5 @@ def _remove(path: Path, suffixes: tuple[str, ...] = ("", *_BESIDE)) -> None:
 
 
 def require_unused(path: Path) -> None:
-    """Unlike a heartbeat, SQLite's own lock also shows a frozen process. Taking it empties the journal."""
-    with closing(sqlite3.connect(path, timeout=1)) as database:
-        try:
-            database.executescript("PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
-        except sqlite3.DatabaseError as error:  # a file too damaged to open is in nobody's use
-            if error.sqlite_errorname.startswith("SQLITE_BUSY"):
-                raise BackupError(f"Another process is using {path}. Stop Sendoff first.") from None
+    if database.is_sqlite_in_use(path):
+        raise BackupError(f"Another process is using {path}. Stop Sendoff first.")

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.core.management import call_command
-from django.core.management.color import no_style
-from django.db import DatabaseError, connection, transaction
+from django.db import DatabaseError, connection
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
@@ -21,14 +20,14 @@ from approvals.commands import OPERATOR
 from approvals.search.cursor import CONSUMER
 from ledger import processes
 from ledger.keys import own_key_check
-from ledger.models import Control, Cursor
-from ledger.sql import rows
+from ledger.models import Control, Cursor, Operation
+from ledger.sql.database import refilling, sqlite_path
 from sendoff import database, home
 from sendoff.backups import archive, replacing, tables
 from sendoff.backups.archive import Backup, BackupError, Manifest, Progress
 from sendoff.config import config
 
-# Their tables exist in one database only and have no model. Without its cursor, a follower fills them anew.
+# Their tables exist in one database only and have no model. Without its cursor, a consumer fills them anew.
 REBUILT_BY = (CONSUMER,)
 
 
@@ -41,16 +40,17 @@ class Restored:
 def restore(path: Path, *, move: bool, progress: Progress) -> Restored:
     """With `move`, the backup is proven to be the last word of this home's SQLite database, so nothing is in doubt."""
     with archive.opened(path) as backup:
-        manifest, old_key = backup.manifest, settings.SECRET_KEY
-        key, done = _key_for(manifest), Restored(manifest)
+        manifest = backup.manifest
+        old_key = settings.SECRET_KEY
+        key = _key_for(manifest)
+        done = Restored(manifest)
         aside = config().home / f"replaced-{timezone.now():%Y%m%dT%H%M%S%fZ}"
-        with database.alone():
+        with database.exclusive_access():
             if move:
                 _require_movable(backup)
             damaged = _keep_present_database(aside, done, progress)
             settings.SECRET_KEY = key
-            sqlite = connection.vendor == "sqlite"
-            with ExitStack() as undo, replacing.on_sqlite(keep_as=damaged) if sqlite else replacing.on_postgresql():
+            with ExitStack() as undo, replacing.empty_database(keep_as=damaged):
                 _load(backup, progress)
                 _settle(manifest, move)
                 if move:
@@ -78,14 +78,17 @@ def _key_for(manifest: Manifest) -> str:
 
 def _keep_present_database(aside: Path, done: Restored, progress: Progress) -> Path | None:
     """Back it up. A SQLite file that is too damaged for that is to be kept as it is, under the name returned."""
-    if sqlite := connection.vendor == "sqlite":
-        replacing.require_unused(Path(connection.settings_dict["NAME"]))
+    sqlite = connection.vendor == "sqlite"
+    if sqlite:
+        replacing.require_unused(sqlite_path())
     try:
-        if "ledger_control" not in (present := replacing.own_tables()):
+        present = replacing.own_tables()
+        if "ledger_control" not in present:
             if present and not sqlite:  # every Django site has some of them
                 raise BackupError(f"This database is not Sendoff's, but has a table {present[0]}. Use an empty one.")
             return None
-        if alive := [str(process) for process in processes.living().only("role", "host", "pid")]:
+        alive = [str(process) for process in processes.living().only("role", "host", "pid")]
+        if alive:
             wait = f"A process that was killed counts for {config().lease:g} seconds more."
             raise BackupError(f"Sendoff is running ({', '.join(alive)}). Stop it first. {wait}")
         archive.write(aside.with_suffix(".backup"), with_key=not home.read_environment().secret_key, progress=progress)
@@ -99,7 +102,7 @@ def _keep_present_database(aside: Path, done: Restored, progress: Progress) -> P
 
 
 def _holds_operations() -> bool:
-    return "ledger_operation" in replacing.own_tables() and bool(rows.query("SELECT 1 FROM ledger_operation LIMIT 1"))
+    return "ledger_operation" in replacing.own_tables() and Operation.objects.exists()
 
 
 def _require_movable(backup: Backup) -> None:
@@ -149,26 +152,16 @@ def _sqlite_retired(kept: Path, done: Restored) -> Iterator[None]:
 
 
 def _load(backup: Backup, progress: Progress) -> None:
-    executor, applied = MigrationExecutor(connection), set(backup.manifest.migrations)
+    executor = MigrationExecutor(connection)
+    applied = set(backup.manifest.migrations)
     everything = executor.migration_plan(executor.loader.graph.leaf_nodes())
     plan = [step for step in everything if (step[0].app_label, step[0].name) in applied]
     shaped = tables.of_state(executor.migrate([], plan))
-    with connection.constraint_checks_disabled(), transaction.atomic():
-        if connection.vendor == "postgresql":
-            # A migration that adds a foreign key makes it immediate for the rest of the transaction.
-            with connection.cursor() as cursor:
-                cursor.execute("SET CONSTRAINTS ALL DEFERRED")
-        for table in shaped.values():
-            tables.empty(table)  # of rows that a migration has put there
+    with refilling(list(shaped.values())):
         for name, contents in backup.manifest.tables.items():
             if name not in shaped or set(contents.columns) != tables.columns(shaped[name]).keys():
                 raise BackupError(f"The backup's table {name} does not fit this release's migrations.")
             tables.load(shaped[name], contents.columns, _counted(name, backup.lines(name), progress))
-        if connection.vendor == "postgresql":
-            connection.check_constraints()  # a table with checks still deferred could not be altered
-            with connection.cursor() as cursor:
-                for statement in connection.ops.sequence_reset_sql(no_style(), list(shaped.values())):
-                    cursor.execute(statement)
     call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
 
 

@@ -2,12 +2,15 @@
 
 import base64
 from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 from django.db import connection, models
 from django.db.migrations.state import ProjectState
+
+from ledger.sql import database
 
 Table = type[models.Model]
 
@@ -24,7 +27,9 @@ PORTABLE_TYPES = frozenset(
 
 def _sqlite_time(text: str) -> str:
     moment = datetime.fromisoformat(text)
-    return str(moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment)
+    if moment.tzinfo:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return str(moment)
 
 
 _READERS: dict[str, dict[str, Callable[[Any], Any]]] = {
@@ -49,24 +54,21 @@ def columns(table: Table) -> dict[str, str]:
 
 
 def _type_of(field: models.Field) -> str:
-    return _type_of(field.target_field) if isinstance(field, models.ForeignKey) else field.get_internal_type()
-
-
-def _quoted(*names: str) -> str:
-    return ", ".join(map(connection.ops.quote_name, names))
+    if isinstance(field, models.ForeignKey):
+        return _type_of(field.target_field)
+    return field.get_internal_type()
 
 
 def dump(table: Table, source: Any = connection) -> Generator[bytes, None, None]:
-    """One row at a time, since a row may hold megabytes. `source` is a connection of Django's."""
-    sql, encode = f"SELECT {_quoted(*columns(table))} FROM {_quoted(table._meta.db_table)}", msgspec.json.encode
-    with source.cursor() as cursor, source.wrap_database_errors:
-        for row in cursor.stream(sql) if source.vendor == "postgresql" else cursor.execute(sql):
-            yield encode(row) + b"\n"
+    with closing(database.copy_out(table._meta.db_table, columns(table), source)) as rows:
+        for row in rows:
+            yield msgspec.json.encode(row) + b"\n"
 
 
 def load(table: Table, names: Sequence[str], lines: Iterable[bytes]) -> None:
     """`names` are the columns, in the order of the lines' values."""
-    types, known = columns(table), _READERS[connection.vendor]
+    types = columns(table)
+    known = _READERS[connection.vendor]
     readers = [(n, known[types[name]]) for n, name in enumerate(names) if types[name] in known]
 
     def read(line: bytes) -> list[Any]:
@@ -76,18 +78,4 @@ def load(table: Table, names: Sequence[str], lines: Iterable[bytes]) -> None:
                 row[n] = reader(row[n])
         return row
 
-    target = f"{_quoted(table._meta.db_table)} ({_quoted(*names)})"
-    with connection.cursor() as cursor, connection.wrap_database_errors:
-        if connection.vendor == "postgresql":
-            with cursor.copy(f"COPY {target} FROM STDIN") as copy:
-                for line in lines:
-                    copy.write_row(read(line))
-        else:
-            # Django's cursor would keep every row in memory until the last is in.
-            insert = f"INSERT INTO {target} VALUES ({', '.join('?' * len(names))})"
-            connection.connection.executemany(insert, map(read, lines))
-
-
-def empty(table: Table) -> None:
-    with connection.cursor() as cursor:
-        cursor.execute(f"DELETE FROM {_quoted(table._meta.db_table)}")
+    database.copy_in(table._meta.db_table, names, map(read, lines))

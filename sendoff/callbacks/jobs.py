@@ -3,9 +3,9 @@ from django.utils import timezone
 
 from ledger.jobs import enqueue, event_consumer, job
 from ledger.models import Event, Operation
-from ledger.sql import rows
 from sendoff.callbacks import webhooks
-from sendoff.callbacks.models import Callback
+from sendoff.callbacks.models import Callback, Webhook
+from sendoff.callbacks.posting import Poster
 
 _DECIDED = ("approved", "rejected", "changes_requested", "cancelled", "expired")
 _PENDING_AGAIN = ("edited", "revised", "revoked", "reopened")
@@ -14,29 +14,27 @@ KINDS = frozenset(f"operation.{name}" for name in (*_DECIDED, *_PENDING_AGAIN, *
 
 
 def any_webhook() -> bool:
-    return bool(rows.query("SELECT 1 FROM callbacks_webhook WHERE disabled = '' LIMIT 1"))
+    return Webhook.objects.filter(disabled="").exists()
 
 
 @event_consumer(webhooks.CONSUMER, kinds=KINDS, pause=0.25, when=any_webhook)
 def gather(events: list[Event]) -> None:
     concerned = Operation.objects.filter(id__in={event.operation_id for event in events})
-    agents, now = dict(concerned.values_list("id", "agent_id")), timezone.now()
+    agents = dict(concerned.values_list("id", "agent_id"))
     if not webhooks.working().filter(pk__in=set(agents.values())).exists():
         return
     with transaction.atomic():
         starts = dict(webhooks.working().select_for_update(of=["self"]).order_by("pk").values_list("pk", "after_event"))
-        callbacks = [
-            Callback(event_id=event.id, webhook_id=agent, due_at=now)
-            for event in events
-            if (agent := agents[event.operation_id]) in starts and event.id > starts[agent]
-        ]
+        callbacks = []
+        for event in events:
+            agent = agents[event.operation_id]
+            if agent in starts and event.id > starts[agent]:
+                callbacks.append(Callback(event_id=event.id, webhook_id=agent, due_at=timezone.now()))
         Callback.objects.bulk_create(callbacks, ignore_conflicts=True)
         enqueue(webhooks.POSTING)
 
 
-# It takes one process however many receivers hang. In the slow lane it would wait behind every model call.
+# It takes one process however many receivers hang. In the slow queue it would wait behind every model call.
 @job(webhooks.POSTING, at_start=True, when=any_webhook)
 def post(key: str) -> float | None:
-    from sendoff.callbacks.posting import Shift
-
-    return Shift().work()
+    return Poster().run()

@@ -28,13 +28,13 @@ GATHER = 0.02  # results that come this close together share a commit
 SHIFT = 600.0  # django-q2 ends a longer task. What is then in flight is posted again
 
 
-class Shift:
+class Poster:
     def __init__(self) -> None:
         self._flying: dict[int, set[object]] = defaultdict(set)  # for each webhook, the operations being told of
         self._landed: SimpleQueue[tuple[str, Callback, Result]] = SimpleQueue()
         self._remotes: dict[str, Remote] = {}
 
-    def work(self) -> float | None:
+    def run(self) -> float | None:
         """Returns the seconds until more is due."""
         end = time.monotonic() + SHIFT
         try:

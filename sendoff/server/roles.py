@@ -1,47 +1,38 @@
 """What `serve`, `web` and `worker` run."""
 
 import logging
-import multiprocessing
 import os
 import resource
 import signal
 import socket
-import threading
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from uuid import uuid4
 
 from django.core.management.base import CommandError
-from django.db import Error, connection
 from django.urls import get_resolver
-from django_q.models import OrmQ
 
 from approvals import checks
 from approvals.gate import gate
 from approvals.slack import serving as slack
 from ledger import processes
 from ledger.delivery.worker import Worker
-from ledger.jobs import Lane, running
-from ledger.jobs.registry import definitions
+from ledger.jobs.registry import all_jobs
+from ledger.jobs.scheduler import Scheduler
 from ledger.models import Process
-from ledger.sql import rows
 from sendoff.config import config
-from sendoff.server.supervisor import Role, supervise
+from sendoff.server.supervisor import Role, end_descendants_on_exit, supervise
 
 logger = logging.getLogger(__name__)
 
 MAX_SOCKETS = 65_536
 JOB_NICENESS = 10  # in a burst, deciding and sending go first
-JOB_PROCESSES = {Lane.QUICK: 3, Lane.SLOW: 3}
 
 
 def listen_on(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
-        )
+        return socket.create_server((host, port), family=family, backlog=4096)
     except (OSError, OverflowError) as error:
         raise CommandError(f"Cannot listen on {host} port {port}: {error}. Choose another with --port.") from None
 
@@ -53,10 +44,9 @@ def run(listener: socket.socket | None, *, work: bool, welcome: str, also: Mappi
         roles["web"] = partial(_serve_web, listener)
         get_resolver().reverse_dict  # noqa: B018 - import the views once, before the fork
     if work:
-        definitions()
-        roles |= {"worker": _deliver} | {f"{lane} jobs": partial(_run_jobs, lane) for lane in Lane}
+        all_jobs()  # likewise
+        roles |= {"worker": _deliver, "jobs": _run_jobs}
     processes.take_over()
-    OrmQ.objects.exclude(key__in=[running.queue_name(lane) for lane in Lane]).delete()
     for found in checks.people_and_policies():
         if found.is_serious():
             logger.warning("%s: %s", found.obj, found.msg)
@@ -69,10 +59,9 @@ def _serve_web(listener: socket.socket) -> None:
 
     # Each waiting agent holds a socket, and the usual soft limit is 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = min(MAX_SOCKETS, hard) if hard > 0 else MAX_SOCKETS
     with suppress(ValueError, OSError):
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (max(soft, min(MAX_SOCKETS, hard if hard > 0 else MAX_SOCKETS)), hard)
-        )
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
     with processes.Heartbeat(Process.Role.WEB), slack.listening():
         serve(listener)
     _close_adapters()
@@ -80,11 +69,9 @@ def _serve_web(listener: socket.socket) -> None:
 
 def _deliver() -> None:
     with processes.Heartbeat(Process.Role.WORKER) as process:
-        worker, stopped = Worker(gate, str(process)), threading.Event()
+        worker = Worker(gate, str(process))
         signal.signal(signal.SIGTERM, lambda *_: worker.stop())
-        threading.Thread(target=running.dispatch, args=(stopped,), name="dispatcher", daemon=True).start()
         worker.run()
-        stopped.set()
     _close_adapters()
 
 
@@ -93,32 +80,7 @@ def _close_adapters() -> None:
         channel.adapter.close()
 
 
-def _run_jobs(lane: Lane) -> None:
-    """A django-q2 cluster, started when the lane first has work. Jobs are safe to repeat, so it stops at once."""
-    from django_q.brokers import get_broker
-    from django_q.cluster import Sentinel
-
+def _run_jobs() -> None:
     os.nice(JOB_NICENESS)
-    queue = running.queue_name(lane)
-    while not _has_tasks(queue):
-        time.sleep(0.5)
-    sentinel = Sentinel(threading.Event(), threading.Event(), uuid4(), get_broker(queue), start=False)
-    sentinel.pool_size = JOB_PROCESSES[lane]
-    signal.signal(signal.SIGTERM, _end_cluster)
-    try:
-        sentinel.start()
-    finally:
-        _end_cluster()
-
-
-def _has_tasks(queue: str) -> bool:
-    with suppress(Error):
-        return bool(rows.query('SELECT 1 FROM django_q_ormq WHERE "key" = %s LIMIT 1', queue))
-    connection.close()
-    return False
-
-
-def _end_cluster(*_: object) -> None:
-    for child in multiprocessing.active_children():
-        child.kill()
-    os._exit(0)
+    end_descendants_on_exit()
+    Scheduler().run()

@@ -8,7 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Mapping
-from multiprocessing.connection import wait
+from multiprocessing.connection import Pipe, wait
 from multiprocessing.process import BaseProcess
 
 from django.db import connections
@@ -39,22 +39,38 @@ def supervise(roles: Mapping[str, Role]) -> None:
         child.terminate()
     while running := [child for child in children.values() if child.is_alive()]:
         wait([child.sentinel for child in running], timeout=0.1)
-        for child in running if signals[1:].count(signal.SIGINT) else ():
-            child.kill()
+        if signal.SIGINT in signals[1:]:
+            for child in running:
+                child.kill()
 
 
 def _start(name: str, role: Role) -> BaseProcess:
-    child = multiprocessing.get_context("fork").Process(target=_live, args=(role, os.getpid()), name=name)
+    child = multiprocessing.get_context("fork").Process(target=_run_role, args=(role, os.getpid()), name=name)
     child.start()
     return child
 
 
-def _live(role: Role, parent: int) -> None:
+def _run_role(role: Role, parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the supervisor passes it on, once
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with, args=(parent,), name="orphan-watch", daemon=True).start()
     role()
     os._exit(0)  # a thread that an adapter has hung must not keep the process alive
+
+
+def end_descendants_on_exit() -> None:
+    """Every process that is forked from this one, at any depth, ends as soon as this one does."""
+    reader, writer = Pipe(duplex=False)
+
+    def exit_at_end_of_pipe() -> None:
+        wait([reader])
+        os._exit(0)
+
+    def watch() -> None:
+        writer.close()
+        threading.Thread(target=exit_at_end_of_pipe, name="orphan-watch", daemon=True).start()
+
+    os.register_at_fork(after_in_child=watch)
 
 
 def _end_with(parent: int) -> None:

@@ -1,7 +1,8 @@
 from pathlib import Path
 from typing import Any
 
-from sendoff import config, database, home
+from sendoff import config, home
+from sendoff.settings import database
 
 _environment = home.read_environment()
 _home, SECRET_KEY = home.set_up(_environment)
@@ -93,14 +94,13 @@ CACHES = {"default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"
 Q_CLUSTER = {
     "name": "sendoff",
     "orm": "default",
+    "workers": 3,
     "timeout": 900,
     "retry": 960,
-    "max_attempts": 1,  # a job's own row decides whether it runs again
-    "ack_failures": True,
+    "ack_failures": True,  # a job that fails schedules its own next run
     "queue_limit": 2,
-    "save_limit": 50,
-    "scheduler": False,
-    "catch_up": False,
+    "save_limit": -1,  # keep failures only
+    "scheduler": False,  # see ledger.jobs.scheduler
     "guard_cycle": 2,
     "poll": 0.3,
     "log_level": "WARNING",

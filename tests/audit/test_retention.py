@@ -13,7 +13,7 @@ from django.utils import timezone
 from approvals import actions, retention
 from ledger import processes
 from ledger.models import Attempt, Operation, Process, Run, Step, Version
-from sendoff import scrubbing
+from sendoff import purging
 from tests.audit.conftest import faults
 from tests.fakes.http import HANG, Answer
 from tests.helpers import http_channel, post, until
@@ -145,7 +145,7 @@ def test_purged_bytes_leave_sqlites_files(world, receiver, by):
 def test_a_large_file_is_not_rewritten_under_a_running_sendoff(world, trail, monkeypatch):
     if connection.vendor != "sqlite":
         pytest.skip("only SQLite is rewritten")
-    monkeypatch.setattr(scrubbing, "QUICKLY_REWRITTEN", 1)
+    monkeypatch.setattr(purging, "MAX_VACUUM_SIZE", 1)
     with processes.Heartbeat(Process.Role.WEB), pytest.raises(CommandError, match="may hold fragments"):
         purge()
     purge()

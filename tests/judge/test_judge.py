@@ -5,6 +5,7 @@ import pytest
 from django.core.checks import ERROR, INFO, WARNING
 from django.template import Context, Template
 from django.utils import timezone
+from django_q.models import Schedule
 
 from approvals import actions
 from approvals.actions import controls
@@ -12,7 +13,7 @@ from approvals.judge import advice, asking, checks, jobs, judging
 from approvals.judge.models import Advice
 from approvals.llm import checks as llm_checks
 from approvals.llm.models import ModelCall
-from ledger.models import Job, Run
+from ledger.models import Run
 from ledger.transitions import transact
 from tests.fakes.http import HANG
 from tests.fakes.models import scores
@@ -150,7 +151,7 @@ def test_a_burst_stops_at_the_daily_cap_says_so_and_goes_on_the_next_day(world, 
     name = f"judge.{cap.split()[0]}"
     assert len(model.requests) == 3 and name in lines(world, burst[-1])[0] and name in caplog.text
     assert [(found.level, name in found.msg) for found in checks.judge()] == [(WARNING, True)]
-    assert Job.objects.filter(name__startswith="judge.advise").count() == 1
+    assert Schedule.objects.filter(name__startswith="judge.advise").count() == 1
     ModelCall.objects.update(at=timezone.now() - timedelta(days=1))
     world.run_jobs(early=True)
     assert len(model.requests) == 6 and "4/5" in lines(world, burst[5])[0]

@@ -78,7 +78,7 @@ def test_a_restore_that_fails_half_way_changes_nothing(installation, tmp_path):
 
 def test_a_backup_from_an_earlier_schema_opens_in_a_wrecked_home_with_another_key(on_sqlite, installation, tmp_path):
     with closing(Installation(tmp_path)) as wrecked:
-        installation.cli("migrate", "django_q", "0014")
+        installation.cli("migrate", "socialaccount", "0003")
         # Any other command would first bring the schema up to date.
         script = "from django.core.management import call_command as run; run('backup', 'old'); "
         script += "run('backup', 'keyless', '--without-key')"

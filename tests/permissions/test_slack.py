@@ -44,7 +44,7 @@ def act(scene, caller, verb, *, form):
 
 def rows():
     """Whoever opens the Home tab gets a card of their own, with a job that keeps it true."""
-    return {row for row in stored() if not row.startswith(("Card ", "Job ", "Pace "))}
+    return {row for row in stored() if not row.startswith(("Card ", "Schedule ", "Pace "))}
 
 
 def test_every_action_has_a_rule():

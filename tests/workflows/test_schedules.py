@@ -5,10 +5,10 @@ from zoneinfo import ZoneInfo
 import pytest
 from django.db import connection
 from django.utils import timezone
+from django_q.models import Schedule
 
 from approvals.actions import controls
 from approvals.cautions import POSSIBLY_SENT
-from ledger.models import Job
 from tests.workflows.graphs import flow, send
 from tests.world import SET_UP
 from workflows import catalog
@@ -55,7 +55,7 @@ def test_daylight_saving_neither_skips_nor_doubles_a_daily_run():
 def test_activation_sets_the_clock_and_starts_nothing_yet(desk):
     workflow = desk.activate(daily())
     desk.world.run_jobs()
-    assert abs(Job.objects.get(name=catalog.CLOCK).due_at - workflow.next_tick) < timedelta(minutes=1)
+    assert abs(Schedule.objects.get(name=catalog.CLOCK).next_run - workflow.next_tick) < timedelta(minutes=1)
     assert not WorkflowRun.objects.exists()
 
 

@@ -34,7 +34,7 @@ class Command(commands.Command):
         )
 
     def handle(self, *args: Any, file: Path, move: bool, **options: Any) -> str:
-        left_postgresql = database.is_forsaking_postgresql()
+        left_postgresql = database.lacks_database_url()
         try:
             with Progress() as progress:
                 done = restore(file.expanduser(), move=move, progress=progress)
