@@ -2,15 +2,26 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install -qq --constraint constraints.txt
+PACKAGES := adapters approvals content ledger sendoff workflows
 PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q -n 4 --dist loadfile
 
-.PHONY: demo test test-postgres lint campaign bench bench-pages bench-sizes constraints
+.PHONY: demo dev test test-quick test-postgres lint campaign bench bench-pages bench-sizes constraints
 
 demo: .venv/.runtime
 	$(BIN)/sendoff demo --port $(PORT) $(ARGS)
 
+# Serves a home of its own in .dev-home, and restarts when code, a template or its sendoff.toml changes.
+dev: export SENDOFF_HOME := $(CURDIR)/.dev-home
+dev: export DATABASE_URL :=
+dev: .venv/.dev
+	$(BIN)/sendoff agent list
+	$(BIN)/watchfiles '$(BIN)/sendoff serve --port $(PORT)' $(PACKAGES) templates .dev-home/sendoff.toml
+
 test: .venv/.dev
 	$(PYTEST)
+
+test-quick: .venv/.dev
+	$(PYTEST) -m 'not slow'
 
 # The tests that depend on the database, again on a PostgreSQL server that they start.
 test-postgres: .venv/.dev
@@ -21,6 +32,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/deptry $(PACKAGES)
 
 campaign: .venv/.dev
 	$(BIN)/python -m tests.campaign $(ARGS)

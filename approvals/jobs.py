@@ -1,4 +1,4 @@
-from itertools import islice
+from functools import partial
 from uuid import UUID
 
 from django.db.models import F
@@ -18,15 +18,16 @@ _REVIEWED = (State.PENDING, State.APPROVED)
 def refresh(key: str = "") -> None:
     """Show reviewers at once what a new configuration has changed. The gate would catch it later in any case."""
     for state in _REVIEWED:
-        ids = iter(_possibly_changed(state))
-        while batch := list(islice(ids, AT_ONCE)):
-            transact(lambda change, batch=batch: _reopen_changed(change, batch))  # type: ignore[misc]
+        ids = _possibly_changed(state)
+        for start in range(0, len(ids), AT_ONCE):
+            transact(partial(_reopen_changed, ids=ids[start : start + AT_ONCE]))
 
 
 def _possibly_changed(state: State) -> list[UUID]:
     current = Operation.objects.filter(state=state, versions__number=F("version"))
     found = current.values_list("id", "channel", "versions__destination", "versions__terms")
-    routes, rules = config().routes, config().rules_digest
+    routes = config().routes
+    rules = config().rules_digest
     return [
         id
         for id, name, place, terms in found
@@ -39,5 +40,6 @@ def _reopen_changed(change: Change, ids: list[UUID]) -> None:
         return
     for operation in with_versions(list(change.operations(ids).values())):
         with isolated(change, operation):
-            if operation.state in _REVIEWED and (why := gate.what_changed(operation)):
+            why = operation.state in _REVIEWED and gate.what_changed(operation)
+            if why:
                 gate.reopen(change, operation, why)

@@ -4,6 +4,7 @@ import logging
 import os
 import socket
 import threading
+from contextlib import suppress
 from datetime import timedelta
 from importlib.metadata import version
 from uuid import uuid4
@@ -85,22 +86,18 @@ class Heartbeat:
         self._thread.join(5)
 
     def _keep_beating(self) -> None:
-        warned = False
-        while True:
-            ended = self._ended.wait(config().lease / 3)
+        was_outdated = False
+        while not self._ended.wait(config().lease / 3):
             try:
-                if ended:
-                    self.process.delete()
-                    connection.close()
-                    return
                 self.process.heartbeat_at = timezone.now()
                 self.process.save()
                 outdated = Control.objects.current().is_outdated
-                if outdated and not warned:
+                if outdated and not was_outdated:
                     logger.warning("A process with another sendoff.toml has started. This one is outdated: restart it.")
-                warned = outdated
+                was_outdated = outdated
             except Error as error:
                 logger.warning("No heartbeat was written: %s", error)
                 connection.close()
-                if ended:
-                    return
+        with suppress(Error):  # it then counts as alive for one more lease
+            self.process.delete()
+        connection.close()

@@ -9,6 +9,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
+import django
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError, get_commands, load_command_class
+from django.db import OperationalError
+
 COMMANDS = {
     "demo": "Try Sendoff, with a test mailbox and sample operations",
     "init": "Set up mail, Slack and your own account by answering questions",
@@ -45,9 +50,12 @@ def main() -> None:
     elif name in ("version", "--version"):
         print(version("sendoff"))
     elif name == "demo":
-        from sendoff.demo import launch
+        from sendoff.demo import launch  # heavy, and `help` does without
 
-        launch.main(arguments)
+        with launch.demo_home(arguments) as (port, smtp), django_ready("sendoff.demo.settings"):
+            from sendoff.demo import tour  # it uses models
+
+            tour.run(port, smtp)
     else:
         _run(name, arguments)
 
@@ -62,11 +70,6 @@ def _usage() -> str:
 @contextmanager
 def django_ready(settings_module: str = "sendoff.settings") -> Iterator[None]:
     """Set Django up, and turn what a user can put right into one line and an exit code."""
-    import django
-    from django.core.exceptions import ImproperlyConfigured
-    from django.core.management import CommandError
-    from django.db import OperationalError
-
     os.environ["DJANGO_SETTINGS_MODULE"] = settings_module
     try:
         django.setup()
@@ -82,8 +85,6 @@ def django_ready(settings_module: str = "sendoff.settings") -> Iterator[None]:
 
 
 def _run(name: str, arguments: list[str]) -> None:
-    from django.core.management import get_commands, load_command_class
-
     if name in ("serve", "web"):
         _note_port(arguments)
     with django_ready():
@@ -101,9 +102,10 @@ def _run(name: str, arguments: list[str]) -> None:
 
 def _note_port(arguments: list[str]) -> None:
     """Without a `public_url`, links follow the port, and the settings need it before the command is loaded."""
-    from sendoff.config import PORT_VARIABLE
+    from sendoff.config import PORT_VARIABLE  # heavy, and `help` does without
 
     parser = argparse.ArgumentParser("sendoff", add_help=False)
     parser.add_argument("--port", type=int)
-    if port := parser.parse_known_args(arguments)[0].port:
+    port = parser.parse_known_args(arguments)[0].port
+    if port:
         os.environ[PORT_VARIABLE] = str(port)

@@ -72,7 +72,8 @@ def load(home: Path, secret_key: str) -> Config:
 
 def parse(text: str, home: Path, secret_key: str) -> Config:
     """Raises `intake.Invalid` with every fault, or `tomllib.TOMLDecodeError`."""
-    written, faults = tomllib.loads(text), list[intake.Fault]()
+    written = tomllib.loads(text)
+    faults: list[intake.Fault] = []
     local = {"public_url": f"http://127.0.0.1:{os.environ.get(PORT_VARIABLE, DEFAULT_PORT)}"}
     try:
         parsed = Config.model_validate(local | _with_environment(written, (), faults))
@@ -84,7 +85,8 @@ def parse(text: str, home: Path, secret_key: str) -> Config:
         raise intake.Invalid(faults)
     # Secrets from the environment are left out, so that rotating one does not outdate the other processes.
     content = exact.canonical([written, parsed.model_dump(mode="json", exclude={"public_url"}, exclude_unset=True)])
-    parsed._home, parsed._digest = home, hmac.digest(secret_key.encode(), content.encode(), "sha256").hex()
+    parsed._home = home
+    parsed._digest = hmac.digest(secret_key.encode(), content.encode(), "sha256").hex()
     masking.use_key(secret_key)
     masking.remember([secret_key, *_secrets(parsed), *proxies.secrets_in_environment()])
     masking.remember_urls(parsed.model_dump(include={"channels", "models"}, serialize_as_any=True))
@@ -96,7 +98,8 @@ def _with_environment(value: Any, at: intake.Path, faults: list[intake.Fault]) -
         return [_with_environment(item, (*at, n), faults) for n, item in enumerate(value)]
     if not isinstance(value, dict):
         return value
-    if value.keys() != {"env"} or not isinstance(name := value["env"], str):
+    name = value.get("env")
+    if len(value) != 1 or not isinstance(name, str):
         return {key: _with_environment(item, (*at, key), faults) for key, item in value.items()}
     if not os.environ.get(name):
         faults.append(intake.fault(at, f"the environment variable {name} is not set"))

@@ -73,7 +73,8 @@ def set_up(environment: Environment) -> tuple[Path, str]:
                 write_private(home / KEY_FILE, secrets.token_urlsafe(48) + "\n")
             if not environment.database_url and not (home / DATABASE_FILE).exists():
                 (home / DATABASE_FILE).touch(0o600)  # SQLite gives its journal files the same mode
-        key = environment.secret_key.get_secret_value() if environment.secret_key else (home / KEY_FILE).read_text()
+        if environment.secret_key:
+            return home, environment.secret_key.get_secret_value().strip()
+        return home, (home / KEY_FILE).read_text().strip()
     except OSError as error:
         raise ImproperlyConfigured(f"Cannot use {home} as Sendoff's home: {error}. Set SENDOFF_HOME.") from None
-    return home, key.strip()

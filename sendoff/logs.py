@@ -30,7 +30,9 @@ class _Json(logging.Formatter):
         if record.exc_info:
             line["exception"] = _clean(self.formatException(record.exc_info))
         for name, value in getattr(record, "facts", {}).items():
-            line.setdefault(name, value if isinstance(value, int | float | None) else _clean(str(value)))
+            if not isinstance(value, int | float | None):
+                value = _clean(str(value))
+            line.setdefault(name, value)
         return exact.dumps(line).decode()
 
 

@@ -8,7 +8,9 @@ handler500 = "sendoff.views.errors.server_error"
 
 urlpatterns = [
     path("api/v1/", api.urls),
-    *health.urlpatterns,
+    path("healthz", health.alive),
+    path("readyz", health.ready),
+    path("metrics", health.prometheus),
     path("reports/<str:channel>/<slug:request_id>", reports.receive),
     path("admin/", site.urls),
     path("", include("approvals.web.urls")),

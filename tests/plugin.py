@@ -28,7 +28,11 @@ def pytest_load_initial_conftests(early_config, args):
         os.environ["DATABASE_URL"] = server.url("postgres")
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if {"browser", "install"} & set(item.fixturenames):
+            item.add_marker("slow")
     if not config.getoption("--postgres"):
         return
     config.hook.pytest_deselected(items=[item for item in items if not item.get_closest_marker("database")])

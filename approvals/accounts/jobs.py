@@ -33,8 +33,6 @@ def tidy(key: str = "") -> float:
 def mail_links(key: str = "") -> float | None:
     """Mail invitations and password resets. What cannot be sent is tried again until its link expires."""
     unsent = LoginLink.objects.filter(to_mail=True, expires_at__gt=timezone.now())
-    if not mailer.is_configured():
-        return None
     started = timezone.now()
     for link in unsent.select_related("person").order_by(F("mail_tried_at").asc(nulls_first=True), "id"):
         if timezone.now() - started > TURN:  # a slow mail server must not hold up other jobs
@@ -47,7 +45,8 @@ def mail_links(key: str = "") -> float | None:
 
 def _mail(link: LoginLink) -> None:
     assert link.person
-    secret, row = link.new_secret(), LoginLink.objects.filter(pk=link.pk)
+    secret = link.new_secret()
+    row = LoginLink.objects.filter(pk=link.pk)
     if not row.update(digest=link.digest, mail_tried_at=timezone.now()):
         return  # withdrawn meanwhile
     context = {"link": link, "url": login_links.url_of(secret), "passwords": signin_config().passwords}

@@ -13,7 +13,7 @@ from ledger.models import Event, Operation
 from ledger.states import State
 
 NEW_VERSION = {f"operation.{kind}" for kind in ("submitted", "revised", "edited", "reopened")}
-TURN = 5  # seconds, after which the judge queues again behind the lane's other jobs
+TURN = 5  # seconds, after which the judge queues again behind other slow jobs
 
 
 def _configured() -> bool:
@@ -22,8 +22,8 @@ def _configured() -> bool:
 
 @jobs.event_consumer("judge.enlist", kinds=NEW_VERSION, when=_configured)
 def enlist(events: list[Event]) -> None:
-    if not (judge := config().judge):
-        return
+    judge = config().judge
+    assert judge
     touched = Operation.objects.filter(id__in={event.operation_id for event in events})
     new = [
         Advice(operation_id=id, version=version, due_at=timezone.now())
@@ -37,10 +37,13 @@ def enlist(events: list[Event]) -> None:
 
 @jobs.job("judge.advise", slow=True, at_start=True, when=lambda: _configured() and judging.waiting().exists())
 def advise(key: str = "") -> float | None:
-    """One job for all versions, so that the judge never takes more than one of the lane's processes."""
-    end, delay = time.monotonic() + TURN, None
-    while (judge := config().judge) and (delay := judging.step(judge)) == 0 and time.monotonic() < end:
-        pass
+    """One job for all versions, so that the judge never takes more than one of the processes for slow jobs."""
+    judge = config().judge
+    assert judge
+    end = time.monotonic() + TURN
+    delay = judging.step(judge)
+    while delay == 0 and time.monotonic() < end:
+        delay = judging.step(judge)
     # An admin may lift a pause or reset the breaker long before it runs out.
     return delay and min(delay, 60)
 

@@ -24,15 +24,18 @@ def _rest(pace: Pace, started: float) -> float:
 
 
 @jobs.job("notices.mail", at_start=True, when=mailer.is_configured)
-def mail_digests(key: str = "") -> float | None:
-    if not (pace := notices_config()):
-        return None
-    started, now, everyone = time.process_time(), timezone.now(), list(Person.objects.filter(is_active=True))
-    lots, readers = pending.everything(everyone, now) if everyone else [], Reader.objects.in_bulk()
+def mail_digests(key: str = "") -> float:
+    pace = notices_config()
+    assert pace
+    started = time.process_time()
+    now = timezone.now()
+    everyone = list(Person.objects.filter(is_active=True))
+    groups = pending.everything(everyone, now) if everyone else []
+    readers = Reader.objects.in_bulk()
     theirs = {person: readers.get(person.email) or Reader(person.email) for person in everyone}
     # Whoever was tried last comes last, so one troublesome address blocks no other.
     for person in sorted(everyone, key=lambda person: theirs[person].tried_at or person.created_at):
-        digest = Digest(theirs[person], [lot for lot in lots if person in lot.people], now)
+        digest = Digest(theirs[person], [group for group in groups if person in group.people], now)
         if digest.is_due(pace) and _mail(person, digest).retryable:
             break
     return _rest(pace, started)
@@ -50,7 +53,8 @@ def _mail(person: Person, digest: Digest) -> Verdict:
 @jobs.job("notices.log", at_start=True)
 def log_trouble(key: str = "") -> float:
     """With or without a mailer, which may itself be what is down."""
-    started, now = time.process_time(), timezone.now()
+    started = time.process_time()
+    now = timezone.now()
     digest = Digest(Reader.objects.filter(name=LOG).first() or Reader(LOG), pending.trouble([], now), now)
     if digest.is_due(LOG_PACE):
         for line in wording.for_log(digest):

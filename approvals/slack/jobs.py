@@ -11,20 +11,17 @@ def follow(events: list[Event]) -> None:
 
 @jobs.job(tracking.PUBLISH, at_start=True, when=is_configured)
 def publish(key: str) -> float | None:
-    return publishing.publish() if is_configured() else None
+    return publishing.publish()
 
 
 @jobs.job("slack.catch_up", at_start=True, when=is_configured)
 def catch_up(key: str) -> None:
     """A new configuration may name other channels, links or tokens."""
-    if is_configured():
-        tracking.start_afresh()
+    tracking.start_afresh()
 
 
 @jobs.job("slack.remind", at_start=True, when=is_configured)
-def remind(key: str) -> float | None:
-    if not is_configured():
-        return None
+def remind(key: str) -> float:
     reminders.forget_old()
     reminders.remind_owners()
     tracking.wake()

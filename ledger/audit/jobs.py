@@ -7,5 +7,5 @@ CHECKPOINT_SECONDS = 10
 
 @jobs.event_consumer("audit.checkpoint", pause=CHECKPOINT_SECONDS)
 def checkpoint(events: list[Event]) -> None:
-    """A follower also gets the events that PostgreSQL committed out of order, and takes no lock on any operation."""
+    """A consumer also gets the events that PostgreSQL committed out of order, and takes no lock on any operation."""
     checkpoints.take(events)

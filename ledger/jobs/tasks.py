@@ -42,7 +42,8 @@ def run(name: str, key: str = "") -> bool:
         schedules.update(repeats=QUEUED)
         served = list(schedules.filter(repeats=QUEUED).values_list("pk", flat=True))
         try:
-            delay = all_jobs()[name].handler(key)
+            job = all_jobs()[name]
+            delay = job.handler(key) if job.when() else None
         except Exception:
             logger.exception("The job %s failed, and will run again", label)
             with transaction.atomic():

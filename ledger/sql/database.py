@@ -165,7 +165,7 @@ def refilling(models: list[type[Model]]) -> Iterator[None]:
             _execute(f"DELETE FROM {_quoted(model._meta.db_table)}")
         yield
         if connection.vendor == "postgresql":
-            connection.check_constraints()  # a table with checks still deferred could not be altered
+            _execute("SET CONSTRAINTS ALL IMMEDIATE")  # migrations cannot alter a table with deferred checks
             for statement in connection.ops.sequence_reset_sql(no_style(), models):
                 _execute(statement)
 

@@ -11,6 +11,6 @@ from sendoff.callbacks.models import Webhook
 @doctor_check
 def callbacks(**kwargs: Any) -> Iterator[CheckMessage]:
     for webhook in Webhook.objects.select_related("agent").order_by("agent__name"):
-        tone, sentence = webhooks.standing(webhook)
+        tone, sentence = webhooks.status(webhook)
         message = Info if tone == "success" else Warning
         yield message(sentence, obj=f"webhook {webhook.agent}")

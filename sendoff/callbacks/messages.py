@@ -1,6 +1,7 @@
 """What a callback says, and one attempt to post it."""
 
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
 from string import punctuation
@@ -45,7 +46,7 @@ def about(event: Event) -> Message:
     """No payload and no result: the agent fetches those with its token."""
     operation = event.operation
     assert operation
-    stands = (operation.state, operation.version) == (event.state, event.version)
+    is_current = (operation.state, operation.version) == (event.state, event.version)
     data = {
         "id": operation.id,
         "key": operation.key,
@@ -56,7 +57,7 @@ def about(event: Event) -> Message:
         "version": event.version,
         "sequence": event.seq,
         "url": operation_url(operation),
-        "message": masking.mask(message_for(operation)) if stands else None,
+        "message": masking.mask(message_for(operation)) if is_current else None,
     }
     return _message(event.hash[:32], event.kind, event.at, data)  # an event's id would be used again after a restore
 
@@ -75,9 +76,7 @@ def post(remote: Remote, webhook: Webhook, message: Message) -> Result:
     return Result(False, detail, reply.status == 410, reply.retry_after or 0)
 
 
-def try_out(webhook: Webhook) -> Result:
-    remote, data = Remote(webhook.url), {"agent": webhook.agent.name}
-    try:
-        return post(remote, webhook, _message(uuid4().hex, "webhook.test", timezone.now(), data))
-    finally:
-        remote.close()
+def post_test(webhook: Webhook) -> Result:
+    message = _message(uuid4().hex, "webhook.test", timezone.now(), {"agent": webhook.agent.name})
+    with closing(Remote(webhook.url)) as remote:
+        return post(remote, webhook, message)

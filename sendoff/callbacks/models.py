@@ -1,5 +1,5 @@
 import base64
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import models
 from django.utils import timezone
@@ -29,6 +29,7 @@ class Webhook(models.Model):
     dropped = models.IntegerField(default=0)
 
     agent_id: int
+    due_at: datetime  # of its first callback, where a query adds it
     backlog: "models.Manager[Callback]"
 
     def __str__(self) -> str:
@@ -37,8 +38,9 @@ class Webhook(models.Model):
     @property
     def secrets(self) -> list[str]:
         """The current one first."""
-        overlapping = self.rotated_at and timezone.now() < self.rotated_at + OVERLAP
-        salts = [self.salt, self.old_salt] if overlapping else [self.salt]
+        salts = [self.salt]
+        if self.rotated_at and timezone.now() < self.rotated_at + OVERLAP:
+            salts.append(self.old_salt)
         return [f"whsec_{base64.b64encode(bytes.fromhex(keyed_hash('webhook', salt))).decode()}" for salt in salts]
 
 

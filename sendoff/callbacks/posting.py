@@ -25,22 +25,22 @@ LONGEST_HOLD = 60.0  # of a whole webhook, so that one callback that it keeps re
 GIVE_UP_AFTER = timedelta(days=3)
 TICK = 0.2
 GATHER = 0.02  # results that come this close together share a commit
-SHIFT = 600.0  # django-q2 ends a longer task. What is then in flight is posted again
+MAX_RUN_TIME = 600.0  # django-q2 ends a longer task. What is then in flight is posted again
 
 
 class Poster:
     def __init__(self) -> None:
-        self._flying: dict[int, set[object]] = defaultdict(set)  # for each webhook, the operations being told of
-        self._landed: SimpleQueue[tuple[str, Callback, Result]] = SimpleQueue()
+        self._in_flight: dict[int, set[object]] = defaultdict(set)  # for each webhook, the operations being told of
+        self._results: SimpleQueue[tuple[str, Callback, Result]] = SimpleQueue()
         self._remotes: dict[str, Remote] = {}
 
     def run(self) -> float | None:
         """Returns the seconds until more is due."""
-        end = time.monotonic() + SHIFT
+        end = time.monotonic() + MAX_RUN_TIME
         try:
             while time.monotonic() < end:
-                waits = [self._launch(webhook) for webhook in self._with_backlog()]
-                if not any(self._flying.values()):
+                waits = [self._start_posts(webhook) for webhook in self._with_backlog()]
+                if not any(self._in_flight.values()):
                     return min(waits, default=None)
                 self._collect()
             return 0
@@ -50,20 +50,21 @@ class Poster:
 
     def _with_backlog(self) -> list[Webhook]:
         first = Callback.objects.filter(webhook=OuterRef("pk")).order_by("due_at").values("due_at")[:1]
-        return [w for w in webhooks.working().annotate(due_at=Subquery(first)) if w.__dict__["due_at"]]
+        return list(webhooks.working().annotate(due_at=Subquery(first)).filter(due_at__isnull=False))
 
-    def _launch(self, webhook: Webhook) -> float:
-        now, flying, room = timezone.now(), self._flying[webhook.pk], 1 if webhook.failures else AT_ONCE
-        if (wait := (max(webhook.__dict__["due_at"], webhook.hold_until) - now).total_seconds()) > 0:
-            return wait
-        if len(flying) >= room:
-            return 0
+    def _start_posts(self, webhook: Webhook) -> float:
+        now = timezone.now()
+        in_flight = self._in_flight[webhook.pk]
+        room = 1 if webhook.failures else AT_ONCE
+        wait = (max(webhook.due_at, webhook.hold_until) - now).total_seconds()
+        if wait > 0 or len(in_flight) >= room:
+            return max(wait, 0)
         if webhook.url not in self._remotes:
             self._remotes[webhook.url] = Remote(webhook.url)
         due = webhook.backlog.filter(due_at__lte=now).order_by("due_at", "event_id").select_related("event__operation")
         for callback in due[: 3 * room]:
-            if len(flying) < room and callback.event.operation_id not in flying:
-                flying.add(callback.event.operation_id)
+            if len(in_flight) < room and callback.event.operation_id not in in_flight:
+                in_flight.add(callback.event.operation_id)
                 arguments = webhook, callback, messages.about(callback.event)
                 threading.Thread(target=self._post, args=arguments, daemon=True).start()
         return 0
@@ -73,26 +74,31 @@ class Poster:
         try:
             result = messages.post(self._remotes[webhook.url], webhook, message)
         finally:
-            self._landed.put((webhook.url, callback, result))
+            self._results.put((webhook.url, callback, result))
 
     def _collect(self) -> None:
-        landed, flying = defaultdict(list), sum(map(len, self._flying.values()))
+        by_webhook = defaultdict(list)
+        in_flight = sum(map(len, self._in_flight.values()))
         with suppress(Empty):
-            for count in range(flying):
-                url, callback, result = self._landed.get(timeout=GATHER if count else TICK)
-                self._flying[callback.webhook_id].discard(callback.event.operation_id)
-                landed[callback.webhook_id, url].append((callback, result))
-        for (id, url), results in landed.items():
+            for count in range(in_flight):
+                url, callback, result = self._results.get(timeout=GATHER if count else TICK)
+                self._in_flight[callback.webhook_id].discard(callback.event.operation_id)
+                by_webhook[callback.webhook_id, url].append((callback, result))
+        for (id, url), results in by_webhook.items():
             _record(id, url, results)
 
 
 @transaction.atomic
 def _record(id: int, url: str, results: list[tuple[Callback, Result]]) -> None:
-    if (webhook := Webhook.objects.select_for_update().filter(pk=id, url=url, disabled="").first()) is None:
+    webhook = Webhook.objects.select_for_update().filter(pk=id, url=url, disabled="").first()
+    if webhook is None:
         return  # an admin changed it meanwhile, and an old address must not disable the new one
-    if accepted := [callback.pk for callback, result in results if result.accepted]:
+    accepted = [callback.pk for callback, result in results if result.accepted]
+    if accepted:
         Callback.objects.filter(pk__in=accepted).delete()
-        webhook.delivered_at, webhook.failing_since, webhook.failures = timezone.now(), None, 0
+        webhook.delivered_at = timezone.now()
+        webhook.failing_since = None
+        webhook.failures = 0
     for callback, result in results:
         if not result.accepted:
             _fail(webhook, callback, result)
@@ -103,8 +109,10 @@ def _record(id: int, url: str, results: list[tuple[Callback, Result]]) -> None:
 
 
 def _fail(webhook: Webhook, callback: Callback, result: Result) -> None:
-    now, row = timezone.now(), Callback.objects.filter(pk=callback.pk)
-    webhook.trouble, webhook.failing_since = result.detail, webhook.failing_since or now
+    now = timezone.now()
+    row = Callback.objects.filter(pk=callback.pk)
+    webhook.trouble = result.detail
+    webhook.failing_since = webhook.failing_since or now
     if webhook.hold_until <= now or not webhook.failures:  # posts that fail together count once
         webhook.failures += 1
     hold = max(min(backoff(FIRST_WAIT, webhook.failures), LONGEST_HOLD), min(result.retry_after, MAX_HOLD))

@@ -23,17 +23,17 @@ class AddressForm(ChangeForm):
 @admin_page
 def webhook(request: HttpRequest, name: str) -> HttpResponse:
     agent = get_object_or_404(Agent, name=name)
-    current, actor = Webhook.objects.filter(agent=agent).first(), actor_of(request)
-    stored = {}
-    if current:
-        stored["url"] = current.url
+    actor = actor_of(request)
+    current = Webhook.objects.filter(agent=agent).first()
+    stored = {"url": current.url} if current else {}
     form = AddressForm(initial=stored)
     match button(request):
         case "set":
             form = AddressForm(request.POST, initial=stored)
             with attempt(form) as fields:
                 if fields:
-                    if secret := webhooks.set_url(actor, agent, fields["url"]):
+                    secret = webhooks.set_url(actor, agent, fields["url"])
+                    if secret:
                         return _show(request, agent, secret)
                     return back(request, "Saved. The signing secret is unchanged.")
         case "rotate":
@@ -42,10 +42,11 @@ def webhook(request: HttpRequest, name: str) -> HttpResponse:
             webhooks.remove(actor, agent)
             return back(request, "Removed the webhook.")
         case "test":
-            result = messages.try_out(webhooks.of(agent))
-            (flash.success if result.accepted else flash.error)(request, result.detail)
+            result = messages.post_test(webhooks.of(agent))
+            level = flash.SUCCESS if result.accepted else flash.ERROR
+            flash.add_message(request, level, result.detail)
             return back(request)
-    facts = {"standing": webhooks.standing(current), "waiting": capped(current.backlog.all())} if current else {}
+    facts = {"status": webhooks.status(current), "waiting": capped(current.backlog.all())} if current else {}
     return page(request, "callbacks/webhook.html", "agents", agent=agent, webhook=current, form=form, **facts)
 
 

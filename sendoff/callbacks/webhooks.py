@@ -17,7 +17,8 @@ from ledger.jobs.consumers import newest_event
 from ledger.models import Agent, Cursor
 from sendoff.callbacks.models import Webhook
 
-CONSUMER, POSTING = "callbacks.gather", "callbacks.post"
+CONSUMER = "callbacks.gather"
+POSTING = "callbacks.post"
 MAX_URL = 2000
 
 
@@ -39,7 +40,8 @@ def working() -> QuerySet[Webhook]:
 
 
 def of(agent: Agent) -> Webhook:
-    if (webhook := Webhook.objects.filter(agent=agent).first()) is None:
+    webhook = Webhook.objects.filter(agent=agent).first()
+    if webhook is None:
         raise Refusal(404, "not_found", f"{agent} has no webhook.")
     return webhook
 
@@ -47,16 +49,20 @@ def of(agent: Agent) -> Webhook:
 @transaction.atomic
 def set_url(actor: str, agent: Agent, url: str) -> str | None:
     """Returns the secret if the webhook is new. One that exists keeps its secret and backlog, and is enabled again."""
-    done(answer_of(intake.parse, _Address, {"url": (url := url.strip())}))
+    url = url.strip()
+    done(answer_of(intake.parse, _Address, {"url": url}))
     newest = newest_event()
-    if not working().exists():  # the follower has been asleep, and need not read what it missed
+    if not working().exists():  # the consumer has been asleep, and need not read what it missed
         Cursor.objects.update_or_create(name=CONSUMER, defaults={"position": newest, "gaps": {}})
     first = {"salt": secrets.token_hex(16), "after_event": newest}
     webhook, created = Webhook.objects.select_for_update().get_or_create(agent=agent, defaults=first)
     if webhook.disabled:
         webhook.after_event = newest
-    webhook.url, webhook.disabled, webhook.trouble = url, "", ""
-    webhook.failures, webhook.failing_since, webhook.hold_until, webhook.dropped = 0, None, timezone.now(), 0
+    webhook.url = url
+    webhook.disabled = webhook.trouble = ""
+    webhook.failures = webhook.dropped = 0
+    webhook.failing_since = None
+    webhook.hold_until = timezone.now()
     webhook.save()
     webhook.backlog.update(due_at=timezone.now())
     enqueue(POSTING)
@@ -67,7 +73,9 @@ def set_url(actor: str, agent: Agent, url: str) -> str | None:
 @transaction.atomic
 def rotate(actor: str, agent: Agent) -> str:
     webhook = of(agent)
-    webhook.old_salt, webhook.salt, webhook.rotated_at = webhook.salt, secrets.token_hex(16), timezone.now()
+    webhook.old_salt = webhook.salt
+    webhook.salt = secrets.token_hex(16)
+    webhook.rotated_at = timezone.now()
     webhook.save(update_fields=["old_salt", "salt", "rotated_at"])
     note(actor, "webhook.rotated", agent=agent.name)
     return webhook.secrets[0]
@@ -79,7 +87,7 @@ def remove(actor: str, agent: Agent) -> None:
     note(actor, "webhook.removed", agent=agent.name)
 
 
-def standing(webhook: Webhook) -> tuple[str, str]:
+def status(webhook: Webhook) -> tuple[str, str]:
     """A tone and a sentence."""
     if webhook.disabled:
         return "error", f"Disabled. {webhook.disabled} Set the URL again to enable it."

@@ -5,22 +5,26 @@ import os
 import socket
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from sendoff import cli, home
+from sendoff import home
 from sendoff.config import DEFAULT_PORT
 
 
 def create_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("sendoff demo", description=cli.COMMANDS["demo"] + ". Nothing is kept.")
+    parser = argparse.ArgumentParser("sendoff demo", description="Try Sendoff on sample operations. Nothing is kept.")
     parser.add_argument("--port", type=int, default=DEFAULT_PORT, help="default: %(default)s")
     parser.add_argument("--with", dest="extra", type=Path, metavar="FILE", help="more TOML tables, such as [judge]")
     return parser
 
 
-def main(arguments: list[str]) -> None:
+@contextmanager
+def demo_home(arguments: list[str]) -> Iterator[tuple[int, socket.socket]]:
+    """Yields the web server's port, and the test mailbox's socket."""
     options = create_parser().parse_args(arguments)
     try:
         extra = options.extra.read_text("utf-8-sig") if options.extra else ""
@@ -33,7 +37,4 @@ def main(arguments: list[str]) -> None:
         for name in ("DATABASE_URL", "SENDOFF_SECRET_KEY"):  # never a real installation's
             os.environ.pop(name, None)
         os.environ["SENDOFF_HOME"] = folder
-        with cli.django_ready("sendoff.demo.settings"):
-            from sendoff.demo import tour
-
-            tour.run(options.port, smtp)
+        yield options.port, smtp

@@ -27,7 +27,7 @@ def _read(raw: bytes) -> EmailMessage:
     return email.message_from_string(raw.decode(errors="replace"), policy=email.policy.default)
 
 
-class _Keeper:
+class _Handler:
     dropped = False
 
     async def handle_DATA(self, server: SMTP, session: Session, envelope: Envelope) -> str:
@@ -41,8 +41,9 @@ class _Keeper:
 
 def serve(listener: socket.socket) -> None:
     async def forever() -> None:
-        keeper, loop = _Keeper(), asyncio.get_running_loop()
-        server = await loop.create_server(lambda: SMTP(keeper, hostname="demo", enable_SMTPUTF8=True), sock=listener)
+        handler = _Handler()
+        loop = asyncio.get_running_loop()
+        server = await loop.create_server(lambda: SMTP(handler, hostname="demo", enable_SMTPUTF8=True), sock=listener)
         await server.serve_forever()
 
     _folder().mkdir(exist_ok=True)
@@ -57,10 +58,12 @@ def page(request: HttpRequest) -> HttpResponse:
 def _shown(message: EmailMessage) -> dict[str, Any]:
     body = message.get_body(("plain", "html"))
     text = body.get_content() if body else ""
+    if body and body.get_content_subtype() == "html":
+        text = markup.read(text).text
     headers = ("From", "To", "Cc", "Delivered-To", "Date", "Message-ID")
     return {
         "subject": message["Subject"],
         "headers": [(name, message[name]) for name in headers if name in message],
-        "text": markup.read(text).text if body and body.get_content_subtype() == "html" else text,
+        "text": text,
         "attachments": [part.get_filename() for part in message.iter_attachments()],
     }

@@ -1,16 +1,16 @@
 """Adds to sendoff.toml. What it already holds stays as it is, comments included."""
 
-import json
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
+import tomlkit
 from django.conf import settings
 from django.core.management.base import CommandError
+from tomlkit.exceptions import TOMLKitError
 
 from content import intake
 from sendoff import config, home
-from sendoff.onboarding.dialogue import Secret, Unusable, say
+from sendoff.onboarding.dialogue import InvalidAnswer, Secret, say
 
 Value = str | int | Secret
 Tables = Mapping[str, Mapping[str, Value]]
@@ -20,40 +20,42 @@ def _path() -> Path:
     return (config.config().home / home.CONFIG_FILE).resolve()  # through a symbolic link, which is to stay one
 
 
-def _read() -> str:
-    return _path().read_bytes().decode("utf-8-sig")
+def _read() -> tomlkit.TOMLDocument:
+    return tomlkit.parse(_path().read_bytes().decode("utf-8-sig"))
 
 
 def has_key(name: str) -> bool:
-    return name in tomllib.loads(_read())
+    return name in _read()
 
 
-def _spelled(value: Value) -> str:
-    if isinstance(value, Secret):
-        return f"{{ env = {_spelled(value.variable)} }}" if value.variable else _spelled(value.value)
-    return json.dumps(value, ensure_ascii=False)  # JSON's escapes are TOML's too
+def _toml_value(value: Value) -> object:
+    if not isinstance(value, Secret):
+        return value
+    if value.variable:
+        return tomlkit.inline_table().add("env", value.variable)
+    return value.value
 
 
-def _extended(tables: Tables, public_url: str) -> tuple[str, config.Config]:
-    head = f"public_url = {_spelled(public_url)}\n\n" if public_url else ""
-    lines = [
-        line
-        for name, keys in tables.items()
-        for line in ("", f"[{name}]", *(f"{key} = {_spelled(value)}" for key, value in keys.items()))
-    ]
-    old = _read()
-    text = head + old + "\n" * (not old.endswith("\n")) + "\n".join([*lines, ""])
+def _extended(tables: Tables, public_url: str = "") -> tuple[str, config.Config]:
     try:
+        document = _read()
+        if public_url:
+            document["public_url"] = public_url
+        for name, keys in tables.items():
+            table = tomlkit.item({key: _toml_value(value) for key, value in keys.items()})
+            parent, _, child = name.partition(".")
+            document.append(parent, tomlkit.item({child: table}) if child else table)
+        text = document.as_string()
         return text, config.parse(text, config.config().home, settings.SECRET_KEY)
     except intake.Invalid as error:
-        raise Unusable("; ".join(map(str, error.faults))) from None
-    except tomllib.TOMLDecodeError as error:
-        raise CommandError(f"{_path()} is unchanged, since these tables cannot be appended to it: {error}") from None
+        raise InvalidAnswer("; ".join(map(str, error.faults))) from None
+    except (TOMLKitError, ValueError) as error:
+        raise CommandError(f"{_path()} is unchanged, since these tables cannot be added to it: {error}") from None
 
 
 def preview(tables: Tables) -> config.Config:
-    """The configuration that `add` would give. Raises `Unusable`."""
-    return _extended(tables, "")[1]
+    """The configuration that `add` would give. Raises `InvalidAnswer`."""
+    return _extended(tables)[1]
 
 
 def add(tables: Tables, public_url: str = "") -> None:

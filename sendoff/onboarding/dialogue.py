@@ -16,7 +16,7 @@ T = TypeVar("T")
 SKIP = "skip"
 
 
-class Unusable(Exception):
+class InvalidAnswer(Exception):
     """Says what is wrong with an answer. The question is then asked again."""
 
 
@@ -53,35 +53,40 @@ def ask(question: str, default: str = "", *, optional: bool = False, blank_skips
         say(f"  An answer is needed. To leave this step out, type {SKIP}.")
 
 
-def insist(attempt: Callable[[], T]) -> T:
+def until_valid(attempt: Callable[[], T]) -> T:
     while True:
         try:
             return attempt()
-        except Unusable as error:
+        except InvalidAnswer as error:
             say(f"  {masking.mask(str(error))}")
 
 
-def fitting(kind: Any, answer: str) -> str:
+def validated(kind: Any, answer: str) -> str:
     """The answer as that type of sendoff.toml reads it."""
     try:
         return str(TypeAdapter(kind).validate_python(answer))
     except ValidationError as error:
-        raise Unusable(f"That {intake.faults_of(error)[0].message}.") from None
+        raise InvalidAnswer(f"That {intake.faults_of(error)[0].message}.") from None
+
+
+def ask_for(kind: Any, question: str, default: str = "") -> str:
+    return until_valid(lambda: validated(kind, ask(question, default)))
 
 
 def choose(question: str, choices: Sequence[str], default: str) -> str:
     def attempt() -> str:
         answer = ask(f"{question} ({'/'.join(choices)})", default).lower()
-        if len(found := [choice for choice in choices if choice.startswith(answer)]) != 1:
-            raise Unusable(f"Answer {' or '.join(choices)}.")
+        found = [choice for choice in choices if choice.startswith(answer)]
+        if len(found) != 1:
+            raise InvalidAnswer(f"Answer {' or '.join(choices)}.")
         return found[0]
 
-    return insist(attempt)
+    return until_valid(attempt)
 
 
-def confirm(question: str, default: bool = True) -> bool:
+def confirm(question: str, default: str = "yes") -> bool:
     try:
-        return choose(question, ("yes", "no"), "yes" if default else "no") == "yes"
+        return choose(question, ("yes", "no"), default) == "yes"
     except Skipped:
         return False
 
@@ -91,12 +96,18 @@ def ask_secret(question: str, *, blank_skips: bool = False) -> Secret:
         answer = _read(f"{question} (or env:NAME): ", getpass if sys.stdin.isatty() else input)
         if not answer and blank_skips:
             raise Skipped
-        name = answer.removeprefix("env:").strip() if answer.startswith("env:") else ""
-        if not (value := os.environ.get(name, "").strip() if name else answer):
-            raise Unusable(f"The environment variable {name} is not set." if name else "An answer is needed.")
+        name = ""
+        value = answer
+        if answer.startswith("env:"):
+            name = answer.removeprefix("env:").strip()
+            value = os.environ.get(name, "").strip()
+            if not value:
+                raise InvalidAnswer(f"The environment variable {name} is not set.")
+        if not value:
+            raise InvalidAnswer("An answer is needed.")
         if not value.isprintable():
-            raise Unusable("That holds a control character.")
+            raise InvalidAnswer("That holds a control character.")
         masking.remember([value])
         return Secret(value, name)
 
-    return insist(attempt)
+    return until_valid(attempt)

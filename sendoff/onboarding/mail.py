@@ -11,7 +11,16 @@ from ledger.checks import PROBE_SECONDS
 from sendoff.config import config
 from sendoff.onboarding import config_file
 from sendoff.onboarding.config_file import Value
-from sendoff.onboarding.dialogue import Unusable, ask, ask_secret, choose, confirm, fitting, insist, say
+from sendoff.onboarding.dialogue import (
+    InvalidAnswer,
+    ask,
+    ask_for,
+    ask_secret,
+    choose,
+    confirm,
+    say,
+    until_valid,
+)
 
 CHANNEL = "mail"
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
@@ -21,7 +30,7 @@ def set_up() -> None:
     if CHANNEL in config().channels:
         say(f"The channel {CHANNEL} is already configured.")
     elif confirm("Set up mail, through an SMTP server?"):
-        server = insist(_working_server)
+        server = until_valid(_working_server)
         tables = {f"channels.{CHANNEL}": {"adapter": "smtp", **server}}
         if config().notices is None and confirm("Also use it for notices and invitations to reviewers?"):
             tables["notices"] = server
@@ -29,17 +38,19 @@ def set_up() -> None:
 
 
 def _working_server() -> dict[str, Value]:
-    server: dict[str, Value] = {"host": insist(lambda: fitting(Host, ask("SMTP host")))}
+    server: dict[str, Value] = {"host": ask_for(Host, "SMTP host")}
     server["security"] = security = choose("Security", list(_PORTS), "starttls")
-    server["port"] = int(insist(lambda: fitting(Port, ask("Port", str(_PORTS[security])))))
-    if username := ask("User name, or nothing", optional=True):
+    server["port"] = int(ask_for(Port, "Port", str(_PORTS[security])))
+    username = ask("User name, or nothing", optional=True)
+    if username:
         server |= {"username": username, "password": ask_secret("Password")}
-    server["sender"] = insist(lambda: fitting(Address, ask("Sender", username if "@" in username else "")))
+    likely_sender = username if "@" in username else ""
+    server["sender"] = ask_for(Address, "Sender", likely_sender)
     channel = config_file.preview({f"channels.{CHANNEL}": {"adapter": "smtp", **server}}).routes[CHANNEL]
     with closing(channel.adapter) as adapter:
         outcome = adapter.probe(time.monotonic() + PROBE_SECONDS)
     if outcome:
         say(f"  {outcome.detail}")
-    if outcome and outcome.verdict is not Verdict.DONE and not confirm("Keep these settings anyway?", default=False):
-        raise Unusable("Once more, then.")
+    if outcome and outcome.verdict is not Verdict.DONE and not confirm("Keep these settings anyway?", default="no"):
+        raise InvalidAnswer("Once more, then.")
     return server

@@ -14,21 +14,9 @@ from adapters.slack.api import CHANNEL_ID, SlackApi, SlackError
 from approvals.slack import manifest, socket_mode
 from approvals.slack.workspace import deadline
 from sendoff.config import config
-from sendoff.onboarding import config_file
+from sendoff.onboarding import config_file, dialogue
 from sendoff.onboarding.config_file import Value
-from sendoff.onboarding.dialogue import (
-    SKIP,
-    Secret,
-    Skipped,
-    Unusable,
-    ask,
-    ask_secret,
-    choose,
-    confirm,
-    fitting,
-    insist,
-    say,
-)
+from sendoff.onboarding.dialogue import InvalidAnswer, Secret, ask, ask_secret, confirm, say, until_valid, validated
 
 T = TypeVar("T")
 
@@ -43,16 +31,17 @@ def set_up(api_url: str | None) -> None:
         return
     if not confirm("Set up Slack?"):
         return
-    say(f"To go on without Slack, type {SKIP} at any question, or leave a token or the channel empty.")
+    say(f"To go on without Slack, type {dialogue.SKIP} at any question, or leave a token or the channel empty.")
     say("In Socket Mode, Sendoff connects to Slack. With http, Slack posts to Sendoff's public address.")
-    public_url, new_public_url = None, ""
-    if choose("Mode", ("socket", "http"), "socket") == "http":
-        public_url = insist(_public_url)
+    public_url = None
+    new_public_url = ""
+    if dialogue.choose("Mode", ("socket", "http"), "socket") == "http":
+        public_url = until_valid(_public_url)
         if not config_file.has_key("public_url"):
             new_public_url = public_url
     try:
         keys = _create_app(public_url, api_url)
-    except Skipped:
+    except dialogue.Skipped:
         if new_public_url:  # links in notices and invitations need it too
             config_file.add({}, new_public_url)
         raise
@@ -66,15 +55,15 @@ def _create_app(public_url: str | None, api_url: str | None) -> dict[str, Value]
     say(f"1. Create the app from it, by opening this link:\n\n{manifest.creation_link(public_url)}\n")
     say("2. Under Install App, install it to your workspace and copy the Bot User OAuth Token.")
     app = _App(api_url)
-    keys: dict[str, Value] = insist(app.bot)
+    keys: dict[str, Value] = until_valid(app.bot)
     if public_url:
         say("3. Under Basic Information, copy the Signing Secret.")
         keys["signing_secret"] = ask_secret("Signing secret", blank_skips=True)
     else:
         say("3. Under Basic Information, generate an App-Level Token with the scope connections:write.")
-        keys["app_token"] = insist(app.app_token)
+        keys["app_token"] = until_valid(app.app_token)
     say("4. In the channel for approvals, type /invite @Sendoff. Then copy the channel's link or id.")
-    keys["channel"] = insist(app.channel)
+    keys["channel"] = until_valid(app.channel)
     if api_url:
         keys["api_url"] = api_url
     return keys
@@ -83,9 +72,9 @@ def _create_app(public_url: str | None, api_url: str | None) -> dict[str, Value]
 def _public_url() -> str:
     if config_file.has_key("public_url"):
         return config().public_url
-    url = fitting(BaseUrl, ask("Sendoff's public address", blank_skips=True)).rstrip("/")
+    url = validated(BaseUrl, ask("Sendoff's public address", blank_skips=True)).rstrip("/")
     if not url.startswith("https://"):
-        raise Unusable("Slack posts only to an https:// address.")
+        raise InvalidAnswer("Slack posts only to an https:// address.")
     return url
 
 
@@ -101,15 +90,15 @@ class _App:
             with closing(SlackApi(SecretStr(token.value), **self.where)) as api:
                 return call(api)
         except SlackError as error:
-            raise Unusable(str(error)) from None
+            raise InvalidAnswer(str(error)) from None
 
     def bot(self) -> dict[str, Value]:
         self.bot_token = ask_secret("Bot token, xoxb-…", blank_skips=True)
         identity = self._try(self.bot_token, lambda api: api.identify(deadline()))
         if not identity.bot_id:
-            raise Unusable("That is not a bot's token.")
+            raise InvalidAnswer("That is not a bot's token.")
         if identity.scopes is not None and "chat:write" not in identity.scopes:
-            raise Unusable("The app lacks the scope chat:write; add it and reinstall the app.")
+            raise InvalidAnswer("The app lacks the scope chat:write; add it and reinstall the app.")
         say(f"  It works in the workspace {identity.team}.")
         return {"bot_token": self.bot_token, "team_id": identity.team_id}
 
@@ -120,6 +109,7 @@ class _App:
 
     def channel(self) -> str:
         answer = ask("Channel", blank_skips=True)
-        id = fitting(ChannelId, found[1] if (found := re.search(rf"/({CHANNEL_ID})\b", answer)) else answer)
+        in_link = re.search(rf"/({CHANNEL_ID})\b", answer)
+        id = validated(ChannelId, in_link[1] if in_link else answer)
         self._try(self.bot_token, lambda api: api.call("conversations.history", deadline(), channel=id, limit=1))
         return id

@@ -11,16 +11,16 @@ from approvals.models import Person
 from approvals.slack import workspace
 from approvals.slack.models import SlackAccount
 from approvals.slack.rendering import announcements
-from sendoff.onboarding.dialogue import SKIP, Skipped, Unusable, ask, confirm, insist, say
+from sendoff.onboarding.dialogue import SKIP, InvalidAnswer, Skipped, ask, confirm, say, until_valid
 
 
 def set_up() -> None:
-    person = insist(_account)
+    person = until_valid(_account)
     if not workspace.is_configured():
         return
     if person and not SlackAccount.objects.member_id_of(person):
         with suppress(Skipped):
-            insist(lambda: _link(person))
+            until_valid(lambda: _link(person))
     if confirm("Post a test card?"):
         try:
             card = announcements.test_card().message()
@@ -31,15 +31,16 @@ def set_up() -> None:
 
 
 def _account() -> Person | None:
-    if not (email := ask("Your mail address, or nothing to skip", optional=True).lower()):
+    email = ask("Your mail address, or nothing to skip", optional=True).lower()
+    if not email:
         return None
     if not Person.objects.filter(email=email).exists():
         if not confirm(f"{email} has no account. Add it as an admin?"):
-            raise Unusable("Give another address, then.")
+            raise InvalidAnswer("Give another address, then.")
         try:
             link = invitations.invite(OPERATOR, email, role="admin")
         except Refusal as refusal:
-            raise Unusable(refusal.message) from None
+            raise InvalidAnswer(refusal.message) from None
         say(f"Once Sendoff is running, set your password at {link}")
     return Person.objects.get(email=email)
 
@@ -49,9 +50,10 @@ def _link(person: Person) -> None:
     with suppress(SlackError):
         found = workspace.call("users.lookupByEmail", email=person.email)["user"]["id"]
     hint = f"found by your address; or {SKIP}" if found else "in your profile, under ⋮; or nothing to skip"
-    if id := ask(f"Your Slack member id ({hint})", found, optional=True).upper():
+    id = ask(f"Your Slack member id ({hint})", found, optional=True).upper()
+    if id:
         try:
             people.change_person(OPERATOR, person, slack_id=id)
         except Refusal as refusal:
-            raise Unusable(refusal.message) from None
+            raise InvalidAnswer(refusal.message) from None
         say(f"The Slack user {id} now decides as {person}.")

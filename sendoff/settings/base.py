@@ -66,6 +66,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "approvals.accounts.second_factor.Required",
 ]
 
 TEMPLATES = [
@@ -89,11 +90,20 @@ WHITENOISE_USE_FINDERS = True  # so there is no collectstatic step
 DATA_UPLOAD_MAX_MEMORY_SIZE = None  # the server's front has already refused what is too large
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000
 
-CACHES = {"default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"}}
+CACHES = {
+    # allauth counts attempts and remembers used codes here, so all processes share it, and it must never be culled.
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "signin_cacheentry",
+        "OPTIONS": {"MAX_ENTRIES": 10**9},
+    },
+    "local": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache"},  # for what is only a cache
+}
 
 Q_CLUSTER = {
     "name": "sendoff",
     "orm": "default",
+    "cache": "local",
     "workers": 3,
     "timeout": 900,
     "retry": 960,
@@ -103,7 +113,6 @@ Q_CLUSTER = {
     "scheduler": False,  # see ledger.jobs.scheduler
     "guard_cycle": 2,
     "poll": 0.3,
-    "log_level": "WARNING",
 }
 
 LOGGING: dict[str, Any] = {

@@ -32,10 +32,15 @@ def settings_for(environment: home.Environment, folder: Path, lease: float) -> d
     if found.get("PASSWORD"):
         masking.remember([found["PASSWORD"]])
     # A frozen or cut-off process must not keep its locks for longer than its lease, nor wait for ever.
-    session = (
-        f"-c idle_in_transaction_session_timeout={int(lease * 1000)} -c synchronous_commit=on -c jit=off "
-        f"-c tcp_keepalives_idle={ceil(lease / 2)} -c tcp_keepalives_interval={ceil(lease / 6)} -c tcp_keepalives_count=3"
-    )
+    session = {
+        "idle_in_transaction_session_timeout": int(lease * 1000),
+        "tcp_keepalives_idle": ceil(lease / 2),
+        "tcp_keepalives_interval": ceil(lease / 6),
+        "tcp_keepalives_count": 3,
+        "synchronous_commit": "on",
+        "jit": "off",
+    }
+    flags = " ".join(f"-c {name}={value}" for name, value in session.items())
     given = found.get("OPTIONS", {})
     network = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
-    return found | {"OPTIONS": network | given | {"options": f"{session} {given.get('options', '')}".strip()}}
+    return found | {"OPTIONS": network | given | {"options": f"{flags} {given.get('options', '')}".strip()}}

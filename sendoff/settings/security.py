@@ -11,9 +11,11 @@ _port = _address.netloc.removeprefix(_host)
 
 # The server's front gives every request the public host and scheme, whatever a proxy made of them.
 ALLOWED_HOSTS = [_host]
-CSRF_TRUSTED_ORIGINS = [f"{_address.scheme}://{host}{_port}" for host in (_LOOPBACK if _host in _LOOPBACK else [_host])]
+_origin_hosts = _LOOPBACK if _host in _LOOPBACK else [_host]
+CSRF_TRUSTED_ORIGINS = [f"{_address.scheme}://{host}{_port}" for host in _origin_hosts]
 
-SESSION_COOKIE_NAME, CSRF_COOKIE_NAME = "sendoff_session", "sendoff_csrf"
+SESSION_COOKIE_NAME = "sendoff_session"
+CSRF_COOKIE_NAME = "sendoff_csrf"
 SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = _address.path or "/"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _address.scheme == "https"
 CSRF_COOKIE_HTTPONLY = True

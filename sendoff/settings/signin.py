@@ -1,9 +1,5 @@
 """How people sign in."""
 
-from typing import Any
-
-from sendoff.settings import base
-
 AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
@@ -11,18 +7,6 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 LOGIN_REDIRECT_URL = "inbox"
-
-MIDDLEWARE = [*base.MIDDLEWARE, "approvals.accounts.second_factor.Required"]
-
-# allauth counts attempts and remembers used codes in the default cache, so all processes must share it.
-# It must never be so full that it is culled. Anything that is only a cache belongs in "local".
-_SHARED: dict[str, Any] = {
-    "BACKEND": "django.core.cache.backends.db.DatabaseCache",
-    "LOCATION": "signin_cacheentry",
-    "OPTIONS": {"MAX_ENTRIES": 10**9},
-}
-CACHES = {"default": _SHARED, "local": base.CACHES["default"]}
-Q_CLUSTER = base.Q_CLUSTER | {"cache": "local"}
 
 ACCOUNT_ADAPTER = "approvals.accounts.passwords.AccountAdapter"
 ACCOUNT_FORMS = {"reset_password": "approvals.accounts.forms.ResetForm"}

@@ -4,9 +4,9 @@ import hmac
 import threading
 from uuid import uuid4
 
+from django.core.cache import caches
 from django.db import Error, connection, transaction
 from django.http import HttpRequest, HttpResponse
-from django.urls import path
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
@@ -14,22 +14,25 @@ from django.views.decorators.http import require_safe
 from approvals.accounts.models import CacheEntry
 from approvals.callers import authenticate
 from ledger.models import Control
+from sendoff import metrics
 from sendoff.config import config
 from sendoff.views import errors
 
 NO_DATABASE = "The database cannot be reached."
 
+TRIAL_WRITE_EVERY = 3  # seconds. /readyz needs no token, and on SQLite a write makes every other writer wait
+
 _checking = threading.Lock()
 
 
-def _say(words: str, status: int = 200) -> HttpResponse:
+def _text(words: str, status: int = 200) -> HttpResponse:
     return HttpResponse(f"{words}\n", "text/plain", status)
 
 
 @require_safe
 def alive(request: HttpRequest) -> HttpResponse:
     """It leaves the database alone: restarting this process would not bring that back."""
-    return _say("ok")
+    return _text("ok")
 
 
 @require_safe
@@ -38,19 +41,19 @@ def ready(request: HttpRequest) -> HttpResponse:
     """A pause or a missing worker does not count, since submitting and reviewing go on."""
     # One at a time, so that checks that wait for a locked database do not take all the threads from the pages.
     if not _checking.acquire(timeout=2):
-        return _say(NO_DATABASE, 503)
+        return _text(NO_DATABASE, 503)
     try:
         if Control.objects.current().is_outdated:
-            return _say("This process runs an outdated sendoff.toml. Restart it.", 503)
-        _try_a_write()
+            return _text("This process runs an outdated sendoff.toml. Restart it.", 503)
+        caches["local"].get_or_set("writable", _try_a_write, TRIAL_WRITE_EVERY)
     except Error as error:
         connection.close()
         if errors.is_refused_write(error):
-            return _say("The database cannot be written. Its disk may be full.", 503)
-        return _say(NO_DATABASE, 503)
+            return _text("The database cannot be written. Its disk may be full.", 503)
+        return _text(NO_DATABASE, 503)
     finally:
         _checking.release()
-    return _say("ok")
+    return _text("ok")
 
 
 @transaction.atomic
@@ -63,28 +66,25 @@ def _try_a_write() -> None:
 
 @require_safe
 @never_cache
-def measures(request: HttpRequest) -> HttpResponse:
+def prometheus(request: HttpRequest) -> HttpResponse:
     try:
-        if not _may_measure(request):
-            refusal = _say("Send `Authorization: Bearer TOKEN`, with metrics_token or an admin's token.", 401)
-            refusal["WWW-Authenticate"] = "Bearer"
-            return refusal
-        from sendoff import metrics
-
-        return HttpResponse(metrics.render(), metrics.MEDIA_TYPE)
+        if _may_read_metrics(request):
+            return HttpResponse(metrics.render(), metrics.MEDIA_TYPE)
     except Error:
         connection.close()
-        return _say(NO_DATABASE, 503)
+        return _text(NO_DATABASE, 503)
+    refusal = _text("Send `Authorization: Bearer TOKEN`, with metrics_token or an admin's token.", 401)
+    refusal["WWW-Authenticate"] = "Bearer"
+    return refusal
 
 
-def _may_measure(request: HttpRequest) -> bool:
+def _may_read_metrics(request: HttpRequest) -> bool:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not (token := token.strip()):
+    token = token.strip()
+    if scheme.lower() != "bearer" or not token:
         return False
-    if (own := config().metrics_token) and hmac.compare_digest(token.encode(), own.get_secret_value().encode()):
+    own = config().metrics_token
+    if own and hmac.compare_digest(token.encode(), own.get_secret_value().encode()):
         return True
     caller = authenticate(token, "api")
     return caller is not None and caller.is_admin and not caller.channels
-
-
-urlpatterns = [path("healthz", alive), path("readyz", ready), path("metrics", measures)]

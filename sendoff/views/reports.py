@@ -13,6 +13,9 @@ from sendoff.config import config
 def receive(request: HttpRequest, channel: str, request_id: str) -> HttpResponse:
     route = config().routes.get(channel)
     headers = {name.lower(): value for name, value in request.headers.items()}
-    if (report := route.adapter.read_report(request_id, headers, request.body) if route else None) is None:
+    report = None
+    if route:
+        report = route.adapter.read_report(request_id, headers, request.body)
+    if report is None:
         return HttpResponse("This is not a report that the channel's provider signed.", "text/plain", 403)
     return HttpResponse(status=204 if take_report(channel, request_id, report) else 404)

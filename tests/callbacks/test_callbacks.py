@@ -79,11 +79,11 @@ def test_a_failed_post_is_repeated_under_its_id_with_growing_waits(world, receiv
         time_passes(world)
         waits.append((Callback.objects.get().due_at - Webhook.objects.get().failing_since).total_seconds())
     assert [wait >= least for wait, least in zip(waits, (2, 4, 8), strict=True)] == [True] * 3
-    assert "302" in webhooks.standing(Webhook.objects.get())[1]
+    assert "302" in webhooks.status(Webhook.objects.get())[1]
     time_passes(world)
     assert len(receiver.to("/hook")) == len(receiver.requests) == 4
     assert len({request.headers["webhook-id"] for request in receiver.requests}) == 1
-    assert webhooks.standing(Webhook.objects.get()) == ("success", "Working.")
+    assert webhooks.status(Webhook.objects.get()) == ("success", "Working.")
 
 
 def test_a_failing_receiver_gets_one_post_at_a_time_and_its_retry_after_holds(world, receiver, secret):
@@ -129,7 +129,7 @@ def test_a_deactivated_agent_is_told_nothing(world, receiver, secret):
 
 def test_no_secret_is_stored_and_both_sign_after_a_rotation(world, receiver, secret):
     new = webhooks.rotate(ADMIN, world.agent.who)
-    assert messages.try_out(Webhook.objects.get()).accepted
+    assert messages.post_test(Webhook.objects.get()).accepted
     assert verified(secret, receiver.requests[0]) == verified(new, receiver.requests[0]) and new != secret
     trail = str(list(Event.objects.values()))
     assert "code=" not in trail and all(s[6:] not in f"{trail}{list(Webhook.objects.values())}" for s in (secret, new))

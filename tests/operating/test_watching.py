@@ -5,6 +5,9 @@ import logging
 import sys
 
 import pytest
+from django.core.cache import caches
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from prometheus_client.parser import text_string_to_metric_families
 
 from approvals.actions import controls
@@ -27,6 +30,14 @@ def test_a_process_is_ready_unless_its_configuration_is_outdated(world, client):
     assert client.get("/readyz").status_code == 200
     world.configure("lease = 99", take_over=False)
     assert [client.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
+
+
+def test_many_readiness_checks_share_one_trial_write(world, client):
+    caches["local"].clear()
+    with CaptureQueriesContext(connection) as queries:
+        for _ in range(2):
+            assert client.get("/readyz").status_code == 200
+    assert sum(query["sql"].startswith("INSERT") for query in queries) == 1
 
 
 def test_metrics_take_their_own_token_or_an_admins(world, client):

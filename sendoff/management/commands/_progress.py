@@ -14,8 +14,11 @@ class Progress:
     def __call__(self, what: str, done: int, total: int | None = None) -> None:
         if time.monotonic() - self._shown_at >= self._interval:
             self._shown_at = time.monotonic()
-            line = f"{what}: {done:,}" + (f" of {total:,} ({done / total:.0%})" if total else "")
-            print(f"\r\x1b[K{line}" if self._in_place else f"{line}\n", end="", file=sys.stderr, flush=True)
+            line = f"{what}: {done:,}"
+            if total:
+                line += f" of {total:,} ({done / total:.0%})"
+            self.clear()
+            print(line, end="" if self._in_place else "\n", file=sys.stderr, flush=True)
 
     def clear(self) -> None:
         if self._in_place:

@@ -12,16 +12,12 @@ from ledger.models import Agent, AgentToken
 
 
 def add_channel_option(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--channel", action="append", default=[], help="limit the token to this channel; may be repeated"
-    )
+    parser.add_argument("--channel", action="append", default=[], help="limit it to this channel; may be repeated")
 
 
 def add_issue_options(parser: ArgumentParser) -> None:
     add_channel_option(parser)
-    parser.add_argument(
-        "--widen", action="store_true", help="allow more channels than before: those that are named, or else all"
-    )
+    parser.add_argument("--widen", action="store_true", help="allow more channels than before: those named, or all")
 
 
 def issue(holder: Agent | Person, channels: list[str], widen: bool) -> str:
@@ -38,9 +34,7 @@ def show(secret: str) -> str:
 
 
 def add_revoke_option(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--token", metavar="END", help="only the token that ends in these four characters; default: all"
-    )
+    parser.add_argument("--token", metavar="END", help="only the one that ends in these four characters; default: all")
 
 
 def revoke(tokens: Iterable[AgentToken | PersonalToken], end: str | None) -> str:

@@ -30,7 +30,8 @@ class Command(commands.Command):
         if action == "add":
             _, secret = access.add_agent(commands.OPERATOR, name, options["channel"])
             return f"Added the agent {name}. {_tokens.show(secret)}"
-        if (agent := Agent.objects.filter(name=name).first()) is None:
+        agent = Agent.objects.filter(name=name).first()
+        if agent is None:
             raise CommandError(f"There is no agent named {name}.")
         if action == "revoke":
             return _tokens.revoke(AgentToken.objects.filter(agent=agent), options["token"])
@@ -38,7 +39,7 @@ class Command(commands.Command):
 
 
 def _describe(agent: Agent) -> str:
-    tokens = [
-        f"…{t.hint} ({t.channels or 'all channels'})" for t in AgentToken.objects.filter(agent=agent, revoked_at=None)
-    ]
-    return f"{agent.name}\t{', '.join(tokens) or 'no token'}" + ("" if agent.is_active else "\tdeactivated")
+    tokens = AgentToken.objects.filter(agent=agent, revoked_at=None)
+    listed = ", ".join(f"…{token.hint} ({token.channels or 'all channels'})" for token in tokens)
+    line = f"{agent.name}\t{listed or 'no token'}"
+    return line if agent.is_active else f"{line}\tdeactivated"

@@ -18,7 +18,7 @@ def moment(text: str) -> datetime:
         parsed = datetime.fromisoformat(text.strip())
     except ValueError:
         raise ArgumentTypeError("give a date or a time such as 2027-03-01 or 2027-03-01T09:00+09:00") from None
-    return parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+    return parsed.replace(tzinfo=parsed.tzinfo or UTC)
 
 
 class Command(commands.Command):
@@ -40,7 +40,8 @@ class Command(commands.Command):
             with Progress() as progress:
                 for part in export.stream(format, events):
                     sys.stdout.buffer.write(part)
-                    progress("lines", lines := lines + part.count(b"\n"))
+                    lines += part.count(b"\n")
+                    progress("lines", lines)
             sys.stdout.flush()
         except OSError as error:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it ends

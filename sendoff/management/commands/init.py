@@ -7,7 +7,7 @@ from adapters.slack.api import ApiUrl
 from approvals import commands
 from sendoff.config import config
 from sendoff.onboarding import mail, slack, you
-from sendoff.onboarding.dialogue import Skipped, Unusable, fitting, say
+from sendoff.onboarding.dialogue import InvalidAnswer, Skipped, say, validated
 
 
 class Command(commands.Command):
@@ -22,7 +22,7 @@ class Command(commands.Command):
             say(slack.manifest_text(config().public_url if manifest == "http" else None))
             return
         try:
-            api_url = slack_api_url and fitting(ApiUrl, slack_api_url)
+            api_url = slack_api_url and validated(ApiUrl, slack_api_url)
             for step in (mail.set_up, lambda: slack.set_up(api_url), you.set_up):
                 try:
                     step()
@@ -31,7 +31,7 @@ class Command(commands.Command):
                 say()
         except EOFError:
             raise CommandError("The input ended. Finished steps are saved; run it again for the rest.") from None
-        except Unusable as error:
+        except InvalidAnswer as error:
             raise CommandError(str(error)) from None
         say("Next, `sendoff agent add NAME` gives an agent its token, and `sendoff serve` starts Sendoff.")
         say("If it is running already, restart it.")

@@ -11,6 +11,7 @@ from sendoff.config import config
 class Command(commands.Command):
     help = "Stop sending. Sends in flight finish; approved operations wait."
     paused = True
+    verb = "Paused"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("channel", nargs="?", help="default: everything")
@@ -19,4 +20,4 @@ class Command(commands.Command):
         if channel and channel not in config().channels:
             raise CommandError(f"There is no channel {channel!r}.")
         controls.set_paused(commands.OPERATOR, channel, self.paused)
-        return f"{'Paused' if self.paused else 'Resumed'} {channel or 'sending'}."
+        return f"{self.verb} {channel or 'sending'}."

@@ -19,30 +19,39 @@ class Command(commands.Command):
         check.add_argument("--no-model", action="store_true", help="compare the prompts alone, and ask no model")
 
     def handle(self, *args: Any, accept: bool, no_model: bool, **options: Any) -> None:
-        cases, self.tally = regression.all_cases(), Counter[str]()
+        cases = regression.all_cases()
+        self.tally = Counter[str]()
         for comparison in regression.compare_prompts(cases):
             self.report(comparison, accept)
-        model = config().first_model
-        if judge := config().judge:
-            model = judge.model
-        for case in () if no_model else cases:
-            try:
-                if reply := regression.compare_reply(case, model):
-                    self.report(reply, accept)
-            except regression.Unanswered as why:
-                self.tally["not compared"] += 1
-                self.stdout.write(f"not compared: the reply to {case.name}, because {why}")
+        judge = config().judge
+        model = judge.model if judge else config().first_model
+        if not no_model:
+            for case in cases:
+                self.compare_reply(case, model, accept)
         self.stdout.write(f"{count(len(cases), 'case')}: " + ", ".join(f"{n} {what}" for what, n in self.tally.items()))
         if self.tally.keys() - {"unchanged", "accepted", "not compared"}:
             raise CommandError("If these changes are intended, run `sendoff prompts check --accept`.")
         if self.tally["not compared"]:
             raise CommandError("A model could not be asked. --no-model compares the prompts alone.")
 
+    def compare_reply(self, case: regression.Case, model: str | None, accept: bool) -> None:
+        try:
+            reply = regression.compare_reply(case, model)
+        except regression.Unanswered as why:
+            self.tally["not compared"] += 1
+            self.stdout.write(f"not compared: the reply to {case.name}, because {why}")
+            return
+        if reply:
+            self.report(reply, accept)
+
     def report(self, comparison: regression.Comparison, accept: bool) -> None:
-        if not (diff := comparison.diff()):
+        diff = comparison.diff()
+        if not diff:
             self.tally["unchanged"] += 1
             return
-        what = "gone" if comparison.now is None else "changed" if comparison.golden.exists() else "new"
+        what = "changed" if comparison.golden.exists() else "new"
+        if comparison.now is None:
+            what = "gone"
         self.stdout.write(f"{what}: {comparison.subject}\n{diff}")
         if accept:
             try:

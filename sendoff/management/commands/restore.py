@@ -48,7 +48,8 @@ class Command(commands.Command):
         if left_postgresql:
             lines.append("DATABASE_URL is not set, so this home now uses SQLite. PostgreSQL is unchanged: keep it off.")
         used = Operation.objects.filter(state__in=OPEN).values_list("channel", flat=True).distinct()
-        if lacking := sorted(set(used) - config().channels.keys()):
+        lacking = sorted(set(used) - config().channels.keys())
+        if lacking:
             lines.append(f"Before starting, put back sendoff.toml: it lacks the channels {', '.join(lacking)}.")
         if move:
             return "\n".join([*lines, "From now on, run every Sendoff command with this DATABASE_URL."])

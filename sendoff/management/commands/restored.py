@@ -31,14 +31,17 @@ class Command(commands.Command):
         if action != "clear":
             return _overview()
         restoring.clear(commands.OPERATOR)
-        return "Cleared." + " Sending is still paused; `sendoff resume` lifts that." * Control.objects.current().paused
+        if Control.objects.current().paused:
+            return "Cleared. Sending is still paused; `sendoff resume` lifts that."
+        return "Cleared."
 
 
 def _reconfirm(end: str | None) -> str:
     chosen = [token for token in restoring.suspended_tokens() if end is None or token.hint == end[-4:]]
-    if end is not None and len(chosen) != 1:
-        many = f"{len(chosen)} suspended tokens end so. Revoke those that should not work, then use --all."
-        raise CommandError(many if chosen else "No suspended token ends so. `sendoff restored` lists them.")
+    if end is not None and not chosen:
+        raise CommandError("No suspended token ends so. `sendoff restored` lists them.")
+    if end is not None and len(chosen) > 1:
+        raise CommandError(f"{len(chosen)} suspended tokens end so. Revoke those that should not work, then use --all.")
     for token in chosen:
         restoring.reconfirm(commands.OPERATOR, token)
     return f"{restoring.WHAT_CAME_BACK}\nReconfirmed {count(len(chosen), 'token')}."

@@ -36,9 +36,7 @@ class Command(commands.Command):
             action.add_argument("--name")
             for surface in all_surfaces():
                 action.add_argument(f"--{surface.handle_key.replace('_', '-')}", help=surface.handle_help)
-        named["add"].add_argument(
-            "--password-stdin", action="store_true", help="read their password from standard input"
-        )
+        named["add"].add_argument("--password-stdin", action="store_true", help="read their password from stdin")
         _tokens.add_issue_options(named["token"])
         _tokens.add_revoke_option(named["revoke"])
 
@@ -47,7 +45,8 @@ class Command(commands.Command):
             return "\n".join(map(_describe, Person.objects.order_by("email"))) or "There are no people yet."
         if action == "add":
             return _add(email, options)
-        if (person := Person.objects.filter(email=email.strip().lower()).first()) is None:
+        person = Person.objects.filter(email=email.strip().lower()).first()
+        if person is None:
             raise CommandError(f"{email} has no account.")
         if action == "invite":
             return _hand_over(invitations.invite_again(commands.OPERATOR, person), mailed=invitations.may_mail(person))
@@ -63,10 +62,10 @@ class Command(commands.Command):
 
 
 def _add(email: str, options: dict[str, Any]) -> str:
-    password = sys.stdin.readline().rstrip("\r\n") if options["password_stdin"] else None
-    person = people.add_person(commands.OPERATOR, email, password, **_profile(options))
-    if password is not None:
-        return f"Added {_describe(person)}"
+    if options["password_stdin"]:
+        password = sys.stdin.readline().rstrip("\r\n")
+        return f"Added {_describe(people.add_person(commands.OPERATOR, email, password, **_profile(options)))}"
+    person = people.add_person(commands.OPERATOR, email, **_profile(options))
     link = invitations.invite_again(commands.OPERATOR, person)
     return f"Added {_describe(person)}\n{_hand_over(link, mailed=invitations.may_mail(person))}"
 

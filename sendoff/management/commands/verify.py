@@ -13,7 +13,8 @@ from sendoff.management.commands._progress import Progress
 
 
 def anchor(text: str) -> str:
-    if not re.fullmatch(r"[0-9]{1,18}:[0-9a-f]{32}", text := text.strip().lower()):
+    text = text.strip().lower()
+    if not re.fullmatch(r"[0-9]{1,18}:[0-9a-f]{32}", text):
         raise ArgumentTypeError("an anchor is a number, a colon and 32 hexadecimal digits, as the log gives it")
     return text
 
@@ -31,7 +32,9 @@ class Command(commands.Command):
         )
 
     def handle(self, *args: Any, anchor: list[str], **options: Any) -> str:
-        faults, newest, total = 0, checkpoints.newest(), Operation.objects.count()
+        faults = 0
+        newest = checkpoints.newest()
+        total = Operation.objects.count()
         with Progress() as progress:
             for fault in audit.verify(anchor, progress):
                 faults += 1

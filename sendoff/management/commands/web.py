@@ -17,9 +17,11 @@ class Command(commands.Command):
         parser.add_argument("--port", type=int, default=DEFAULT_PORT, help="default: %(default)s")
 
     def handle(self, *args: Any, host: str, port: int, **options: Any) -> None:
-        listener, welcome = roles.listen_on(host, port), f"Sendoff is at {config().public_url}/"
+        listener = roles.listen_on(host, port)
+        welcome = f"Sendoff is at {config().public_url}/"
         if not config().channels:
             welcome += f"\nThere are no channels yet. Run `sendoff init`, or edit {config().home / CONFIG_FILE}"
-        if link := first_admin_link():
+        link = first_admin_link()
+        if link:
             welcome += f"\nCreate the first admin with this one-time link:\n{link}"
         roles.run(listener, work=self.with_worker, welcome=welcome)

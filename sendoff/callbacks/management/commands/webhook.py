@@ -31,9 +31,10 @@ class Command(commands.Command):
     def handle(self, *args: Any, action: str, agent: str = "", url: str = "", **options: Any) -> str:
         if action == "list":
             listed = Webhook.objects.select_related("agent").order_by("agent__name")
-            lines = [f"{w.agent}\t{masking.mask(masking.mask_url(w.url))}\t{webhooks.standing(w)[1]}" for w in listed]
+            lines = [f"{w.agent}\t{masking.mask(masking.mask_url(w.url))}\t{webhooks.status(w)[1]}" for w in listed]
             return "\n".join(lines) or "There are no webhooks."
-        if (found := Agent.objects.filter(name=agent).first()) is None:
+        found = Agent.objects.filter(name=agent).first()
+        if found is None:
             raise CommandError(f"There is no agent named {agent}.")
         if action == "set":
             secret = webhooks.set_url(OPERATOR, found, url)
@@ -43,6 +44,7 @@ class Command(commands.Command):
         if action == "remove":
             webhooks.remove(OPERATOR, found)
             return "Removed the webhook."
-        if not (result := messages.try_out(webhooks.of(found))).accepted:
+        result = messages.post_test(webhooks.of(found))
+        if not result.accepted:
             raise CommandError(result.detail)
         return result.detail
