@@ -9,7 +9,7 @@ A field that is left out, or comes back as it was shown, keeps its exact bytes. 
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cache
 from itertools import islice
@@ -24,11 +24,9 @@ from ledger.models import Operation, Version
 Kind = Literal["line", "text", "list", "choice", "number", "json", "attachment"]
 
 MAX_PARTS = 100  # an object with more values than this is edited as JSON alone
-KEEP, REMOVE = "keep", "remove"
+KEEP = "keep"
+REMOVE = "remove"
 _TRUTH = ("true", "false")
-_PROSE = ("text", "html", "body", "content")
-_FIRST = ("to", "cc", "bcc", "subject", "method", "tool", "path", *_PROSE)
-_LABELS = {"html": "HTML", "json": "JSON", "reply_to": "Reply-To", "in_reply_to": "In-Reply-To"}
 _NEWLINE = re.compile(r"\r\n?")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,999})(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
@@ -53,15 +51,20 @@ class Field:
 
 def fields_of(operation: Operation, version: Version | None = None) -> list[Field]:
     """For the current version unless another is given. Empty if the content was purged or the channel removed."""
-    channel, text = config().routes.get(operation.channel), (version or operation.current).payload
-    if channel is None or not text:
+    channel = config().routes.get(operation.channel)
+    payload = (version or operation.current).payload
+    if channel is None or not payload:
         return []
-    stored, schema = exact.loads(text), _schema(channel.adapter.payload_model)
-    shown, properties = masking.mask_value(stored), schema.get("properties", {})
-    binary = {"content_base64"} | ({"content"} if stored.get("content_base64") else set())
-    keys = sorted((key for key in properties if key not in binary), key=_place)
-    required = schema.get("required", ())
-    return [field for key in keys for field in _fields(key, properties[key], key in required, stored, shown)]
+    stored = exact.loads(payload)
+    shown = masking.mask_value(stored)
+    schema = _schema(channel.adapter.payload_model)
+    layout = channel.adapter.form_layout
+    fields: list[Field] = []
+    for key in layout.editable(schema.get("properties", {}), stored):
+        blank = Field(_name((key,)), (key,), layout.label(key), "line", "", required=key in schema.get("required", ()))
+        value = shown.get(key, schema["properties"][key].get("default"))
+        fields += _fields(blank, schema["properties"][key], stored.get(key), value, key in layout.multiline)
+    return fields
 
 
 def touched(fields: Sequence[Field], submitted: Mapping[str, Any]) -> dict[str, str]:
@@ -78,9 +81,12 @@ def edited_payload(
     Raises `intake.Invalid`.
     """
     version = version or operation.current
-    if not (fields := fields_of(operation, version)):
+    fields = fields_of(operation, version)
+    if not fields:
         raise intake.Invalid([intake.fault(("payload",), "cannot be edited: its content or its channel is gone")])
-    payload, changes, faults = exact.loads(version.payload), touched(fields, submitted), []
+    payload = exact.loads(version.payload)
+    changes = touched(fields, submitted)
+    faults = []
     for field in reversed(fields):  # so that removing an attachment shifts none that is still to come
         try:
             if field.name in changes and field.parent in changes:
@@ -100,7 +106,8 @@ def faults_by_field(fields: Sequence[Field], faults: Sequence[intake.Fault]) -> 
     found: dict[str, list[str]] = {}
     for fault in faults:
         around = (place for place in places if re.match(rf"{re.escape(place)}($|[.[])", fault.path))
-        if not (place := max(around, key=len, default="")):
+        place = max(around, key=len, default="")
+        if not place:
             found.setdefault("", []).append(str(fault))
             continue
         rest = fault.path.removeprefix(place).removeprefix(".")
@@ -115,58 +122,56 @@ def _schema(model: type[Payload]) -> dict[str, Any]:
     return model.model_json_schema()
 
 
-def _place(key: str) -> int:
-    return _FIRST.index(key) if key in _FIRST else len(_FIRST)
-
-
 def _name(path: intake.Path) -> str:
     plain = len(path) < 6 and all(isinstance(s, int) or re.fullmatch(r"[A-Za-z_][A-Za-z0-9_-]{0,30}", s) for s in path)
-    return "payload." + (".".join(map(str, path)) if plain else exact.sha256(exact.canonical(path))[:16])
+    if plain:
+        return "payload." + ".".join(map(str, path))
+    return "payload." + exact.sha256(exact.canonical(path))[:16]
 
 
-def _fields(
-    key: str, schema: dict[str, Any], required: bool, stored: dict[str, Any], shown: dict[str, Any]
-) -> Iterator[Field]:
-    label, value = _LABELS.get(key, key.replace("_", " ").capitalize()), shown.get(key, schema.get("default"))
-    shape, items = schema.get("type"), schema.get("items", {})
-
-    def whole(kind: Kind, text: str, choices: tuple[str, ...] = ()) -> Field:
-        return Field(_name((key,)), (key,), label, kind, text, choices, required)
-
+def _fields(blank: Field, schema: dict[str, Any], stored: Any, shown: Any, multiline: bool) -> list[Field]:
+    """For one key of the payload. `shown` is its masked value."""
+    shape = schema.get("type")
+    items = schema.get("items", {})
     if shape == "string" and "enum" in schema:
-        yield whole("choice", value or "", tuple(schema["enum"]))
-    elif shape == "string":
-        yield whole("text" if key in _PROSE or _has_breaks(value or "") else "line", value or "")
-    elif shape == "boolean":
-        yield whole("choice", _TRUTH[not value], _TRUTH)
-    elif shape in ("integer", "number"):
-        yield whole("number", "" if value is None else str(value))
-    elif items.get("type") == "string" and all(i == i.strip() and i and not _has_breaks(i) for i in value or ()):
-        yield whole("list", "\n".join(value or ()))
-    elif "filename" in items.get("properties", ()):
-        for n, file in enumerate(value or ()):
-            yield Field(_name((key, n)), (key, n), file["filename"], "attachment", KEEP, (KEEP, REMOVE))
-    else:
-        parts = list(islice(_parts((key,), (key,), stored.get(key), value), MAX_PARTS + 1))
-        yield from parts if len(parts) <= MAX_PARTS and isinstance(value, dict | list) else ()
-        yield whole("json", "" if value is None else exact.pretty(value))
+        return [replace(blank, kind="choice", value=shown or "", choices=tuple(schema["enum"]))]
+    if shape == "string" and (multiline or _has_breaks(shown or "")):
+        return [replace(blank, kind="text", value=shown or "")]
+    if shape == "string":
+        return [replace(blank, value=shown or "")]
+    if shape == "boolean":
+        return [replace(blank, kind="choice", value=str(bool(shown)).lower(), choices=_TRUTH)]
+    if shape in ("integer", "number"):
+        return [replace(blank, kind="number", value="" if shown is None else str(shown))]
+    if items.get("type") == "string" and all(i == i.strip() and i and not _has_breaks(i) for i in shown or ()):
+        return [replace(blank, kind="list", value="\n".join(shown or ()))]
+    if "filename" in items.get("properties", ()):
+        files = {(*blank.path, n): file["filename"] for n, file in enumerate(shown or ())}
+        return [Field(_name(path), path, name, "attachment", KEEP, (KEEP, REMOVE)) for path, name in files.items()]
+    parts = list(islice(_parts(blank.path, blank.path, stored, shown), MAX_PARTS + 1))
+    if len(parts) > MAX_PARTS or not isinstance(shown, dict | list):
+        parts = []
+    return [*parts, replace(blank, kind="json", value="" if shown is None else exact.pretty(shown))]
 
 
 def _parts(path: intake.Path, masked_path: intake.Path, stored: Any, shown: Any) -> Iterator[Field]:
     """A field for each plain value inside an object. It keeps its type: an amount cannot turn into text."""
-    if isinstance(stored, dict | list):
-        steps = zip(stored, shown, strict=True) if isinstance(stored, dict) else enumerate(range(len(stored)))
-        for step, masked in steps:
-            yield from _parts((*path, step), (*masked_path, masked), stored[step], shown[masked])
+    if isinstance(stored, dict):
+        for key, masked in zip(stored, shown, strict=True):
+            yield from _parts((*path, key), (*masked_path, masked), stored[key], shown[masked])
+    elif isinstance(stored, list):
+        for n, item in enumerate(stored):
+            yield from _parts((*path, n), (*masked_path, n), item, shown[n])
     elif stored is not None:
-        kind: Kind = "number" if isinstance(stored, int | Decimal) else "line"
-        text, choices = str(shown), _TRUTH if isinstance(stored, bool) else ()
-        if choices:
-            kind, text = "choice", _TRUTH[not stored]
-        elif kind == "line" and (len(text) > 80 or _has_breaks(text)):
-            kind = "text"
         label = intake.fault(masked_path[1:], "").path
-        yield Field(_name(masked_path), path, label, kind, text, choices, parent=_name(path[:1]))
+        field = Field(_name(masked_path), path, label, "line", str(shown), parent=_name(path[:1]))
+        if isinstance(stored, bool):
+            field = replace(field, kind="choice", value=str(stored).lower(), choices=_TRUTH)
+        elif isinstance(stored, int | Decimal):
+            field = replace(field, kind="number")
+        elif len(field.value) > 80 or _has_breaks(field.value):
+            field = replace(field, kind="text")
+        yield field
 
 
 def _has_breaks(text: str) -> bool:
@@ -215,8 +220,9 @@ def _with_line_breaks_of(original: str, typed: str) -> str:
     endings: dict[str, list[str]] = {}
     for line in reversed(_LINE.findall(original)):
         endings.setdefault(_unix(line), []).append(line)
-    lines = [
-        endings[new].pop() if endings.get(new) else new.replace("\n", usual) for new in _LINE.findall(_unix(typed))
-    ]
-    # A lone CR before a line that is only LF would read as one break.
-    return kept if _unix(kept := "".join(lines)) == _unix(typed) else _unix(typed).replace("\n", usual)
+    kept = ""
+    for line in _LINE.findall(_unix(typed)):
+        kept += endings[line].pop() if endings.get(line) else line.replace("\n", usual)
+    if _unix(kept) != _unix(typed):  # a lone CR before a line that is only LF would read as one break
+        return _unix(typed).replace("\n", usual)
+    return kept

@@ -18,7 +18,8 @@ def unmasked(operation: Operation, version: Version | None = None) -> Preview | 
     version = version or operation.current
     if not version.payload:
         return None
-    if adapter := adapter_of(operation, version):
+    adapter = adapter_of(operation, version)
+    if adapter:
         with suppress(ValueError):
             return adapter.preview(adapter.thaw(version.payload), exact.loads(version.precondition or "{}"))
     facts = [("Destination", spelled(masking.mask_destination(_place_of(operation, version))))]
@@ -55,7 +56,9 @@ def spelled(place: dict[str, Any]) -> str:
 
 def masked(operation: Operation, version: Version | None = None) -> Preview | None:
     preview = unmasked(operation, version)
-    return preview and preview.masked()
+    if preview is None:
+        return None
+    return preview.masked()
 
 
 def texts_of(preview: Preview) -> list[str]:

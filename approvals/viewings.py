@@ -28,7 +28,9 @@ def note_shown(person: Person, operations: Sequence[Operation]) -> None:
 
 def last_seen(person: Person, operation: Operation) -> int:
     """The latest earlier version that they opened or decided on, or else the first."""
-    seen = [1]
+    if operation.version <= 2:
+        return 1
+    seen = []
     for model in (Viewing, Decision):
         earlier = model.objects.filter(operation=operation, person=person, version__lt=operation.version)
         seen.append(earlier.aggregate(latest=Max("version", default=1))["latest"])

@@ -1,10 +1,8 @@
 """The ledger's tables, masked and read-only."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cached_property
 from typing import Any
-from uuid import UUID
 
 from django.contrib import admin
 from django.core.paginator import Paginator
@@ -17,6 +15,8 @@ from django.utils.text import Truncator
 from adapters import exact
 from approvals.admin.site import site
 from approvals.models import Decision
+from approvals.pages.requests import id_or_none
+from approvals.titles import title_of
 from content import masking
 from content.characters import mark
 from ledger.models import Attempt, Event, Operation, Version
@@ -35,13 +35,26 @@ class NewestOnly(Paginator):
         return self.object_list.order_by().values("pk")[:NEWEST].count()  # type: ignore[attr-defined]
 
 
+def _masked_text(name: str, value: Any) -> str:
+    if not value:
+        return ""
+    if name == "destination":  # a webhook's address is its credential
+        value = masking.mask_destination(exact.loads(value))
+    elif name in _JSON_TEXT:
+        value = exact.loads(value)
+    value = masking.mask_value(value)
+    if isinstance(value, str):
+        return value
+    return exact.dumps(value).decode()
+
+
 def masked(name: str) -> Callable[[Model], str]:
     @admin.display(description=name.replace("_", " "))
     def show(row: Model) -> str:
-        value = getattr(row, name)
-        value = masking.mask_value(exact.loads(value) if name in _JSON_TEXT and value else value)
-        text = value if isinstance(value, str) else exact.dumps(value).decode() if value else ""
-        return mark(text[:SHOWN]) + (f"… and {len(text) - SHOWN:,} more characters" if len(text) > SHOWN else "")
+        text = _masked_text(name, getattr(row, name))
+        if len(text) > SHOWN:
+            return f"{mark(text[:SHOWN])}… and {len(text) - SHOWN:,} more characters"
+        return mark(text)
 
     show.__name__ = name
     return show
@@ -49,28 +62,23 @@ def masked(name: str) -> Callable[[Model], str]:
 
 @admin.display(description="operation")
 def operation_link(row: Any) -> str:
-    id = getattr(row, "operation_id", row.pk)
-    return format_html('<a href="{}">{}</a>', reverse("operation", args=[id]), id) if id else "-"
-
-
-def _operation_of(row: Any) -> Operation | None:
-    if isinstance(row, Operation):
-        return row
-    return row.operation
+    operation = getattr(row, "operation", row)
+    if operation is None:
+        return "-"
+    return format_html('<a href="{}">{}</a>', reverse("operation", args=[operation.id]), operation.id)
 
 
 @admin.display(description="title")
-def title(row: Model) -> str:
-    """The agent's title for the row's operation, or else its summary."""
-    operation = _operation_of(row)
+def title(row: Any) -> str:
+    operation = getattr(row, "operation", row)
     if operation is None:
         return "-"
-    return Truncator(mark(masking.mask(operation.title or operation.summary))).chars(120) or "(purged)"
+    return Truncator(mark(title_of(operation))).chars(120)
 
 
 @admin.display(description="state")
-def state(row: Operation | Event) -> str:
-    operation = _operation_of(row)
+def state(row: Any) -> str:
+    operation = getattr(row, "operation", row)
     if operation is None:
         return "-"
     if row.state == State.SENT and operation.failed_after_sending:
@@ -93,14 +101,10 @@ class ReadOnly(admin.ModelAdmin):
     search_help_text = f"The id of an operation. Without one, the newest {NEWEST:,} rows are listed."
     large: tuple[str, ...] = ()
 
-    def has_add_permission(self, request: HttpRequest) -> bool:
+    def has_add_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
         return False
 
-    def has_change_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
-        return False
-
-    def has_delete_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
-        return False
+    has_change_permission = has_delete_permission = has_add_permission
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         rows = super().get_queryset(request).defer(*self.large)
@@ -109,17 +113,16 @@ class ReadOnly(admin.ModelAdmin):
         return rows.prefetch_related("operation")
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
-        with suppress(ValueError):
-            return queryset.filter(**{self.search_fields[0]: UUID(search_term.strip())}), False
-        return queryset.none() if search_term else queryset, False
+        if search_term:
+            queryset = queryset.filter(**{f"{self.search_fields[0]}__in": [id_or_none(search_term.strip())]})
+        return queryset, False
 
     def get_fields(self, request: HttpRequest, obj: Model | None = None) -> Any:
-        written = ("TextField", "JSONField")
         shown: list[Any] = [operation_link]
         for field in self.model._meta.concrete_fields:
             if field.name == "state":
                 shown.append(state)
-            elif field.get_internal_type() in written:
+            elif field.get_internal_type() in ("TextField", "JSONField"):
                 shown.append(masked(field.name))
             elif field.name != "operation":
                 shown.append(field.name)
@@ -138,7 +141,9 @@ class OpenStates(admin.SimpleListFilter):
         return [(state.value, str(state.label)) for state in sorted(OPEN)]
 
     def queryset(self, request: HttpRequest, queryset: QuerySet) -> QuerySet:
-        return queryset.filter(state=self.value()) if self.value() in OPEN else queryset
+        if self.value() in OPEN:
+            return queryset.filter(state=self.value())
+        return queryset
 
 
 @admin.register(Operation, site=site)

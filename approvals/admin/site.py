@@ -20,10 +20,9 @@ class LedgerSite(AdminSite):
         return [url for url in super().get_urls() if getattr(url, "name", None) != "view_on_site"]
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
-        wanted = request.GET.get("next", "")
-        target = (
-            wanted if url_has_allowed_host_and_scheme(wanted, None) and wanted.startswith("/") else f"{self.name}:index"
-        )
+        target = request.GET.get("next", "")
+        if not (target.startswith("/") and url_has_allowed_host_and_scheme(target, None)):
+            target = f"{self.name}:index"
         return admins_only(lambda _: redirect(target))(request)
 
     def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:

@@ -35,7 +35,8 @@ class UnknownSendAdmin(OperationAdmin):
     def change_view(
         self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
     ) -> HttpResponse:
-        caller, queue = Caller(person_of(request), "admin"), "admin:approvals_unknownsend_changelist"
+        caller = Caller(person_of(request), "admin")
+        queue = "admin:approvals_unknownsend_changelist"
         try:
             operation = actions.find(caller, object_id)
         except actions.Refusal:

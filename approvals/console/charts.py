@@ -12,7 +12,8 @@ from approvals.console.models import Hour
 from approvals.console.rollup import WAITS
 from approvals.wording import duration
 
-TOP, FLOOR = 10.0, 87.0
+TOP = 10.0
+FLOOR = 87.0
 _OUTCOMES = {
     "Sent": ("sent",),
     "Rejected": ("rejected",),
@@ -20,6 +21,7 @@ _OUTCOMES = {
     "Unknown": ("unknown",),
     "Failed": ("failed",),
 }
+_AXES = {1: ("Hour", 6), 7: ("Day", 2), 30: ("Day", 7)}  # by days shown: the unit, and the columns to a tick
 _BANDS = {"<1m": 60, "<5m": 300, "<15m": 900, "<1h": 3600, "<4h": 14400, "<1d": 86400, "longer": float("inf")}
 
 
@@ -64,12 +66,15 @@ class Chart:
 
     @property
     def bars(self) -> list[dict[str, str]]:
-        found, scale, width = [], (FLOOR - TOP) / self.ceiling, 72 / len(self.columns)
+        scale = (FLOOR - TOP) / self.ceiling
+        width = 72 / len(self.columns)
+        found = []
         for n, column in enumerate(self.columns):
             y = FLOOR
             for name, value in zip(self.series, column.values, strict=True):
                 if value:
-                    y -= (height := max(value * scale, 1))  # one failure among thousands still shows
+                    height = max(value * scale, 1)  # one failure among thousands still shows
+                    y -= height
                     place = {"x": self._middle(n) - width / 2, "y": y, "width": width, "height": height}
                     words = {"series": name, "title": f"{column.label}: {value:,} {name.lower()}"}
                     found.append({key: _percent(number) for key, number in place.items()} | words)
@@ -84,27 +89,29 @@ def _percent(number: float) -> str:
 
 
 def _short(number: float) -> str:
-    return f"{number / 1e6:g}M" if number >= 1e6 else f"{number / 1e3:g}k" if number >= 1e3 else f"{number:g}"
+    if number >= 1e6:
+        return f"{number / 1e6:g}M"
+    if number >= 1e3:
+        return f"{number / 1e3:g}k"
+    return f"{number:g}"
 
 
 def charts(days: int, zone: tzinfo) -> list[Chart]:
-    periods = _hours(zone) if days == 1 else _days(days, zone)
-    axis, total = "Hour" if days == 1 else "Day", sum((counts for _, _, counts in periods), Counter[str]())
+    axis, tick_every = _AXES[days]
+    periods = _hours(zone) if axis == "Hour" else _days(days, zone)
+    total = sum((counts for _, _, counts in periods), Counter[str]())
 
-    def over_time(series: Mapping[str, Sequence[str]]) -> tuple[str, list[str], list[Column]]:
-        every = 6 if days == 1 else 7 if days > 7 else 2
-        columns = [
-            Column(
-                label, tick if n % every == every // 2 else "", [sum(c[k] for k in keys) for keys in series.values()]
-            )
-            for n, (label, tick, c) in enumerate(periods)
-        ]
-        return axis, list(series), columns
+    def over_time(name: str, counted: str, series: Mapping[str, Sequence[str]]) -> Chart:
+        columns = []
+        for n, (label, tick, counts) in enumerate(periods):
+            values = [sum(counts[key] for key in keys) for keys in series.values()]
+            columns.append(Column(label, tick if n % tick_every == tick_every // 2 else "", values))
+        return Chart(name, f"{total[counted]:,}", counted, axis, list(series), columns)
 
     return [
-        Chart("Volume", f"{total['submitted']:,}", "submitted", *over_time({"Submitted": ("submitted",)})),
+        over_time("Volume", "submitted", {"Submitted": ("submitted",)}),
         _decisions({wait: total[f"wait:{wait}"] for wait in WAITS}),
-        Chart("Outcomes", f"{total['sent']:,}", "sent", *over_time(_OUTCOMES)),
+        over_time("Outcomes", "sent", _OUTCOMES),
     ]
 
 
@@ -125,7 +132,8 @@ def _days(days: int, zone: tzinfo) -> list[tuple[str, str, Counter[str]]]:
 
 
 def _decisions(waits: Mapping[int, int]) -> Chart:
-    columns, low = [], 0.0
+    columns = []
+    low = 0.0
     for tick, high in _BANDS.items():
         label = f"Over {duration(low)}" if tick == "longer" else f"{duration(low)} to {duration(high)}"
         columns.append(Column(label, tick, [sum(n for wait, n in waits.items() if low <= wait < high)]))

@@ -30,11 +30,13 @@ def upstreams() -> dict[str, Upstream]:
 
 
 def of_upstream(upstream: Upstream) -> list[Status]:
-    now, found = timezone.now(), []
+    now = timezone.now()
+    found = []
     if upstream.paused:
         found.append(Status("warning", "Paused", "What is approved waits until it is resumed."))
     said = f" The last answer: {upstream.detail}" if upstream.detail else ""
-    if (breaker := upstream.breaker(now)) != "closed":
+    breaker = upstream.breaker(now)
+    if breaker != "closed":
         advice = f"Its last {upstream.failures} calls failed. Calls wait and spend no attempts until a trial succeeds."
         until = upstream.open_until if breaker == "open" else None
         found.append(Status("error", f"Breaker {breaker}", advice + said, until))
@@ -49,7 +51,8 @@ def of_upstream(upstream: Upstream) -> list[Status]:
 
 def of_processes() -> list[tuple[Process, list[Status]]]:
     """The living first. A process with no status is well."""
-    living, acting = {process.pk: process for process in processes.living()}, Control.objects.current().config_digest
+    living = {process.pk: process for process in processes.living()}
+    acting = Control.objects.current().config_digest
     workers = Counter(process.host for process in living.values() if process.role == Process.Role.WORKER)
 
     def statuses(process: Process) -> list[Status]:

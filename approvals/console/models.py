@@ -12,7 +12,7 @@ class Hour(models.Model):
 
 
 class Counted(models.Model):
-    """One row: the events that are in the hours already, but that the follower may be handed again."""
+    """One row: the events that are in the hours already, but that the consumer may be handed again."""
 
     id = models.IntegerField(primary_key=True, default=1)
     events = models.JSONField(default=list)

@@ -83,13 +83,13 @@ def attempt(form: forms.Form) -> Iterator[dict[str, Any] | None]:
             form.add_error(None, refusal.message)
 
 
-class _Browsing(forms.Form):
+class _ListQuery(forms.Form):
     q = forms.CharField(required=False, max_length=255)
     before = forms.IntegerField(required=False, min_value=0, max_value=2**31 - 1)
 
 
-def browsing(request: HttpRequest) -> tuple[str, int | None]:
+def list_query(request: HttpRequest) -> tuple[str, int | None]:
     """The search words and the place in a list. What cannot be read counts as not given."""
-    form = _Browsing(request.GET)
+    form = _ListQuery(request.GET)
     form.is_valid()
     return form.cleaned_data.get("q", ""), form.cleaned_data.get("before")

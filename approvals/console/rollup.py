@@ -26,12 +26,14 @@ WAITS = (
 
 
 def count(events: Sequence[Event]) -> None:
-    waits, sent_at = _waits(events), _late_failures(events)
+    waits = _waits(events)
+    sent_at = _late_failures(events)
     with transaction.atomic():
         counted = _lock()
         cursor = Cursor.objects.filter(name=CONSUMER).first() or Cursor()
-        # The follower moves its cursor only after this commits, so a crash in between brings these events again.
-        known, hours = set(counted.events), defaultdict[datetime, Counter[str]](Counter)
+        # The consumer moves its cursor only after this commits, so a crash in between brings these events again.
+        known = set(counted.events)
+        hours = defaultdict[datetime, Counter[str]](Counter)
         for event in events:
             if event.id not in known and _is_ahead(event.id, cursor):
                 known.add(event.id)
@@ -86,7 +88,7 @@ def _waits(events: Sequence[Event]) -> dict[int, list[str]]:
 
 @transaction.atomic
 def rebuild() -> None:
-    """Forget the counts. The follower then reads the trail again from its start."""
+    """Forget the counts. The consumer then reads the trail again from its start."""
     counted = _lock()
     counted.events = []
     counted.save()

@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 
 from approvals.actions import Refusal, access, restoring
 from approvals.console.pages import actor_of, back, button
+from approvals.pages import requests
 
 REVOKED_SHOWN = 5
 
@@ -19,8 +20,8 @@ def listed(held: QuerySet[Any]) -> list[tuple[restoring.AnyToken, list[str]]]:
 
 
 def act(request: HttpRequest, held: QuerySet[Any]) -> HttpResponse:
-    chosen = request.POST.get("token")
-    if (token := next((t for t in held.filter(revoked_at=None) if str(t.pk) == chosen), None)) is None:
+    token = held.filter(revoked_at=None, pk=requests.number(request.POST, "token")).first()
+    if token is None:
         raise Refusal(404, "not_found", "That token has already been revoked.")
     if button(request) == "reconfirm":
         restoring.reconfirm(actor_of(request), token)

@@ -29,7 +29,8 @@ class Changes:
 
 
 def between(operation: Operation, old: Version, new: Version, now: Preview) -> Changes | None:
-    if (was := previews.masked(operation, old)) is None:
+    was = previews.masked(operation, old)
+    if was is None:
         return None
     before, after = _texts(was, old), _texts(now, new)
     code = {body.label for body in (*was.bodies, *now.bodies) if body.format != "text"}
@@ -55,7 +56,8 @@ def _texts(preview: Preview, version: Version) -> dict[str, str]:
 
 def _in_context(pieces: list[diff.Piece]) -> Iterator[tuple[str, str]]:
     for n, (kind, text) in enumerate(pieces):
-        head, tail = CONTEXT if n else 0, CONTEXT if n < len(pieces) - 1 else 0
+        head = CONTEXT if n else 0
+        tail = CONTEXT if n < len(pieces) - 1 else 0
         if kind != "same" or len(text) < head + tail + CONTEXT:
             yield kind, text
         else:

@@ -28,7 +28,8 @@ class Flag:
 
 def about_content(preview: Preview) -> Iterator[Flag]:
     """Those that need no database."""
-    texts, bodies = previews.texts_of(preview), {body.format: body.text for body in preview.bodies}
+    texts = previews.texts_of(preview)
+    bodies = {body.format: body.text for body in preview.bodies}
     unseen = characters.unseen("\n".join(texts))
     if "html" in bodies:
         reading = markup.read(bodies["html"])
@@ -46,34 +47,39 @@ def about_content(preview: Preview) -> Iterator[Flag]:
 def listed(items: Sequence[str], limit: int = 4) -> str:
     """Masked again, since entities or tags can spell a secret."""
     shown = ", ".join(item if len(item) <= 120 else f"{item[:120]}…" for item in map(masking.mask, items[:limit]))
-    return shown + (f" and {len(items) - limit:,} more" if len(items) > limit else "")
+    if len(items) > limit:
+        return f"{shown} and {len(items) - limit:,} more"
+    return shown
 
 
 def _about_characters(found: Counter[str]) -> Iterator[Flag]:
-    if turning := [characters.name(c) for c in found if characters.is_directional(c)]:
+    turning = [characters.name(c) for c in found if characters.is_directional(c)]
+    if turning:
         yield Flag("danger", "direction", f"Text may read in another order than it is stored: {listed(turning)}.")
-    if blank := {c: times for c, times in found.items() if not characters.is_directional(c)}:
+    blank = {c: times for c, times in found.items() if not characters.is_directional(c)}
+    if blank:
         names = listed([characters.name(c) for c in blank], 2)
         yield Flag("warning", "invisible", f"{count(sum(blank.values()), 'invisible character')}: {names}.")
 
 
 def _about_markup(reading: markup.Reading, own: list[str]) -> Iterator[Flag]:
     for link in [link for link in reading.links if link.misleading][:3]:
-        yield Flag(
-            "danger", "link", f"A link reads {listed([link.text])} but leads to {listed([link.host or link.target])}."
-        )
+        target = link.host or link.target
+        yield Flag("danger", "link", f"A link reads {listed([link.text])} but leads to {listed([target])}.")
     hosts = list(dict.fromkeys(link.host for link in reading.links))[:500]
     for sentence in list(filter(None, (recipients.suspicion(host, own) for host in hosts)))[:3]:
         yield Flag("danger", "link", f"In a link, {sentence}")
-    if words := reading.hidden_words:
-        yield Flag("warning", "hidden", f"The HTML has text that may not show: “{listed(words, 1)}”")
+    if reading.hidden_words:
+        yield Flag("warning", "hidden", f"The HTML has text that may not show: “{listed(reading.hidden_words, 1)}”")
     if reading.unchecked:
         yield Flag("warning", "unchecked", "The HTML's styles are too intricate to check. Read all its words.")
     if reading.styled:
         yield Flag("warning", "styled", f"The HTML's styles add text or reverse it: {listed(reading.styled, 2)}")
-    if tags := [f"<{tag}>" for tag in sorted(reading.undrawn)]:
+    tags = [f"<{tag}>" for tag in sorted(reading.undrawn)]
+    if tags:
         yield Flag("warning", "undrawn", f"The HTML holds {listed(tags)}, which only its source shows.")
-    if remote := list(dict.fromkeys(markup.Link("", url).host or url for url in reading.remote)):
+    remote = list(dict.fromkeys(markup.Link("", url).host or url for url in reading.remote))
+    if remote:
         yield Flag("note", "remote", f"Opening the mail loads content from {listed(remote)}, which is not shown here.")
 
 

@@ -36,7 +36,8 @@ def flags_for(
     Other operations are mentioned only if `reader` may see them; with no reader, only if all its reviewers may.
     """
     flags = [*_about_warnings(operation), *_about_unanswered_request(operation)]
-    if preview := preview or previews.masked(operation):
+    preview = preview or previews.masked(operation)
+    if preview:
         flags += _about_others(operation, reader)
         flags += _about_recipients(parties or recipients.parties(operation, preview), preview)
         flags += about_content(preview)
@@ -80,19 +81,27 @@ def _about_others(operation: Operation, reader: Caller | None) -> Iterator[Flag]
         elif other.possibly_sent:
             outcome = "may already have been delivered"
         age = wording.duration((timezone.now() - other.created_at).total_seconds())
-        text = f"{'An identical' if identical else 'A similar'} operation, proposed {age} ago, {outcome}."
-        level = "danger" if other.state in related.GRAVE else "warning" if identical else "note"
-        yield Flag(level, "identical" if identical else "similar", text, other)  # type: ignore[arg-type]
+        if identical:
+            flag = Flag("warning", "identical", f"An identical operation, proposed {age} ago, {outcome}.", other)
+        else:
+            flag = Flag("note", "similar", f"A similar operation, proposed {age} ago, {outcome}.", other)
+        if other.state in related.GRAVE:
+            flag = replace(flag, level="danger")
+        yield flag
 
 
 def _about_recipients(parties: Sequence[Party], preview: Preview) -> Iterator[Flag]:
     for sentence in dict.fromkeys(party.suspicion for party in parties if party.suspicion):
         yield Flag("danger", "lookalike", sentence)
-    if hidden := [party.address for party in parties if party.role == "Bcc"]:
+    hidden = [party.address for party in parties if party.is_hidden]
+    if hidden:
         yield Flag("warning", "bcc", f"Bcc, unseen by the other recipients: {listed(hidden)}.")
-    if elsewhere := recipients.outside_replies(preview):
+    elsewhere = recipients.outside_replies(preview)
+    if elsewhere:
         yield Flag("warning", "reply_to", f"Replies go to an outside address: {listed(elsewhere)}.")
-    if outside := list(dict.fromkeys(party.address for party in parties if party.outside)):
+    outside = list(dict.fromkeys(party.address for party in parties if party.outside))
+    if outside:
         yield Flag("note", "outside", f"{count(len(outside), 'outside recipient')}: {listed(outside)}.")
-    if new := list(dict.fromkeys(party.address for party in parties if party.first_time)):
+    new = list(dict.fromkeys(party.address for party in parties if party.first_time))
+    if new:
         yield Flag("note", "first_time", f"Nothing has been sent before to {listed(new)}.")

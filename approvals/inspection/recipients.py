@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from email.utils import getaddresses
 
 from adapters.preview import Preview, Recipient
 from approvals.config import config
@@ -19,15 +18,10 @@ class Party(Recipient):
     suspicion: str = ""  # a sentence, if the address seems to pass for another
 
 
-def _addresses(preview: Preview, fact: str) -> list[Recipient]:
-    written = getaddresses([value for label, value in preview.facts if label == fact])
-    return [recipient for name, address in written if (recipient := Recipient(fact, address, name)).domain]
-
-
 def own_domains(preview: Preview) -> list[str]:
     """The sender's, and those that the policies treat as inside."""
     configured = (domain for rule in config().policies for domain in rule.outside_domains or ())
-    return [*(sender.domain for sender in _addresses(preview, "From")), *configured]
+    return [*(sender.domain for sender in preview.senders), *configured]
 
 
 def _is_outside(domain: str, own: list[str]) -> bool:
@@ -36,13 +30,16 @@ def _is_outside(domain: str, own: list[str]) -> bool:
 
 
 def outside_replies(preview: Preview) -> list[str]:
-    return [to.address for to in _addresses(preview, "Reply-To") if _is_outside(to.domain, own_domains(preview))]
+    return [to.address for to in preview.reply_addresses if _is_outside(to.domain, own_domains(preview))]
 
 
 def suspicion(domain: str, known: list[str]) -> str:
-    if real := domains.imitated(domain, known):
+    real = domains.imitated(domain, known)
+    if real:
         return f"{domain} looks like {real}, but is another domain."
-    return f"{domain} mixes letters of different alphabets." if domains.mixes_alphabets(domain) else ""
+    if domains.mixes_alphabets(domain):
+        return f"{domain} mixes letters of different alphabets."
+    return ""
 
 
 def _false_name(recipient: Recipient) -> str:
@@ -55,21 +52,20 @@ def _false_name(recipient: Recipient) -> str:
 def parties(operation: Operation, preview: Preview) -> list[Party]:
     if not preview.recipients:
         return []
-    own, addresses = own_domains(preview), [to.address.lower() for to in preview.recipients]
+    own = own_domains(preview)
+    addresses = [to.address.lower() for to in preview.recipients]
     colleagues = set(Person.objects.filter(email__in=addresses, is_active=True).values_list("email", flat=True))
     history = contacts.history(operation, preview.recipients)
     strangers = history.strangers
     if operation.restored_at or operation.in_doubt:  # this very operation may have reached them
         strangers = set()
-    return [
-        Party(
-            to.role,
-            to.address,
-            to.name,
-            outside=address not in colleagues and _is_outside(to.domain, own),
-            first_time=address not in colleagues and address in strangers,
-            suspicion=_false_name(to)
-            or (to.domain and suspicion(to.domain, own + history.resembled.get(to.domain, []))),
-        )
-        for to, address in zip(preview.recipients, addresses, strict=True)
-    ]
+    found = []
+    for to in preview.recipients:
+        is_colleague = to.address.lower() in colleagues
+        outside = not is_colleague and _is_outside(to.domain, own)
+        first_time = not is_colleague and to.address.lower() in strangers
+        suspect = _false_name(to)
+        if to.domain and not suspect:
+            suspect = suspicion(to.domain, own + history.resembled.get(to.domain, []))
+        found.append(Party(to.role, to.address, to.name, outside, first_time, suspect))
+    return found

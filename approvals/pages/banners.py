@@ -28,10 +28,11 @@ def about_the_system() -> Iterator[Notice]:
         if control.backup_taken_at:
             text = f"It was taken on {control.backup_taken_at:%-d %b %Y at %H:%M} UTC. {text}"
         yield Notice("warning", "Restored from a backup.", text)
+    paused = Upstream.objects.filter(paused=True, name__in=config().channels).values_list("name", flat=True)
     if control.paused:
         yield Notice("warning", "Delivery is paused.", "You can still review. What you approve waits until it resumes.")
-    elif paused := sorted(Upstream.objects.filter(paused=True, name__in=config().channels).values_list("name")):
-        names = ", ".join(name for (name,) in paused)
+    elif paused:
+        names = ", ".join(sorted(paused))
         yield Notice("warning", f"Paused: {names}.", "What you approve there waits until an admin resumes it.")
     if not processes.a_worker_is_acting():
         text = "What you approve is kept, but nothing is sent until one starts with the current configuration."
@@ -40,11 +41,10 @@ def about_the_system() -> Iterator[Notice]:
 
 def about_a_refused_form(request: HttpRequest) -> Notice:
     """The likeliest reason why a form failed the cross-site check."""
-    origin, public = request.headers.get("Origin"), config().public_url
+    origin = request.headers.get("Origin")
+    public = config().public_url
     if origin == "null":
-        text = (
-            "A proxy that sets Referrer-Policy: no-referrer causes this. Remove that header, or set it to same-origin."
-        )
+        text = "A proxy that sets Referrer-Policy: no-referrer causes this. Remove that, or set it to same-origin."
         return Notice("error", "Your browser sent a null Origin.", text)
     if origin and origin not in settings.CSRF_TRUSTED_ORIGINS:
         text = f"Sendoff expects {public}. If you did use this form, open that address, or correct public_url."

@@ -19,18 +19,20 @@ def visible(request: HttpRequest, id: UUID) -> Operation:
 
 def number(fields: QueryDict, name: str) -> int:
     """0 if it is missing or no number."""
-    text = fields.get(name, "")
-    return int(text) if text.isdecimal() and len(text) < 10 else 0
+    digits = fields.get(name, "")
+    if digits.isdecimal() and len(digits) < 10:
+        return int(digits)
+    return 0
 
 
-def id_or_none(text: str) -> UUID | None:
+def id_or_none(value: str) -> UUID | None:
     with suppress(ValueError):
-        return UUID(text)
+        return UUID(value)
     return None
 
 
-def comment(request: HttpRequest) -> str:
-    return request.POST.get("comment", "").replace("\r\n", "\n")
+def text(request: HttpRequest, name: str) -> str:
+    return request.POST.get(name, "").replace("\r\n", "\n")
 
 
 def seen(request: HttpRequest) -> str | None:
@@ -41,4 +43,6 @@ def seen(request: HttpRequest) -> str | None:
 def version_of(operation: Operation, wanted: int) -> Version:
     if not 1 <= wanted <= operation.version:
         raise Http404
-    return operation.current if wanted == operation.version else operation.versions.get(number=wanted)
+    if wanted == operation.version:
+        return operation.current
+    return operation.versions.get(number=wanted)

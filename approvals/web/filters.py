@@ -37,7 +37,11 @@ class Filters:
         """As the end of a URL."""
         if not self:
             return ""
-        return f"?{urlencode({name: value for name, value in asdict(self).items() if value})}"
+        return f"?{urlencode(self.parameters)}"
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return {name: value for name, value in asdict(self).items() if value}
 
     @property
     def fault(self) -> str:

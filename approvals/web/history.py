@@ -1,5 +1,6 @@
 """An operation's events as the lines of a timeline."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -61,12 +62,8 @@ class Line:
     words: str
     tone: str
     quote: str  # a person's comment, or how an attempt ended
-    version: int | None  # the version that it made
-
-
-class _Facts(dict[str, object]):
-    def __missing__(self, key: str) -> str:
-        return "?"
+    version: int
+    made_version: bool
 
 
 def lines(operation: Operation, version: int) -> list[Line]:
@@ -76,7 +73,7 @@ def lines(operation: Operation, version: int) -> list[Line]:
     commented = Decision.objects.filter(**so_far).exclude(comment="").order_by("-id")[:SHOWN]
     comments = {decision.facts()["decision"]: decision.comment for decision in commented}
     tried = Attempt.objects.filter(**so_far).order_by("-number")[:SHOWN]
-    endings = dict(tried.values_list("number", "detail")) if operation.attempts else {}
+    endings = dict(tried.values_list("number", "detail"))
     return [_line(operation, event, comments, endings) for event in events]
 
 
@@ -87,11 +84,14 @@ def _line(operation: Operation, event: Event, comments: dict[str, str], endings:
         words = "found that it was not delivered"
     words = _SHOWN_BY.get(facts.get("shown_by", ""), words)
     if event.kind == "operation.sent" and operation.failed_after_sending:
-        words, tone = "saw the provider take it", ""
+        words = "saw the provider take it"
+        tone = ""
     elif event.kind == "operation.troubled" and "status" in facts:
         words = "reported that it was not delivered: {status}"
-    words = words.format_map(_Facts(facts, version=event.version))
-    ending = endings.get(facts.get("attempt", 0), "") if "verdict" in facts else ""
+    words = words.format_map(defaultdict(lambda: "?", facts, version=event.version))
+    ending = ""
+    if "verdict" in facts:
+        ending = endings.get(facts.get("attempt", 0), "")
     return Line(
         number=event.seq,
         at=event.at,
@@ -99,5 +99,6 @@ def _line(operation: Operation, event: Event, comments: dict[str, str], endings:
         words=f"{words} {_VIA.get(facts.get('via', ''), '')}".strip(),
         tone=tone,
         quote=masking.mask(comments.get(facts.get("decision", ""), ending)),
-        version=event.version if "terms" in facts else None,
+        version=event.version,
+        made_version="terms" in facts,
     )

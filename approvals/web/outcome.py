@@ -16,8 +16,6 @@ class Outcome:
     @cached_property
     def attempts(self) -> list[Attempt]:
         """The latest of this version, newest first."""
-        if not self.operation.attempts:
-            return []
         return list(self.operation.attempt_set.filter(version=self.operation.version).order_by("-number")[:100])
 
     @property
@@ -48,7 +46,8 @@ class Outcome:
     @property
     def whether_sent(self) -> str:
         """For an operation that was stopped."""
-        if late := late_arrivals(self.operation):
+        late = late_arrivals(self.operation)
+        if late:
             return " ".join(late)
         if self.operation.restored_at:
             return "It may have been sent before Sendoff was restored from a backup."

@@ -60,9 +60,9 @@ def test_queues_are_counted_up_to_a_cap(office, monkeypatch):
     for name in "abc":
         office.submit("files", file(name))
     office.approved("files", file("d"))
-    queues = counts.queues(["files", "crm"])
-    assert [str(queues["files"][state]) for state in ("pending", "approved", "unknown")] == ["2+", "1", "0"]
-    assert not any(queues["crm"].values())
+    queue = counts.by_state(route="files")
+    assert [str(queue[state]) for state in ("pending", "approved", "unknown")] == ["2+", "1", "0"]
+    assert not any(counts.by_state(route="crm").values())
 
 
 def test_an_unknown_channel_cannot_be_paused(office, admin):

@@ -182,3 +182,19 @@ def test_a_draft_is_dropped_when_the_answer_itself_shows_the_result(office, visi
     page.wait_for_load_state()
     page.goto("/console/agents/")
     expect(page.locator("#add [name=name]")).to_have_value("")
+
+
+def test_a_persons_profile_keeps_what_was_typed(office, visit):
+    page = visit(f"/console/people/{office.add_person('olli').who.pk}/")
+    page.get_by_label("Groups").fill("finance")
+    page.reload()
+    expect(page.get_by_label("Groups")).to_have_value("finance")
+
+
+def test_the_note_after_a_restore_keeps_what_was_typed(office, visit):
+    operation = office.submit("mail", mail())
+    office.tamper(operation, restored_at=operation.created_at)
+    page = visit(url(operation))
+    page.get_by_label("If you found it").fill("In the relay's log")
+    page.reload()
+    expect(page.get_by_label("If you found it")).to_have_value("In the relay's log")

@@ -3,10 +3,11 @@ import re
 import pytest
 
 from approvals import actions
+from approvals.explanations import what_happened
 from approvals.web.selection import Seen
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, mail, post
-from tests.web.conftest import signed_in, unknown
+from tests.web.conftest import signed_in, unknown, words_of
 from tests.world import refused
 
 
@@ -175,3 +176,38 @@ def test_no_list_says_sent_of_what_failed_after_sending(office, mira):
         for path in ("/all/", "/done/", "/failed/"):
             assert not re.search(r">\s*Sent", mira.get(path).text)
         assert "now: sent" not in opened(mira, "resend", sent).text
+
+
+def test_the_approval_page_shows_the_latest_comment(office, mira):
+    ana, ben = (office.add_person(name, groups=["finance"]) for name in ("ana", "ben"))
+    operation = office.decide(office.submit("refunds", post()), by=ana, comment="Only half of it is due")
+    assert "Only half of it is due" in opened(signed_in(ben), "approve", operation).text
+
+
+def test_the_approval_page_says_why_an_edit_was_held(office, mira):
+    operation = office.submit("mail", mail())
+    held = office.decide(operation, payload=mail(bcc=["new@example.test"]))
+    assert held.state == "pending"
+    assert what_happened(held) in words_of(opened(mira, "approve", held))
+
+
+def test_the_approval_page_says_that_the_configuration_has_changed(office, mira, receiver):
+    operation = office.submit("crm", post())
+    office.configure(f'[channels.crm]\nadapter = "http"\nbase_url = "{receiver.url}/v2"\n')
+    assert "The configuration has changed" in opened(mira, "approve", operation).text
+
+
+def test_the_filters_of_the_list_outlast_a_bulk_action(office, mira):
+    operation = office.submit("mail", mail())
+    assert '<input type="hidden" name="channel" value="mail">' in mira.get("/", {"channel": "mail"}).text
+    page = mira.get("/bulk/", {"action": "reject", "item": items(operation), "channel": "mail"})
+    assert 'href="/?channel=mail"' in page.text
+    form = {"action": "reject", "item": items(operation), "offered": items(operation)}
+    assert mira.post(page.context["here"], form)["Location"] == "/?channel=mail"
+
+
+def test_the_filters_of_the_unknown_tab_lead_to_the_bulk_page(office, mira):
+    operation = unknown(office)
+    assert 'action="/bulk/?channel=mail"' in mira.get("/unknown/", {"channel": "mail"}).text
+    page = mira.post("/bulk/?channel=mail", {"action": "settle", "item": items(operation)}, follow=True)
+    assert page.context["back"] == "/unknown/?channel=mail"

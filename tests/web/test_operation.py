@@ -102,7 +102,7 @@ def test_a_secret_is_masked_everywhere_until_an_eligible_reviewer_reveals_it(off
     hers = signed_in(ana)
     paths = ["/", "/all/", url(operation), url(operation, "edit/"), f"/bulk/?action=approve&item={operation.id}:2:0"]
     assert [path for path in paths if TOKEN in hers.get(path).text] == []
-    [mask] = hers.get(url(operation)).context["showing"].masks
+    [mask] = hers.get(url(operation)).context["shown"].masks
     refused = press(mira, operation, "", reveal=mask)
     assert refused.status_code == 403 and TOKEN not in refused.text
     assert press(hers, operation, "", reveal="[masked-000000000000]").status_code == 404

@@ -288,7 +288,7 @@ class TestAfterARestore:
 
     def test_the_page_warns_gravely_and_says_how_to_check(self, mira, marked):
         response = mira.get(url(marked))
-        assert response.context["showing"].flags[0].level == "danger"
+        assert response.context["shown"].flags[0].level == "danger"
         wanted = ["Possibly already sent", "Backup taken 14 Mar 2026", marked.request_id, "Search the log of"]
         assert [words for words in wanted if words not in words_of(response)] == []
         assert [w for w in ("first time", "Nothing was sent", "It was not sent") if w in words_of(response)] == []
@@ -330,3 +330,10 @@ class TestAfterARestore:
     def test_the_remote_is_not_said_to_keep_its_key(self, office, mira, receiver):
         office.configure(http_channel(receiver, "idempotency.retention = 86400"))
         assert "still keeps" not in page(mira, self.restored(office, office.approved("crm", post())))
+
+
+def test_the_django_admin_drops_a_title_that_no_longer_fits(office, mira):
+    operation = office.submit("crm", post(json={"amount": 50}), title="Refund $50")
+    assert "Refund $50" in mira.get("/admin/ledger/operation/").text
+    office.revise(operation, post(json={"amount": "75.50"}))
+    assert "Refund $50" not in mira.get("/admin/ledger/operation/").text

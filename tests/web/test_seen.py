@@ -77,9 +77,9 @@ class TestARequestForChanges:
     def test_it_stays_a_warning_until_the_agent_has_answered(self, office, mira, joon, operation):
         office.decide(operation, "request_changes", joon, comment="Too blunt.")
         edited = office.decide(operation, "edit", payload=mail(text="Kinder."))
-        assert [flag.code for flag in mira.get(url(operation)).context["showing"].flags] == ["changes_requested"]
+        assert [flag.code for flag in mira.get(url(operation)).context["shown"].flags] == ["changes_requested"]
         office.revise(edited, mail(text="Kindest."))
-        assert mira.get(url(operation)).context["showing"].flags == []
+        assert mira.get(url(operation)).context["shown"].flags == []
 
 
 class TestAPageThatWasOpen:

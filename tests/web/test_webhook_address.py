@@ -58,6 +58,15 @@ def test_a_replaced_key_stays_masked(office, mira, receiver, monkeypatch):
     assert KEY not in mira.get(url(operation)).text
 
 
+def test_the_django_admin_masks_a_replaced_key(office, mira, receiver, monkeypatch):
+    operation = office.submit("crm", post())
+    monkeypatch.setattr(masking, "_credentials", masking.Credentials())
+    office.configure(hook(receiver, key=KEY[::-1]))
+    page = mira.get(f"/admin/ledger/version/{operation.versions.get().pk}/change/").text
+    assert "base_url" in page
+    assert KEY not in page
+
+
 def test_advice_for_an_admin_does_not_show_the_key(office):
     output = io.StringIO()
     with suppress(CommandError):

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from approvals.actions import access
 from approvals.console import counts, tokens
-from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, browsing, button, page, show_once
+from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, button, list_query, page, show_once
 from approvals.links import absolute
 from approvals.pages.forms import TokenForm
 from ledger.models import Agent, AgentToken
@@ -31,29 +31,31 @@ def agents(request: HttpRequest) -> HttpResponse:
     with attempt(form) as fields:
         if fields:
             return _show(request, *access.add_agent(actor_of(request), fields["name"], fields["channels"]))
-    words, _ = browsing(request)
+    words, _ = list_query(request)
     live: Any = Prefetch("tokens", AgentToken.objects.filter(revoked_at=None), "live_tokens")
     found = Agent.objects.filter(name__icontains=words).order_by("-is_active", "name")
     listed = Paginator(found.select_related("webhook").prefetch_related(live), PAGE_SIZE)
     shown = listed.get_page(request.GET.get("page"))
-    rows = [(agent, counts.operations("agent_id = %s AND state = 'pending'", agent.pk)) for agent in shown]
+    rows = [(agent, counts.capped(agent.operations.filter(state="pending"))) for agent in shown]
     return page(request, "console/agents.html", "agents", form=form, rows=rows, shown=shown, q=words)
 
 
 @admin_page
 def agent(request: HttpRequest, name: str) -> HttpResponse:
-    found, actor = get_object_or_404(Agent, name=name), actor_of(request)
-    form, held = TokenForm(holder=found), AgentToken.objects.filter(agent=found)
-    match action := button(request):
+    found = get_object_or_404(Agent, name=name)
+    form = TokenForm(holder=found)
+    held = AgentToken.objects.filter(agent=found)
+    action = button(request)
+    match action:
         case "issue":
             form = TokenForm(request.POST, holder=found)
-            secret = form.issue(actor)
+            secret = form.issue(actor_of(request))
             if secret:
                 return _show(request, found, secret)
         case "revoke" | "reconfirm":
             return tokens.act(request, held)
         case "activate" | "deactivate":
-            access.set_agent_active(actor, found, action == "activate")
+            access.set_agent_active(actor_of(request), found, action == "activate")
             return back(request, f"{action.capitalize()}d {found}.")
     return page(request, "console/agent.html", "agents", agent=found, form=form, tokens=tokens.listed(held))
 

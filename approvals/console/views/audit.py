@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.utils import timezone
 
 from approvals.actions import controls
-from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, browsing, button, page
+from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, button, list_query, page
 from content import masking
 from ledger.audit import export
 from ledger.audit.models import Checkpoint
@@ -32,44 +32,45 @@ def audit(request: HttpRequest) -> Any:
     form = ExportForm(request.POST if button(request) == "export" else None)
     if form.is_valid():
         return _export(request, **form.cleaned_data)
-    words, before = browsing(request)
+    words, before = list_query(request)
     top = min(before or 2**31, Control.objects.current().seq + 1)
     bottom = max(top - SEARCHED, 1)
-    matching = Q(kind__icontains=words) | Q(actor__icontains=words) | Q(data__icontains=words) if words else Q()
-    chain = Event.objects.filter(matching, operation=None, seq__lt=top, seq__gte=bottom).order_by("-seq")
+    chain = Event.objects.filter(operation=None, seq__lt=top, seq__gte=bottom).order_by("-seq")
+    if words:
+        chain = chain.filter(Q(kind__icontains=words) | Q(actor__icontains=words) | Q(data__icontains=words))
     events = list(chain[:PAGE_SIZE])
     reached = events[-1].seq if len(events) == PAGE_SIZE else bottom
-    return page(
-        request,
-        "console/audit.html",
-        "audit",
-        rows=[(event, masking.mask(event.actor), _facts(event)) for event in events],
-        older=reached if reached > 1 else None,
-        before=before,
-        q=words,
-        form=form,
-        checkpoint=Checkpoint.objects.only("number", "at", "hash").order_by("number").last(),
-    )
+    rows = [(event, masking.mask(event.actor), _facts(event)) for event in events]
+    checkpoint = Checkpoint.objects.only("number", "at", "hash").order_by("number").last()
+    paging = {"older": reached if reached > 1 else None, "before": before, "q": words}
+    return page(request, "console/audit.html", "audit", rows=rows, form=form, checkpoint=checkpoint, **paging)
 
 
 def _facts(event: Event) -> list[tuple[str, str]]:
-    def spelled(name: str, value: Any) -> str:
-        if name == "token" and len(str(value)) <= 4:
-            return f"…{value}"
-        if name == "channels" and not value:
-            return "all"
-        if name == "digest":
-            return str(value)[:12]
-        value = masking.mask_value({name: value})[name]
-        return (", ".join(map(str, value)) or "none" if isinstance(value, list) else str(value))[:500]
+    given = {name: value for name, value in event.facts.items() if value not in (None, "")}
+    return [(name.replace("_", " "), _spelled(name, value)[:500]) for name, value in given.items()]
 
-    return [(name.replace("_", " "), spelled(name, v)) for name, v in event.facts.items() if v not in (None, "")]
+
+def _spelled(name: str, value: Any) -> str:
+    if name == "token" and len(str(value)) <= 4:
+        return f"…{value}"
+    if name == "channels" and not value:
+        return "all"
+    if name == "digest":
+        return str(value)[:12]
+    value = masking.mask_value({name: value})[name]
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or "none"
+    return str(value)
 
 
 def _export(request: HttpRequest, since: date | None, until: date | None, format: str) -> HttpResponse:
     controls.note(actor_of(request), "audit.exported", format=format, since=since, until=until)
-    start = datetime.combine(since, time(), UTC) if since else None
-    end = datetime.combine(until, time(), UTC) + timedelta(days=1) if until and until < date.max else None
+    start = end = None
+    if since:
+        start = datetime.combine(since, time(), UTC)
+    if until and until < date.max:
+        end = datetime.combine(until, time(), UTC) + timedelta(days=1)
     name = f"sendoff-audit-{timezone.now():%Y-%m-%d}.{format}"
     response: Any = StreamingHttpResponse(
         export.stream(format, export.select(since=start, until=end)),

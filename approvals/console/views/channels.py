@@ -18,17 +18,9 @@ from ledger.models import Control
 
 @admin_page
 def channels(request: HttpRequest) -> HttpResponse:
-    upstreams = health.upstreams()
-    if action := button(request):
-        if (name := request.POST.get("name")) is not None and name not in upstreams:
-            raise Refusal(404, "not_found", "That channel is no longer configured.")
-        if action == "reset" and name:
-            controls.reset_breaker(actor_of(request), name)
-            return back(request, f"Calls to {name} may start again.")
-        if action in ("pause", "resume"):
-            controls.set_paused(actor_of(request), name, action == "pause")
-        return back(request, f"Resumed {name or 'delivery'}." if action == "resume" else "")
-    queues = counts.queues(list(config().channels))
+    if button(request):
+        return back(request, _act(request))
+    queues = {name: counts.by_state(route=name) for name in config().channels}
     cards = [
         {
             "upstream": upstream,
@@ -37,65 +29,80 @@ def channels(request: HttpRequest) -> HttpResponse:
             "queue": queues.get(name),
             **_described(name),
         }
-        for name, upstream in upstreams.items()
+        for name, upstream in health.upstreams().items()
     ]
-    return page(
-        request, "console/channels.html", "channels", cards=cards, control=Control.objects.current(), caps=config().runs
-    )
+    control = Control.objects.current()
+    return page(request, "console/channels.html", "channels", cards=cards, control=control, caps=config().runs)
+
+
+def _act(request: HttpRequest) -> str:
+    action = button(request)
+    name = request.POST.get("name")
+    if name is not None and name not in health.upstreams():
+        raise Refusal(404, "not_found", "That channel is no longer configured.")
+    if action == "reset" and name:
+        controls.reset_breaker(actor_of(request), name)
+        return f"Calls to {name} may start again."
+    if action in ("pause", "resume"):
+        controls.set_paused(actor_of(request), name, action == "pause")
+    if action == "resume":
+        return f"Resumed {name or 'delivery'}."
+    return ""
 
 
 def _described(name: str) -> dict[str, Any]:
-    if (channel := config().routes.get(name)) is None:
+    if name not in config().routes:
         model = config().models[name.removeprefix("model:")]
         return {"kind": model.provider, "destination": [("Model", model.model)], "limits": _limits(model)}
-    settings, place = channel.config, masking.mask_destination(json.loads(channel.destination))
-    destination = [
-        (capfirst(key.replace("_", " ").replace("url", "URL")), str(value))
-        for key, value in place.items()
-        if key not in ("adapter", "fallback")
-    ]
-    destination += [("Fallback", settings.fallback)] if settings.fallback else []
+    channel = config().routes[name]
+    settings = channel.config
+    destination = []
+    for key, value in masking.mask_destination(json.loads(channel.destination)).items():
+        if key not in ("adapter", "fallback"):
+            destination.append((capfirst(key.replace("_", " ").replace("url", "URL")), str(value)))
+    if settings.fallback:
+        destination.append(("Fallback", settings.fallback))
     destination += [("Owner", settings.owner or "admins"), ("A lost reply", _settling(channel))]
-    limits = [*_limits(settings), ("At once", count(settings.concurrency, "operation")), *worst_case(channel)]
+    limits = [*_limits(settings), ("At once", count(settings.concurrency, "operation")), *_worst_case(channel)]
     limits.append(("Throttling", "spends no attempt: the channel waits, and slows down"))
     return {"kind": settings.adapter, "destination": destination, "limits": limits}
 
 
 def _seconds(seconds: float) -> str:
     """Limits are shown exactly."""
-    return duration(seconds) if seconds in (60, 300, 600, 900, 1800, 3600) else f"{seconds:,.10g} s"
+    if seconds in (60, 300, 600, 900, 1800, 3600):
+        return duration(seconds)
+    return f"{seconds:,.10g} s"
 
 
 def _limits(limits: Limits) -> list[tuple[str, str]]:
-    retry, breaker = limits.retry, limits.breaker
+    retry = limits.retry
+    failures = count(limits.breaker.threshold, "failed call")
     return [
         ("Attempts", f"{retry.attempts}, of up to {_seconds(retry.timeout)} each"),
         ("Waits", f"from {_seconds(retry.backoff)}, doubling; no attempt starts after {_seconds(retry.deadline)}"),
-        (
-            "Breaker",
-            f"opens after {count(breaker.threshold, 'failed call')} in a row, for {_seconds(breaker.cooldown)}",
-        ),
+        ("Breaker", f"opens after {failures} in a row, for {_seconds(limits.breaker.cooldown)}"),
     ]
 
 
 def _settling(channel: Channel) -> str:
-    adapter = channel.adapter
-    steps = ["is looked up"] * bool(adapter.lookup()) + ["is repeated under its key"] * bool(adapter.dedupe())
-    return ", else ".join([*steps, "waits for an admin"])
+    steps = {"is looked up": channel.adapter.lookup(), "is repeated under its key": channel.adapter.dedupe()}
+    return ", else ".join([*(step for step, possible in steps.items() if possible), "waits for an admin"])
 
 
-def worst_case(channel: Channel) -> list[tuple[str, str]]:
+def _worst_case(channel: Channel) -> list[tuple[str, str]]:
     own = channel.config
-    legs = [own, *([config().channels[own.fallback]] if own.fallback else [])]
-    calls, cost = sum(leg.retry.attempts for leg in legs), sum(leg.retry.attempts * leg.cost for leg in legs)
-    split = f" ({own.retry.attempts} here, {calls - own.retry.attempts} on {own.fallback})" if own.fallback else ""
-    price = f", costing {cost:f} {config().runs.currency}" if cost else ""
-    # Calls that are under way when the breaker opens still use up their attempts.
-    outage = (own.breaker.threshold + own.concurrency - 1) * own.retry.attempts
-    worst = f"{count(calls, 'call')} for one approval{split}{price}"
+    cost = own.retry.attempts * own.cost
+    worst = f"{count(own.retry.attempts, 'call')} for one approval"
+    if own.fallback:
+        other = config().channels[own.fallback]
+        cost += other.retry.attempts * other.cost
+        split = f"{own.retry.attempts} here, {other.retry.attempts} on {own.fallback}"
+        worst = f"{count(own.retry.attempts + other.retry.attempts, 'call')} for one approval ({split})"
+    if cost:
+        worst += f", costing {cost:f} {config().runs.currency}"
     if channel.waits_out_outages:
         worst += f"; if none had any effect, one more every {_seconds(own.breaker.cooldown)} until the deadline"
-    return [
-        ("Worst case", worst),
-        ("In an outage", f"at most {count(outage, 'call')}, then one trial at a time"),
-    ]
+    # Calls that are under way when the breaker opens still use up their attempts.
+    outage = (own.breaker.threshold + own.concurrency - 1) * own.retry.attempts
+    return [("Worst case", worst), ("In an outage", f"at most {count(outage, 'call')}, then one trial at a time")]

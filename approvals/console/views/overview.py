@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC
 
 from django.db.models import Q
@@ -24,8 +24,11 @@ RANGES = {"1": "24 hours", "7": "7 days", "30": "30 days"}
 def overview(request: HttpRequest) -> HttpResponse:
     if button(request):
         return back(request, _act(request))
-    days = request.GET["days"] if request.GET.get("days") in RANGES else "7"
-    control, zone = Control.objects.current(), zone_named(person_of(request).time_zone) or UTC
+    days = request.GET.get("days", "")
+    if days not in RANGES:
+        days = "7"
+    control = Control.objects.current()
+    zone = zone_named(person_of(request).time_zone) or UTC
     suspended = restoring.suspended_tokens() if control.restored_at else []
     return page(
         request,
@@ -34,7 +37,7 @@ def overview(request: HttpRequest) -> HttpResponse:
         control=control,
         suspended=[(token, restoring.holder_of(token)) for token in suspended],
         what_came_back=restoring.WHAT_CAME_BACK,
-        now={state: counts.operations("state = %s", state) for state in ("pending", "approved", "unknown", "failed")},
+        now=counts.by_state(),
         attention=list(_attention()),
         has_channels=bool(config().channels),
         has_agents=Agent.objects.exists(),
@@ -48,33 +51,40 @@ def overview(request: HttpRequest) -> HttpResponse:
 
 def _act(request: HttpRequest) -> str:
     actor = actor_of(request)
-    match action := button(request):
-        case "pause" | "resume":
-            controls.set_paused(actor, None, action == "pause")
-            return "" if action == "pause" else "Delivery has resumed."
+    match button(request):
+        case "pause":
+            controls.set_paused(actor, None, True)
+        case "resume":
+            controls.set_paused(actor, None, False)
+            return "Delivery has resumed."
         case "recount":
             rollup.rebuild()
             return "The charts are being counted again from the audit trail."
         case "clear":
             restoring.clear(actor)
             return "Operations are no longer marked as possibly already sent."
-        case "reconfirm" | "revoke":
-            chosen = set(request.POST.getlist("token"))
-            tokens = [token for token in restoring.suspended_tokens() if f"{token.PREFIX}{token.pk}" in chosen]
-            if not tokens:
-                raise Refusal(422, "invalid", "Tick the tokens first.")
-            for token in tokens:
-                (restoring.reconfirm if action == "reconfirm" else access.revoke_token)(actor, token)
-            return f"{'Reconfirmed' if action == 'reconfirm' else 'Revoked'} {count(len(tokens), 'token')}."
+        case "reconfirm":
+            return f"Reconfirmed {_for_ticked_tokens(request, restoring.reconfirm)}."
+        case "revoke":
+            return f"Revoked {_for_ticked_tokens(request, access.revoke_token)}."
     return ""
+
+
+def _for_ticked_tokens(request: HttpRequest, act: Callable[[str, restoring.AnyToken], object]) -> str:
+    ticked = request.POST.getlist("token")
+    tokens = [token for token in restoring.suspended_tokens() if f"{token.PREFIX}{token.pk}" in ticked]
+    if not tokens:
+        raise Refusal(422, "invalid", "Tick the tokens first.")
+    for token in tokens:
+        act(actor_of(request), token)
+    return count(len(tokens), "token")
 
 
 def _attention() -> Iterator[tuple[str, str, Status]]:
     for name, upstream in health.upstreams().items():
         for status in health.of_upstream(upstream):
             yield name, f"{reverse('console:channels')}#channel-{name}", status
-    everyone = list(Person.objects.filter(is_active=True)) if config().policies else []
-    for name, sentence in quorum.unsatisfiable_rules(everyone):
+    for name, sentence in quorum.unsatisfiable_rules(list(Person.objects.filter(is_active=True))):
         yield name, reverse("console:policies"), Status("error", "Cannot be met", sentence)
     for process, statuses in health.of_processes():
         for status in statuses:

@@ -12,7 +12,7 @@ from approvals.actions import invitations
 from approvals.actions import people as accounts
 from approvals.config import config
 from approvals.console import tokens
-from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, browsing, button, page, show_once
+from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, button, list_query, page, show_once
 from approvals.models import Person, PersonalToken
 from approvals.pages.access import person_of
 from approvals.pages.forms import ChangeForm
@@ -29,7 +29,8 @@ class ProfileForm(forms.Form):
         super().__init__(*arguments, **options)
         for surface in all_surfaces():
             self.fields[surface.handle_key] = surface.handle_field()
-        if named := _configured_groups():
+        named = _configured_groups()
+        if named:
             self.fields["groups"].help_text = f"Joined by commas. The configuration names {', '.join(named)}."
 
     def clean_groups(self) -> list[str]:
@@ -49,7 +50,9 @@ class InvitationForm(ProfileForm):
 def _configured_groups() -> list[str]:
     named = {channel.owner for channel in config().channels.values()}
     for rule in config().policies:
-        named |= {rule.reviewers, rule.escalate.to if rule.escalate else None}
+        named.add(rule.reviewers)
+        if rule.escalate:
+            named.add(rule.escalate.to)
     return sorted(filter(None, named))
 
 
@@ -60,25 +63,27 @@ def people(request: HttpRequest) -> HttpResponse:
         if fields:
             link = invitations.invite(actor_of(request), **fields)
             return _show(request, fields["email"], link, mailed=bool(config().notices))
-    words, _ = browsing(request)
+    words, _ = list_query(request)
     # Searched here, since databases fold the case of other scripts, and match inside JSON, each in its own way.
     everyone = Person.objects.order_by("-is_active", "email")
     texts = everyone.values_list("id", "email", "name", "role", "groups")
     ids = [id for id, *said, groups in texts if words.casefold() in " ".join([*said, *groups]).casefold()]
     shown = Paginator(ids, PAGE_SIZE).get_page(request.GET.get("page"))
     listed = list(everyone.filter(id__in=shown.object_list))
-    troubles = invitations.undelivered(listed)
-    rows = [(each, troubles.get(each.pk)) for each in listed]
+    undelivered = invitations.undelivered(listed)
+    rows = [(each, undelivered.get(each.pk)) for each in listed]
     return page(request, "console/people.html", "people", form=form, rows=rows, shown=shown, q=words)
 
 
 @admin_page
 def person(request: HttpRequest, id: int) -> HttpResponse:
-    found, actor = get_object_or_404(Person, pk=id), actor_of(request)
+    found = get_object_or_404(Person, pk=id)
+    actor = actor_of(request)
     held = PersonalToken.objects.filter(person=found)
     profile = {"name": found.name, "role": found.role, "groups": ", ".join(found.groups)} | handles_of(found)
     form = PersonForm(initial=profile)
-    match action := button(request):
+    action = button(request)
+    match action:
         case "save":
             form = PersonForm(request.POST, initial=profile)
             with attempt(form) as fields:
@@ -96,13 +101,14 @@ def person(request: HttpRequest, id: int) -> HttpResponse:
             return _show(request, found.email, invitations.recover(actor, found), mailed=False)
     second_factor = Authenticator.objects.filter(user=found).exists()
     context = {"person": found, "form": form, "tokens": tokens.listed(held), "second_factor": second_factor}
-    trouble = invitations.undelivered([found]).get(found.pk)
-    return page(request, "console/person.html", "people", trouble=trouble, **context)
+    invitation = invitations.undelivered([found]).get(found.pk)
+    return page(request, "console/person.html", "people", invitation=invitation, **context)
 
 
 def _after_change(request: HttpRequest, changed: Person, success: str) -> HttpResponse:
-    stepped_down = changed == person_of(request) and not changed.is_admin
-    return redirect("inbox") if stepped_down else back(request, success)
+    if changed == person_of(request) and not changed.is_admin:  # they have stepped down
+        return redirect("inbox")
+    return back(request, success)
 
 
 def _show(request: HttpRequest, email: str, link: str, *, mailed: bool) -> HttpResponse:

@@ -26,49 +26,51 @@ _MATCHES = {
 
 @admin_page
 def policies(request: HttpRequest) -> HttpResponse:
-    everyone, agents = list(Person.objects.filter(is_active=True).order_by("email")), Agent.objects.all()
-    names, cards = set(agents.values_list("name", flat=True)), []
+    everyone = list(Person.objects.filter(is_active=True).order_by("email"))
+    agents = set(Agent.objects.values_list("name", flat=True))
+    cards = []
     for name, rule in [*config().named_rules, ("Everything else", Rule())]:
-        able = [] if rule.deny else [p for p in everyone if rule.reviewers is None or rule.reviewers in p.groups]
-        cards.append(
-            {
-                "name": name,
-                "rule": rule,
-                "conditions": list(_conditions(rule)),
-                "demands": list(_demands(rule)),
-                "able": able[:NAMED],
-                "more": len(able[NAMED:]),
-                "faults": quorum.unsatisfiable_rule(rule, everyone),
-                "strangers": sorted(set(rule.agent or ()) - names),
-            }
-        )
+        able = [person for person in everyone if not rule.deny and rule.reviewers in (None, *person.groups)]
+        card = {
+            "name": name,
+            "rule": rule,
+            "conditions": list(_conditions(rule)),
+            "demands": list(_demands(rule)),
+            "able": able[:NAMED],
+            "more": len(able[NAMED:]),
+            "faults": quorum.unsatisfiable_rule(rule, everyone),
+            "strangers": sorted(set(rule.agent or ()) - agents),
+        }
+        cards.append(card)
     return page(request, "console/policies.html", "policies", cards=cards)
 
 
 def _conditions(rule: Rule) -> Iterator[str]:
     for key, words in _MATCHES.items():
-        if values := getattr(rule, key):
+        values = getattr(rule, key)
+        if values:
             yield f"{words} {' or '.join(values)}"
     yield from map(_field_test, rule.when or ())
 
 
 def _field_test(test: FieldTest) -> str:
-    def spelled(value: object) -> str:
-        return " or ".join(exact.dumps(one).decode() for one in (value if isinstance(value, list) else [value]))
-
-    parts = [
-        f"{'' if key in ('equals', 'starts_with') else 'is '}{key.replace('_', ' ')} {spelled(value)}"
-        for key, value in test
-        if key != "field" and value is not None
-    ]
+    parts = []
+    for key, value in test:
+        if key != "field" and value is not None:
+            verb = {"equals": "equals", "starts_with": "starts with"}.get(key, f"is {key.replace('_', ' ')}")
+            values = value if isinstance(value, list) else [value]
+            parts.append(f"{verb} {' or '.join(exact.dumps(one).decode() for one in values)}")
     return f"{test.field} {' and '.join(parts)}"
 
 
 def _demands(rule: Rule) -> Iterator[tuple[str, str]]:
     if rule.deny:
-        yield "Then", "it is denied" + (f": {rule.deny}" if isinstance(rule.deny, str) else "")
+        yield "Then", "it is denied" if rule.deny is True else f"it is denied: {rule.deny}"
         return
-    yield "Needs", f"{requirement_of(rule, '')}{', other than the requester' * rule.exclude_requester}"
+    needs = str(requirement_of(rule, ""))
+    if rule.exclude_requester:
+        needs += ", other than the requester"
+    yield "Needs", needs
     yield "Expires", f"after {duration(rule.expires_in or DEFAULT_LIFETIME)}"
     if rule.remind_after:
         yield "Reminder", f"after {duration(rule.remind_after)}"

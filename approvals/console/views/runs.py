@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404
 from approvals import runs as summaries
 from approvals.config import config
 from approvals.console.counts import Count
-from approvals.console.pages import admin_page, browsing, page
+from approvals.console.pages import admin_page, list_query, page
 from content import masking
 from ledger.models import Agent, Run, Step
 from ledger.states import State
@@ -18,20 +18,18 @@ SEARCHED = 20_000  # the newest runs, for part of a name; a whole name is found 
 SAMPLED = 200  # of a run's operations, in the list
 UNDELIVERED = "failed_after_sending"
 
-_TONES = {
-    "success": ("approved", "sending", "sent", "done"),
-    "info": ("pending",),
-    "warning": ("unknown", "abandoned", "expired", "unavailable"),
-    "error": ("failed", UNDELIVERED),
-}
-_TONE_OF = defaultdict(str, {name: tone for tone, names in _TONES.items() for name in names})
+_TONE_OF = defaultdict(str, pending="info", failed="error", failed_after_sending="error")
+_TONE_OF |= dict.fromkeys(["approved", "sending", "sent", "done"], "success")
+_TONE_OF |= dict.fromkeys(["unknown", "abandoned", "expired", "unavailable"], "warning")
 _STEP_LABELS = {"done": "Done", "empty": "Nothing found", "unavailable": "Source unavailable", "failed": "Failed"}
 
 
 @admin_page
 def runs(request: HttpRequest) -> HttpResponse:
-    words, before = browsing(request)
-    newest_first = Run.objects.filter(Q(id__lt=before) if before else Q()).order_by("-id")
+    words, before = list_query(request)
+    newest_first = Run.objects.order_by("-id")
+    if before:
+        newest_first = newest_first.filter(id__lt=before)
     if words:
         agents = list(Agent.objects.values_list("id", flat=True))
         oldest = (Run.objects.aggregate(id=Max("id"))["id"] or 0) - SEARCHED
@@ -40,9 +38,9 @@ def runs(request: HttpRequest) -> HttpResponse:
         newest_first = newest_first.filter(id__in=[*exact, *recent.values_list("id", flat=True)[: PAGE_SIZE + 1]])
     found = list(newest_first.select_related("agent")[: PAGE_SIZE + 1])
     shown = found[:PAGE_SIZE]
-    troubled = Step.objects.filter(run__in=shown).exclude(outcome__in=summaries.FINISHED, warning="")
+    unfinished = Step.objects.filter(run__in=shown).exclude(outcome__in=summaries.FINISHED, warning="")
     outcomes = defaultdict(set)
-    for id, outcome in troubled.values_list("run_id", "outcome").distinct():
+    for id, outcome in unfinished.values_list("run_id", "outcome").distinct():
         outcomes[id].add(outcome)
     listed = [_row(run, outcomes[run.pk]) for run in shown]
     older = shown[-1].pk if len(found) > PAGE_SIZE else None
@@ -50,17 +48,18 @@ def runs(request: HttpRequest) -> HttpResponse:
     return page(request, "console/runs.html", "runs", **context)
 
 
-def _row(run: Run, step_troubles: set[str]) -> dict[str, Any]:
+def _row(run: Run, step_problems: set[str]) -> dict[str, Any]:
     newest = summaries.operations_of(run).order_by("-id").values_list("state", "receipt__failed")[:SAMPLED]
-    states = Counter(_standing(state, failed) for state, failed in newest)
+    states = Counter(_outcome(state, failed) for state, failed in newest)
     badges = _badges(states, at_least=states.total() == SAMPLED)
-    degraded = bool(step_troubles) or any(_TONE_OF[state] in ("warning", "error") for state in states)
-    name, cost = masking.mask(run.name), summaries.plain(run.cost)
-    failed = Step.Outcome.FAILED in step_troubles
+    degraded = bool(step_problems) or any(_TONE_OF[state] in ("warning", "error") for state in states)
+    name = masking.mask(run.name)
+    cost = summaries.plain(run.cost)
+    failed = Step.Outcome.FAILED in step_problems
     return {"run": run, "name": name, "cost": cost, "badges": badges, "degraded": degraded, "failed": failed}
 
 
-def _standing(state: str, reported_as_failed: bool | None) -> str:
+def _outcome(state: str, reported_as_failed: bool | None) -> str:
     if state == State.SENT and reported_as_failed:
         return UNDELIVERED
     return state

@@ -4,7 +4,6 @@ from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django import template
-from django.http import HttpRequest
 from django.template import Context
 from django.utils import timezone
 from django.utils.html import escape, format_html
@@ -19,6 +18,8 @@ from ledger.states import State
 
 register = template.Library()
 register.filter(duration)
+register.simple_tag(banners.about_the_system, name="system_notices")
+register.simple_tag(banners.about_a_refused_form, name="forgery_cause")
 
 _MAX_MARKS = 500  # as elements; more than that are plain labels
 _TONES: dict[str, str] = {
@@ -74,7 +75,9 @@ def ago(context: Context, moment: datetime | None) -> str:
 
 @register.filter
 def actor(text: str) -> str:
-    return "Sendoff" if text == "system" or text.startswith("worker:") else name_of(text)
+    if text == "system" or text.startswith("worker:"):
+        return "Sendoff"
+    return name_of(text)
 
 
 def _mark(run: str) -> str:
@@ -85,8 +88,9 @@ def _mark(run: str) -> str:
 def marked(text: object) -> SafeString:
     """Escaped, with invisible and direction-changing characters made visible."""
     escaped = escape(text)
-    dense = len(escaped) > _MAX_MARKS and characters.unseen(escaped).total() > _MAX_MARKS
-    return mark_safe(characters.mark(escaped, characters.label if dense else _mark))
+    if len(escaped) > _MAX_MARKS and characters.unseen(escaped).total() > _MAX_MARKS:
+        return mark_safe(characters.mark(escaped, characters.label))
+    return mark_safe(characters.mark(escaped, _mark))
 
 
 @register.filter
@@ -108,13 +112,3 @@ def state_badge(operation: Operation) -> str:
     elif operation.in_doubt and not operation.final:
         tone = "warning"
     return format_html('<span class="badge {}">{}</span>', tone, state_label(operation))
-
-
-@register.simple_tag
-def system_notices() -> list[banners.Notice]:
-    return list(banners.about_the_system())
-
-
-@register.simple_tag
-def forgery_cause(request: HttpRequest) -> banners.Notice:
-    return banners.about_a_refused_form(request)

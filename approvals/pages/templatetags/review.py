@@ -8,7 +8,7 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from adapters.preview import Body
-from approvals import actions, titles
+from approvals import titles
 from approvals.explanations import last_finding, what_happened
 from approvals.pages.templatetags.pages import marked
 from content import characters, masking
@@ -18,6 +18,8 @@ from ledger.models import Operation
 register = template.Library()
 register.filter(what_happened)
 register.filter(last_finding)
+register.filter("name", titles.title_of)
+register.filter("labelled", characters.mark)  # as `marked`, for where no element can stand
 
 BLOCK = 20_000  # characters; a browser lays out only the blocks that are in view
 MAX_COLOURED = 200_000
@@ -35,34 +37,18 @@ def safely(text: object) -> SafeString:
 
 
 @register.filter
-def name(operation: Operation) -> str:
-    return titles.title_of(operation)
-
-
-@register.filter
-def labelled(text: str) -> str:
-    """Marked, for where no element can stand."""
-    return characters.mark(text)
-
-
-@register.filter
 def gist(operation: Operation) -> SafeString:
     """The end of a row's second line: whom it goes to, or else what it does."""
     addresses = masking.mask(operation.recipients).split(", ")
-    text = f"to {', '.join(addresses[:2])}{' and others' * (len(addresses) > 2)}" if operation.recipients else ""
-    text = text or (operation.summary if titles.title_fits(operation) else "")
-    return format_html(" · <bdi>{}</bdi>", marked(text)) if text else SafeString()
-
-
-@register.filter
-def seen(operation: Operation) -> str:
-    """For a bulk form: the operation as this page showed it."""
-    return f"{operation.id}:{operation.version}:{operation.attempts}"
-
-
-@register.filter
-def review_mark(operation: Operation) -> str:
-    return actions.review_mark(operation)
+    if operation.recipients:
+        text = f"to {', '.join(addresses[:2])}"
+    elif operation.summary and titles.title_fits(operation):
+        text = operation.summary
+    else:
+        return SafeString()
+    if len(addresses) > 2:
+        text += " and others"
+    return format_html(" · <bdi>{}</bdi>", marked(text))
 
 
 @register.filter
@@ -77,7 +63,8 @@ def reading(body: Body) -> markup.Reading:
 
 def _blocks(text: str) -> Iterator[str]:
     start = 0
-    while (end := start + BLOCK) < len(text):
+    while start + BLOCK < len(text):
+        end = start + BLOCK
         end = text.rfind("\n", start, end) + 1 or text.rfind(" ", start, end) + 1 or end
         yield text[start:end]
         start = end
@@ -95,7 +82,9 @@ def _coloured(html: str, format: str) -> str:
 @register.filter
 def whole(text: str, format: str = "text") -> SafeString:
     """All of a text, however long."""
-    blocks = (_coloured(marked(block), format if len(text) <= MAX_COLOURED else "") for block in _blocks(text))
+    if len(text) > MAX_COLOURED:
+        format = "text"
+    blocks = (_coloured(marked(block), format) for block in _blocks(text))
     start = '<div class="block">' if len(text) > BLOCK else "<div>"
     return mark_safe("".join(f"{start}{block}</div>" for block in blocks))
 

@@ -1,14 +1,14 @@
 """Many operations under one decision or one note. The page shows each, and its form names what it showed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
 from django.core.exceptions import BadRequest, PermissionDenied
-from django.db.models import prefetch_related_objects
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
@@ -18,15 +18,16 @@ from adapters.fields import count
 from approvals import actions, evidence, holds, permissions, viewings
 from approvals.actions import Refusal
 from approvals.actions.resolve import ADMINS_ONLY
-from approvals.inspection import changes
+from approvals.inspection.changes import Changes
 from approvals.judge import advice
 from approvals.pages import requests
 from approvals.pages.access import caller_of, person_of, signed_in
 from approvals.pages.templatetags.pages import state_label
 from approvals.web import queues, selection
+from approvals.web.filters import Filters
+from approvals.web.preview_context import PreviewContext
+from approvals.web.review_permissions import ReviewPermissions
 from approvals.web.selection import Box, Seen
-from approvals.web.showing import PreviewContext
-from approvals.web.standing import ReviewPermissions
 from approvals.web.views.operation import NOTE_NEEDED
 from ledger.models import Operation, with_versions
 from ledger.states import State
@@ -43,6 +44,7 @@ Selection = dict[UUID, Seen]
 
 @dataclass(frozen=True)
 class Action:
+    name: str
     state: State  # of the operations that it applies to
     tab: str
     done: str
@@ -50,22 +52,24 @@ class Action:
     choices: Sequence[evidence.Choice] = ()  # for an admin; a decision has none
 
 
-_ACTIONS = {
-    "approve": Action(State.PENDING, "waiting", "Approved", "web/bulk_approve.html"),
-    "reject": Action(State.PENDING, "waiting", "Rejected", "web/bulk_reject.html"),
-    "settle": Action(State.UNKNOWN, "unknown", "Settled", "web/bulk_settle.html", evidence.CHOICES),
-    "resend": Action(State.FAILED, "failed", "Resending", "web/bulk_settle.html", [_RESEND_FAILED]),
-}
+APPROVE = Action("approve", State.PENDING, "waiting", "Approved", "web/bulk_approve.html")
+REJECT = Action("reject", State.PENDING, "waiting", "Rejected", "web/bulk_reject.html")
+SETTLE = Action("settle", State.UNKNOWN, "unknown", "Settled", "web/bulk_settle.html", evidence.CHOICES)
+RESEND = Action("resend", State.FAILED, "failed", "Resending", "web/bulk_settle.html", [_RESEND_FAILED])
+_BY_BUTTON = {"approve": APPROVE, "reject": REJECT, "settle": SETTLE, "look_up": SETTLE, "resend": RESEND}
 
 
 @dataclass
 class Item:
     operation: Operation
-    showing: PreviewContext
-    standing: ReviewPermissions
+    seen: Seen
+    shown: PreviewContext
+    review: ReviewPermissions
+    stopped: bool = False
+    approved_at: datetime | None = None
+    typed_reason: str = ""  # for rejecting this one
     obstacle: str = ""  # why it cannot be included
     note: str = ""  # why it is not ticked
-    stopped: bool = False
     review_mark: str = ""
     box: Box | None = None
 
@@ -78,190 +82,180 @@ class Item:
         return advice.concern(self.operation)
 
     @property
-    def changes_since_seen(self) -> changes.Changes | None:
-        operation, preview = self.operation, self.showing.preview
-        if operation.version == 1 or preview is None:
-            return None
-        seen = operation.versions.get(number=viewings.last_seen(self.standing.person, operation))
-        return changes.between(operation, seen, operation.current, preview)
+    def changes_since_seen(self) -> Changes | None:
+        return self.shown.changes_since(viewings.last_seen(self.review.person, self.operation))
 
 
 @signed_in
 @require_http_methods(["GET", "HEAD", "POST"])
 def page(request: HttpRequest) -> HttpResponse:
-    form = request.POST if request.method == "POST" else request.GET
-    action, chosen, offered = form.get("action", ""), selection.ticked(form), selection.offered(form)
-    looking_up = action == "look_up"
-    if looking_up:
-        action = "settle"
-    if action not in _ACTIONS:
+    form = request.POST or request.GET
+    if form.get("action") not in _BY_BUTTON:
         raise BadRequest
-    if _ACTIONS[action].choices and not person_of(request).is_admin:
+    bulk = BulkPage(request, _BY_BUTTON[form.get("action", "")])
+    if bulk.action.choices and not person_of(request).is_admin:
         raise PermissionDenied(ADMINS_ONLY)
-    if request.method == "POST" and offered:
-        return _answer(request, action, chosen, offered)
-    back = queues.url_of(_ACTIONS[action].tab)
+    chosen = selection.ticked(form)
+    if "offered" in request.POST:
+        return bulk.submit(chosen, selection.offered(form))
     if not chosen:
         messages.info(request, NONE_TICKED)
-        return redirect(back)
-    if request.method != "POST":
-        return _show(request, action, chosen)
-    if looking_up:
+        return redirect(bulk.back)
+    if not request.POST:
+        return bulk.show(chosen)
+    if form["action"] == "look_up":
         asked = actions.look_up_again(caller_of(request), chosen)
         messages.info(request, f"Sendoff is looking up {count(asked, 'send')} again.")
-        return redirect(back)
-    return redirect(_url(action, chosen))  # straight from a list, which shows too little to decide on
+        return redirect(bulk.back)
+    return redirect(bulk.url(chosen))  # straight from a list, which shows too little to decide on
 
 
-def _url(action: str, shown: Selection, visit: str = "") -> str:
-    items = [str(seen) for seen in shown.values()]
-    return reverse("bulk", query={"action": action, "item": items, "visit": visit or selection.new_visit()})
+class BulkPage:
+    def __init__(self, request: HttpRequest, action: Action) -> None:
+        self.request = request
+        self.caller = caller_of(request)
+        self.action = action
+        self.filters = Filters.read(request.GET)
+        self.back = f"{queues.url_of(action.tab)}{self.filters}"
+        self.comment = requests.text(request, "comment")
+
+    def url(self, shown: Selection, visit: str = "") -> str:
+        items = [str(seen) for seen in shown.values()]
+        query = {"action": self.action.name, "item": items, "visit": visit or selection.new_visit()}
+        return reverse("bulk", query=query | self.filters.parameters)
+
+    def submit(self, chosen: Selection, offered: Selection) -> HttpResponse:
+        form = self.request.POST
+        as_left = {id: chosen.get(id) or replace(seen, mark=selection.LEFT_OUT) for id, seen in offered.items()}
+        if "reject" in form:
+            return self._reject_one(Seen.parse(form.get("reject", "")), as_left)
+        if not chosen:
+            return self.show(as_left, NONE_TICKED, status=422)
+        if self.action.choices and not (form.get("resolution") and self.comment.strip()):
+            return self.show(as_left, NOTE_NEEDED, status=422)
+        refused = self._held_unseen(chosen)
+        refused |= self._carry_out(self.action, [chosen[id] for id in chosen if id not in refused], self.comment)
+        if refused:
+            error = f"{count(len(refused), 'operation')} did not change."
+            return self.show({id: chosen[id] for id in chosen if id in refused}, error, refused, status=409)
+        return redirect(self.back)
+
+    def _reject_one(self, seen: Seen, as_left: Selection) -> HttpResponse:
+        """The others stay as they were, with their ticks and the comment."""
+        refused = self._carry_out(REJECT, [seen], requests.text(self.request, f"reason:{seen.id}"))
+        if refused:
+            return self.show(as_left, "It was not rejected. Nothing changed.", refused, status=409)
+        self.request.session[_CARRIED_COMMENT] = {self._draft_key(as_left): self.comment}
+        return redirect(f"{self.url(as_left)}#item-{seen.id}")
+
+    def _held_unseen(self, chosen: Selection) -> dict[UUID, str]:
+        """Those that were stopped, or marked as possibly sent, without the page having said so."""
+        if self.action is REJECT:
+            return {}
+        applicable = [operation for operation in self._visible(chosen) if operation.state == self.action.state]
+        reasons = holds.reasons_to_hold(applicable)
+        return {id: reason for id, reason in reasons.items() if chosen[id].mark != selection.mark_of(reason)}
+
+    def _carry_out(self, action: Action, chosen: list[Seen], comment: str) -> dict[UUID, str]:
+        """Says what was done, and returns why the rest were refused."""
+        bodies = [_body(action, seen, self.request.POST, comment) for seen in chosen]
+        perform = actions.resolve_many if action.choices else actions.decide_many
+        done = []
+        refused = {}
+        for seen, answer in zip(chosen, perform(self.caller, bodies), strict=True):
+            if isinstance(answer, Refusal):
+                refused[seen.id] = answer.message
+            else:
+                done.append(answer.operation)
+        if done:
+            said = f"{action.done} {count(len(done), 'operation')}."
+            short = sum(operation.state == State.PENDING or operation.resend_asked for operation in done)
+            if short:
+                said += f" More approvals are needed for {short} of them."
+            messages.success(self.request, said)
+        return refused
+
+    def _visible(self, shown: Selection) -> list[Operation]:
+        """In the order given."""
+        found = Operation.objects.select_related("agent").in_bulk(shown)
+        return [found[id] for id in shown if id in found and permissions.may_see(self.caller, found[id])]
+
+    def _draft_key(self, shown: Selection) -> str:
+        """A comment is kept for this action on these very operations."""
+        return f"{self.action.name} {exact.sha256(' '.join(sorted(map(str, shown))))[:32]}"
+
+    def show(
+        self, shown: Selection, error: str = "", refused: dict[UUID, str] | None = None, status: int = 200
+    ) -> HttpResponse:
+        request = self.request
+        items = self._items(shown, refused or {})
+        if self.action is APPROVE:
+            viewings.note_shown(person_of(request), [item.operation for item in items if not item.obstacle])
+        draft_key = self._draft_key(shown)
+        carried = request.session.pop(_CARRIED_COMMENT, {}).get(draft_key, "")
+        context = {
+            "action": self.action.name,
+            "items": items,
+            "error": error,
+            "typed": request.POST or {"comment": carried},
+            "shown_again": selection.is_shown_again(request),
+            "draft_key": draft_key,
+            "here": self.url(shown, request.GET.get("visit", "")),  # also where signing in again leads back to
+            "tab": self.action.tab,
+            "back": self.back,
+            "choices": self.action.choices,
+        }
+        return render(request, self.action.template, context, status=status)
+
+    def _items(self, shown: Selection, refused: dict[UUID, str]) -> list[Item]:
+        operations = with_versions(self._visible(shown))
+        held = holds.reasons_to_hold(operations)
+        approved = evidence.approval_times(operations) if self.action.choices else {}
+        items = []
+        for operation in operations:
+            item = Item(
+                operation,
+                Seen.of(operation),
+                PreviewContext(self.caller, operation, operation.current),
+                ReviewPermissions(person_of(self.request), operation),
+                stopped=operation.id in held,
+                approved_at=approved.get(operation),
+                typed_reason=self.request.POST.get(f"reason:{operation.id}", ""),
+            )
+            item.obstacle = _obstacle(self.action, item)
+            if not item.obstacle:
+                self._offer(item, shown[operation.id], held.get(operation.id, ""), refused.get(operation.id, ""))
+            items.append(item)
+        return items
+
+    def _offer(self, item: Item, selected: Seen, hold: str, refusal: str) -> None:
+        item.review_mark = actions.review_mark(item.operation)  # before its flags, so it covers no more than they do
+        caution = hold
+        if not selected.is_current(item.operation):
+            caution = f"It has changed since you selected it. {hold}".strip()
+        elif self.action is APPROVE and any(flag.level == "danger" for flag in item.shown.flags):
+            caution = "It starts unticked, because of the warning below."
+        item.note = " ".join(dict.fromkeys(filter(None, [refusal, caution])))
+        current = Seen.of(item.operation, hold or caution or refusal)
+        item.box = Box(current, suggested=selected == current and not refusal)  # a tick beside this caution stands
 
 
-def _answer(request: HttpRequest, action: str, chosen: Selection, offered: Selection) -> HttpResponse:
-    """The bulk page's own form."""
-    as_left = {id: chosen.get(id) or replace(seen, mark=selection.LEFT_OUT) for id, seen in offered.items()}
-    comment = requests.comment(request)
-    if "reject" in request.POST:
-        return _reject_one(request, action, Seen.parse(request.POST.get("reject", "")), as_left)
-    if not chosen:
-        return _show(request, action, as_left, error=NONE_TICKED)
-    if _ACTIONS[action].choices and not (request.POST.get("resolution") and comment.strip()):
-        return _show(request, action, as_left, error=NOTE_NEEDED)
-    refused = _held_unseen(request, action, chosen)
-    refused |= _carry_out(request, action, [seen for seen in chosen.values() if seen.id not in refused], comment)
-    if refused:
-        error = f"{count(len(refused), 'operation')} did not change."
-        return _show(request, action, {id: chosen[id] for id in chosen if id in refused}, refused, error)
-    return redirect(queues.url_of(_ACTIONS[action].tab))
+def _body(action: Action, seen: Seen, form: QueryDict, comment: str) -> dict[str, Any]:
+    body = {"id": str(seen.id), "version": seen.version}
+    if action.choices:
+        return body | {"resolution": form.get("resolution"), "note": comment, "attempts": seen.attempts}
+    return body | {"decision": action.name, "comment": comment, "seen": form.get(f"seen:{seen.id}")}
 
 
-def _reject_one(request: HttpRequest, action: str, seen: Seen, as_left: Selection) -> HttpResponse:
-    """The others stay as they were, with their ticks and the comment."""
-    reason = request.POST.get(f"reason:{seen.id}", "").replace("\r\n", "\n")
-    refused = _carry_out(request, "reject", [seen], reason)
-    if refused:
-        return _show(request, action, as_left, refused, "It was not rejected. Nothing changed.")
-    request.session[_CARRIED_COMMENT] = {_draft_key(action, as_left): requests.comment(request)}
-    return redirect(f"{_url(action, as_left)}#item-{seen.id}")
-
-
-def _held_unseen(request: HttpRequest, action: str, chosen: Selection) -> dict[UUID, str]:
-    """Those that were stopped, or marked as possibly sent, without the page having said so."""
-    if action == "reject":
-        return {}
-    applicable = [operation for operation in _visible(request, chosen) if operation.state == _ACTIONS[action].state]
-    reasons = holds.reasons_to_hold(applicable)
-    return {id: reason for id, reason in reasons.items() if chosen[id].mark != selection.mark_of(reason)}
-
-
-def _carry_out(request: HttpRequest, action: str, chosen: list[Seen], comment: str) -> dict[UUID, str]:
-    """Says what was done, and returns why the rest were refused."""
-    form, bodies = request.POST, []
-    for seen in chosen:
-        body: dict[str, Any] = {"id": str(seen.id), "version": seen.version}
-        if _ACTIONS[action].choices:
-            bodies.append(body | {"resolution": form.get("resolution"), "note": comment, "attempts": seen.attempts})
-        else:
-            bodies.append(body | {"decision": action, "comment": comment, "seen": form.get(f"seen:{seen.id}")})
-    perform = actions.resolve_many if _ACTIONS[action].choices else actions.decide_many
-    answers = perform(caller_of(request), bodies)
-    done, refused = [], {}
-    for seen, answer in zip(chosen, answers, strict=True):
-        if isinstance(answer, Refusal):
-            refused[seen.id] = answer.message
-        else:
-            done.append(answer.operation)
-    if done:
-        said = f"{_ACTIONS[action].done} {count(len(done), 'operation')}."
-        short = sum(operation.state == State.PENDING or operation.resend_asked for operation in done)
-        if short:
-            said += f" More approvals are needed for {short} of them."
-        messages.success(request, said)
-    return refused
-
-
-def _visible(request: HttpRequest, ids: Iterable[UUID]) -> list[Operation]:
-    """In the order given."""
-    wanted = list(ids)
-    found = {op.id: op for op in Operation.objects.load(id=wanted) if permissions.may_see(caller_of(request), op)}
-    return [found[id] for id in wanted if id in found]
-
-
-def _draft_key(action: str, shown: Selection) -> str:
-    """A comment is kept for this action on these very operations."""
-    return f"{action} {exact.sha256(' '.join(sorted(map(str, shown))))[:32]}"
-
-
-def _show(
-    request: HttpRequest, action: str, shown: Selection, refused: dict[UUID, str] | None = None, error: str = ""
-) -> HttpResponse:
-    refused = refused or {}
-    operations = with_versions(_visible(request, shown))
-    prefetch_related_objects(operations, "agent")
-    held = holds.reasons_to_hold(operations)
-    items = [_item(request, action, op, shown[op.id], held.get(op.id, ""), refused.get(op.id, "")) for op in operations]
-    draft_key = _draft_key(action, shown)
-    carried = request.session.pop(_CARRIED_COMMENT, {}).get(draft_key, "")
-    context: dict[str, Any] = {
-        "action": action,
-        "items": items,
-        "error": error,
-        "typed": request.POST or {"comment": carried},
-        "shown_again": selection.is_shown_again(request),
-        "draft_key": draft_key,
-        "here": _url(action, shown, request.GET.get("visit", "")),  # also where signing in again leads back to
-        "tab": _ACTIONS[action].tab,
-        "back": queues.url_of(_ACTIONS[action].tab),
-        "choices": _ACTIONS[action].choices,
-    }
-    if _ACTIONS[action].choices:
-        approved = evidence.approval_times(list(operations))
-        context["rows"] = [(item, approved.get(item.operation)) for item in items]
-    elif action == "approve":
-        context["rows"] = [(item, request.POST.get(f"reason:{item.operation.id}", "")) for item in items]
-        viewings.note_shown(person_of(request), [item.operation for item in items if not item.obstacle])
-    status = 200
-    if error:
-        status = 409 if refused else 422
-    return render(request, _ACTIONS[action].template, context, status=status)
-
-
-def _item(request: HttpRequest, action: str, operation: Operation, seen: Seen, hold: str, refusal: str) -> Item:
-    showing = PreviewContext(caller_of(request), operation, operation.current)
-    item = Item(operation, showing, ReviewPermissions(person_of(request), operation), stopped=bool(hold))
-    item.obstacle = _obstacle(action, item)
-    if item.obstacle:
-        return item
-    if action == "approve":
-        item.review_mark = actions.review_mark(
-            operation
-        )  # before its flags are read, so it covers no more than they do
-    caution = _caution(action, item, seen, hold)
-    item.note = " ".join(dict.fromkeys(filter(None, [refusal, caution])))
-    current = Seen.of(operation, hold or caution or refusal)
-    item.box = Box(current, suggested=seen == current and not refusal)  # a tick given beside this very caution stands
-    return item
-
-
-def _obstacle(action: str, item: Item) -> str:
-    operation, standing = item.operation, item.standing
-    if operation.state != _ACTIONS[action].state:
-        return f"Its state is now: {state_label(operation).lower()}."
-    if action == "reject" and not standing.can_turn_down:
+def _obstacle(action: Action, item: Item) -> str:
+    if item.operation.state != action.state:
+        return f"Its state is now: {state_label(item.operation).lower()}."
+    if action is REJECT and not item.review.can_turn_down:
         return "You may not decide this one."
-    if action == "approve" and standing.voted:
+    if action is APPROVE and item.review.voted:
         return "You have approved it already."
-    if action == "approve" and not standing.can_approve:
+    if action is APPROVE and not item.review.can_approve:
         return "You may not approve this one."
-    if action == "approve" and len(operation.current.payload) > MAX_SHOWN:
+    if action is APPROVE and len(item.operation.current.payload) > MAX_SHOWN:
         return "It is too large to show here. Open it to approve it."
     return ""
-
-
-def _caution(action: str, item: Item, seen: Seen, hold: str) -> str:
-    if not seen.is_current(item.operation):
-        return f"It has changed since you selected it. {hold}".strip()
-    if action == "approve" and any(flag.level == "danger" for flag in item.showing.flags):
-        return "It starts unticked, because of the warning below."
-    return hold

@@ -23,9 +23,10 @@ _POLICY = (
 
 def _preview(request: HttpRequest, id: UUID, number: int) -> Preview:
     operation = requests.visible(request, id)
-    if preview := previews.masked(operation, requests.version_of(operation, number)):
-        return preview
-    raise Http404
+    preview = previews.masked(operation, requests.version_of(operation, number))
+    if preview is None:
+        raise Http404
+    return preview
 
 
 @signed_in

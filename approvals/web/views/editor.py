@@ -12,13 +12,12 @@ from django.views.decorators.http import require_http_methods
 from approvals import actions, editing, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.editing import Field
-from approvals.inspection import changes
 from approvals.pages import requests
 from approvals.pages.access import caller_of, person_of, signed_in
 from approvals.web.filters import Filters
 from approvals.web.outcome import Outcome
-from approvals.web.showing import PreviewContext
-from approvals.web.standing import ReviewPermissions
+from approvals.web.preview_context import PreviewContext
+from approvals.web.review_permissions import ReviewPermissions
 from approvals.web.views import operation as operation_page
 from content import intake
 from ledger.models import Operation
@@ -54,7 +53,8 @@ def page(request: HttpRequest, id: UUID) -> HttpResponse:
         return redirect("inbox")
     operation = requests.visible(request, id)
     if request.method != "POST":
-        if (seen := requests.number(request.GET, "seen")) and seen != operation.version:
+        seen = requests.number(request.GET, "seen")
+        if seen and seen != operation.version:
             messages.warning(request, f"Version {seen} has been replaced. Look at this one before you edit it.")
             return redirect(reverse("operation", args=[id], query={"since": seen}))
         if ReviewPermissions(person_of(request), operation).can_edit and editing.fields_of(operation):
@@ -72,16 +72,19 @@ def page(request: HttpRequest, id: UUID) -> HttpResponse:
 
 def _was_handed_on(request: HttpRequest, id: UUID) -> bool:
     """The form is posted again, and its first post moved the operation out of this person's sight."""
-    caller, made = caller_of(request), requests.number(request.POST, "version") + 1
+    caller = caller_of(request)
+    made = requests.number(request.POST, "version") + 1
     operation = Operation.objects.filter(id=id, versions__number=made, versions__author=caller.actor).first()
     return operation is not None and not permissions.may_see(caller, operation)
 
 
 def _save(request: HttpRequest, operation: Operation) -> HttpResponse:
-    person, seen = person_of(request), requests.number(request.POST, "version")
+    person = person_of(request)
+    seen = requests.number(request.POST, "version")
     if not 1 <= seen <= operation.version:
         raise answers.stale(operation, seen)
-    body = {"version": seen, "decision": "edit", "comment": requests.comment(request), "seen": requests.seen(request)}
+    comment = requests.text(request, "comment")
+    body = {"version": seen, "decision": "edit", "comment": comment, "seen": requests.seen(request)}
     approving = request.POST.get("action") == "approve"
     if approving:
         body |= {"decision": "approve", "sends": ReviewPermissions(person, operation).edit_sends}  # as the button read
@@ -112,7 +115,7 @@ def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = 
     mark = actions.review_mark(operation)  # first, so that it stands for nothing that the page lacks
     seen = requests.version_of(operation, requests.number(request.POST, "version") or operation.version)
     fields = editing.fields_of(operation)
-    offered = fields if seen is operation.current else editing.fields_of(operation, seen)
+    offered = editing.fields_of(operation, seen)
     typed = editing.touched(offered, request.POST)
     if seen is not operation.current:  # the attachment in that place may be another one now
         typed = {f.name: typed[f.name] for f in offered if f.name in typed and (f.kind != "attachment" or f in fields)}
@@ -121,20 +124,19 @@ def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = 
     for row in rows.values():
         if row.field.parent:
             rows[row.field.parent].parts.append(row)
-    showing = PreviewContext(caller_of(request), operation, operation.current)
-    preview = seen is not operation.current and showing.preview
+    shown = PreviewContext(caller_of(request), operation, operation.current)
     viewings.note_shown(person_of(request), [operation])
     top = [row for row in rows.values() if not row.field.parent]
     context = {
         "operation": operation,
-        "showing": showing,
+        "shown": shown,
         "outcome": Outcome(operation),
         "seen": mark,
-        "standing": ReviewPermissions(person_of(request), operation),
+        "review": ReviewPermissions(person_of(request), operation),
         "rows": [row for row in top if not row.spare],
         "spare": [row for row in top if row.spare],
-        "homeless": [(each.label, typed[each.name]) for each in offered if each.name in typed.keys() - rows.keys()],
-        "changes": preview and changes.between(operation, seen, operation.current, preview),
+        "orphaned": [(each.label, typed[each.name]) for each in offered if each.name in typed.keys() - rows.keys()],
+        "changes": shown.changes_since(seen.number),
         "refusal": refusal,
         "other_faults": errors.get("", []),
         "filters": Filters.read(request.GET),

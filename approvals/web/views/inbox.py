@@ -1,9 +1,7 @@
 """The lists: waiting for me, all, unknown, failed and done."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from itertools import groupby
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -23,8 +21,9 @@ from approvals.web.queues import Queue
 from approvals.web.selection import Box, Seen
 from ledger.models import Agent, Operation
 
-PAGE, UNKNOWNS = 50, 100
-LULL = timedelta(minutes=15)  # a longer one separates two outages
+PAGE = 50
+UNKNOWNS = 100
+OUTAGE_GAP = timedelta(minutes=15)  # a longer one separates two outages
 
 
 @dataclass(frozen=True)
@@ -34,19 +33,20 @@ class Row:
     hold: str  # why it is not ticked along with the others
     box: Box
 
+    @property
+    def since(self) -> datetime:
+        return self.operation.needs_attention_since or self.operation.updated_at
+
 
 @dataclass(frozen=True)
 class Outage:
     channel: str
+    start: datetime
     rows: list[Row]  # oldest first
 
     @property
-    def start(self) -> datetime:
-        return _since(self.rows[0])
-
-    @property
     def seconds(self) -> float:
-        return (_since(self.rows[-1]) - self.start).total_seconds()
+        return (self.rows[-1].since - self.start).total_seconds()
 
     @property
     def can_look_up(self) -> bool:
@@ -56,29 +56,31 @@ class Outage:
 @signed_in
 @require_safe
 def page(request: HttpRequest, tab: str = "waiting") -> HttpResponse:
-    person, filters = person_of(request), Filters.read(request.GET)
+    person = person_of(request)
+    filters = Filters.read(request.GET)
     before = requests.id_or_none(request.GET.get("before", ""))
     queue = Queue(person, tab, filters)
     found = queue.find(UNKNOWNS if tab == "unknown" else PAGE, before)
-    counts, rows = queues.counts(person), _rows(found.operations, tab)
+    counts = queues.counts(person)
+    rows = _rows(found.operations, tab)
     context: dict[str, Any] = {
         "tab": tab,
         "title": queues.TABS[tab],
         "tabs": [(name, label, queues.url_of(name), counts.get(name)) for name, label in queues.TABS.items()],
         "filters": filters,
-        "carried": filters if tab == "waiting" else "",
         "channels": sorted({*config().channels, filters.channel} - {""}),
         "agents": sorted({*Agent.objects.values_list("name", flat=True)[:500], filters.agent} - {""}),
-        "approvers": _approvers(filters.approver),
+        "approvers": sorted({*Person.objects.values_list("email", flat=True)[:1000], filters.approver} - {""}),
         "still_indexing": filters.q and queue.search and queue.search.is_far_behind,
         "found": found,
         "before": before,
         "rows": rows,
         "visit": selection.new_visit(),
-        "stuck_rules": _stuck_rules() if person.is_admin and tab == "waiting" else [],
     }
+    if tab == "waiting" and person.is_admin and config().policies:
+        context["stuck_rules"] = quorum.unsatisfiable_rules(list(Person.objects.filter(is_active=True)))
     if tab == "unknown":
-        context["outages"] = sorted(_outages(rows), key=lambda outage: outage.start, reverse=True)
+        context["outages"] = _outages(rows)
         context["shown_again"] = selection.is_shown_again(request)
     return render(request, "web/inbox.html", context)
 
@@ -90,11 +92,6 @@ def pulse(request: HttpRequest) -> HttpResponse:
     if "session" in request.GET:
         return JsonResponse({"person": str(request.user.pk), "csrf_token": get_token(request)})
     return JsonResponse(queues.counts(person_of(request)))
-
-
-def _approvers(chosen: str) -> list[str]:
-    """Also those who have left, since what they approved remains."""
-    return sorted({*Person.objects.values_list("email", flat=True)[:1000], chosen} - {""})
 
 
 def _rows(operations: list[Operation], tab: str) -> list[Row]:
@@ -110,22 +107,12 @@ def _rows(operations: list[Operation], tab: str) -> list[Row]:
     return rows
 
 
-def _since(row: Row) -> datetime:
-    return row.operation.needs_attention_since or row.operation.updated_at
-
-
-def _outages(rows: list[Row]) -> Iterator[Outage]:
-    ordered = sorted(rows, key=lambda row: (row.operation.route, _since(row)))
-    for channel, group in groupby(ordered, lambda row: row.operation.route):
-        outage = Outage(channel, [])
-        for row in group:
-            if outage.rows and _since(row) - _since(outage.rows[-1]) > LULL:
-                yield outage
-                outage = Outage(channel, [])
-            outage.rows.append(row)
-        yield outage
-
-
-def _stuck_rules() -> list[tuple[str, str]]:
-    everyone = Person.objects.filter(is_active=True).only("email", "groups", "is_active")
-    return quorum.unsatisfiable_rules(list(everyone)) if config().policies else []
+def _outages(rows: list[Row]) -> list[Outage]:
+    """The latest first."""
+    outages: list[Outage] = []
+    for row in sorted(rows, key=lambda row: (row.operation.route, row.since)):
+        route = row.operation.route
+        if not outages or outages[-1].channel != route or row.since - outages[-1].rows[-1].since > OUTAGE_GAP:
+            outages.append(Outage(route, row.since, []))
+        outages[-1].rows.append(row)
+    return sorted(outages, key=lambda outage: outage.start, reverse=True)

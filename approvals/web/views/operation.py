@@ -15,17 +15,16 @@ from approvals import actions, evidence, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.actions.reveal import reveal
 from approvals.explanations import late_arrivals
-from approvals.inspection import changes
 from approvals.pages import requests
 from approvals.pages.access import caller_of, person_of, signed_in
 from approvals.pages.templatetags.pages import marked
-from approvals.pages.templatetags.review import name
-from approvals.web import history, queues
+from approvals.titles import title_of
+from approvals.web import history
 from approvals.web.filters import Filters
 from approvals.web.outcome import Outcome
+from approvals.web.preview_context import PreviewContext
 from approvals.web.queues import Queue
-from approvals.web.showing import PreviewContext
-from approvals.web.standing import ReviewPermissions
+from approvals.web.review_permissions import ReviewPermissions
 from content import intake
 from ledger.models import Operation
 from ledger.states import State
@@ -86,18 +85,21 @@ def _mark(operation: Operation) -> str:
 def _show(
     request: HttpRequest, operation: Operation, since: int, refusal: Refusal | None = None, **more: Any
 ) -> HttpResponse:
-    person, seen = person_of(request), actions.review_mark(operation)  # first, so that the page lacks nothing of it
+    person = person_of(request)
+    seen = actions.review_mark(operation)  # first, so that the page lacks nothing of it
     version = requests.version_of(operation, requests.number(request.GET, "version") or operation.version)
-    showing = PreviewContext(caller_of(request), operation, version)
-    if showing.is_current:
+    shown = PreviewContext(caller_of(request), operation, version)
+    if not 0 < since < version.number:  # compare with the one before, or with the one that this person saw last
+        since = viewings.last_seen(person, operation) if shown.is_current else max(version.number - 1, 1)
+    if shown.is_current:
         viewings.note_shown(person, [operation])
     context = {
         "operation": operation,
-        "showing": showing,
-        "standing": ReviewPermissions(person, operation),
+        "shown": shown,
+        "review": ReviewPermissions(person, operation),
         "outcome": Outcome(operation),
         "seen": seen,
-        "changes": _changes(request, showing, since),
+        "changes": shown.changes_since(since),
         "earlier": range(max(1, version.number - 10), version.number),
         "evidence": evidence.evidence_for(operation) if evidence.is_needed(operation) else None,
         "late_arrivals": late_arrivals(operation),
@@ -110,18 +112,8 @@ def _show(
     return render(request, "web/operation.html", context | more, status=refusal.status if refusal else 200)
 
 
-def _changes(request: HttpRequest, showing: PreviewContext, since: int) -> changes.Changes | None:
-    """Since the version that was asked for, or else the one that this person saw last."""
-    operation, version = showing.operation, showing.version
-    if version.number == 1 or showing.preview is None:
-        return None
-    if not 0 < since < version.number:
-        since = viewings.last_seen(person_of(request), operation) if showing.is_current else version.number - 1
-    return changes.between(operation, requests.version_of(operation, since), version, showing.preview)
-
-
 def _act(request: HttpRequest, operation: Operation, seen: int) -> HttpResponse:
-    caller, form, comment = caller_of(request), request.POST, requests.comment(request)
+    caller, form, comment = caller_of(request), request.POST, requests.text(request, "comment")
     action = form.get("action", "")
     if action == "look_up":
         asked = actions.look_up_again(caller, [operation.id])
@@ -167,19 +159,27 @@ def _note(text: str) -> str:
 
 def conclude(request: HttpRequest, operation: Operation, action: str) -> HttpResponse:
     """Say what was done. After a vote the next one opens; after anything else the page stays."""
-    link, words, rest = reverse("operation", args=[operation.id]), _DONE[action], ""
+    link = reverse("operation", args=[operation.id])
+    words = _DONE[action]
+    rest = ""
     if operation.resend_asked or (action == "approve" and operation.state == State.PENDING):
-        words, rest = "Asked to resend" if action == "resend" else words, " It still needs more approvals."
+        rest = " It still needs more approvals."
+    if operation.resend_asked and action == "resend":
+        words = "Asked to resend"
     elif action == "reject" and operation.state == State.UNKNOWN:
         words = "Declined to resend"
-    title = marked(Truncator(name(operation)).chars(80))
+    title = marked(Truncator(title_of(operation)).chars(80))
     messages.success(request, format_html('{} <a href="{}"><bdi>{}</bdi></a>.{}', words, link, title, rest))
     if action in ("approve", "reject", "request_changes"):
         return _onward(request, operation.id)
-    return redirect(link if permissions.may_see(caller_of(request), operation) else "inbox")
+    if permissions.may_see(caller_of(request), operation):
+        return redirect(link)
+    return redirect("inbox")
 
 
 def _onward(request: HttpRequest, id: UUID) -> HttpResponse:
     filters = Filters.read(request.GET)
     following = Queue(person_of(request), "waiting", filters).after(id)
-    return redirect(f"{reverse('operation', args=[following]) if following else queues.url_of('waiting')}{filters}")
+    if following:
+        return redirect(f"{reverse('operation', args=[following])}{filters}")
+    return redirect(f"{reverse('inbox')}{filters}")

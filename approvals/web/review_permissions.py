@@ -1,4 +1,4 @@
-"""Where an operation stands for one person: the rule, who may decide, and what this person can do now."""
+"""What one person can do with an operation now, and who else may decide."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -7,52 +7,40 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from adapters import exact
 from approvals import permissions
 from approvals.callers import Caller
 from approvals.explanations import what_changed
 from approvals.messages import is_agents_turn
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.results import PolicyResult, Requirement, policy_of
-from approvals.previews import spelled
-from content import masking
-from ledger.models import Operation, Version
+from approvals.policies.results import Requirement, policy_of
+from ledger.models import Operation
 from ledger.states import CHANGEABLE, State
 
 
 @dataclass(frozen=True)
 class Progress:
-    need: Requirement
+    requirement: Requirement
     have: int
-    escalates_at: datetime | None
+    escalates_at: datetime
 
 
 class ReviewPermissions:
     def __init__(self, person: Person, operation: Operation) -> None:
-        self.person, self.operation, self.now = person, operation, timezone.now()
+        self.person = person
+        self.operation = operation
+        self.now = timezone.now()
         self.caller = caller = Caller(person, "browser")
         self.eligible = permissions.may_approve(caller, operation, self.now)
         self.may_stop = permissions.may_stop(caller, operation, self.now)
         self.may_resolve = permissions.may_resolve(caller, operation)
         self.voted = person.email in operation.approvals
         self.open_to_votes = operation.state == State.PENDING or operation.resend_asked
-
-    @property
-    def terms(self) -> PolicyResult:
-        return policy_of(self.operation.current)
-
-    @property
-    def can_approve(self) -> bool:
-        return self.open_to_votes and self.eligible and not self.voted
-
-    @property
-    def can_turn_down(self) -> bool:
-        return self.open_to_votes and self.may_stop
-
-    @property
-    def can_edit(self) -> bool:
-        return self.eligible and self.operation.state in CHANGEABLE and not self.operation.in_doubt
+        self.policy = policy_of(operation.current)
+        self.can_approve = self.open_to_votes and self.eligible and not self.voted
+        self.can_turn_down = self.open_to_votes and self.may_stop
+        self.can_edit = self.eligible and operation.state in CHANGEABLE and not operation.in_doubt
+        self.can_settle = self.may_resolve and operation.needs_attention_since is not None
 
     @property
     def can_approve_edit(self) -> bool:
@@ -72,17 +60,8 @@ class ReviewPermissions:
         return self.may_stop and (state == State.APPROVED or (state == State.PENDING and self.voted))
 
     @property
-    def can_settle_failure(self) -> bool:
-        return (
-            self.may_resolve
-            and self.operation.needs_attention_since is not None
-            and self.operation.state != State.UNKNOWN
-        )
-
-    @property
     def takes_a_comment(self) -> bool:
-        settles = self.may_resolve and self.operation.needs_attention_since is not None
-        return self.can_turn_down or self.can_revoke or settles
+        return self.can_turn_down or self.can_revoke or self.can_settle
 
     @property
     def agents_turn(self) -> bool:
@@ -97,40 +76,36 @@ class ReviewPermissions:
         return self._if_visible(self.operation.repeat_of_id)
 
     def _if_visible(self, id: UUID | None) -> Operation | None:
-        return (
-            next((op for op in Operation.objects.load(id=[id]) if permissions.may_see(self.caller, op)), None)
-            if id
-            else None
-        )
+        other = Operation.objects.filter(id=id).first()
+        if other and permissions.may_see(self.caller, other):
+            return other
+        return None
 
     @cached_property
     def _votes(self) -> list[quorum.Vote]:
-        return quorum.votes([self.operation])[self.operation.id] if self.operation.approvals else []
+        return quorum.votes([self.operation])[self.operation.id]
 
     @cached_property
     def others_needed(self) -> int:
         """How many more must approve after this person."""
-        cast = self._votes + [quorum.Vote(self.person, self.now)] * self.can_approve
-        return max(quorum.missing(self.terms, self.operation.current, cast).values(), default=0)
+        cast = list(self._votes)
+        if self.can_approve:
+            cast.append(quorum.Vote(self.person, self.now))
+        return max(quorum.missing(self.policy, self.operation.current, cast).values(), default=0)
 
     @property
     def progress(self) -> list[Progress]:
         version = self.operation.current
-        missing = quorum.missing(self.terms, version, self._votes)
-        return [
-            Progress(
-                need,
-                need.quorum - missing.get(need, 0),
-                version.created_at + timedelta(seconds=need.escalate_after) if need.escalate_to else None,
-            )
-            for need in self.terms.needs
-        ]
+        missing = quorum.missing(self.policy, version, self._votes)
+        found = []
+        for need in self.policy.needs:
+            escalates_at = version.created_at + timedelta(seconds=need.escalate_after)
+            found.append(Progress(need, need.quorum - missing.get(need, 0), escalates_at))
+        return found
 
     @cached_property
     def _everyone(self) -> list[Person]:
-        return list(
-            Person.objects.filter(is_active=True).only("email", "name", "groups", "is_active").order_by("email")
-        )
+        return list(Person.objects.filter(is_active=True).order_by("email"))
 
     @cached_property
     def deciders(self) -> list[Person]:
@@ -140,20 +115,13 @@ class ReviewPermissions:
 
     @property
     def unsatisfiable(self) -> list[str]:
-        return quorum.unsatisfiable(self.terms.needs, self._everyone) if self.open_to_votes else []
+        if not self.open_to_votes:
+            return []
+        return quorum.unsatisfiable(self.policy.needs, self._everyone)
 
     @cached_property
     def outdated(self) -> str | None:
         """Why an approval would not be taken, if the configuration has changed under this version."""
-        return what_changed(self.operation) if self.operation.state == State.PENDING else None
-
-    @cached_property
-    def destination(self) -> dict[str, str]:
-        return destination_of(self.operation.current)
-
-
-def destination_of(version: Version) -> dict[str, str]:
-    """As it was when the version was made."""
-    place = masking.mask_destination(exact.loads(version.destination))
-    fallback = dict(place.get("fallback", {}))
-    return {"main": spelled(place), "fallback": fallback.pop("channel", ""), "other": spelled(fallback)}
+        if self.operation.state != State.PENDING:
+            return None
+        return what_changed(self.operation)

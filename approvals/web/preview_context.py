@@ -8,12 +8,11 @@ from adapters.preview import Body, Preview
 from approvals import previews, titles
 from approvals.approvers import approvers_of
 from approvals.callers import Caller
-from approvals.inspection import flags, recipients
+from approvals.inspection import changes, flags, recipients
 from approvals.inspection.content import Flag
 from approvals.inspection.figures import about_figures
 from approvals.inspection.recipients import Party
 from approvals.policies.results import PolicyResult, policy_of
-from approvals.web.standing import destination_of
 from content import masking
 from ledger.delivery import repeats
 from ledger.models import Operation, Version
@@ -35,7 +34,9 @@ class PreviewContext:
             return titles.title_of(self.operation)
         if self.title_fits:
             return masking.mask(self.operation.title)
-        return self.headline or f"Version {self.version.number} of an operation on {self.operation.channel}"
+        if self.preview and self.preview.heading and self.preview.heading[1]:
+            return self.preview.heading[1]
+        return f"Version {self.version.number} of an operation on {self.operation.channel}"
 
     @property
     def title_fits(self) -> bool:
@@ -46,7 +47,7 @@ class PreviewContext:
         return titles.has_first_content(self.operation.id, self.version.number)
 
     @property
-    def terms(self) -> PolicyResult:
+    def policy(self) -> PolicyResult:
         return policy_of(self.version)
 
     @cached_property
@@ -55,17 +56,19 @@ class PreviewContext:
 
     @cached_property
     def destination(self) -> dict[str, str]:
-        return destination_of(self.version)
+        """As it was when the version was made."""
+        place = masking.mask_destination(exact.loads(self.version.destination))
+        fallback = dict(place.get("fallback", {}))
+        channel = fallback.pop("channel", "")
+        return {"main": previews.spelled(place), "fallback": channel, "other": previews.spelled(fallback)}
 
     @cached_property
     def request_id(self) -> str:
         """Empty unless something may have left under it."""
         if self.is_current and repeats.attempts_may_be_missing(self.operation):
             return self.operation.request_id
-        if not self.operation.attempts:
-            return ""
-        last = self.operation.attempt_set.filter(version=self.version.number).order_by("number").last()
-        return last.request_id if last else ""
+        attempts = self.operation.attempt_set.filter(version=self.version.number).order_by("number")
+        return attempts.values_list("request_id", flat=True).last() or ""
 
     @cached_property
     def preview(self) -> Preview | None:
@@ -73,7 +76,9 @@ class PreviewContext:
 
     @cached_property
     def parties(self) -> list[Party]:
-        return recipients.parties(self.operation, self.preview) if self.preview else []
+        if not self.preview:
+            return []
+        return recipients.parties(self.operation, self.preview)
 
     @cached_property
     def flags(self) -> list[Flag]:
@@ -85,19 +90,15 @@ class PreviewContext:
         return [flag for flag in found if flag.code not in ("outside", "first_time")]
 
     @property
-    def headline(self) -> str:
-        """The fact that says most: a mail's subject, or a request's summary."""
-        facts = dict(self.preview.facts if self.preview else ())
-        return facts.get("Subject") or facts.get("Summary", "")
-
-    @property
-    def facts(self) -> list[tuple[str, str]]:
-        return [fact for fact in (self.preview.facts if self.preview else ()) if fact[0] not in ("Subject", "Summary")]
-
-    @property
     def bodies(self) -> list[Body]:
         """HTML first, since that is what most recipients see."""
-        return sorted(self.preview.bodies if self.preview else (), key=lambda body: body.format != "html")
+        assert self.preview
+        return sorted(self.preview.bodies, key=lambda body: body.format != "html")
+
+    def changes_since(self, number: int) -> changes.Changes | None:
+        if number >= self.version.number or self.preview is None:
+            return None
+        return changes.between(self.operation, self.operation.versions.get(number=number), self.version, self.preview)
 
     @cached_property
     def sources(self) -> list[dict[str, str]]:
