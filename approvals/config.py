@@ -29,7 +29,8 @@ class ApprovalsConfig(AdviceConfig):
     def _policies_name_real_channels(self) -> Self:
         # A misspelt channel would silently leave the real one under a laxer rule.
         for index, rule in enumerate(self.policies):
-            if unknown := set(rule.channel or ()) - self.channels.keys():
+            unknown = set(rule.channel or ()) - self.channels.keys()
+            if unknown:
                 raise ValueError(f"policies[{index}].channel: there is no channel {min(unknown)!r}")
         return self
 

@@ -24,7 +24,9 @@ LIFETIMES = {
 
 def first_admin_link() -> str | None:
     """Creates the first admin. None once there is one."""
-    return None if has_an_admin() else _issue(Purpose.FIRST_ADMIN, None)
+    if has_an_admin():
+        return None
+    return _issue(Purpose.FIRST_ADMIN, None)
 
 
 @transaction.atomic
@@ -62,9 +64,9 @@ def url_of(secret: str) -> str:
 
 def find(secret: str) -> LoginLink | None:
     link = LoginLink.objects.filter(digest=Token.digest_of(secret), expires_at__gt=timezone.now()).first()
-    if link is None:
-        return None
-    return link if (link.person.is_active if link.person else not has_an_admin()) else None
+    if link and link.person:
+        return link if link.person.is_active else None
+    return None if has_an_admin() else link
 
 
 def spend(link: LoginLink) -> bool:

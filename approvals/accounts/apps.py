@@ -6,4 +6,4 @@ class AccountsApp(AppConfig):
     label = "signin"  # stored in its tables' names
 
     def ready(self) -> None:
-        from approvals.accounts import receivers  # noqa: F401
+        from approvals.accounts import receivers  # noqa: F401  (they need the models)

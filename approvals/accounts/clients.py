@@ -10,13 +10,8 @@ from ledger.keys import keyed_hash
 
 Address = IPv4Address | IPv6Address
 
-_INTERNAL = [
-    ip_network(block)
-    for block in (
-        *("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10"),
-        *("::1/128", "fc00::/7", "fe80::/10"),
-    )
-]
+_INTERNAL_V4 = ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")
+_INTERNAL = [ip_network(block) for block in (*_INTERNAL_V4, "::1/128", "fc00::/7", "fe80::/10")]
 _BROWSER_COOKIE = "sendoff_browser"
 _A_YEAR = 365 * 86400
 
@@ -28,9 +23,12 @@ def _is_internal(address: Address) -> bool:
 def _parse(hop: str) -> Address | None:
     hop = hop.strip()
     # Some proxies add the port.
-    bare = hop[1:].partition("]")[0] if hop.startswith("[") else hop.partition(":")[0] if hop.count(":") == 1 else hop
+    if hop.startswith("["):
+        hop = hop[1:].partition("]")[0]
+    elif hop.count(":") == 1:
+        hop = hop.partition(":")[0]
     try:
-        address = ip_address(bare.partition("%")[0])
+        address = ip_address(hop.partition("%")[0])
     except ValueError:
         return None
     return getattr(address, "ipv4_mapped", None) or address

@@ -3,7 +3,6 @@
 from typing import Any
 
 from allauth.account import views as allauth_views
-from allauth.account.internal.flows.login import record_authentication
 from allauth.account.utils import perform_login
 from django import forms
 from django.contrib import auth
@@ -23,7 +22,7 @@ from approvals.actions.controls import note
 from approvals.models import LoginLink, Person
 
 
-class Login(allauth_views.LoginView):
+class LoginView(allauth_views.LoginView):
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         facts = {"signin": signin_config(), "has_an_admin": login_links.has_an_admin()}
         return super().get_context_data(**kwargs) | facts
@@ -43,8 +42,9 @@ def reset_password(request: HttpRequest) -> HttpResponse:
 @never_cache
 @sensitive_post_parameters()
 def use_link(request: HttpRequest, secret: str) -> HttpResponse:
-    if (link := login_links.find(secret)) is None:
-        return _gone(request)
+    link = login_links.find(secret)
+    if link is None:
+        return render(request, "accounts/link_gone.html", status=410)
     form = _form_for(link)(request.POST if request.method == "POST" else None)
     if form.is_valid():
         try:
@@ -52,12 +52,11 @@ def use_link(request: HttpRequest, secret: str) -> HttpResponse:
         except Refusal as refusal:
             form.add_error(None, refusal.message)
         else:
-            return _sign_in(request, person) if person else _gone(request)
+            if person is None:
+                return render(request, "accounts/link_gone.html", status=410)
+            auth.logout(request)
+            return perform_login(request, person, signal_kwargs={"by_link": True})  # it asks for the second factor
     return render(request, "accounts/link.html", {"link": link, "form": form})
-
-
-def _gone(request: HttpRequest) -> HttpResponse:
-    return render(request, "accounts/link_gone.html", status=410)
 
 
 def _form_for(link: LoginLink) -> type[forms.Form]:
@@ -78,10 +77,3 @@ def _redeem(request: HttpRequest, link: LoginLink, given: dict[str, Any]) -> Per
         invitations.set_password(link.person, given["password"])
         note(link.person.actor, "password.set", link=link.purpose, address=clients.address_of(request))
     return link.person
-
-
-def _sign_in(request: HttpRequest, person: Person) -> HttpResponse:
-    """Through allauth, which asks for their second factor."""
-    auth.logout(request)
-    record_authentication(request, person, "link")
-    return perform_login(request, person)

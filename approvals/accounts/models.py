@@ -2,7 +2,7 @@ from django.db import models
 
 
 class PostedForm(models.Model):
-    """A form that was posted, and its answer. See `approvals.accounts.resubmission`."""
+    """A form that was posted, with its answer. See `approvals.accounts.resubmission`."""
 
     digest = models.CharField(max_length=64, primary_key=True)
     page = models.CharField(max_length=64, db_index=True)  # the same for all forms of one rendered page

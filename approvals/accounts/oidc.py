@@ -70,8 +70,9 @@ def start(request: HttpRequest, provider_id: str) -> HttpResponse:
     """
     if request.method != "POST":
         return redirect("account_login")
-    step = _unless_silent(OAuth2LoginView, request, provider_id)
-    if not (target := step.get("Location")):
+    step = _run_step(OAuth2LoginView, request, provider_id)
+    target = step.get("Location")
+    if not target:
         return step
     response = render(request, "accounts/leaving.html", {"target": target, "provider": _provider()})
     response["Refresh"] = f"0; url={target}"
@@ -80,10 +81,10 @@ def start(request: HttpRequest, provider_id: str) -> HttpResponse:
 
 @never_cache
 def finish(request: HttpRequest, provider_id: str) -> HttpResponse:
-    return _unless_silent(OAuth2CallbackView, request, provider_id)
+    return _run_step(OAuth2CallbackView, request, provider_id)
 
 
-def _unless_silent(view: type[OAuth2View], request: HttpRequest, provider_id: str) -> HttpResponse:
+def _run_step(view: type[OAuth2View], request: HttpRequest, provider_id: str) -> HttpResponse:
     try:
         return view.adapter_view(_Flow(request, provider_id))(request)
     except SocialApp.DoesNotExist:
@@ -104,7 +105,8 @@ def _refuse(request: HttpRequest, email: str, reason: str) -> NoReturn:
 
 def _claims(account: SocialAccount) -> dict[str, Any]:
     """The address and its verification come from one source, and that source names the ID token's subject."""
-    token, info = account.extra_data.get("id_token") or {}, account.extra_data.get("userinfo") or {}
+    token = account.extra_data.get("id_token") or {}
+    info = account.extra_data.get("userinfo") or {}
     if token.get("sub") != info.get("sub"):
         return {}
     return next((source for source in (info, token) if "email" in source and "email_verified" in source), token | info)
@@ -138,7 +140,8 @@ class OidcAdapter(DefaultSocialAccountAdapter):
     def pre_social_login(self, request: HttpRequest, sociallogin: SocialLogin) -> None:
         """The first time, the verified address finds the account. From then on only the subject does."""
         sociallogin.state["process"] = "login"  # never "connect", which ties any identity to whoever is signed in
-        if not (claims := _claims(sociallogin.account)):
+        claims = _claims(sociallogin.account)
+        if not claims:
             _refuse(request, "", "The provider's answers do not name one person.")
         if not sociallogin.is_existing:
             self._link(request, sociallogin, claims)
@@ -146,10 +149,12 @@ class OidcAdapter(DefaultSocialAccountAdapter):
     def _link(self, request: HttpRequest, sociallogin: SocialLogin, claims: dict[str, Any]) -> None:
         email = str(claims.get("email") or "")
         # Lower case would turn some other letters into ASCII ones, and so into someone else's address.
-        email = email.lower() if email.isascii() else email
+        if email.isascii():
+            email = email.lower()
         if not _is_verified(claims, email):
             _refuse(request, email, "The provider did not confirm your mail address, so no account can be matched.")
-        if not (person := Person.objects.filter(email=email, is_active=True).first()):
+        person = Person.objects.filter(email=email, is_active=True).first()
+        if not person:
             _refuse(request, email, f"{email} has no account here. Ask an admin to invite you.")
         if SocialAccount.objects.filter(user=person, extra_data__issuer=_provider().issuer).exists():
             _refuse(request, email, f"{email} is tied to another identity at the provider. An admin can reset that.")

@@ -1,12 +1,13 @@
 """Fits django-allauth's password sign-in to Sendoff."""
 
 import time
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
 from allauth.account.authentication import get_authentication_records
-from allauth.core.internal import ratelimit
+from django.core.cache import cache
 from django.http import HttpRequest
 from django.urls import reverse
 
@@ -15,20 +16,34 @@ from approvals.accounts.config import signin_config
 from approvals.actions import invitations
 from approvals.actions.controls import note
 from approvals.models import Person
+from ledger.keys import keyed_hash
 
 STRANGER = "stranger"
 FRESH_SECONDS = 300
+LINK_USED_AT = "link_used_at"  # in the session; allauth records only its own ways to sign in
 
-# Failed passwords. One client alone stays under the account's limit, so it cannot lock the owner out.
-_LIMITS = {"client": "30/5m/key", "account_and_client": "5/5m/key", "account": "50/30m/key"}
+# Failed passwords, in so many seconds. One client alone stays under the account's limit, so it locks nobody out.
+_LIMITS = {"client": (30, 300), "account_and_client": (5, 300), "account": (50, 1800)}
 
 
-def _counters(request: HttpRequest, email: str) -> dict[str, str]:
-    if browser := clients.known_browser(request, email):
-        return {"account_and_client": f"{email} {browser}"}
+def _counters(request: HttpRequest, email: str) -> Iterator[tuple[str, str]]:
+    browser = clients.known_browser(request, email)
+    if browser:
+        yield "account_and_client", f"{email} {browser}"
+        return
     network = clients.network_of(request)
-    shared = {"account_and_client": f"{email} {network or clients.address_of(request)}", "account": email}
-    return {"client": network} | shared if network else shared
+    if network:
+        yield "client", network
+    yield "account_and_client", f"{email} {network or clients.address_of(request)}"
+    yield "account", email
+
+
+def _count_attempt(counter: str, key: str) -> str | None:
+    """Take one of the counter's slots in the cache, and return its name. allauth's limits offer no refund."""
+    limit, seconds = _LIMITS[counter]
+    slots = [f"login:{keyed_hash(counter, key)}:{number}" for number in range(limit)]
+    taken = cache.get_many(slots)
+    return next((slot for slot in slots if slot not in taken and cache.add(slot, True, seconds)), None)
 
 
 def fix_session_end(request: HttpRequest) -> None:
@@ -48,14 +63,16 @@ class AccountAdapter(DefaultAccountAdapter):
         """Counted before the password is checked and refunded on success, so parallel guesses gain nothing."""
         if not signin_config().passwords:
             raise self.validation_error("passwords_off")
-        spent = ratelimit.RateLimitUsage([])
-        for action, key in _counters(request, credentials["email"].lower()).items():
-            if not (usage := ratelimit.consume(request, app="sendoff", action=action, key=key, config=_LIMITS)):
-                spent.rollback()
+        slots: list[str] = []
+        for counter, key in _counters(request, credentials["email"].lower()):
+            slot = _count_attempt(counter, key)
+            if slot is None:
+                cache.delete_many(slots)
                 raise self.validation_error("too_many_login_attempts")
-            spent.usage += usage.usage
-        if person := super().authenticate(request, **credentials):
-            spent.rollback()
+            slots.append(slot)
+        person = super().authenticate(request, **credentials)
+        if person:
+            cache.delete_many(slots)
         return person
 
     def pre_authenticate(self, request: HttpRequest, **credentials: Any) -> None:
@@ -63,7 +80,8 @@ class AccountAdapter(DefaultAccountAdapter):
 
     def authentication_failed(self, request: HttpRequest, **credentials: Any) -> None:
         # An unknown address is left out: it may be a password typed into the wrong field.
-        if Person.objects.filter(email=(email := credentials["email"].lower())).exists():
+        email = credentials["email"].lower()
+        if Person.objects.filter(email=email).exists():
             note(STRANGER, "signin.failed", person=email, address=clients.address_of(request))
 
     def login(self, request: HttpRequest, user: Person) -> None:
@@ -85,7 +103,8 @@ class AccountAdapter(DefaultAccountAdapter):
     def is_reauthentication_required(self, **_: Any) -> bool:
         """Before a change of credentials, unless they have only just signed in."""
         steps = get_authentication_records(self.request, self.request.user)
-        return not steps or time.time() - steps[-1]["at"] > FRESH_SECONDS
+        times = [self.request.session.get(LINK_USED_AT, 0), *(step["at"] for step in steps)]
+        return time.time() - max(times) > FRESH_SECONDS
 
     def get_reauthentication_methods(self, user: Person) -> list[dict[str, str]]:
         methods = super().get_reauthentication_methods(user)

@@ -1,5 +1,6 @@
 """Puts sign-ins and changes of credentials on the audit trail, and ends what such a change makes void."""
 
+import time
 from typing import Any
 
 from allauth.account import signals as account
@@ -12,6 +13,7 @@ from django.http import HttpRequest, HttpResponse
 
 from approvals import login_links
 from approvals.accounts import clients, second_factor
+from approvals.accounts.passwords import LINK_USED_AT
 from approvals.actions import people
 from approvals.actions.controls import note
 from approvals.models import Person
@@ -27,9 +29,12 @@ _CHANGES = {
 
 
 @receiver(account.user_logged_in)
-def _signed_in(request: HttpRequest, response: HttpResponse, user: Person, **_: Any) -> None:
+def _signed_in(request: HttpRequest, response: HttpResponse, user: Person, by_link: bool = False, **_: Any) -> None:
     steps = [step.get("type", step["method"]) for step in get_authentication_records(request, user)]
-    methods = ["oidc" if step == "socialaccount" else str(step) for step in dict.fromkeys(steps)]
+    methods = [str(step).replace("socialaccount", "oidc") for step in dict.fromkeys(steps)]
+    if by_link:
+        methods.insert(0, "link")
+        request.session[LINK_USED_AT] = time.time()
     note(user.actor, "signin.succeeded", methods=methods, address=clients.address_of(request))
     clients.remember_browser(request, response, user.email)
 

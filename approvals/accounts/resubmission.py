@@ -51,16 +51,6 @@ class Post:
     page: str
     cipher: Fernet
 
-    @classmethod
-    def of(cls, request: HttpRequest) -> "Post | None":
-        if request.method != "POST" or not request.path_info.startswith(PATHS):
-            return None
-        token = request.POST.get("csrfmiddlewaretoken")
-        if not token:
-            return None
-        text = json.dumps([request.get_full_path(), list(request.POST.lists())])
-        return cls(keyed_hash("submission", text), keyed_hash("page", token), cipher("answer", text))
-
 
 class ResubmissionMiddleware:
     """Must come before the session and CSRF middleware: it needs their cookies, and a sign-in changes the token."""
@@ -81,27 +71,31 @@ class ResubmissionMiddleware:
         return response
 
     def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
-        post = Post.of(request)
-        if post is None:
+        if request.method != "POST" or not request.path_info.startswith(PATHS):
             return None
+        token = request.POST.get("csrfmiddlewaretoken")
+        if not token:
+            return None
+        text = json.dumps([request.get_full_path(), list(request.POST.lists())])
+        post = Post(keyed_hash("submission", text), keyed_hash("page", token), cipher("answer", text))
         deadline = time.monotonic() + WAIT_SECONDS
         while time.monotonic() < deadline:
             now = timezone.now()
             new = {"page": post.page, "expires_at": now + ANSWER_LIFETIME}
-            submission, is_first = PostedForm.objects.get_or_create(digest=post.digest, defaults=new)
+            posted, is_first = PostedForm.objects.get_or_create(digest=post.digest, defaults=new)
             if is_first:
                 request.first_post = post  # type: ignore[attr-defined]
                 return None
-            answer = _answer_for(request, post, submission)
+            answer = _answer_for(request, post, posted)
             if answer:
                 return _repeat(request, answer)
-            if submission.showed_secret:
+            if posted.showed_secret:
                 break
-            if submission.answer or submission.expires_at <= now:  # no double click: they mean to send it again
-                PostedForm.objects.filter(digest=post.digest, expires_at=submission.expires_at).delete()
+            if posted.answer or posted.expires_at <= now:  # no double click: they mean to send it again
+                PostedForm.objects.filter(digest=post.digest, expires_at=posted.expires_at).delete()
             else:
                 time.sleep(0.05)
-        return render(request, "accounts/already_sent.html", {"submission": submission}, status=409)
+        return render(request, "accounts/already_sent.html", {"posted": posted}, status=409)
 
 
 def _browser(cookies: dict[str, str]) -> list[str]:
@@ -109,10 +103,10 @@ def _browser(cookies: dict[str, str]) -> list[str]:
 
 
 def _keep(post: Post, request: HttpRequest, response: HttpResponse) -> None:
-    submission = PostedForm.objects.filter(digest=post.digest)
+    posted = PostedForm.objects.filter(digest=post.digest)
     shows_secret = isinstance(response, SecretResponse)
     if not shows_secret and "Location" not in response:  # a form with errors, or a download: harmless to repeat
-        submission.delete()
+        posted.delete()
         return
     new_cookies = {name: cookie.value for name, cookie in response.cookies.items()}
     answer = Answer(
@@ -129,15 +123,15 @@ def _keep(post: Post, request: HttpRequest, response: HttpResponse) -> None:
         lifetime = ANSWER_LIFETIME
         answer.messages = [(message.level, str(message)) for message in messages.get_messages(request)]
     encrypted = post.cipher.encrypt(json.dumps(asdict(answer)).encode()).decode()
-    submission.update(answer=encrypted, showed_secret=shows_secret, expires_at=timezone.now() + lifetime)
+    posted.update(answer=encrypted, showed_secret=shows_secret, expires_at=timezone.now() + lifetime)
     # Pause, Resume, Pause from one page are three orders.
     PostedForm.objects.filter(page=post.page, showed_secret=False).exclude(digest=post.digest).delete()
 
 
-def _answer_for(request: HttpRequest, post: Post, submission: PostedForm) -> Answer | None:
+def _answer_for(request: HttpRequest, post: Post, posted: PostedForm) -> Answer | None:
     """The first answer, if it is recent and went to this browser."""
     with suppress(InvalidToken):
-        stored = post.cipher.decrypt(submission.answer, ttl=int(ANSWER_LIFETIME.total_seconds()))
+        stored = post.cipher.decrypt(posted.answer, ttl=int(ANSWER_LIFETIME.total_seconds()))
         answer = Answer(**json.loads(stored))
         if _browser(request.COOKIES) in answer.browsers:
             return answer

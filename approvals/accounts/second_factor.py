@@ -1,8 +1,8 @@
-"""Enforces `require_second_factor`. django-allauth itself asks only those who have enrolled."""
+"""Authenticator codes, through django-allauth."""
 
-from collections.abc import Callable
 from typing import Any
 
+from allauth.mfa.adapter import DefaultMFAAdapter
 from allauth.mfa.models import Authenticator
 from django.contrib import auth
 from django.core.exceptions import MiddlewareNotUsed
@@ -12,11 +12,13 @@ from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 
 from approvals.accounts.config import signin_config
+from approvals.accounts.encryption import cipher
 from approvals.models import Person
+from approvals.pages.access import View
 
 SHOWN_BY = "second_factor_shown_by"  # in the session
 
-_ON_THE_WAY = {"mfa_activate_totp", "account_reauthenticate", "account_logout", "accounts:again", "accounts:link"}
+_EXEMPT_VIEWS = {"mfa_activate_totp", "account_reauthenticate", "account_logout", "accounts:again", "accounts:link"}
 
 
 def is_required(person: Person) -> bool:
@@ -28,15 +30,29 @@ def is_enrolled(person: Person) -> bool:
     return bool(Authenticator.objects.filter(user=person, type=Authenticator.Type.TOTP).exists())
 
 
-class Required(MiddlewareMixin):
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+class TotpAdapter(DefaultMFAAdapter):
+    error_messages = DefaultMFAAdapter.error_messages | {
+        "incorrect_code": "That code is wrong, or has been used. Try the next one.",
+    }
+
+    def encrypt(self, text: str) -> str:
+        return cipher("second factor").encrypt(text.encode()).decode()
+
+    def decrypt(self, encrypted_text: str) -> str:
+        return cipher("second factor").decrypt(encrypted_text).decode()
+
+
+class SecondFactorMiddleware(MiddlewareMixin):
+    """Enforces `require_second_factor`. allauth itself asks only those who have enrolled."""
+
+    def __init__(self, get_response: View) -> None:
         if signin_config().require_second_factor == "nobody":
             raise MiddlewareNotUsed
         super().__init__(get_response)
 
     def process_view(self, request: HttpRequest, *_: Any) -> HttpResponse | None:
         assert request.resolver_match
-        if request.path_info.startswith("/api/") or request.resolver_match.view_name in _ON_THE_WAY:
+        if request.path_info.startswith("/api/") or request.resolver_match.view_name in _EXEMPT_VIEWS:
             return None
         person = request.user
         if not isinstance(person, Person) or not is_required(person):

@@ -17,7 +17,7 @@ own = [
 
 accounts = [
     path("", include((own, "accounts"))),
-    path("login/", login_views.Login.as_view(), name="account_login"),
+    path("login/", login_views.LoginView.as_view(), name="account_login"),
     path("logout/", account.logout, name="account_logout"),
     path("inactive/", account.account_inactive, name="account_inactive"),
     path("reauthenticate/", account.reauthenticate, name="account_reauthenticate"),

@@ -37,17 +37,10 @@ def set_agent_active(actor: str, agent: Agent, active: bool) -> None:
         note(actor, "agent.activated" if active else "agent.deactivated", agent=agent.name)
 
 
-def _tokens_of(holder: Agent | Person) -> list[Token]:
-    """Oldest first. Revoked tokens are never deleted."""
-    if isinstance(holder, Agent):
-        return list(AgentToken.objects.filter(agent=holder).order_by("id"))
-    return list(PersonalToken.objects.filter(person=holder).order_by("id"))
-
-
 def _granted_channels(holder: Agent | Person) -> set[str] | None:
     """Those that an agent was added with, which its first token records. None stands for all."""
     if isinstance(holder, Agent):
-        first = AgentToken.objects.filter(agent=holder).order_by("id").first()
+        first = holder.tokens.order_by("id").first()
         if first and first.channels:
             return set(first.channels.split(","))
     return None
@@ -55,7 +48,7 @@ def _granted_channels(holder: Agent | Person) -> set[str] | None:
 
 def default_channels(holder: Agent | Person) -> list[str] | None:
     """For a new token that names none: what the holder's tokens may use now, within the grant. None stands for all."""
-    tokens = _tokens_of(holder)
+    tokens: list[Token] = list(holder.tokens.order_by("id"))  # revoked ones are never deleted
     current = [token for token in tokens if token.revoked_at is None] or tokens[-1:]
     granted = _granted_channels(holder)
     if current and all(token.channels for token in current):
@@ -67,7 +60,8 @@ def default_channels(holder: Agent | Person) -> list[str] | None:
 
 
 def _channels_for_new_token(holder: Agent | Person, asked: Sequence[str], widen: bool) -> Sequence[str]:
-    if unknown := [name for name in asked if name not in config().channels]:
+    unknown = [name for name in asked if name not in config().channels]
+    if unknown:
         raise invalid([intake.fault(("channels",), f"there is no channel {name!r}") for name in unknown])
     if widen:
         return asked

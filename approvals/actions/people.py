@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.password_validation import validate_password
 from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
@@ -119,7 +120,7 @@ def _sign_out(actor: str, person: Person) -> None:
 
 def end_sessions(person: Person, *, except_key: str | None = None) -> None:
     for session in Session.objects.filter(expire_date__gt=timezone.now()).exclude(pk=except_key).iterator():
-        if session.get_decoded().get("_auth_user_id") == str(person.pk):
+        if session.get_decoded().get(SESSION_KEY) == str(person.pk):
             session.delete()
 
 

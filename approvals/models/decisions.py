@@ -44,4 +44,6 @@ class Decision(Record):
         """What its event carries. `decision` seals the row; `comment` is a digest, so that the words can be purged."""
         sealed = [self.version, self.digest, self.review_round, self.person_id, self.kind, self.via, self.created_at]
         facts = {"decision": exact.sha256(exact.canonical(sealed)), "said": str(self.kind), "via": self.via}
-        return facts | ({"comment": exact.sha256(self.comment)} if self.comment else {})
+        if self.comment:
+            facts["comment"] = exact.sha256(self.comment)
+        return facts

@@ -8,19 +8,20 @@ from adapters.fields import refuse
 from adapters.mail.smtp import SmtpSettings
 
 
-class Pace(Section):
+class Timing(Section):
     gather: Delay = 30  # news waits until this long has passed without more
     spacing: Delay = 300  # the least time between two mails to one person, and the longest that news is gathered
     remind_after: Seconds = 86400  # for reviews, unless their policy says otherwise
     remind_owner_after: Seconds = 4 * 3600  # for hand-overs, open breakers and quotas
 
 
-class NoticesConfig(SmtpSettings, Pace):
-    """The `[notices]` table: an SMTP server, as in a channel, and the pace of mail."""
+class NoticesConfig(SmtpSettings, Timing):
+    """The `[notices]` table: an SMTP server, as in a channel, and the timing of mail."""
 
     @model_validator(mode="after")
     def _no_channel_keys(self) -> Self:
-        if extra := sorted(self.model_fields_set & {"lookup", "account"}):
+        extra = sorted(self.model_fields_set & {"lookup", "account"})
+        if extra:
             refuse([((key,), "applies only to a channel") for key in extra])
         return self
 

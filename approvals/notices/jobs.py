@@ -7,7 +7,7 @@ from adapters.outcome import Verdict
 from approvals import mailer
 from approvals.models import Person
 from approvals.notices import pending, wording
-from approvals.notices.config import Pace, notices_config
+from approvals.notices.config import Timing, notices_config
 from approvals.notices.digests import Digest
 from approvals.notices.models import Reader
 from ledger import jobs
@@ -15,18 +15,18 @@ from ledger import jobs
 logger = logging.getLogger(__name__)
 
 LOG = "log"
-LOG_PACE = Pace(gather=5, spacing=60)
+LOG_TIMING = Timing(gather=5, spacing=60)
 
 
-def _rest(pace: Pace, started: float) -> float:
+def _rest(timing: Timing, started: float) -> float:
     """However long the queue grows, looking through it takes at most a twentieth of a core."""
-    return max(min(pace.gather, 30), 1, 20 * (time.process_time() - started))
+    return max(min(timing.gather, 30), 1, 20 * (time.process_time() - started))
 
 
 @jobs.job("notices.mail", at_start=True, when=mailer.is_configured)
 def mail_digests(key: str = "") -> float:
-    pace = notices_config()
-    assert pace
+    timing = notices_config()
+    assert timing
     started = time.process_time()
     now = timezone.now()
     everyone = list(Person.objects.filter(is_active=True))
@@ -36,9 +36,9 @@ def mail_digests(key: str = "") -> float:
     # Whoever was tried last comes last, so one troublesome address blocks no other.
     for person in sorted(everyone, key=lambda person: theirs[person].tried_at or person.created_at):
         digest = Digest(theirs[person], [group for group in groups if person in group.people], now)
-        if digest.is_due(pace) and _mail(person, digest).retryable:
+        if digest.is_due(timing) and _mail(person, digest).retryable:
             break
-    return _rest(pace, started)
+    return _rest(timing, started)
 
 
 def _mail(person: Person, digest: Digest) -> Verdict:
@@ -55,9 +55,9 @@ def log_trouble(key: str = "") -> float:
     """With or without a mailer, which may itself be what is down."""
     started = time.process_time()
     now = timezone.now()
-    digest = Digest(Reader.objects.filter(name=LOG).first() or Reader(LOG), pending.trouble([], now), now)
-    if digest.is_due(LOG_PACE):
+    digest = Digest(Reader.objects.filter(name=LOG).first() or Reader(LOG), pending.needing_attention([], now), now)
+    if digest.is_due(LOG_TIMING):
         for line in wording.for_log(digest):
             logger.warning("%s", line)
         digest.record()
-    return _rest(LOG_PACE, started)
+    return _rest(LOG_TIMING, started)

@@ -1,8 +1,8 @@
-"""What stands open now, and whom it concerns."""
+"""What waits for a person now, and for whom."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 from hashlib import blake2b
@@ -22,7 +22,7 @@ from ledger.models import Control, Event, Operation, Upstream, Version
 from ledger.states import State
 
 MARK_SIZE = 8
-# How far back a breaker or a quota is still news, if its trouble is over.
+# How far back a breaker or a quota is still news, if the outage is over.
 _RECENT_EVENTS, _RECENT = 5000, timedelta(days=3)
 
 
@@ -37,20 +37,20 @@ class Topic(StrEnum):
     REVIEW = "review"
 
 
-class Matter(NamedTuple):
+class PendingItem(NamedTuple):
     since: datetime
     operation: UUID | None = None
     state: str = ""
 
 
 @dataclass
-class Lot:
-    """Matters that concern the same people in the same way, so that a long queue is judged once."""
+class ItemGroup:
+    """Items that concern the same people in the same way, so that a long queue is judged once."""
 
     topic: Topic
     people: Sequence[Person]
-    matters: dict[bytes, Matter] = field(default_factory=dict)  # by mark; a new mark is news
-    words: str = ""  # a sentence or, for hand-overs, the channel
+    items: dict[bytes, PendingItem]  # by mark; a new mark is news
+    text: str = ""  # a sentence or, for hand-overs, the channel
     quote: str = ""  # what a remote said, to follow the sentence
     source: str = ""  # the surface that it is about
     reminds: bool = True
@@ -61,25 +61,25 @@ def _mark(*parts: object) -> bytes:
     return blake2b(" ".join(map(str, parts)).encode(), digest_size=MARK_SIZE).digest()
 
 
-def _admins(everyone: Sequence[Person]) -> list[Person]:
-    return [person for person in everyone if person.is_admin]
+def _admins(people: Sequence[Person]) -> list[Person]:
+    return [person for person in people if person.is_admin]
 
 
-def trouble(everyone: Sequence[Person], now: datetime) -> list[Lot]:
-    return [*_handovers(everyone), *_outages(everyone, now), *_stalled(everyone, now), *_refused_cards(everyone, now)]
+def needing_attention(people: Sequence[Person], now: datetime) -> list[ItemGroup]:
+    return [*_handovers(people), *_outages(people, now), *_stalled(people, now), *_surface_failures(people, now)]
 
 
-def everything(everyone: Sequence[Person], now: datetime) -> list[Lot]:
-    return [*trouble(everyone, now), *_hopeless_rules(everyone), *_reviews(everyone, now)]
+def everything(people: Sequence[Person], now: datetime) -> list[ItemGroup]:
+    return [*needing_attention(people, now), *_unsatisfiable_rules(people), *_reviews(people, now)]
 
 
-def _handovers(everyone: Sequence[Person]) -> Iterator[Lot]:
-    by_channel: dict[str, dict[bytes, Matter]] = defaultdict(dict)
-    troubled = Operation.objects.filter(needs_attention_since__isnull=False)
-    for id, channel, state, since in troubled.values_list("id", "channel", "state", "needs_attention_since").iterator():
-        by_channel[channel][_mark(Topic.HANDOVER, id.int, since)] = Matter(since, id, state)
+def _handovers(people: Sequence[Person]) -> Iterator[ItemGroup]:
+    by_channel: dict[str, dict[bytes, PendingItem]] = defaultdict(dict)
+    waiting = Operation.objects.filter(needs_attention_since__isnull=False)
+    for id, channel, state, since in waiting.values_list("id", "channel", "state", "needs_attention_since").iterator():
+        by_channel[channel][_mark(Topic.HANDOVER, id.int, since)] = PendingItem(since, id, state)
     for channel, found in sorted(by_channel.items()):
-        yield Lot(Topic.HANDOVER, outages.owners(channel, everyone), found, channel)
+        yield ItemGroup(Topic.HANDOVER, outages.owners(channel, people), found, channel)
 
 
 def _recent(kind: str, now: datetime) -> list[Event]:
@@ -89,78 +89,80 @@ def _recent(kind: str, now: datetime) -> list[Event]:
     return list(recent.filter(kind=kind).order_by("seq"))
 
 
-def _stalled(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
-    """The same trouble again is one sentence, which links to its latest case."""
+def _stalled(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:
+    """The same problem again is one sentence, which links to its latest case."""
     for event in {event.facts["subject"]: event for event in _recent("trouble.handed_over", now)}.values():
-        words = f"{event.facts['subject'].replace('://', '[://]')} {links.absolute(event.facts['path'])}"
-        matter = {_mark(Topic.STALLED, event.seq): Matter(event.at)}
-        yield Lot(Topic.STALLED, outages.owners(event.facts["channel"] or "", everyone), matter, words, reminds=False)
+        text = f"{event.facts['subject'].replace('://', '[://]')} {links.absolute(event.facts['path'])}"
+        item = {_mark(Topic.STALLED, event.seq): PendingItem(event.at)}
+        yield ItemGroup(Topic.STALLED, outages.owners(event.facts["channel"] or "", people), item, text, reminds=False)
 
 
-def _outages(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
+def _outages(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:
     in_use = {*config().channels, *(f"model:{name}" for name in config().models)}
     upstreams = list(Upstream.objects.filter(name__in=in_use).order_by("name"))
     for topic in (Topic.BREAKER, Topic.QUOTA):
         began = {event.facts["upstream"]: event.at for event in _recent(outages.BEGINS[topic], now)}
         for upstream in upstreams:
-            name, at = upstream.name, began.get(upstream.name)
-            matter = {_mark(topic, name, at): Matter(at or now - _RECENT)}
-            owners = outages.owners(name, everyone)
+            name = upstream.name
+            at = began.get(name)
+            item = {_mark(topic, name, at): PendingItem(at or now - _RECENT)}
+            owners = outages.owners(name, people)
             if upstream.trouble == topic:
-                yield Lot(topic, owners, matter, outages.describe(upstream), quote=upstream.detail)
+                yield ItemGroup(topic, owners, item, outages.describe(upstream), quote=upstream.detail)
             elif at and not upstream.trouble:
-                yield Lot(topic, owners, matter, outages.describe_past(name, topic), reminds=False)
+                yield ItemGroup(topic, owners, item, outages.describe_past(name, topic), reminds=False)
 
 
-def _refused_cards(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
+def _surface_failures(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:
     """News again each day, for as long as it lasts."""
     for surface in all_surfaces():
         for failure in surface.failures():
-            matter = {_mark(surface.label.lower(), failure.key, now.date()): Matter(failure.since)}
-            yield Lot(Topic.SURFACE, _admins(everyone), matter, failure.text, reminds=False, source=surface.label)
+            item = {_mark(surface.label.lower(), failure.key, now.date()): PendingItem(failure.since)}
+            yield ItemGroup(Topic.SURFACE, _admins(people), item, failure.text, reminds=False, source=surface.label)
 
 
-def _hopeless_rules(everyone: Sequence[Person]) -> Iterator[Lot]:
+def _unsatisfiable_rules(people: Sequence[Person]) -> Iterator[ItemGroup]:
     """Told once, before any operation is caught by them."""
-    for name, sentence in quorum.unsatisfiable_rules(everyone):
-        matter = {_mark(Topic.POLICY, name, sentence): Matter(max(person.created_at for person in everyone))}
-        yield Lot(Topic.POLICY, _admins(everyone), matter, f"{name}: {sentence}", reminds=False)
+    for name, sentence in quorum.unsatisfiable_rules(people):
+        item = {_mark(Topic.POLICY, name, sentence): PendingItem(max(person.created_at for person in people))}
+        yield ItemGroup(Topic.POLICY, _admins(people), item, f"{name}: {sentence}", reminds=False)
 
 
-def _reviews(everyone: Sequence[Person], now: datetime) -> Iterator[Lot]:
+def _reviews(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:
     current = Operation.objects.filter(versions__number=F("version"), expires_at__gt=now).values_list(
         "id", "version", "review_round", "approvals", "versions__terms", "versions__created_at", "needs_attention_since"
     )
     resends = current.filter(needs_attention_since__isnull=False, resend_asked=True)
-    alike: dict[tuple[str, tuple[str, ...], tuple[bool, ...]], tuple[Version, dict[bytes, Matter]]] = {}
-    for id, number, review_round, voters, terms, created_at, troubled in chain(
-        current.filter(state=State.PENDING).iterator(), resends
-    ):
+    # The same terms, votes and escalations call for the same people.
+    alike: dict[tuple[str, tuple[str, ...], tuple[bool, ...]], tuple[Version, dict[bytes, PendingItem]]] = {}
+    waiting = chain(current.filter(state=State.PENDING).iterator(), resends)
+    for id, number, review_round, voters, terms, created_at, since in waiting:
         age = (now - created_at).total_seconds()
         kind = (terms, tuple(voters), tuple(age >= need.escalate_after for need in thaw(terms).needs))
         if kind not in alike:
             alike[kind] = (Version(terms=terms, created_at=created_at), {})
-        alike[kind][1][_mark(id.int, number, review_round)] = Matter(troubled or created_at, id)
+        alike[kind][1][_mark(id.int, number, review_round)] = PendingItem(since or created_at, id)
     for (_, voters, _), (sample, found) in alike.items():
-        yield from _ask(sample, voters, found, everyone, now)
+        yield from _ask(sample, voters, found, people, now)
 
 
 def _ask(
-    version: Version, voters: Sequence[str], found: dict[bytes, Matter], everyone: Sequence[Person], now: datetime
-) -> Iterator[Lot]:
+    version: Version, voters: Sequence[str], found: dict[bytes, PendingItem], people: Sequence[Person], now: datetime
+) -> Iterator[ItemGroup]:
     """The people whose vote would bring these operations closer to their quorum."""
     terms = policy_of(version)
-    unmet = quorum.missing(terms, version, [quorum.Vote(p, now) for p in everyone if p.email in voters])
+    unmet = quorum.missing(terms, version, [quorum.Vote(p, now) for p in people if p.email in voters])
 
     def needed(at: datetime) -> list[Person]:
-        able = (p for p in everyone if any(quorum.counts_toward(need, p, version, at) for need in unmet))
+        able = (p for p in people if any(quorum.counts_toward(need, p, version, at) for need in unmet))
         return [person for person in able if person.email not in voters]
 
     from_the_start = needed(version.created_at)
-    yield Lot(Topic.REVIEW, from_the_start, found, remind_after=terms.remind_after)
-    if escalated := [person for person in needed(now) if person not in from_the_start]:
-        yield Lot(Topic.ESCALATED, escalated, found, remind_after=terms.remind_after)
-    for sentence in quorum.unsatisfiable(unmet, everyone):
-        words = f"{', '.join(terms.rules) or 'The default policy'}: {sentence}"
-        stuck = {_mark(Topic.POLICY, mark, sentence): matter for mark, matter in found.items()}
-        yield Lot(Topic.POLICY, _admins(everyone), stuck, words)
+    yield ItemGroup(Topic.REVIEW, from_the_start, found, remind_after=terms.remind_after)
+    escalated = [person for person in needed(now) if person not in from_the_start]
+    if escalated:
+        yield ItemGroup(Topic.ESCALATED, escalated, found, remind_after=terms.remind_after)
+    for sentence in quorum.unsatisfiable(unmet, people):
+        text = f"{', '.join(terms.rules) or 'The default policy'}: {sentence}"
+        stuck = {_mark(Topic.POLICY, mark, sentence): item for mark, item in found.items()}
+        yield ItemGroup(Topic.POLICY, _admins(people), stuck, text)

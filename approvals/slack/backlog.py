@@ -18,7 +18,8 @@ def _path(name: str) -> Path:
 
 
 def keep(name: str, payload: dict[str, Any]) -> None:
-    (folder := _path(name).parent).mkdir(mode=0o700, exist_ok=True)
+    folder = _path(name).parent
+    folder.mkdir(mode=0o700, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as draft:
         json.dump(payload, draft)
         draft.flush()

@@ -16,10 +16,15 @@ MAX_FALLBACK = 600  # chat.update refuses more than 4,000 bytes
 _MASK_REACH = 8192
 
 
+def _optional(**fields: Any) -> Block:
+    """Slack refuses an empty value where it accepts a missing key."""
+    return {key: value for key, value in fields.items() if value}
+
+
 def _head(text: str, limit: int) -> str:
     head = text[:limit]
-    while (units := length(head)) > limit:
-        head = head[: min(len(head) - 1, len(head) * limit // units)]
+    while length(head) > limit:
+        head = head[: min(len(head) - 1, len(head) * limit // length(head))]
     return head
 
 
@@ -47,9 +52,8 @@ def mrkdwn(text: str) -> Block:
 
 def when(moment: datetime) -> str:
     """In mrkdwn. Each reader sees their own time zone."""
-    return (
-        f"<!date^{int(moment.timestamp())}^{{date_short_pretty}} {{time}}|{moment.astimezone(UTC):%d %b %Y %H:%M} UTC>"
-    )
+    fallback = f"{moment.astimezone(UTC):%d %b %Y %H:%M} UTC"
+    return f"<!date^{int(moment.timestamp())}^{{date_short_pretty}} {{time}}|{fallback}>"
 
 
 def header(text: str) -> Block:
@@ -58,7 +62,7 @@ def header(text: str) -> Block:
 
 def section(text: Block, accessory: Block | None = None) -> Block:
     # Unless expanded, Slack folds a long section away behind "See more".
-    return {"type": "section", "text": text, "expand": True} | ({"accessory": accessory} if accessory else {})
+    return {"type": "section", "text": text, "expand": True} | _optional(accessory=accessory)
 
 
 def paragraphs(text: str) -> list[Block]:
@@ -81,9 +85,14 @@ def context(*elements: Block) -> Block:
     return {"type": "context", "elements": list(elements)}
 
 
+def note(text: str) -> Block:
+    return context(plain(text))
+
+
 def button(label: str, action_id: str, value: object = "", **more: Any) -> Block:
-    made = {"type": "button", "text": plain(label, 75), "action_id": str(action_id)}
-    return made | ({"value": str(value)} if value else {}) | more
+    return {"type": "button", "text": plain(label, 75), "action_id": str(action_id)} | _optional(
+        value=str(value), **more
+    )
 
 
 def link(label: str, url: str) -> Block:
@@ -100,17 +109,16 @@ def confirmation(title: str, text: str, yes: str) -> Block:
 
 def field(id: str, label: str, element: Block, *, optional: bool = True, hint: str = "") -> Block:
     made = {"type": "input", "block_id": id, "label": plain(label, 150), "optional": optional}
-    return made | {"element": element | {"action_id": "value"}} | ({"hint": plain(hint, 150)} if hint else {})
+    return made | {"element": element | {"action_id": "value"}} | _optional(hint=hint and plain(hint, 150))
 
 
 def text_box(initial: str = "", *, multiline: bool = True) -> Block:
-    return {"type": "plain_text_input", "multiline": multiline} | ({"initial_value": initial} if initial else {})
+    return {"type": "plain_text_input", "multiline": multiline} | _optional(initial_value=initial)
 
 
 def choice(options: Iterable[str], initial: str) -> Block:
     listed = {option: {"text": plain(option, 75), "value": option} for option in options}
-    chosen = {"initial_option": listed[initial]} if initial in listed else {}
-    return {"type": "static_select", "options": list(listed.values())} | chosen
+    return {"type": "static_select", "options": list(listed.values())} | _optional(initial_option=listed.get(initial))
 
 
 def several_choices(labels: dict[str, str]) -> Block:
@@ -126,17 +134,14 @@ def modal(title: str, blocks: list[Block], *, submit: str = "", verb: str = "", 
 
 @dataclass(frozen=True)
 class Room:
-    """What a surface holds besides its heading and buttons."""
+    """What a card or a view holds besides its heading and buttons."""
 
     blocks: int
     size: int
     in_bytes: bool = False
 
-    def used_by(self, blocks: list[Block]) -> int:
-        return len(json.dumps(blocks, ensure_ascii=self.in_bytes))
-
     def holds(self, blocks: list[Block]) -> bool:
-        return len(blocks) <= self.blocks and self.used_by(blocks) <= self.size
+        return len(blocks) <= self.blocks and len(json.dumps(blocks, ensure_ascii=self.in_bytes)) <= self.size
 
 
 # A message holds 50 blocks, and has been seen refused from about 13,000 characters. A view holds 100, and 250 kB.
@@ -150,7 +155,7 @@ class Drawing:
     text: str  # for notifications
     blocks: list[Block]
     live: bool = True  # it waits for something, and so is worth posting
-    not_for: float = 0  # seconds for which posting should wait
+    delay: float = 0  # seconds for which posting should wait
     text_is_mrkdwn: bool = False  # Sendoff's own, with mentions that are meant
 
     def message(self) -> dict[str, Any]:

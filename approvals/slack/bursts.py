@@ -28,10 +28,12 @@ def fold() -> None:
         recent = timezone.now() - SUMMARY_TAKES_MORE_FOR
         summaries = Card.objects.filter(topic=Topic.SUMMARY, channel=channel, text=topic, created_at__gt=recent)
         summary = summaries.filter(live=True).order_by("created_at").last()
-        left, folded = sum(map(len, groups.values())), list[UUID]()
+        left = sum(map(len, groups.values()))
+        folded: list[UUID] = []
         for agent, group in sorted(groups.items(), key=lambda entry: -len(entry[1])):
             if left > MAX_BACKLOG or (summary and _continues(summary, agent, group)):
-                left, folded = left - len(group), folded + [id for id, _ in group]
+                left -= len(group)
+                folded += [id for id, _ in group]
         if folded:
             _put_under(summary or Card(topic=Topic.SUMMARY, key=uuid4().hex, channel=channel, text=topic), folded)
 

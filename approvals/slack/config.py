@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import Self
 
-from django.conf import settings
 from pydantic import Field, model_validator
 
 from adapters.base import Section
@@ -27,6 +26,10 @@ class SlackConfig(Section):
             refuse([(("app_token",), "or signing_secret is required, or no button would work")])
         return self
 
+    @property
+    def attention_channel(self) -> str:
+        return self.trouble_channel or self.channel
+
     @cached_property
     def api(self) -> SlackApi:
         return SlackApi(self.bot_token, self.api_url)
@@ -36,7 +39,3 @@ class SlackRuleOptions(Section):
     """What Slack adds to a `[[policies]]` table."""
 
     slack_channel: str | None = None
-
-
-def slack_config() -> SlackConfig | None:
-    return settings.SENDOFF.slack

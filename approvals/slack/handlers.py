@@ -8,8 +8,8 @@ import msgspec
 from django.utils import timezone
 
 from adapters.slack.api import SlackError
-from approvals import actions, editing, permissions, previews
-from approvals.actions import Refusal, answers, controls, seen
+from approvals import actions, editing, listing, permissions, previews
+from approvals.actions import Refusal, answers, controls, people, seen
 from approvals.callers import Caller
 from approvals.models import Person
 from approvals.slack import blocks, linking, members, pending, rendering, tracking
@@ -38,7 +38,7 @@ def handle(interaction: Interaction) -> Reaction:
     if person is None or not person.is_active:
         why = "outside the workspace" if member.is_outsider else "deactivated" if person else "not linked"
         _record_refusal(interaction, person, why)
-        return linking.way_in(member, person)
+        return linking.how_to_link(member, person)
     caller = Caller(person, "slack")
     try:
         return _handler_for(interaction)(caller, interaction)
@@ -225,7 +225,9 @@ def _open_review(caller: Caller, interaction: Interaction) -> Reaction:
 
 def _open_next(caller: Caller, interaction: Interaction) -> Reaction:
     skipped = interaction.target
-    if not (waiting := [op for op in pending.waiting_for(caller) if skipped is None or op.id > skipped.id]):
+    if not (
+        waiting := [op for op in listing.waiting_for(caller, pending.EXAMINED) if skipped is None or op.id > skipped.id]
+    ):
         return Say("Nothing more waits for your approval.")
     return Show(review.modal(actions.find(caller, waiting[0].id), caller, queue=True))
 
@@ -233,7 +235,7 @@ def _open_next(caller: Caller, interaction: Interaction) -> Reaction:
 def _open_trouble(caller: Caller, interaction: Interaction) -> Reaction:
     if not caller.is_admin:
         raise _forbid(caller, interaction, "Only an admin settles a send.")
-    for operation in [_targeted(interaction)[1]] if interaction.target else pending.troubles_for(caller):
+    for operation in [_targeted(interaction)[1]] if interaction.target else pending.to_settle(caller):
         return Show(attention.modal(operation)) if operation.needs_attention_since else Say(closed.status(operation))
     return Say("Nothing more waits to be settled.")
 
@@ -253,5 +255,5 @@ def _enter_code(interaction: Interaction) -> Reaction:
     if (person := linking.holder_of(interaction.typed(linking.CODE), interaction.member)) is None:
         _record_refusal(interaction, None, "wrong code")
         return Errors({linking.CODE: "That code is wrong, too old, or meant for another Slack user."})
-    linking.link(interaction.member, person)
+    people.change_person(person.actor, person, slack_id=interaction.member.id)
     return Say(f"Your Slack user is now linked to {person}. Press the card's button again.")

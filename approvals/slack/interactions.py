@@ -50,9 +50,8 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def of(cls, operation: Operation, **more: Any) -> "Target":
-        return cls(
-            operation.id, operation.version, operation.review_round, operation.attempts, operation.digest[:24], **more
-        )
+        digest = operation.digest[:24]
+        return cls(operation.id, operation.version, operation.review_round, operation.attempts, digest, **more)
 
     @property
     def comment_id(self) -> str:
@@ -113,7 +112,7 @@ class Say:
 @dataclass(frozen=True)
 class Show:
     view: dict[str, Any]
-    gist: str = ""  # said instead, if it is too late to show the view
+    summary: str = ""  # said instead, if it is too late to show the view
 
 
 @dataclass(frozen=True)
@@ -159,7 +158,8 @@ def _inputs(view: dict[str, Any]) -> dict[str, Input]:
 
 
 def _click(payload: dict[str, Any]) -> Interaction:
-    action, view = payload["actions"][0], payload.get("view") or {}
+    action = payload["actions"][0]
+    view = payload.get("view") or {}
     return Interaction(
         _member(payload),
         Verb(action["action_id"]),
@@ -175,15 +175,15 @@ def _click(payload: dict[str, Any]) -> Interaction:
 
 def _submission(payload: dict[str, Any]) -> Interaction:
     view = payload["view"]
-    return Interaction(
-        _member(payload), Verb(view["callback_id"]), "form", _target(view.get("private_metadata")), _inputs(view)
-    )
+    target = _target(view.get("private_metadata"))
+    return Interaction(_member(payload), Verb(view["callback_id"]), "form", target, _inputs(view))
 
 
 def _event(payload: dict[str, Any]) -> Interaction | None:
     event = payload["event"]
-    opened = (event["type"], event.get("tab")) == ("app_home_opened", "home")
-    return Interaction(Member(str(payload["team_id"]), str(event["user"])), Verb.HOME, "tab") if opened else None
+    if event["type"] != "app_home_opened" or event.get("tab") != "home":
+        return None
+    return Interaction(Member(str(payload["team_id"]), str(event["user"])), Verb.HOME, "tab")
 
 
 _READERS = {"block_actions": _click, "view_submission": _submission, "event_callback": _event}

@@ -15,7 +15,6 @@ from django.utils.crypto import constant_time_compare
 
 from adapters.slack.api import SlackError
 from approvals import links
-from approvals.actions import people
 from approvals.models import Person
 from approvals.slack import blocks, workspace
 from approvals.slack.blocks import Block
@@ -30,7 +29,7 @@ CODE_PERIOD = 600  # a code holds in its own period and the next
 _SALT = "sendoff.slack.link"
 
 
-def way_in(member: Member, person: Person | None) -> Say:
+def how_to_link(member: Member, person: Person | None) -> Say:
     """What to tell someone who may not act."""
     if member.is_outsider:
         return Say("Only members of this workspace can act on Sendoff's cards. Ask someone in it, or use the browser.")
@@ -48,7 +47,8 @@ def way_in(member: Member, person: Person | None) -> Say:
 def member_in(token: str) -> Member | None:
     with suppress(signing.BadSignature):
         member = Member(*signing.loads(token, salt=_SALT, max_age=LINK_LIFETIME))
-        return None if member.is_outsider else member
+        if not member.is_outsider:
+            return member
     return None
 
 
@@ -76,11 +76,6 @@ def holder_of(code: str, member: Member) -> Person | None:
         if any(constant_time_compare(typed, code_for(member, person, ago).replace("-", "")) for ago in (0, 1)):
             return person
     return None
-
-
-def link(member: Member, person: Person) -> None:
-    """Raises `Refusal` if another account has this Slack user."""
-    people.change_person(person.actor, person, slack_id=member.id)
 
 
 def code_form() -> Block:

@@ -31,6 +31,10 @@ class CardQuerySet(models.QuerySet["Card"]):
         """Those that are certainly not in Slack."""
         return self.filter(ts="", tried_at=None)
 
+    def add_notice(self, key: str, channel: str, text: str) -> None:
+        """Once for each key."""
+        self.get_or_create(topic=Topic.NOTICE, key=key, defaults={"channel": channel, "text": text})
+
 
 class Card(models.Model):
     """Something that Slack shows, or has yet to show. It holds no content: that is read when it is drawn."""
@@ -78,11 +82,9 @@ class Card(models.Model):
         return f"{self.topic} card {self.key}"
 
     @property
-    def trouble(self) -> str:
+    def outage_kind(self) -> str:
         """For a breaker's topic: the `Upstream.trouble` that it tells of."""
-        if self.key.endswith(" quota"):
-            return "quota"
-        return "breaker"
+        return "quota" if self.key.endswith(" quota") else "breaker"
 
 
 class RateLimit(models.Model):

@@ -1,4 +1,4 @@
-"""Makes Slack show what the ledger says now. Nothing is queued but the wish, so an outage only delays it."""
+"""Makes Slack show what the ledger says now. No content is queued, so an outage only delays it."""
 
 import json
 import logging
@@ -24,13 +24,15 @@ logger = logging.getLogger(__name__)
 TURN = 2.0  # seconds of work before the backlog is looked at afresh
 AT_ONCE = 200
 LANDS_WITHIN = 12.0  # after this long, a post that is not in the history is taken for lost
-RECHECK_AFTER = 60.0  # when a card that was posted again is searched for a late twin
+RECHECK_AFTER = 60.0  # when a card that was posted again is searched for a late duplicate
 MAX_RETRY_WAIT = 15
 MAX_FAILURES = 20  # of one card while Slack works; after that, they count as refusals
 HISTORY = "conversations.history"
 
 
-def _in(seconds: float) -> datetime:
+def _in(seconds: float | None) -> datetime | None:
+    if seconds is None:
+        return None
     return timezone.now() + timedelta(seconds=seconds)
 
 
@@ -38,21 +40,24 @@ def publish() -> float | None:
     """One turn of the job. Returns the seconds until the next."""
     reminders.remind_reviewers()
     bursts.fold()
-    pacer, began, waits = Pacer(), timezone.now(), []
-    due, end = Card.objects.filter(due_at__lte=began), time.monotonic() + TURN
+    pacer = Pacer()
+    began = timezone.now()
+    end = time.monotonic() + TURN
+    due = Card.objects.filter(due_at__lte=began)
+    waits = []
     # Apart, so that a backlog of updates does not hide a new request.
     posts = due.filter(ts="").order_by("created_at", "id")[:AT_ONCE]
     updates = due.exclude(ts="").order_by("due_at")[:AT_ONCE]
     for card in [*posts, *updates]:
-        if wait := pacer.outage_wait():
+        wait = pacer.outage_wait()
+        if wait:
             return wait
-        if wait := pacer.wait(_limit_of(card)):
-            waits.append(wait)
-        elif time.monotonic() > end:
-            return 0
-        else:
-            _Visit(card, pacer).make()
-            waits.append(0)
+        wait = pacer.wait(_limit_of(card))
+        if not wait:
+            if time.monotonic() > end:
+                return 0
+            _Publisher(card, pacer).run()
+        waits.append(wait)
     upcoming = [
         Card.objects.filter(due_at__gt=began).aggregate(at=Min("due_at"))["at"],
         Card.objects.filter(remind_at__isnull=False).aggregate(at=Min("remind_at"))["at"],
@@ -66,28 +71,30 @@ def _limit_of(card: Card) -> str:
     return "chat.update" if card.ts else f"chat.postMessage {card.channel}"
 
 
-class _Visit:
+class _Publisher:
     """Brings one card up to date, with at most one post."""
 
     def __init__(self, card: Card, pacer: Pacer) -> None:
-        self.card, self.pacer, self.limit = card, pacer, ""
-        self.row, self.mark = Card.objects.filter(id=card.id), Mark("sendoff_card", card.id.hex)
+        self.card = card
+        self.pacer = pacer
+        self.limit = ""  # the rate limit of the latest call
+        self.mark = Mark("sendoff_card", card.id.hex)
+        self.row = Card.objects.filter(id=card.id)
         self.untouched = self.row.filter(touches=card.touches)
 
-    def make(self) -> None:
+    def run(self) -> None:
         card = self.card
         try:
             wait = self._search() if card.tried_at else None
             if card.ts or wait is None:
                 wait = self._show() or wait
         except SlackError as error:
-            wait = self._recover(error)
-            self._save(due_at=None if wait is None else _in(wait))
+            self._save(due_at=_in(self._recover(error)))
         except Exception:  # one card that cannot be drawn must not hold up the others
             logger.exception("The %s could not be published", card)
             self._save(due_at=_in(min(2**card.failures, 3600)), failures=min(card.failures + 1, MAX_FAILURES))
         else:
-            if not self.untouched.update(due_at=None if wait is None else _in(wait)):
+            if not self.untouched.update(due_at=_in(wait)):
                 self._save(due_at=_in(GATHER_FOR if card.topic in (Topic.SUMMARY, Topic.HOME) else 0))
 
     def _save(self, **fields: Any) -> bool:
@@ -102,32 +109,38 @@ class _Visit:
         """After a lost reply or a crash: adopt the message if it arrived. Returns a wait if that is not yet known."""
         card = self.card
         age = (timezone.now() - (card.tried_at or card.created_at)).total_seconds()
-        if (wait := max(self.pacer.wait(HISTORY), RECHECK_AFTER - age if card.ts else 0)) > 0:
+        wait = self.pacer.wait(HISTORY)
+        if card.ts:
+            wait = max(wait, RECHECK_AFTER - age)
+        if wait > 0:
             return wait
         self._spend(HISTORY)
         try:
-            api, until = workspace.settings().api, workspace.deadline()
-            found = sorted(api.find(self.mark, card.channel, card.thread_ts, card.created_at, until))
+            api = workspace.settings().api
+            found = sorted(api.find(self.mark, card.channel, card.thread_ts, card.created_at, workspace.deadline()))
         except SlackError as error:
             if error.is_passing:
                 raise
             found = []  # such as for want of a scope. Two cards are safe, and better than none.
         if not card.ts and not found:
             return LANDS_WITHIN - age if age < LANDS_WITHIN else None
-        self._save(ts=card.ts or found[0], shown=card.shown if card.ts else "")
-        for twin in (ts for ts in found if ts != card.ts):
-            workspace.call("chat.delete", channel=card.channel, ts=twin)
+        if not card.ts:
+            self._save(ts=found[0], shown="")
+        for duplicate in (ts for ts in found if ts != card.ts):
+            workspace.call("chat.delete", channel=card.channel, ts=duplicate)
         self._save(tried_at=None)
         return None
 
     def _show(self) -> float | None:
-        card, drawing = self.card, rendering.draw(self.card)
+        card = self.card
+        drawing = rendering.draw(card)
         if not card.ts and not drawing.live:
             self.untouched.delete()
             return None
-        if not card.ts and drawing.not_for:
-            return drawing.not_for
-        digest, wait = exact.sha256(json.dumps([drawing.text, drawing.blocks])), None
+        if not card.ts and drawing.delay:
+            return drawing.delay
+        digest = exact.sha256(json.dumps([drawing.text, drawing.blocks]))
+        wait = None
         if card.topic == Topic.HOME:
             if digest != card.shown:
                 self._spend("views.publish")
@@ -143,7 +156,8 @@ class _Visit:
         return wait
 
     def _post(self, drawing: Drawing) -> float | None:
-        card, earlier = self.card, self.card.tried_at
+        card = self.card
+        earlier = card.tried_at
         if not self._save(tried_at=timezone.now()):  # it has just been dropped
             return None
         self._spend(_limit_of(card))
@@ -163,7 +177,8 @@ class _Visit:
         """Returns the seconds until this card is tried again, or None if that takes another event."""
         card = self.card
         if error.verdict is Verdict.RATE_LIMITED:
-            self.pacer.hold(self.limit, wait := min(error.outcome.retry_after or 10, 3600))
+            wait = min(error.outcome.retry_after or 10, 3600)
+            self.pacer.hold(self.limit, wait)
             return wait
         if error.code == "message_not_found":  # somebody deleted it; it comes back only if it still waits
             self._save(ts="", shown="", tried_at=None)

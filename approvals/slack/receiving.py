@@ -11,37 +11,42 @@ from typing import Any
 from django.db import InterfaceError, OperationalError, connection
 
 from approvals.slack import backlog, handlers, replies
-from approvals.slack.interactions import Interaction, Reaction, Say, read
+from approvals.slack.interactions import Interaction, Say, read
 from ledger.models.operations import new_id
 
 logger = logging.getLogger(__name__)
 
-PATIENCE = 1.5
+ACKNOWLEDGE_WITHIN = 1.5
 BACKLOG_EVERY = 3.0
 FAILED = "Sendoff failed to handle that. Open the operation in the browser to see where it stands."
 
-_in_hand: set[str] = set()
+# The body of an acknowledgement: None if the database was away, and cancelled if Slack could wait no longer.
+Answer = Future[dict[str, Any] | None]
+
+_in_progress: set[str] = set()
 
 
 def receive(payload: Any) -> dict[str, Any]:
     """Returns the body of the acknowledgement."""
-    if (interaction := read(payload)) is None:
+    interaction = read(payload)
+    if interaction is None:
         return {}
-    name, answer = new_id().hex, Future[dict[str, Any] | None]()
-    _in_hand.add(name)
+    name = new_id().hex
+    answer: Answer = Future()
+    _in_progress.add(name)
     _start(name, interaction, answer)
-    wait([answer], PATIENCE)
-    if answer.done() and (body := answer.result()) is not None:
-        return body
+    wait([answer], ACKNOWLEDGE_WITHIN)
+    if answer.done() and answer.result() is not None:
+        return answer.result() or {}
     if interaction.decides:
         backlog.keep(name, payload)
-    if answer.cancel() or (body := answer.result()) is None:
+    if answer.cancel() or answer.result() is None:
         return {}
     backlog.forget(name)
-    return body
+    return answer.result() or {}
 
 
-def _start(name: str, interaction: Interaction, answer: Future[dict[str, Any] | None]) -> None:
+def _start(name: str, interaction: Interaction, answer: Answer) -> None:
     def work() -> None:
         try:
             _handle(name, interaction, answer)
@@ -51,35 +56,37 @@ def _start(name: str, interaction: Interaction, answer: Future[dict[str, Any] | 
     threading.Thread(target=work, name="slack click", daemon=True).start()
 
 
-def _handle(name: str, interaction: Interaction, answer: Future[dict[str, Any] | None]) -> None:
-    """`answer` is cancelled if the acknowledgement has gone without it. Its result is None if nothing was handled."""
-    reaction: Reaction = None
-    handled = True
+def _handle(name: str, interaction: Interaction, answer: Answer) -> None:
     try:
         reaction = handlers.handle(interaction)
     except (OperationalError, InterfaceError) as error:
         logger.warning("A Slack click waits for the database: %s", error)
-        handled = False
+        if answer.set_running_or_notify_cancel():
+            answer.set_result(None)
+        _in_progress.discard(name)
+        return
     except Exception:
         logger.exception("A Slack click was not handled")
         reaction = Say(FAILED)
-    body = replies.acknowledgement(interaction, reaction) if handled else None
-    if in_time := answer.set_running_or_notify_cancel():
+    body = replies.acknowledgement(interaction, reaction)
+    in_time = answer.set_running_or_notify_cancel()
+    if in_time:
         answer.set_result(body)
-    elif handled:
+    else:
         backlog.forget(name)
-    _in_hand.discard(name)
-    if handled:
-        replies.follow_up(interaction, reaction, in_time)
+    _in_progress.discard(name)
+    replies.follow_up(interaction, reaction, in_time)
 
 
-def work_off_backlog(stopped: threading.Event) -> None:
+def process_backlog(stopped: threading.Event) -> None:
     """Handling a click twice is safe, as a double click is."""
     while True:
         for name, payload in backlog.kept():
-            if name not in _in_hand and (interaction := read(payload)):
-                (gone := Future[dict[str, Any] | None]()).cancel()
-                _handle(name, interaction, gone)
+            interaction = read(payload)
+            if interaction and name not in _in_progress:
+                too_late: Answer = Future()
+                too_late.cancel()
+                _handle(name, interaction, too_late)
                 connection.close()
         if stopped.wait(BACKLOG_EVERY):
             return

@@ -8,7 +8,7 @@ from django.utils import timezone
 from adapters.fields import count
 from adapters.slack.api import escape
 from approvals.slack import workspace
-from approvals.slack.models import Card, Topic
+from approvals.slack.models import Card
 from approvals.surfaces import Failure
 
 # Seconds after each refusal in a row, which leave time to invite the bot. After the last, nothing is planned.
@@ -48,5 +48,4 @@ def tell_main_channel(channel: str, reason: str) -> None:
     if channel == main:
         return
     text = f"Cards cannot be posted in {escape(channel)}, and wait in the browser. {escape(reason)}"
-    key = f"blocked {channel} {timezone.now().date()}"
-    Card.objects.get_or_create(topic=Topic.NOTICE, key=key, defaults={"channel": main, "text": text})
+    Card.objects.add_notice(f"blocked {channel} {timezone.now().date()}", main, text)

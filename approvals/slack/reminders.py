@@ -10,9 +10,9 @@ from django.utils import timezone
 
 from adapters.fields import count
 from adapters.slack.api import escape
-from approvals.config import config
+from approvals import outages
+from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.results import policy_of
 from approvals.slack import members, pending, workspace
 from approvals.slack.models import Card, Topic
 from approvals.slack.tracking import AT_ONCE
@@ -32,12 +32,13 @@ def remind_reviewers() -> None:
     due.filter(Q(channel__in=list(recent)) | Q(ts="", summary=None)).update(remind_at=now + QUIET_FOR)
     cards = list(due.order_by("remind_at")[:AT_ONCE])
     found = pending.with_terms(Operation.objects.load(id={card.operation_id for card in cards if card.operation_id}))
-    waiting = {matter: operation for operation in found for matter in pending.open_matters(operation)}
+    waiting = {item: operation for operation in found for item in pending.open_cards(operation)}
     by_channel: dict[str, list[tuple[Card, Operation]]] = defaultdict(list)
     for card in cards:
         operation = waiting.get((card.topic, card.key))
-        card.remind_at = pending.next_reminder(operation.current, now) if operation else None
+        card.remind_at = None
         if operation:
+            card.remind_at = pending.next_reminder(operation.current, now)
             by_channel[card.channel].append((card, operation))
     with transaction.atomic():
         Card.objects.bulk_update(cards, ["remind_at"])
@@ -46,24 +47,21 @@ def remind_reviewers() -> None:
 
 
 def _reminder(channel: str, pairs: list[tuple[Card, Operation]]) -> Card:
-    linked, now = members.linked(), timezone.now()
-    wanted = (
-        person
-        for _, operation in pairs
-        for person in quorum.deciders(operation.current, linked)
-        if person.email not in operation.approvals
-    )
-    widened = {
-        need.escalate_to
-        for _, operation in pairs
-        for need in policy_of(operation.current).needs
-        if need.escalate_to and operation.current.created_at + timedelta(seconds=need.escalate_after) <= now
-    }
-    thread = pairs[0][0].ts if len(pairs) == 1 else ""
-    what = "This request" if thread else count(len(pairs), "request")
-    text = f"{members.mentions(wanted)} {what} still {'waits' if len(pairs) == 1 else 'wait'} for approval."
-    text += f" It has been escalated to {escape(', '.join(sorted(widened)))}." if widened else ""
-    return Card(topic=Topic.REMINDER, key=uuid4().hex, channel=channel, thread_ts=thread, text=text.strip())
+    linked = members.linked()
+    wanted: set[Person] = set()
+    escalated_to: set[str] = set()
+    for _, operation in pairs:
+        wanted.update(p for p in quorum.deciders(operation.current, linked) if p.email not in operation.approvals)
+        escalated_to.update(str(need.escalate_to) for need in pending.escalated(operation.current))
+    thread = ""
+    text = f"{count(len(pairs), 'request')} still wait for approval."
+    if len(pairs) == 1:
+        thread = pairs[0][0].ts
+        text = f"{'This' if thread else 1} request still waits for approval."
+    if escalated_to:
+        text += f" It has been escalated to {escape(', '.join(sorted(escalated_to)))}."
+    text = f"{members.mentions(wanted)} {text}".strip()
+    return Card(topic=Topic.REMINDER, key=uuid4().hex, channel=channel, thread_ts=thread, text=text)
 
 
 def forget_old() -> None:
@@ -73,18 +71,19 @@ def forget_old() -> None:
 
 def remind_owners() -> None:
     """Once a day, for as long as a hand-over is unsettled."""
-    now, slack = timezone.now(), workspace.settings()
+    now = timezone.now()
     if Card.objects.filter(topic=Topic.NOTICE, key__startswith="unsettled ", created_at__gt=now - DAY).exists():
         return
-    owners: dict[str | None, Counter[str]] = defaultdict(Counter)
+    linked = members.linked()
+    by_owners: dict[str, Counter[str]] = defaultdict(Counter)
     overdue = Operation.objects.filter(needs_attention_since__lt=now - DAY).values_list("channel").annotate(Count("id"))
     for name, number in overdue.order_by():
-        owners[channel.owner if (channel := config().channels.get(name)) else None][name] = number
-    lines, linked = [], members.linked()
-    for owner, numbers in owners.items():
-        people = [p for p in linked if owner in p.groups] or [p for p in linked if p.is_admin]
+        by_owners[members.mentions(outages.owners(name, linked))][name] = number
+    lines = []
+    for mentions, numbers in by_owners.items():
         listed = ", ".join(f"{number:,} on {escape(name)}" for name, number in numbers.most_common(10))
-        lines.append(f"{members.mentions(people)} Sends have been unsettled for over a day: {listed}.".strip())
+        lines.append(f"{mentions} Sends have been unsettled for over a day: {listed}.".strip())
     if lines:
-        channel_id, key = slack.trouble_channel or slack.channel, f"unsettled {now.isoformat()}"
-        Card.objects.create(topic=Topic.NOTICE, key=key, channel=channel_id, text="\n".join(lines))
+        Card.objects.add_notice(
+            f"unsettled {now.isoformat()}", workspace.settings().attention_channel, "\n".join(lines)
+        )

@@ -11,11 +11,9 @@ from adapters.outcome import Verdict
 from adapters.slack.api import LITERAL, SlackError
 from adapters.slack.errors import ABOUT_CONTENT
 from approvals.slack import blocks, workspace
-from approvals.slack.blocks import CARD, VIEW, Drawing, Room
+from approvals.slack.blocks import CARD, VIEW
 from approvals.slack.interactions import Errors, Interaction, Reaction, Say, Show
 from approvals.slack.rendering import parts
-from approvals.slack.rendering.parts import Part
-from content import masking
 
 logger = logging.getLogger(__name__)
 
@@ -24,16 +22,10 @@ NOT_OPENED = "Slack did not open the dialog in time. Press the button again."
 NOT_SHOWN = "Slack refuses to show that dialog. Use Open, and decide in the browser."
 
 
-def _drawing(say: Say, room: Room) -> Drawing:
-    shown = blocks.paragraphs(blocks.clean(say.text, 2500))
-    if say.buttons:
-        shown.append(blocks.actions(say.buttons))
-    unsaved = [Part(f"Not saved: {each.label}", masking.mask(each.text or "")) for each in say.unsaved]
-    return Drawing(say.text, shown + (parts.whole(unsaved, room) or parts.fitted(unsaved, room)))
-
-
 def _view(reaction: Say | Show) -> dict[str, Any]:
-    return reaction.view if isinstance(reaction, Show) else blocks.modal("Sendoff", _drawing(reaction, VIEW).blocks)
+    if isinstance(reaction, Show):
+        return reaction.view
+    return blocks.modal("Sendoff", parts.reply(reaction, VIEW).blocks)
 
 
 def acknowledgement(interaction: Interaction, reaction: Reaction) -> dict[str, Any]:
@@ -51,18 +43,20 @@ def follow_up(interaction: Interaction, reaction: Reaction, in_time: bool) -> No
     if isinstance(reaction, Errors):
         reaction = Say(f"Nothing was changed. {' '.join(reaction.by_block.values())}", unsaved=interaction.entered)
     elif isinstance(reaction, Show) and interaction.place == "form":
-        reaction = Say(f"{reaction.gist} It waits for approval.")
+        reaction = Say(f"{reaction.summary} It waits for approval.")
     try:
         _deliver(interaction, reaction)
     except SlackError as error:
         logger.warning("A Slack user got no reply: %s", error)
-        if isinstance(reaction, Show) and error.code in ABOUT_CONTENT and interaction.place != "tab":
-            with suppress(SlackError):
-                _whisper(interaction, Say(f"{NOT_SHOWN} {error}"))
-        elif interaction.place in ("message", "home") and error.verdict is not Verdict.UNREACHABLE:
-            with suppress(SlackError):
-                if isinstance(reaction, Show) or interaction.place == "home":
-                    _whisper(interaction, Say(NOT_OPENED) if isinstance(reaction, Show) else reaction)
+        reachable = error.verdict is not Verdict.UNREACHABLE
+        with suppress(SlackError):
+            if isinstance(reaction, Say):
+                if interaction.place == "home" and reachable:
+                    _send_privately(interaction, reaction)
+            elif error.code in ABOUT_CONTENT and interaction.place != "tab":
+                _send_privately(interaction, Say(f"{NOT_SHOWN} {error}"))
+            elif interaction.place in ("message", "home") and reachable:
+                _send_privately(interaction, Say(NOT_OPENED))
 
 
 def _deliver(interaction: Interaction, reaction: Say | Show) -> None:
@@ -73,27 +67,28 @@ def _deliver(interaction: Interaction, reaction: Say | Show) -> None:
     elif isinstance(reaction, Show) or interaction.place == "home":
         workspace.call("views.open", trigger_id=interaction.trigger_id, view=_view(reaction))
     elif not reaction.routine:
-        _whisper(interaction, reaction)
+        _send_privately(interaction, reaction)
 
 
-def _whisper(interaction: Interaction, say: Say) -> None:
-    message, user = _drawing(say, CARD).message(), interaction.member.id
+def _send_privately(interaction: Interaction, say: Say) -> None:
+    message = parts.reply(say, CARD).message()
     if _respond(interaction.response_url, message):
         return
     if interaction.channel:
-        workspace.call("chat.postEphemeral", channel=interaction.channel, user=user, **message)
+        workspace.call("chat.postEphemeral", channel=interaction.channel, user=interaction.member.id, **message)
     else:
-        workspace.call("chat.postMessage", channel=user, **message, **LITERAL)
+        workspace.call("chat.postMessage", channel=interaction.member.id, **message, **LITERAL)
 
 
 def _respond(url: str, message: dict[str, Any]) -> bool:
     """A URL in a payload is called only on Slack's own hosts."""
     api = urlsplit(workspace.settings().api_url)
     for scheme, host in (SLACKS_OWN, (api.scheme, api.netloc)):
-        if url.startswith(origin := f"{scheme}://{host}/") and url.isascii():
+        origin = f"{scheme}://{host}/"
+        if url.startswith(origin) and url.isascii():
             body = json.dumps(message | {"response_type": "ephemeral", "replace_original": False}).encode()
             with closing(Remote(origin)) as remote:
-                target, headers = "/" + url.removeprefix(origin), {"Content-Type": "application/json"}
-                outcome = remote.write("POST", target, headers, body, workspace.deadline())
+                headers = {"Content-Type": "application/json"}
+                outcome = remote.write("POST", "/" + url.removeprefix(origin), headers, body, workspace.deadline())
             return outcome.verdict is Verdict.DONE
     return False

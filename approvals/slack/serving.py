@@ -11,7 +11,7 @@ from approvals.slack import receiving, socket_mode, workspace
 def listening() -> Iterator[None]:
     stopped = threading.Event()
     if workspace.is_configured():
-        for loop in (socket_mode.keep_connected, receiving.work_off_backlog):
+        for loop in (socket_mode.keep_connected, receiving.process_backlog):
             threading.Thread(target=loop, args=(stopped,), name=f"slack {loop.__name__}", daemon=True).start()
     try:
         yield

@@ -13,7 +13,6 @@ from pydantic import SecretStr
 from adapters.network import proxies, sockets
 from adapters.slack.api import SlackApi, SlackError
 from approvals.slack import receiving, workspace
-from approvals.slack.config import slack_config
 from ledger.models import Control
 
 logger = logging.getLogger(__name__)
@@ -24,10 +23,11 @@ MAX_WAIT = 30
 
 def keep_connected(stopped: threading.Event) -> None:
     """Returns when `stopped` is set, or at once if there is no `app_token`."""
-    slack = slack_config()
-    if slack is None or slack.app_token is None:
+    slack = workspace.settings()
+    if slack.app_token is None:
         return
-    client, failures = _client(slack.app_token, slack.api_url), 0
+    client = _client(slack.app_token, slack.api_url)
+    failures = 0
     try:
         while not stopped.is_set():
             pause = CHECK_EVERY
@@ -44,7 +44,8 @@ def keep_connected(stopped: threading.Event) -> None:
                     _ping(client)
             except Exception as error:
                 logger.warning("Socket Mode is not connected, so Slack's buttons do nothing: %s", error)
-                pause = max(pause, min(error.outcome.retry_after or 0, 600) if isinstance(error, SlackError) else 0)
+                if isinstance(error, SlackError):
+                    pause = max(pause, min(error.outcome.retry_after or 0, 600))
             stopped.wait(pause)
     finally:
         client.close()
@@ -80,6 +81,7 @@ def _choose_proxy(client: Any, url: str) -> None:
 
 
 def _client(token: SecretStr, api_url: str) -> Any:
+    # Slow to import, and only Socket Mode needs it.
     from slack_sdk import WebClient
     from slack_sdk.socket_mode import SocketModeClient
 
@@ -95,11 +97,10 @@ def _client(token: SecretStr, api_url: str) -> Any:
         body = receiving.receive(request.payload)
         client.send_socket_mode_response({"envelope_id": request.envelope_id} | ({"payload": body} if body else {}))
 
+    tls = sockets.with_authorities(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
     client = Client(
         token.get_secret_value(),
-        web_client=WebClient(
-            ssl=sockets.with_authorities(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
-        ),  # only for its `ssl`
+        web_client=WebClient(ssl=tls),  # only for its `ssl`
         auto_reconnect_enabled=False,
         concurrency=32,
         receive_buffer_size=65536,

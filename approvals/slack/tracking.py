@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from datetime import timedelta
-from itertools import islice
 from uuid import UUID
 
 from django.db import transaction
@@ -36,11 +35,10 @@ def follow(events: list[Event]) -> None:
         Card.objects.filter(operation__in=approved, summary=None).touch(GATHER_FOR)
     for event in events:
         if event.kind == "trouble.handed_over" and event.at > timezone.now() - timedelta(days=3):
-            _tell_of(event)
+            _track_stalled(event)
     if any(event.kind != "slack.refused" for event in events):
         Card.objects.filter(topic=Topic.HOME, created_at__gt=timezone.now() - HOME_STAYS_LIVE).touch(GATHER_FOR)
-        counting_sends = Card.objects.filter(topic=Topic.BREAKER, live=True, refused_at=None)
-        counting_sends.touch(GATHER_FOR)
+        Card.objects.filter(topic=Topic.BREAKER, live=True, refused_at=None).touch(GATHER_FOR)  # they count sends
     wake()
 
 
@@ -57,30 +55,24 @@ def start_afresh() -> None:
         Card.objects.filter(summary__in=list(refused.filter(topic=Topic.SUMMARY))).delete()
         refused.delete()
     unpublished.touch()
-    catch_up()
-
-
-def catch_up() -> None:
-    """Look at everything that waits, or that Slack may show as waiting, without the help of events."""
-    waiting = [
-        Operation.objects.filter(state=State.PENDING),
-        Operation.objects.filter(needs_attention_since__isnull=False),
-    ]
-    ids = {id for found in waiting for id in found.values_list("id", flat=True)}
-    track(ids | set(Card.objects.filter(live=True).exclude(operation=None).values_list("operation_id", flat=True)))
+    # Everything that waits, or that Slack may show as waiting, whatever events there have been.
+    ids = set(Operation.objects.filter(state=State.PENDING).values_list("id", flat=True))
+    ids.update(Operation.objects.filter(needs_attention_since__isnull=False).values_list("id", flat=True))
+    ids.update(Card.objects.filter(live=True).exclude(operation=None).values_list("operation_id", flat=True))
+    track(ids)
     for name in Upstream.objects.values_list("name", flat=True):
         _track_outage(name)
     wake()
 
 
 def track(ids: Iterable[UUID]) -> None:
-    remaining = iter(sorted(ids))
-    while batch := list(islice(remaining, AT_ONCE)):
-        _track(Operation.objects.load(id=batch))
+    ordered = sorted(ids)
+    for start in range(0, len(ordered), AT_ONCE):
+        _track(Operation.objects.load(id=ordered[start : start + AT_ONCE]))
 
 
 def _track(operations: list[Operation]) -> None:
-    wanted = {matter: operation for operation in operations for matter in pending.open_matters(operation)}
+    wanted = {item: operation for operation in operations for item in pending.open_cards(operation)}
     cards = Card.objects.filter(operation_id__in=[operation.id for operation in operations])
     if not wanted and not cards.exists():
         return
@@ -89,16 +81,17 @@ def _track(operations: list[Operation]) -> None:
         # Touched first: from here on, the publisher cannot drop one of them on an older reading.
         cards.filter(summary=None).touch()
         known = {(topic, key): id for topic, key, id in cards.values_list("topic", "key", "id")}
-        _drop([id for matter, id in known.items() if matter not in wanted])
-        new = [_new_card(*matter, op) for matter, op in wanted.items() if matter not in known]
+        _drop([id for item, id in known.items() if item not in wanted])
+        new = [_new_card(*item, op) for item, op in wanted.items() if item not in known]
         Card.objects.bulk_create(new, ignore_conflicts=True)
 
 
 def _drop(ids: list[UUID]) -> None:
     """What was settled before its card was posted needs none."""
     unposted = Card.objects.filter(id__in=ids).untried()
-    if summaries := set(unposted.exclude(summary=None).values_list("summary_id", flat=True)):
-        Card.objects.filter(id__in=summaries).touch(GATHER_FOR)
+    Card.objects.filter(id__in=set(unposted.exclude(summary=None).values_list("summary_id", flat=True))).touch(
+        GATHER_FOR
+    )
     unposted.delete()
 
 
@@ -114,21 +107,20 @@ def _new_card(topic: str, key: str, operation: Operation) -> Card:
     )
 
 
-def _tell_of(event: Event) -> None:
+def _track_stalled(event: Event) -> None:
     """A hand-over with no operation, such as a workflow's failed read. The same one is posted at most every 15 min."""
-    slack, subject = workspace.settings(), event.facts["subject"]
+    subject = event.facts["subject"]
     text = f"⚠️ {escape(subject)} <{links.absolute(event.facts['path'])}|Open it>"
-    key, channel = f"{subject} {event.at.timestamp() // 900}", slack.trouble_channel or slack.channel
-    Card.objects.get_or_create(topic=Topic.NOTICE, key=key, defaults={"text": text, "channel": channel})
+    Card.objects.add_notice(f"{subject} {event.at.timestamp() // 900}", workspace.settings().attention_channel, text)
 
 
 def _track_outage(name: str) -> None:
-    """Trouble that comes back soon keeps its card. Another kind gets a new one, since only a post notifies anyone."""
-    now, slack = timezone.now(), workspace.settings()
+    """An outage that comes back soon keeps its card. Another kind gets a new one, since only a post notifies anyone."""
+    now = timezone.now()
     cards = Card.objects.filter(topic=Topic.BREAKER, text=name)
     current = cards.filter(Q(live=True) | Q(created_at__gt=now - OUTAGE_SETTLES_IN))
     current.touch()
     upstream = Upstream.objects.filter(name=name).first()
-    if upstream and upstream.trouble and upstream.trouble not in [card.trouble for card in current]:
+    if upstream and upstream.trouble and upstream.trouble not in [card.outage_kind for card in current]:
         key = f"{name} {now.isoformat()} {upstream.trouble}"
-        Card.objects.create(topic=Topic.BREAKER, key=key, text=name, channel=slack.trouble_channel or slack.channel)
+        Card.objects.create(topic=Topic.BREAKER, key=key, text=name, channel=workspace.settings().attention_channel)

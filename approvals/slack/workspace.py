@@ -3,19 +3,20 @@
 import time
 from typing import Any
 
-from approvals.slack.config import SlackConfig, slack_config
+from django.conf import settings as django_settings
+
+from approvals.slack.config import SlackConfig
 
 TIMEOUT = 10
 
 
 def is_configured() -> bool:
-    return slack_config() is not None
+    return django_settings.SENDOFF.slack is not None
 
 
 def settings() -> SlackConfig:
-    if (slack := slack_config()) is None:
-        raise LookupError("sendoff.toml has no [slack] table")
-    return slack
+    assert is_configured(), "sendoff.toml has no [slack] table"
+    return django_settings.SENDOFF.slack
 
 
 def deadline(seconds: float | None = None) -> float:

@@ -66,7 +66,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "allauth.account.middleware.AccountMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "approvals.accounts.second_factor.Required",
+    "approvals.accounts.second_factor.SecondFactorMiddleware",
 ]
 
 TEMPLATES = [

@@ -20,7 +20,7 @@ ACCOUNT_REAUTHENTICATION_METHODS = ["password", "mfa"]
 # None is per address, since a proxy may give everyone the same one. The adapter counts failed passwords itself.
 ACCOUNT_RATE_LIMITS = {"login": None, "login_failed": "5/5m/key,50/d/key", "reset_password": "3/15m/key"}
 
-MFA_ADAPTER = "approvals.accounts.totp.TotpAdapter"
+MFA_ADAPTER = "approvals.accounts.second_factor.TotpAdapter"
 MFA_SUPPORTED_TYPES = ["totp", "recovery_codes"]
 MFA_TOTP_ISSUER = "Sendoff"
 MFA_TOTP_TOLERANCE = 1  # a code typed as its half-minute ends still counts

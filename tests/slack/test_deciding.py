@@ -218,7 +218,7 @@ def test_a_form_that_is_handled_after_its_acknowledgement_is_answered_by_message
     operation, card = office.propose()
     office.mira.press(card, "Edit")
     late = []
-    monkeypatch.setattr(receiving, "PATIENCE", 0)
+    monkeypatch.setattr(receiving, "ACKNOWLEDGE_WITHIN", 0)
     monkeypatch.setattr(receiving, "_start", lambda *work: late.append(work))
     office.mira.submit({"Subject": "Late"})
     assert len(list(backlog.kept())) == 1

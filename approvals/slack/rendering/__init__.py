@@ -27,9 +27,11 @@ def _draw(card: Card) -> Drawing:
     if card.operation_id is None:
         return announcements.draw(card)
     [operation] = Operation.objects.load(id=[card.operation_id])
-    if (card.topic, card.key) not in pending.open_matters(operation):
+    if (card.topic, card.key) not in pending.open_cards(operation):
         return closed.draw(card, operation)
-    return review.card(operation, card.brief) if card.topic == Topic.REVIEW else attention.card(operation, card.brief)
+    if card.topic == Topic.REVIEW:
+        return review.card(operation, card.brief)
+    return attention.card(operation, card.brief)
 
 
 def as_home(drawing: Drawing) -> dict[str, Any]:

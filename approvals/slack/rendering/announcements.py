@@ -28,10 +28,10 @@ def draw(card: Card) -> Drawing:
     if card.topic == Topic.SUMMARY:
         return _summary(card)
     if card.topic == Topic.BREAKER:
-        return _outage(card.text, card.trouble)
-    text = "\n".join(lines := card.text.split("\n")[:6])
+        return _outage(card.text, card.outage_kind)
+    lines = card.text.split("\n")[:6]
     drawn = [*(blocks.section(blocks.mrkdwn(line)) for line in lines), blocks.actions([inbox_link()])]
-    return Drawing(text, drawn, text_is_mrkdwn=True)
+    return Drawing("\n".join(lines), drawn, text_is_mrkdwn=True)
 
 
 def test_card() -> Drawing:
@@ -42,29 +42,33 @@ def test_card() -> Drawing:
 def _summary(card: Card) -> Drawing:
     folded = Card.objects.filter(summary=card).values_list("operation__agent__name", "operation__channel")
     groups = list(folded.annotate(number=Count("id")).order_by("-number", "operation__agent__name"))
-    if not (total := sum(number for _, _, number in groups)):
+    if not groups:
         text = "✅ Everything in this burst has been dealt with."
         return Drawing(text, [blocks.section(blocks.plain(text), inbox_link())], live=False)
-    reviews, verb = card.text == Topic.REVIEW, "waits" if total == 1 else "wait"
-    text = f"{count(total, 'request' if reviews else 'send')} {verb} for {'approval' if reviews else 'an admin'}"
+    total = sum(number for _, _, number in groups)
+    verb = "waits" if total == 1 else "wait"
+    text = f"{count(total, 'request')} {verb} for approval"
+    first = next_button()
+    if card.text != Topic.REVIEW:
+        text = f"{count(total, 'send')} {verb} for an admin"
+        first = blocks.button("Settle next", Verb.SETTLE, style="primary")
     listed = [f"{number:,} from {agent} on {channel}" for agent, channel, number in groups[:10]]
-    first = next_button() if reviews else blocks.button("Settle next", Verb.SETTLE, style="primary")
+    if len(groups) > 10:
+        listed.append("and more")
     drawn = [
         blocks.header(text),
-        *blocks.paragraphs("\n".join(listed + ["and more"] * (len(groups) > 10))),
-        blocks.context(blocks.plain("They came too fast for a card each. The app's Home tab lists yours.")),
+        *blocks.paragraphs("\n".join(listed)),
+        blocks.note("They came too fast for a card each. The app's Home tab lists yours."),
         blocks.actions([first, inbox_link()]),
     ]
     return Drawing(text, drawn)
 
 
-def _outage(name: str, trouble: str) -> Drawing:
+def _outage(name: str, kind: str) -> Drawing:
     upstream = Upstream.objects.filter(name=name).first()
-    if upstream is None or upstream.trouble != trouble:
-        text = outages.describe_past(name, trouble)
-        if upstream is None or not upstream.trouble:
-            text = f"✅ {name} works again. {text}"
-        else:
+    if upstream is None or upstream.trouble != kind:
+        text = f"✅ {name} works again. {outages.describe_past(name, kind)}"
+        if upstream and upstream.trouble:
             text = f"{name} still does not work, for another reason."
         return Drawing(text, [blocks.section(blocks.plain(text), inbox_link())], live=False)
     owners = members.mentions(outages.owners(name, members.linked()))

@@ -34,9 +34,8 @@ def heading(operation: Operation) -> str:
 
 def card(operation: Operation, brief: bool) -> Drawing:
     drawn = _draw(operation, SMALL_CARD if brief else CARD)
-    return Drawing(
-        parts.marked(heading(operation), operation), drawn, not_for=1 if _may_settle_itself(operation) else 0
-    )
+    delay = 1 if _may_settle_itself(operation) else 0
+    return Drawing(parts.marked(heading(operation), operation), drawn, delay=delay)
 
 
 def _may_settle_itself(operation: Operation) -> bool:
@@ -64,24 +63,28 @@ def target_of(operation: Operation) -> Target:
 
 
 def _draw(operation: Operation, room: Room) -> list[Block]:
-    target, warning = target_of(operation), warning_of(operation)
+    target = target_of(operation)
+    warning = warning_of(operation)
     channel = config().channels.get(operation.channel)
-    owner = f" · for {channel.owner}" if channel and channel.owner else ""
-    facts = f"{operation.agent.name} · channel {operation.route} · attempt {operation.attempts}{owner}"
+    facts = f"{operation.agent.name} · channel {operation.route} · attempt {operation.attempts}"
+    if channel and channel.owner:
+        facts += f" · for {channel.owner}"
     since = blocks.mrkdwn(f"Since {blocks.when(operation.needs_attention_since or operation.updated_at)}")
     if operation.state == State.UNKNOWN:
         evidence = evidence_for(operation)
-        known, buttons = _evidence(evidence), _resolutions(operation, target, evidence, warning)
+        known = _evidence(evidence)
+        buttons = _resolutions(operation, target, evidence, warning)
     else:
-        known, buttons = [Part("What happened", closed.status(operation))], _remedies(operation, target, warning)
+        known = [Part("What happened", closed.status(operation))]
+        buttons = _remedies(operation, target, warning)
     top = [blocks.header(heading(operation)), blocks.context(blocks.plain(parts.marked(facts, operation)), since)]
     if warning:
         top += blocks.paragraphs(f"⛔ {warning}")
     return [
         *top,
         *parts.outline(operation),
-        *(parts.whole(known, room) or parts.fitted(known, room)),
-        blocks.context(blocks.plain("Only an admin can settle it.")),
+        *parts.as_much_as_fits(known, room),
+        blocks.note("Only an admin can settle it."),
         blocks.actions([*buttons, parts.open_link(operation)]),
     ]
 

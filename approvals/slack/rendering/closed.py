@@ -55,8 +55,8 @@ def _state(operation: Operation) -> str:
     return f"❔ Abandoned by {decider}, who did not know whether it was delivered. {_approved_by(operation)}"
 
 
-def _approved_by(operation: Operation, version: int | None = None) -> str:
-    approvers = approvers_of(operation, version)
+def _approved_by(operation: Operation) -> str:
+    approvers = approvers_of(operation)
     if not approvers:
         return ""
     return f"Approved by {', '.join(approvers)}."
@@ -121,8 +121,8 @@ def _replaced(card: Card, operation: Operation) -> Drawing:
         name = blocks.one_line(operation.title, 150)
     recipients = ", ".join(to.address for to in preview.recipients)
     facts = [*preview.facts, ("Recipients", recipients)]
-    outline = "\n".join(blocks.one_line(f"{label}: {text}", 400) for label, text in facts[-6:] if text)
-    return _drawing(operation, name, blocks.paragraphs(outline) if outline else [], said)
+    outline = parts.short_lines(f"{label}: {text}" for label, text in facts[-6:] if text)
+    return _drawing(operation, name, outline, said)
 
 
 def _history(operation: Operation, version: int) -> list[str]:
@@ -137,5 +137,5 @@ def _history(operation: Operation, version: int) -> list[str]:
 
 
 def _drawing(operation: Operation, name: str, outline: list[blocks.Block], said: list[str]) -> Drawing:
-    standing = blocks.section(blocks.plain("\n".join(said)), parts.open_link(operation))
-    return Drawing(f"{name}: {said[0]}", [blocks.header(name), *outline, standing], live=False)
+    state = blocks.section(blocks.plain("\n".join(said)), parts.open_link(operation))
+    return Drawing(f"{name}: {said[0]}", [blocks.header(name), *outline, state], live=False)

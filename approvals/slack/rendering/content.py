@@ -10,9 +10,10 @@ from adapters.fields import count
 from adapters.preview import Attachment, Body, Preview, Recipient
 from approvals import previews, titles
 from approvals.explanations import last_finding, what_happened, why_blocked
-from approvals.inspection import flags
+from approvals.inspection import changes, flags
+from approvals.slack import blocks
 from approvals.slack.blocks import VIEW, Block, Room
-from approvals.slack.rendering import changes, parts
+from approvals.slack.rendering import parts
 from approvals.slack.rendering.parts import Part
 from content.html import cleaning, markup
 from content.masking import mask
@@ -21,6 +22,8 @@ from ledger.models import Operation, Version
 _SIGNS = {"danger": "⛔", "warning": "⚠️", "note": "ℹ️"}
 _TEXT_TYPE = re.compile(r"text/|application/(json|xml|yaml|toml|x-ndjson)\b")
 _PICTURE_INSIDE = re.compile(r"<svg|<math|data:\w+/", re.IGNORECASE)  # also in a comment
+MAX_CHANGES = 1500  # characters; the version itself is shown whole beside them
+_SPELLING = {"same": "{}", "removed": "⟦removed: {}⟧", "added": "⟦added: {}⟧", "skipped": " … "}
 
 
 @dataclass
@@ -35,11 +38,12 @@ class Content:
 
 def content_of(operation: Operation, earlier: Version | None = None) -> Content:
     """With what has changed since `earlier`."""
-    if (preview := previews.masked(operation)) is None:
+    preview = previews.masked(operation)
+    if preview is None:
         return Content(unshowable="content that has been purged")
     framing = list(_framing(operation, preview))
     if earlier:
-        framing.append(changes.since(earlier, operation, preview))
+        framing.append(_changes_since(earlier, operation, preview))
     content = Content(preview.consequence, [part for part in framing if part.text.strip()])
     for body in preview.bodies:
         if body.format == "html" and len(body.text) <= 4 * VIEW.size:
@@ -54,22 +58,36 @@ def content_of(operation: Operation, earlier: Version | None = None) -> Content:
 def _framing(operation: Operation, preview: Preview) -> Iterator[Part]:
     if preview.recipients:
         label = count(len(preview.recipients), "recipient")
-        yield Part(label, _recipients(preview, str), essence=_recipients(preview, lambda to: to.address))
+        yield Part(label, _recipients(preview, str), short_form=_recipients(preview, lambda to: to.address))
     fallback = exact.loads(operation.current.destination).get("fallback", {}).get("channel")
-    facts = preview.facts + [("If that fails", f"through the channel {fallback}")] * bool(fallback)
+    facts = list(preview.facts)
+    if fallback:
+        facts.append(("If that fails", f"through the channel {fallback}"))
     yield Part("Details", parts.lines(facts))
     found = flags.flags_for(operation, preview)
     yield Part("Warnings", "\n".join(f"{_SIGNS[flag.level]} {' '.join(flag.text.split())}" for flag in found))
     if operation.possibly_sent:
-        yield Part(
-            "To check whether it was sent", f"Request id: {operation.request_id}\n{mask(last_finding(operation))}"
-        )
-    yield Part("Title", titles.title_of(operation) if parts.name(operation).endswith("…") else "")
+        finding = mask(last_finding(operation))
+        yield Part("To check whether it was sent", f"Request id: {operation.request_id}\n{finding}")
+    if parts.name(operation).endswith("…"):
+        yield Part("Title", titles.title_of(operation))
     yield Part("The agent's reason", mask(operation.reason))
-    yield Part(
-        "Why it is here again", mask(why_blocked(operation) if operation.resend_asked else what_happened(operation))
-    )
+    explain = why_blocked if operation.resend_asked else what_happened
+    yield Part("Why it is here again", mask(explain(operation)))
     yield Part("A reviewer's comment", mask(operation.comment))
+
+
+def _changes_since(old: Version, operation: Operation, preview: Preview) -> Part:
+    label = f"Changed since version {old.number}"
+    found = changes.between(operation, old, operation.current, preview)
+    if found is None:
+        return Part(label, "")
+    lines = [f"Added to {to.role}: {to.address}" for to in found.added]
+    lines += [f"Removed from {to.role}: {to.address}" for to in found.removed]
+    for part in found.parts:
+        text = "".join(_SPELLING[kind].format(words) for kind, words in part.pieces)
+        lines.append(f"{part.label}: {' '.join(text.split())}")
+    return Part(label, blocks.shorten("\n".join(lines), MAX_CHANGES))
 
 
 def _recipients(preview: Preview, spell: Callable[[Recipient], str]) -> str:

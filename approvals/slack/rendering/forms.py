@@ -1,7 +1,5 @@
 """The modals that ask for a comment or an edit."""
 
-from collections.abc import Iterator
-
 from approvals import editing
 from approvals.slack import blocks
 from approvals.slack.blocks import VIEW, Block, Room
@@ -13,12 +11,13 @@ MAX_INPUT = 3000
 FORM = Room(VIEW.blocks, VIEW.size - 50_000, in_bytes=True)  # the rest is for the comment and the list to empty
 EMPTY = "empty"  # the block id of the list of fields to empty
 EMPTY_LABEL = "Fields to empty"
+_READ_BY = "The agent reads this."
+_COMMENT_FORMS = {Verb.REJECT: ("Reject", "Reason"), Verb.REQUEST_CHANGES: ("Request changes", "What should change?")}
 
 
 def comment_form(operation: Operation, verb: Verb, target: Target, draft: str) -> Block:
-    rejects = verb == Verb.REJECT
-    title, label = ("Reject", "Reason") if rejects else ("Request changes", "What should change?")
-    box = blocks.field(target.comment_id, label, blocks.text_box(draft), optional=rejects, hint="The agent reads this.")
+    title, label = _COMMENT_FORMS[verb]
+    box = blocks.field(target.comment_id, label, blocks.text_box(draft), optional=verb == Verb.REJECT, hint=_READ_BY)
     drawn = [blocks.header(parts.name(operation)), *parts.outline(operation), box]
     return blocks.modal(title, drawn, submit=title, verb=verb, about=target)
 
@@ -28,7 +27,9 @@ def edit_form(operation: Operation, target: Target, draft: str) -> Block | None:
     inputs: list[Block] = []
     left_out: list[str] = []
     can_be_emptied: dict[str, str] = {}
-    for field in _offered(operation):
+    for field in editing.fields_of(operation):
+        if field.spare and field.kind != "list":
+            continue
         needs_list = target.updated and bool(field.value) and not field.choices
         drawn = _input(field, needs_list)
         if len(field.value.encode("utf-16-le")) > 2 * MAX_INPUT or not FORM.holds([*inputs, drawn]):
@@ -41,18 +42,12 @@ def edit_form(operation: Operation, target: Target, draft: str) -> Block | None:
         return None
     if can_be_emptied:
         inputs.append(blocks.field(EMPTY, EMPTY_LABEL, blocks.several_choices(can_be_emptied)))
-    inputs.append(blocks.field(target.comment_id, "Comment", blocks.text_box(draft), hint="The agent reads this."))
+    inputs.append(blocks.field(target.comment_id, "Comment", blocks.text_box(draft), hint=_READ_BY))
     notes = "Saving sends nothing. It makes a new version, and shows it to you for approval. A mask keeps its secret."
     if left_out:
         notes += f" Too long to edit here, and left as it is: {', '.join(left_out)}."
-    about = blocks.context(blocks.plain(blocks.clean(notes, 1000)))
-    return blocks.modal(
-        "Edit", [blocks.header(parts.name(operation)), about, *inputs], submit="Save", verb=Verb.EDIT, about=target
-    )
-
-
-def _offered(operation: Operation) -> Iterator[editing.Field]:
-    return (field for field in editing.fields_of(operation) if not field.spare or field.kind == "list")
+    top = [blocks.header(parts.name(operation)), blocks.note(blocks.clean(notes, 1000))]
+    return blocks.modal("Edit", top + inputs, submit="Save", verb=Verb.EDIT, about=target)
 
 
 def _input(field: editing.Field, needs_list: bool) -> Block:
@@ -70,9 +65,7 @@ def _input(field: editing.Field, needs_list: bool) -> Block:
 
 def changed(fields: list[editing.Field], inputs: dict[str, Input], target: Target) -> dict[str, str]:
     """The new text of each field that was edited."""
-    to_empty = []
-    if EMPTY in inputs:
-        to_empty = inputs[EMPTY].ticked
+    to_empty = inputs[EMPTY].ticked if EMPTY in inputs else []
     edits = {}
     for field in fields:
         if field.name not in inputs:

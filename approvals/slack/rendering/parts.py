@@ -1,12 +1,14 @@
 """Labelled pieces of text, shown whole or cut to fit. A label is a block of its own, so content cannot imitate one."""
 
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from approvals import links, titles
 from approvals.slack import blocks
-from approvals.slack.blocks import Block, Room
-from content import characters
+from approvals.slack.blocks import Block, Drawing, Room
+from approvals.slack.interactions import Say
+from content import characters, masking
 from ledger.models import Operation
 
 EXCERPTS = (1200, 600, 300, 120, 40)
@@ -17,13 +19,13 @@ MAYBE_SENT = "⛔ Possibly already sent"
 class Part:
     label: str
     text: str  # masked
-    essence: str = ""  # a shorter form that is kept while anything is: the addresses without their names
+    short_form: str = ""  # a shorter form that is kept while anything is: the addresses without their names
 
-    def drawn(self, limit: int | None = None) -> list[Block]:
-        text = characters.mark(self.text if limit is None else self.text[: limit + 1])
-        if limit is not None and len(text) > limit:
+    def drawn(self, limit: int = sys.maxsize) -> list[Block]:
+        text = characters.mark(self.text[: limit + 1])
+        if len(text) > limit:
             text = text[:limit].rstrip() + "… (shortened)"
-        return [blocks.context(blocks.plain(blocks.one_line(self.label, 300))), *blocks.paragraphs(text)]
+        return [blocks.note(blocks.one_line(self.label, 300)), *blocks.paragraphs(text)]
 
 
 def whole(parts: Sequence[Part], room: Room) -> list[Block] | None:
@@ -34,17 +36,29 @@ def whole(parts: Sequence[Part], room: Room) -> list[Block] | None:
 
 
 def fitted(parts: Sequence[Part], room: Room) -> list[Block]:
-    """As much as fits. Parts without an essence are cut first, and then dropped."""
-    lean = [replace(part, text=part.essence or part.text) for part in parts]
+    """As much as fits. Parts without an short_form are cut first, and then dropped."""
+    lean = [replace(part, text=part.short_form or part.text) for part in parts]
     most = room.blocks // 2 - 2
     steps = [(parts, most, room.size), *((lean, kept, room.size) for kept in (most, 4, 0))]
     for source, kept, allowed in [*steps, (lean, 4, room.size // 2), (lean, 0, room.size // 8)]:
-        shown = [part for n, part in enumerate(source) if part.essence or n < kept]
+        shown = [part for n, part in enumerate(source) if part.short_form or n < kept]
         for limit in EXCERPTS:
-            drawn = [block for part in shown for block in part.drawn(allowed if part.essence else limit)]
+            drawn = [block for part in shown for block in part.drawn(allowed if part.short_form else limit)]
             if room.holds(drawn):
                 return drawn
     return []
+
+
+def as_much_as_fits(parts: Sequence[Part], room: Room) -> list[Block]:
+    return whole(parts, room) or fitted(parts, room)
+
+
+def reply(say: Say, room: Room) -> Drawing:
+    shown = blocks.paragraphs(blocks.clean(say.text, 2500))
+    if say.buttons:
+        shown.append(blocks.actions(say.buttons))
+    unsaved = [Part(f"Not saved: {each.label}", masking.mask(each.text or "")) for each in say.unsaved]
+    return Drawing(say.text, shown + as_much_as_fits(unsaved, room))
 
 
 def lines(pairs: Iterable[tuple[str, str]]) -> str:
@@ -52,8 +66,8 @@ def lines(pairs: Iterable[tuple[str, str]]) -> str:
     return "\n".join(" ↵ ".join(f"{label}: {value}".split("\n")).replace("\r", "") for label, value in pairs)
 
 
-def name(operation: Operation, limit: int = 150) -> str:
-    return blocks.one_line(titles.title_of(operation), limit)
+def name(operation: Operation) -> str:
+    return blocks.one_line(titles.title_of(operation), 150)
 
 
 def marked(text: str, operation: Operation) -> str:
@@ -65,9 +79,16 @@ def marked(text: str, operation: Operation) -> str:
 
 def outline(operation: Operation) -> list[Block]:
     """Enough to recognise it by, without reading its payload."""
-    summary = operation.summary if operation.summary != titles.title_of(operation) else ""
-    to = f"To {operation.recipients}" if operation.recipients else ""
-    text = "\n".join(blocks.one_line(line, 400) for line in (summary, to) if line)
+    found = []
+    if operation.summary != titles.title_of(operation):
+        found.append(operation.summary)
+    if operation.recipients:
+        found.append(f"To {operation.recipients}")
+    return short_lines(found)
+
+
+def short_lines(texts: Iterable[str]) -> list[Block]:
+    text = "\n".join(blocks.one_line(line, 400) for line in texts if line)
     return blocks.paragraphs(text) if text else []
 
 

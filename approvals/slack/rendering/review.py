@@ -25,22 +25,25 @@ def card(operation: Operation, brief: bool) -> Drawing:
     # The mark is taken first, so that it stands for no warning that arrives while the content is being read.
     target = Target.of(operation, seen=actions.review_mark(operation), sends=sum(missing.values()) <= 1)
     content = content_of(operation, _first_version_here(operation))
-    if not brief and (shown := content.whole(CARD)) is not None:
+    whole = None if brief else content.whole(CARD)
+    shown = whole or parts.fitted(content.parts, SMALL_CARD if brief else CARD)
+    if whole is not None:
         label = _approve_label(operation, target, f"Approve: {_lower_first(content.consequence)}")
         first = blocks.button(blocks.one_line(label, 75), Verb.APPROVE, target, style="primary")
     elif content.whole(VIEW) is not None:
-        shown = [*parts.fitted(content.parts, SMALL_CARD if brief else CARD), _note("Shortened. Review shows it all.")]
+        shown.append(blocks.note("Shortened. Review shows it all."))
         first = blocks.button("Review", Verb.REVIEW, target, style="primary")
     else:
-        shown = [*parts.fitted(content.parts, SMALL_CARD if brief else CARD), _needs_browser(content)]
+        shown.append(_needs_browser(content))
         first = parts.open_link(operation, "Review in the browser")
     buttons = [first, *_other_buttons(operation, target), parts.open_link(operation)]
     text = parts.marked(f"{operation.agent.name} asks for approval: {parts.name(operation)}", operation)
-    return Drawing(text, [*_heading(operation), *shown, *_standing(operation), blocks.actions(buttons)])
+    return Drawing(text, [*_heading(operation), *shown, *_footer(operation), blocks.actions(buttons)])
 
 
 def modal(operation: Operation, caller: Caller, *, queue: bool, preface: str = "") -> Block:
-    person, now = caller.who, timezone.now()
+    person = caller.who
+    now = timezone.now()
     assert isinstance(person, Person)
     sends = not _missing(operation, [*_votes(operation), quorum.Vote(person, now)])
     target = Target.of(operation, seen=actions.review_mark(operation), sends=sends, queue=queue)
@@ -48,15 +51,21 @@ def modal(operation: Operation, caller: Caller, *, queue: bool, preface: str = "
     if operation.version > 1:
         earlier = operation.versions.get(number=viewings.last_seen(person, operation))
     content = content_of(operation, earlier)
-    whole, may_approve = content.whole(VIEW), permissions.may_approve(caller, operation, now)
-    if whole is not None:
+    whole = content.whole(VIEW)
+    drawn = blocks.paragraphs(preface) if preface else []
+    drawn += _heading(operation)
+    if whole is None:
+        drawn += [*parts.fitted(content.parts, CARD), _needs_browser(content)]
+    else:
+        drawn += whole
         viewings.note_shown(person, [operation])
-    shown = [*parts.fitted(content.parts, CARD), _needs_browser(content)] if whole is None else whole
-    others = _other_buttons(operation, target) if permissions.may_stop(caller, operation, now) else []
-    buttons = [button for button in others if may_approve or button["action_id"] != Verb.EDIT]
-    buttons += [blocks.button("Skip", Verb.NEXT, target)] if queue else []
-    drawn = [*(blocks.paragraphs(preface) if preface else ()), *_heading(operation), *shown, *_standing(operation)]
-    drawn.append(blocks.actions([*buttons, parts.open_link(operation)]))
+    may_approve = permissions.may_approve(caller, operation, now)
+    buttons = []
+    if permissions.may_stop(caller, operation, now):
+        buttons = [each for each in _other_buttons(operation, target) if may_approve or each["action_id"] != Verb.EDIT]
+    if queue:
+        buttons.append(blocks.button("Skip", Verb.NEXT, target))
+    drawn += [*_footer(operation), blocks.actions([*buttons, parts.open_link(operation)])]
     if whole is None or not may_approve or person.email in operation.approvals:
         return blocks.modal("Review", drawn)
     drawn.append(blocks.field(target.comment_id, "Comment", blocks.text_box()))
@@ -77,8 +86,6 @@ def _first_version_here(operation: Operation) -> Version | None:
 
 
 def _votes(operation: Operation) -> list[quorum.Vote]:
-    if not operation.approvals:
-        return []
     return quorum.votes([operation])[operation.id]
 
 
@@ -100,12 +107,10 @@ def _lower_first(text: str) -> str:
     return text[:1].lower() + text[1:] if text[1:2].islower() else text
 
 
-def _note(text: str) -> Block:
-    return blocks.context(blocks.plain(text))
-
-
 def _needs_browser(content: Content) -> Block:
-    return _note(f"Slack cannot show {content.unshowable or 'this much'}, so it has to be approved in the browser.")
+    return blocks.note(
+        f"Slack cannot show {content.unshowable or 'this much'}, so it has to be approved in the browser."
+    )
 
 
 def _other_buttons(operation: Operation, target: Target) -> list[Block]:
@@ -119,34 +124,45 @@ def _other_buttons(operation: Operation, target: Target) -> list[Block]:
 
 
 def _heading(operation: Operation) -> list[Block]:
-    version = operation.current
-    editor = f", edited by {name_of(version.author)}" if version.author.startswith("person:") else ""
-    facts = [
-        parts.MAYBE_SENT if operation.possibly_sent else "",
-        f"{operation.agent.name} asks" + (f" for {operation.requested_by}" if operation.requested_by else ""),
-        f"channel {operation.channel}",
-        f"version {operation.version}{editor}" if operation.version > 1 else "",
-        f"run {operation.run}" if operation.run else "",
-        "goes only after an earlier operation" if operation.after_id else "",
-    ]
-    asker = _note(blocks.one_line(" · ".join(filter(None, facts)), 500))
-    return [blocks.header(parts.name(operation)), asker, *(blocks.paragraphs(RESEND) if operation.resend_asked else ())]
+    author = operation.current.author
+    facts = [f"{operation.agent.name} asks", f"channel {operation.channel}"]
+    if operation.requested_by:
+        facts[0] += f" for {operation.requested_by}"
+    if operation.version > 1:
+        facts.append(f"version {operation.version}")
+        if author.startswith("person:"):
+            facts[-1] += f", edited by {name_of(author)}"
+    if operation.run:
+        facts.append(f"run {operation.run}")
+    if operation.after_id:
+        facts.append("goes only after an earlier operation")
+    line = blocks.one_line(parts.marked(" · ".join(facts), operation), 500)
+    drawn = [blocks.header(parts.name(operation)), blocks.note(line)]
+    if operation.resend_asked:
+        drawn += blocks.paragraphs(RESEND)
+    return drawn
 
 
 def progress(operation: Operation) -> str:
-    version, terms = operation.current, policy_of(operation.current)
     cast = _votes(operation)
-    missing, needs = _missing(operation, cast), []
-    age = (timezone.now() - version.created_at).total_seconds()
-    for need in terms.needs:
-        widened = f" (escalated to {need.escalate_to})" if need.escalate_to and age >= need.escalate_after else ""
-        tally = f": {need.quorum - missing.get(need, 0)} of {need.quorum} so far" if cast or need.quorum > 1 else ""
-        needs.append(f"{need}{widened}{tally}")
-    voters = f" Approved by {', '.join(operation.approvals)}." if operation.approvals else ""
-    return f"Needs {'; and '.join(needs)}.{voters}"
+    missing = _missing(operation, cast)
+    needs = []
+    for need in policy_of(operation.current).needs:
+        needs.append(str(need))
+        if need in pending.escalated(operation.current):
+            needs[-1] += f" (escalated to {need.escalate_to})"
+        if cast or need.quorum > 1:
+            needs[-1] += f": {need.quorum - missing.get(need, 0)} of {need.quorum} so far"
+    text = f"Needs {'; and '.join(needs)}."
+    if operation.approvals:
+        text += f" Approved by {', '.join(operation.approvals)}."
+    return text
 
 
-def _standing(operation: Operation) -> list[Block]:
-    advised = [_note(blocks.clean("\n".join(lines), 1300))] if (lines := advice.lines(operation)) else []
+def _footer(operation: Operation) -> list[Block]:
     expiry = blocks.mrkdwn(f"Expires {blocks.when(operation.expires_at)}")
-    return [*advised, blocks.context(blocks.plain(progress(operation), 600), expiry)]
+    drawn = [blocks.context(blocks.plain(progress(operation), 600), expiry)]
+    advised = "\n".join(advice.lines(operation))
+    if advised:
+        drawn.insert(0, blocks.note(blocks.clean(advised, 1300)))
+    return drawn
