@@ -114,4 +114,5 @@ def for_log(digest: Digest) -> Iterator[str]:
             yield _sentence(group)
             continue
         latest = Operation.objects.get(id=max(group.items.values()).operation)
-        yield f"A person must settle these. {_tally(group)} The latest: {_problem(latest)} {links.operation_url(latest)}"
+        url = links.operation_url(latest)
+        yield f"A person must settle these. {_tally(group)} The latest: {_problem(latest)} {url}"

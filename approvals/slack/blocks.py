@@ -16,7 +16,7 @@ MAX_FALLBACK = 600  # chat.update refuses more than 4,000 bytes
 _MASK_REACH = 8192
 
 
-def _optional(**fields: Any) -> Block:
+def _without_empty(**fields: Any) -> Block:
     """Slack refuses an empty value where it accepts a missing key."""
     return {key: value for key, value in fields.items() if value}
 
@@ -62,7 +62,7 @@ def header(text: str) -> Block:
 
 def section(text: Block, accessory: Block | None = None) -> Block:
     # Unless expanded, Slack folds a long section away behind "See more".
-    return {"type": "section", "text": text, "expand": True} | _optional(accessory=accessory)
+    return _without_empty(type="section", text=text, expand=True, accessory=accessory)
 
 
 def paragraphs(text: str) -> list[Block]:
@@ -90,9 +90,7 @@ def note(text: str) -> Block:
 
 
 def button(label: str, action_id: str, value: object = "", **more: Any) -> Block:
-    return {"type": "button", "text": plain(label, 75), "action_id": str(action_id)} | _optional(
-        value=str(value), **more
-    )
+    return _without_empty(type="button", text=plain(label, 75), action_id=str(action_id), value=str(value), **more)
 
 
 def link(label: str, url: str) -> Block:
@@ -109,16 +107,18 @@ def confirmation(title: str, text: str, yes: str) -> Block:
 
 def field(id: str, label: str, element: Block, *, optional: bool = True, hint: str = "") -> Block:
     made = {"type": "input", "block_id": id, "label": plain(label, 150), "optional": optional}
-    return made | {"element": element | {"action_id": "value"}} | _optional(hint=hint and plain(hint, 150))
+    if hint:
+        made["hint"] = plain(hint, 150)
+    return made | {"element": element | {"action_id": "value"}}
 
 
 def text_box(initial: str = "", *, multiline: bool = True) -> Block:
-    return {"type": "plain_text_input", "multiline": multiline} | _optional(initial_value=initial)
+    return {"type": "plain_text_input", "multiline": multiline} | _without_empty(initial_value=initial)
 
 
 def choice(options: Iterable[str], initial: str) -> Block:
     listed = {option: {"text": plain(option, 75), "value": option} for option in options}
-    return {"type": "static_select", "options": list(listed.values())} | _optional(initial_option=listed.get(initial))
+    return _without_empty(type="static_select", options=list(listed.values()), initial_option=listed.get(initial))
 
 
 def several_choices(labels: dict[str, str]) -> Block:

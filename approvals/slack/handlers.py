@@ -15,7 +15,7 @@ from approvals.models import Person
 from approvals.slack import blocks, linking, members, pending, rendering, tracking
 from approvals.slack.interactions import RESOLUTIONS, Errors, Interaction, Reaction, Say, Show, Target, Verb
 from approvals.slack.models import Card, Topic
-from approvals.slack.rendering import announcements, attention, closed, forms, home, parts, review
+from approvals.slack.rendering import announcements, attention, closed, forms, parts, review
 from content import intake
 from ledger import processes
 from ledger.models import Operation
@@ -246,7 +246,7 @@ def _open_home(interaction: Interaction) -> Reaction:
     fields = {"created_at": now, "shown": "", "due_at": now + timedelta(seconds=tracking.GATHER_FOR)}
     Card.objects.update_or_create(topic=Topic.HOME, key=interaction.member.id, defaults=fields)
     tracking.wake()
-    return Show(rendering.as_home(home.draw(interaction.member)))
+    return Show(rendering.as_home(announcements.home(interaction.member)))
 
 
 def _enter_code(interaction: Interaction) -> Reaction:

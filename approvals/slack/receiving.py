@@ -4,13 +4,15 @@ A decision is committed, or else in the backlog, before it is acknowledged. Call
 """
 
 import logging
-import threading
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
+from threading import Event, Thread
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, connection
 
-from approvals.slack import backlog, handlers, replies
+from approvals.slack import backlog, handlers, replies, socket_mode, workspace
 from approvals.slack.interactions import Interaction, Say, read
 from ledger.models.operations import new_id
 
@@ -53,7 +55,7 @@ def _start(name: str, interaction: Interaction, answer: Answer) -> None:
         finally:
             connection.close()
 
-    threading.Thread(target=work, name="slack click", daemon=True).start()
+    Thread(target=work, name="slack click", daemon=True).start()
 
 
 def _handle(name: str, interaction: Interaction, answer: Answer) -> None:
@@ -78,7 +80,7 @@ def _handle(name: str, interaction: Interaction, answer: Answer) -> None:
     replies.follow_up(interaction, reaction, in_time)
 
 
-def process_backlog(stopped: threading.Event) -> None:
+def _process_backlog(stopped: Event) -> None:
     """Handling a click twice is safe, as a double click is."""
     while True:
         for name, payload in backlog.kept():
@@ -90,3 +92,16 @@ def process_backlog(stopped: threading.Event) -> None:
                 connection.close()
         if stopped.wait(BACKLOG_EVERY):
             return
+
+
+@contextmanager
+def listening() -> Iterator[None]:
+    """Run Slack's long-lived threads in a web process."""
+    stopped = Event()
+    if workspace.is_configured():
+        Thread(target=socket_mode.keep_connected, args=(stopped, receive), name="slack socket", daemon=True).start()
+        Thread(target=_process_backlog, args=(stopped,), name="slack backlog", daemon=True).start()
+    try:
+        yield
+    finally:
+        stopped.set()

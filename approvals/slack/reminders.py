@@ -84,6 +84,5 @@ def remind_owners() -> None:
         listed = ", ".join(f"{number:,} on {escape(name)}" for name, number in numbers.most_common(10))
         lines.append(f"{mentions} Sends have been unsettled for over a day: {listed}.".strip())
     if lines:
-        Card.objects.add_notice(
-            f"unsettled {now.isoformat()}", workspace.settings().attention_channel, "\n".join(lines)
-        )
+        channel = workspace.settings().attention_channel
+        Card.objects.add_notice(f"unsettled {now.isoformat()}", channel, "\n".join(lines))

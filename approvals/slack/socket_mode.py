@@ -3,6 +3,7 @@
 import logging
 import ssl
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
@@ -12,7 +13,7 @@ from pydantic import SecretStr
 
 from adapters.network import proxies, sockets
 from adapters.slack.api import SlackApi, SlackError
-from approvals.slack import receiving, workspace
+from approvals.slack import workspace
 from ledger.models import Control
 
 logger = logging.getLogger(__name__)
@@ -20,13 +21,15 @@ logger = logging.getLogger(__name__)
 CHECK_EVERY = 2.0
 MAX_WAIT = 30
 
+Receiver = Callable[[Any], dict[str, Any]]  # takes a payload, and returns the body of its acknowledgement
 
-def keep_connected(stopped: threading.Event) -> None:
+
+def keep_connected(stopped: threading.Event, receive: Receiver) -> None:
     """Returns when `stopped` is set, or at once if there is no `app_token`."""
     slack = workspace.settings()
     if slack.app_token is None:
         return
-    client = _client(slack.app_token, slack.api_url)
+    client = _client(slack.app_token, slack.api_url, receive)
     failures = 0
     try:
         while not stopped.is_set():
@@ -80,7 +83,7 @@ def _choose_proxy(client: Any, url: str) -> None:
         client.proxy, client.proxy_headers = f"http://{proxy}", proxy.headers
 
 
-def _client(token: SecretStr, api_url: str) -> Any:
+def _client(token: SecretStr, api_url: str, receive: Receiver) -> Any:
     # Slow to import, and only Socket Mode needs it.
     from slack_sdk import WebClient
     from slack_sdk.socket_mode import SocketModeClient
@@ -94,7 +97,7 @@ def _client(token: SecretStr, api_url: str) -> Any:
             return url
 
     def answer(client: Any, request: Any) -> None:
-        body = receiving.receive(request.payload)
+        body = receive(request.payload)
         client.send_socket_mode_response({"envelope_id": request.envelope_id} | ({"payload": body} if body else {}))
 
     tls = sockets.with_authorities(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))

@@ -14,8 +14,8 @@ from content import intake
 
 
 class MemberIdField(forms.RegexField):
-    def clean(self, value: str) -> str:
-        return super().clean(value).upper()
+    def to_python(self, value: str | None) -> str:
+        return (value or "").strip().upper()
 
 
 class Slack(Surface):
@@ -42,10 +42,9 @@ class Slack(Surface):
     def handle_field(self) -> forms.Field:
         invalid = "This looks like U012AB3CD. In Slack, open their profile and copy the member ID."
         return MemberIdField(
-            r"(?i)^[UW][A-Z0-9]{1,31}$",
+            r"^[UW][A-Z0-9]{1,31}$",
             label="Slack member ID",
             required=False,
-            strip=True,
             help_text="Lets them decide in Slack.",
             error_messages={"invalid": invalid},
         )

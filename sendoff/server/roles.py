@@ -14,7 +14,7 @@ from django.urls import get_resolver
 
 from approvals import checks
 from approvals.gate import gate
-from approvals.slack import serving as slack
+from approvals.slack import receiving as slack
 from ledger import processes
 from ledger.delivery.worker import Worker
 from ledger.jobs.registry import all_jobs

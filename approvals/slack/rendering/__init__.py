@@ -7,7 +7,7 @@ from approvals.slack import pending
 from approvals.slack.blocks import Drawing
 from approvals.slack.members import Member
 from approvals.slack.models import Card, Topic
-from approvals.slack.rendering import announcements, attention, closed, home, review
+from approvals.slack.rendering import announcements, attention, closed, review
 from approvals.slack.workspace import settings
 from ledger.models import Operation
 
@@ -22,8 +22,6 @@ def draw(card: Card) -> Drawing:
 
 
 def _draw(card: Card) -> Drawing:
-    if card.topic == Topic.HOME:
-        return home.draw(Member(settings().team_id, card.key))
     if card.operation_id is None:
         return announcements.draw(card)
     [operation] = Operation.objects.load(id=[card.operation_id])

@@ -1,4 +1,4 @@
-"""Cards about no single operation: summaries, breakers and reminders."""
+"""Cards about no single operation: summaries, outages, reminders and the Home tab."""
 
 import re
 
@@ -6,13 +6,17 @@ from django.db.models import Count
 
 from adapters.fields import count
 from adapters.slack.api import escape
-from approvals import links, outages
-from approvals.slack import blocks, members
+from approvals import links, listing, outages
+from approvals.callers import Caller
+from approvals.slack import blocks, linking, members, pending, workspace
 from approvals.slack.blocks import Block, Drawing
-from approvals.slack.interactions import Verb
+from approvals.slack.interactions import Target, Verb
+from approvals.slack.members import Member
 from approvals.slack.models import Card, Topic
-from ledger.models import Upstream
+from approvals.slack.rendering import attention, parts
+from ledger.models import Operation, Upstream
 
+LISTED = 20  # on the Home tab
 _ADDRESS = re.compile(r"[^\s<@]+@[^\s>]+")
 
 
@@ -25,6 +29,8 @@ def next_button() -> Block:
 
 
 def draw(card: Card) -> Drawing:
+    if card.topic == Topic.HOME:
+        return home(Member(workspace.settings().team_id, card.key))
     if card.topic == Topic.SUMMARY:
         return _summary(card)
     if card.topic == Topic.BREAKER:
@@ -79,3 +85,35 @@ def _outage(name: str, kind: str) -> Drawing:
         said = _ADDRESS.sub("(an address)", blocks.one_line(upstream.detail, 600))
         drawn += blocks.paragraphs(f"The last call: {said}")
     return Drawing(text, drawn, text_is_mrkdwn=True)
+
+
+def home(member: Member) -> Drawing:
+    """The app's Home tab: what waits for one person."""
+    person = member.person()
+    if person is None or not person.is_active:
+        return parts.reply(linking.how_to_link(member, person), blocks.VIEW)
+    caller = Caller(person, "slack")
+    waiting = listing.waiting_for(caller, pending.EXAMINED)
+    unsettled = pending.to_settle(caller)
+    drawn = []
+    if unsettled:
+        drawn.append(blocks.header(f"To settle: {_how_many(unsettled, 'send')}"))
+        drawn += [_row(op, attention.heading(op), "Settle", Verb.SETTLE) for op in unsettled[:LISTED]]
+    drawn.append(blocks.header(f"To review: {_how_many(waiting, 'request')}" if waiting else "Nothing to review"))
+    drawn += [_row(operation, parts.name(operation), "Review", Verb.REVIEW) for operation in waiting[:LISTED]]
+    footer = f"You are {person.email} in Sendoff."
+    if max(len(waiting), len(unsettled)) > LISTED:
+        footer = f"The oldest {LISTED} are listed. {footer}"
+    return Drawing("", [*drawn, blocks.note(footer), blocks.actions([inbox_link()])])
+
+
+def _how_many(operations: list[Operation], noun: str) -> str:
+    number = count(len(operations), noun)
+    return f"{number} or more" if len(operations) >= pending.EXAMINED else number
+
+
+def _row(operation: Operation, name: str, label: str, verb: Verb) -> Block:
+    text = f"{parts.marked(name, operation)}\n{operation.agent.name} · channel {operation.channel}"
+    if operation.recipients:
+        text += f" · to {blocks.one_line(operation.recipients, 120)}"
+    return blocks.section(blocks.plain(text), blocks.button(label, verb, Target.of(operation, queue=True)))
