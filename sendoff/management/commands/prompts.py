@@ -34,7 +34,7 @@ class Command(commands.Command):
         if self.tally["not compared"]:
             raise CommandError("A model could not be asked. --no-model compares the prompts alone.")
 
-    def compare_reply(self, case: regression.Case, model: str | None, accept: bool) -> None:
+    def compare_reply(self, case: regression.Case, model: str, accept: bool) -> None:
         try:
             reply = regression.compare_reply(case, model)
         except regression.Unanswered as why:
