@@ -21,7 +21,7 @@ test: .venv/.dev
 	$(PYTEST)
 
 test-quick: .venv/.dev
-	$(PYTEST) -m 'not slow'
+	$(PYTEST) -n 3 -m 'not slow'
 
 # The tests that depend on the database, again on a PostgreSQL server that they start.
 test-postgres: .venv/.dev

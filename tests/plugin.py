@@ -8,6 +8,9 @@ import pytest
 
 from tests import postgres
 
+# A test that uses one of these is marked `slow`: browsers, processes, threads, model SDKs and whole scenarios.
+SLOW_FIXTURES = {"browser", "install", "transactional_db", "sdks", "office", "desk", "trail"}
+
 
 def pytest_addoption(parser):
     parser.addoption("--postgres", action="store_true", help="run the tests marked `database` on PostgreSQL")
@@ -31,7 +34,7 @@ def pytest_load_initial_conftests(early_config, args):
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if {"browser", "install"} & set(item.fixturenames):
+        if SLOW_FIXTURES & set(item.fixturenames) or item.get_closest_marker("hypothesis"):
             item.add_marker("slow")
     if not config.getoption("--postgres"):
         return

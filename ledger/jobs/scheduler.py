@@ -13,10 +13,10 @@ from django_q.scheduler import scheduler
 
 from ledger.config import config
 from ledger.jobs import queue
-from ledger.jobs.consumers import enqueue_consumers, newest_event
+from ledger.jobs.consumers import enqueue_consumers
 from ledger.jobs.registry import all_jobs
 from ledger.models import Control
-from ledger.sql.database import try_lock
+from ledger.sql.database import poll_jobs, try_lock
 
 logger = logging.getLogger(__name__)
 
@@ -68,7 +68,7 @@ class Scheduler:
             self._stop_clusters()
             return
         now = time.monotonic()
-        newest = newest_event()
+        newest, any_due = poll_jobs()
         if self._newest_event is None:
             enqueue_startup_jobs()
         if self._newest_event is None or newest - self._newest_event < BURST_EVENTS:
@@ -79,8 +79,8 @@ class Scheduler:
             self._swept_at = now
         if sweep or newest != self._newest_event:  # a consumer may have been switched on without any event
             enqueue_consumers()
+            any_due = queue.due().exists()
         self._newest_event = newest
-        any_due = queue.due().exists()
         if any_due:
             _postpone_excess(in_burst=0 < now - self._calm_at < LONGEST_BURST)
             scheduler()

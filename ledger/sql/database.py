@@ -12,6 +12,7 @@ from typing import Any
 from django.core.management.color import no_style
 from django.db import Error, connection, transaction
 from django.db.models import Model
+from django.utils import timezone
 
 from ledger.config import config
 
@@ -94,6 +95,16 @@ def try_lock(name: str) -> Iterator[bool]:
         except (BlockingIOError, PermissionError):
             locked = False
         yield locked
+
+
+def poll_jobs() -> tuple[int, bool]:
+    """The newest event's id, and whether a job is due. It is most of an idle worker's work, so it skips the ORM."""
+    newest_event = "SELECT coalesce(max(id), 0) FROM ledger_event"
+    due = "SELECT 1 FROM django_q_schedule WHERE repeats = 1 AND next_run <= %s"
+    with connection.cursor() as cursor:
+        now = connection.ops.adapt_datetimefield_value(timezone.now())
+        cursor.execute(f"SELECT ({newest_event}), EXISTS ({due})", [now])
+        return cursor.fetchone()
 
 
 def is_sqlite_in_use(path: Path) -> bool:

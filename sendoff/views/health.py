@@ -14,7 +14,6 @@ from django.views.decorators.http import require_safe
 from approvals.accounts.models import CacheEntry
 from approvals.callers import authenticate
 from ledger.models import Control
-from sendoff import metrics
 from sendoff.config import config
 from sendoff.views import errors
 
@@ -69,6 +68,8 @@ def _try_a_write() -> None:
 def prometheus(request: HttpRequest) -> HttpResponse:
     try:
         if _may_read_metrics(request):
+            from sendoff import metrics  # heavy, and many installations are never scraped
+
             return HttpResponse(metrics.render(), metrics.MEDIA_TYPE)
     except Error:
         connection.close()

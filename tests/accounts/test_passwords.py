@@ -114,6 +114,7 @@ def test_behind_a_proxy_that_names_no_client_one_client_locks_out_nobody_known(w
     assert sign_in(behind_proxy(), "joon@example.test").status_code == 302
 
 
+@pytest.mark.slow
 def test_many_addresses_together_get_a_bounded_number_of_guesses(world):
     assert [mistype(behind_proxy(f"203.0.113.{n}"), 1)[0] for n in range(51)] == [False] * 50 + [True]
 

@@ -19,6 +19,7 @@ def routes(patterns, prefix="/"):
 @pytest.mark.database
 @pytest.mark.filterwarnings("ignore:The default verify_top_origin")  # allauth takes a post without a code for a passkey
 @pytest.mark.parametrize("stage", ["signed out", "asked for a code", "signed in"])
+@pytest.mark.slow
 def test_no_form_however_broken_is_a_server_error(world, mailbox, visitor, stage):
     if stage != "signed out":
         sign_in(visitor)

@@ -188,6 +188,7 @@ def test_a_tools_error_under_a_4xx_is_in_doubt_and_no_lost_session(remote, serve
     assert send(remote, record()).verdict is verdict
 
 
+@pytest.mark.slow
 def test_a_tool_that_acts_and_then_asks_the_user_is_in_doubt(build, adapter_home):
     outcome = send(build("mcp", command=NOTES), {"tool": "add_note", "arguments": {"text": "ask"}}, seconds=60)
     assert (adapter_home / "notes.txt").read_text().startswith("ask") and outcome.verdict is Verdict.UNKNOWN
@@ -267,6 +268,7 @@ def notes_url(tmp_path_factory):
 
 @pytest.mark.parametrize("handshake", [True, False])
 @pytest.mark.parametrize("transport", ["command", "url"])
+@pytest.mark.slow
 def test_servers_of_the_official_sdk_work_in_both_eras(build, notes_url, monkeypatch, transport, handshake):
     ask = session.Session._request
 

@@ -171,5 +171,6 @@ class Machine(RuleBasedStateMachine):
         self.was = now.state
 
 
+@pytest.mark.slow
 def test_any_order_of_events_keeps_the_promises(world):
     run_state_machine_as_test(lambda: Machine(world), settings=settings(max_examples=120, stateful_step_count=25))

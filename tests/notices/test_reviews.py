@@ -70,6 +70,7 @@ def test_a_revision_is_news_and_so_is_joining_the_group(world, set_up, later):
     assert later().keys() == {"joon", "hana"}
 
 
+@pytest.mark.slow
 def test_a_burst_of_5000_is_one_short_mail_each(world, set_up, later):
     set_up(gather=300, spacing=900)
     world.add_person("joon")

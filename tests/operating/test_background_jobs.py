@@ -32,6 +32,7 @@ def is_running(process):
         return process.status() != psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 def test_a_job_of_the_first_release_runs_and_its_failures_show(tmp_path):
     server_url = os.environ.get("DATABASE_URL")
     with closing(Installation(tmp_path, server_url and postgres.create_database(server_url))) as old:

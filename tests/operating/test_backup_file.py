@@ -65,6 +65,7 @@ def test_a_backup_of_another_home_is_not_replaced(backup, settings):
     assert backup.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_damage_is_refused_unless_it_changed_nothing(backup, tmp_path):
     whole, expected, damaged = backup.read_bytes(), contents(backup), tmp_path / "damaged"
 

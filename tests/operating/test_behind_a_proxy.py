@@ -98,6 +98,7 @@ def test_socket_mode_never_takes_the_proxy_to_loopback(network, installation):
 
 
 @pytest.mark.parametrize("provider", ["openai", "anthropic"])
+@pytest.mark.slow
 def test_a_model_is_asked_through_the_proxy(world, inside, provider):
     model = inside.host("model", FakeModel())
     world.configure(model.table(provider=provider))

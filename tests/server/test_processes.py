@@ -151,6 +151,7 @@ def test_a_child_that_dies_is_replaced_and_orphans_end(installation):
     until(lambda: not second.is_running() or second.status() == "zombie")
 
 
+@pytest.mark.slow
 def test_an_empty_home_is_set_up_privately_even_by_two_commands_at_once(tmp_path):
     fresh = Installation(tmp_path)
     fresh.env["SENDOFF_HOME"] = str(home := tmp_path / "new/home")
