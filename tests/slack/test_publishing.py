@@ -4,9 +4,10 @@ import pytest
 from django.utils import timezone
 
 from approvals import actions, retention
-from approvals.slack import pacing, workspace
+from approvals.slack import pacing, tracking, workspace
 from approvals.slack.models import Card
 from approvals.slack.pacing import LIMITS
+from ledger import jobs
 from ledger.models import Operation
 from tests.fakes.http import DROP
 from tests.fakes.slack import Channel, error, rate_limited
@@ -39,6 +40,7 @@ def test_a_job_that_dies_after_posting_does_not_post_again(office, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(workspace, "call", die)
         office.propose()
+    jobs.enqueue(tracking.PUBLISH)  # as django-q2 does for a task that never finished
     office.later(3600)
     assert [message.ts for message in office.slack.messages] == [Card.objects.get().ts]
 

@@ -5,10 +5,8 @@ from typing import Any
 from approvals import links
 from approvals.slack import pending
 from approvals.slack.blocks import Drawing
-from approvals.slack.members import Member
 from approvals.slack.models import Card, Topic
 from approvals.slack.rendering import announcements, attention, closed, review
-from approvals.slack.workspace import settings
 from ledger.models import Operation
 
 
