@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from uuid import UUID
 
-from django.db import connection
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
@@ -14,10 +13,10 @@ from approvals.callers import Caller
 from approvals.models import Person
 from approvals.policies import quorum
 from ledger.models import Agent, Operation, Version
-from ledger.sql.search import audiences
+from ledger.sql import search
+from ledger.sql.search import MAX_ID, Range
 from ledger.states import State
 
-MAX_ID = UUID(int=2**128 - 1)
 # Of the latest so many unsettled operations, so many are listed. The rest come into view as those are settled.
 MAX_EXAMINED = 5000
 MAX_LISTED = 500
@@ -33,21 +32,20 @@ class Page:
 class Scope:
     """A set of operations that can be read in order, from any point."""
 
-    ranges: list[QuerySet[Operation]] = field(default_factory=list)  # each newest first
-    audiences: set[str] = field(default_factory=set)  # those of the ranges
+    ranges: list[Range]
+    channels: Sequence[str]  # if any, the ranges are limited to these
     extra: list[UUID] = field(default_factory=list)  # a few that lie outside the ranges
 
     def newest(self, limit: int, before: UUID | None = None) -> list[UUID]:
         before = before or MAX_ID
-        found = {id for id in self.extra if id < before}
-        for operations in self.ranges:
-            found.update(operations.filter(id__lt=before).values_list("id", flat=True)[:limit])
-        return sorted(found, reverse=True)[:limit]
+        found = {*self.extra, *search.newest(self.ranges, limit, before, self.channels)}
+        return sorted((id for id in found if id < before), reverse=True)[:limit]
 
     def oldest(self, limit: int) -> list[UUID]:
         found = set(self.extra)
-        for operations in self.ranges:
-            found.update(operations.reverse().values_list("id", flat=True)[:limit])
+        for columns, values in self.ranges:
+            operations = _on_channels(self.channels).filter(**dict(zip(columns, values, strict=True)))
+            found.update(operations.order_by("id").values_list("id", flat=True)[:limit])
         return sorted(found)[:limit]
 
 
@@ -56,16 +54,20 @@ def first_id_at(moment: datetime) -> UUID:
     return UUID(int=int(moment.timestamp() * 1000) << 80)
 
 
-def _newest_with(operations: QuerySet[Operation], column: str, value: str) -> QuerySet[Operation]:
-    """Filters by the column that comes just before `id` in an index."""
-    if connection.vendor == "postgresql":
-        # Given an equality, it may walk the primary key instead, past a million rows of other states.
-        return operations.filter(**{f"{column}__range": (value, value)}).order_by(f"-{column}", "-id")
-    return operations.filter(**{column: value}).order_by("-id")
+def of_agent(agent_id: int, states: Collection[str]) -> list[Range]:
+    return [Range(("agent_id", "state"), (agent_id, str(state))) for state in states]
 
 
-def of_agent(agent_id: int, state: str) -> QuerySet[Operation]:
-    return _newest_with(Operation.objects.filter(agent_id=agent_id), "state", state)
+def _of_audiences(person: Person, states: Collection[str], *, everyone: bool = False) -> list[Range]:
+    pairs = search.audiences(states)
+    mine = [pair for pair in pairs if everyone or permissions.is_in_audience(person, pair[1])]
+    return [Range(("state", "audience"), pair) for pair in mine]
+
+
+def _on_channels(channels: Sequence[str]) -> QuerySet[Operation]:
+    if channels:
+        return Operation.objects.filter(channel__in=channels)
+    return Operation.objects.all()
 
 
 def needing_attention(states: Collection[str]) -> QuerySet[Operation]:
@@ -77,28 +79,14 @@ def needing_attention(states: Collection[str]) -> QuerySet[Operation]:
     return recent.exclude(state__in=set(State.values) - set(states))
 
 
-def _by_audience(caller: Caller, pairs: Collection[tuple[str, str]]) -> Scope:
-    ranges = [_newest_with(_usable(caller).filter(state=state), "audience", audience) for state, audience in pairs]
-    return Scope(ranges, {audience for _, audience in pairs})
-
-
-def _usable(caller: Caller) -> QuerySet[Operation]:
-    if caller.channels:
-        return Operation.objects.filter(channel__in=caller.channels)
-    return Operation.objects.all()
-
-
 def visible(caller: Caller, states: Collection[str]) -> Scope:
     """What the caller may see in these states."""
     who = caller.who
     if isinstance(who, Agent):
-        return Scope([_newest_with(_usable(caller).filter(agent=who), "state", state) for state in states])
-    pairs = audiences(states)
-    if who.is_admin:
-        return _by_audience(caller, pairs)
-    scope = _by_audience(caller, [pair for pair in pairs if permissions.is_in_audience(who, pair[1])])
+        return Scope(of_agent(who.pk, states), caller.channels)
+    scope = Scope(_of_audiences(who, states, everyone=who.is_admin), caller.channels)
     owned = [channel for channel in permissions.owned_channels(who) if caller.may_use(channel)]
-    if owned:
+    if owned and not who.is_admin:
         scope.extra += needing_attention(states).filter(channel__in=owned).values_list("id", flat=True)[:MAX_LISTED]
     return scope
 
@@ -128,12 +116,9 @@ def page(
 
 def under_review(caller: Caller) -> Scope:
     """What is pending in this person's audiences, and every request for a resend."""
-    person = caller.who
-    assert isinstance(person, Person)
-    pairs = [pair for pair in audiences([State.PENDING]) if permissions.is_in_audience(person, pair[1])]
-    scope = _by_audience(caller, pairs)
-    scope.ranges.append(_usable(caller).filter(resend_asked=True).order_by("-id"))
-    return scope
+    assert isinstance(caller.who, Person)
+    resends = _on_channels(caller.channels).filter(resend_asked=True).values_list("id", flat=True)[:MAX_EXAMINED]
+    return Scope(_of_audiences(caller.who, [State.PENDING]), caller.channels, list(resends))
 
 
 def awaiting(person: Person, ids: Sequence[UUID]) -> list[UUID]:

@@ -4,12 +4,13 @@ import re
 from datetime import timedelta
 from uuid import UUID
 
-from django.db.models import F, QuerySet
+from django.db.models import F
 from django.db.models.functions import Left
 
 from approvals import listing, permissions
 from approvals.callers import Caller
 from ledger.models import Operation, Version
+from ledger.sql import search
 from ledger.states import State
 
 GRAVE = (State.UNKNOWN, State.ABANDONED, State.REJECTED)
@@ -54,15 +55,11 @@ def _twins(operation: Operation) -> dict[UUID, str]:
 
 def _neighbours(operation: Operation) -> list[UUID]:
     """The agent's recent operations on this channel that go to the same people or, without any, do the same."""
-    alike: QuerySet = Operation.objects.filter(
-        channel=operation.channel, recipients=operation.recipients, created_at__gt=operation.created_at - WINDOW
-    )
+    same = {"channel": operation.channel, "recipients": operation.recipients}
     if not operation.recipients:
-        alike = alike.filter(summary=operation.summary)
-    found = []
-    for state in _STATES:
-        recent = listing.of_agent(operation.agent_id, state)[:RECENT]
-        found += sorted(alike.filter(id__in=recent).values_list("id", flat=True))[-COMPARED:]
+        same["summary"] = operation.summary
+    ranges = listing.of_agent(operation.agent_id, _STATES)
+    found = search.newest_with(ranges, same, operation.created_at - WINDOW, RECENT, COMPARED)
     return [id for id in found if id != operation.id]
 
 

@@ -164,7 +164,7 @@ class Queue:
 
     def _labels(self) -> list[list[str]]:
         """A match in the index has one label of each group."""
-        audiences = [words.label("audience", audience) for audience in self._scope.audiences]
+        audiences = sorted({words.label("audience", part.values[1]) for part in self._scope.ranges})
         groups = [audiences or [words.label("nothing", "")]]
         if self.filters.channel:
             groups.append([words.label("channel", self.filters.channel)])

@@ -1,16 +1,24 @@
-"""The reads that the ORM cannot express: a skip scan, and the full-text table.
+"""The reads behind lists and search that the ORM cannot express, or makes too slow.
+
+A list reads one range of an index for each state and audience. With twenty audiences, a query for each range made
+the inbox two to three times as slow as one query for all of them.
 
 The table web_words is FTS5 on SQLite, and has a GIN index on PostgreSQL. Each word is stored with the number of its
 row's segment in front, so that a search for a common word reads one segment instead of all of them.
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.db import connection, transaction
 
 from ledger.sql import rows
 from ledger.states import State
 
+MAX_ID = UUID(int=2**128 - 1)
+RANGES_AT_ONCE = 100
 SEGMENT = 2**16  # row ids
 MAX_BYTES = 900_000  # of one row; PostgreSQL refuses a megabyte
 
@@ -51,6 +59,52 @@ _DIALECTS = {"sqlite": _SQLITE, "postgresql": _POSTGRESQL}
 def audiences(states: Collection[str]) -> list[tuple[str, str]]:
     """Each of these states with each audience that its operations have."""
     return rows.query(_AUDIENCES.format(", ".join(f"('{State(state)}')" for state in states)))
+
+
+class Range(NamedTuple):
+    """The operations that agree in the first two columns of an index which ends in `id`."""
+
+    columns: tuple[str, str]
+    values: tuple[Any, Any]
+
+
+def _newest(part: Range, limit: int, before: UUID, channels: Sequence[str] = ()) -> tuple[str, list[Any]]:
+    first, second = part.columns
+    # Given two equalities, PostgreSQL may walk the primary key instead, past a million rows of other states.
+    sql = f"SELECT id FROM ledger_operation WHERE {first} = %s AND {second} >= %s AND ({second}, id) < (%s, %s)"
+    params = [*part.values, part.values[1], before]
+    if channels:
+        sql += " AND channel IN %s"
+        params.append(list(channels))
+    return f"{sql} ORDER BY {second} DESC, id DESC LIMIT {limit:d}", params
+
+
+def _union(queries: Sequence[tuple[str, list[Any]]], ending: str = "") -> list[UUID]:
+    union = " UNION ALL ".join(f"SELECT id FROM ({sql}) part{n}" for n, (sql, _) in enumerate(queries))
+    found = rows.query(f"{union} {ending}", *(param for _, params in queries for param in params))
+    return [UUID(str(id)) for (id,) in found]  # SQLite gives text
+
+
+def newest(ranges: Sequence[Range], limit: int, before: UUID, channels: Sequence[str]) -> list[UUID]:
+    """Ids among which are the newest `limit` of all these ranges."""
+    found = []
+    for start in range(0, len(ranges), RANGES_AT_ONCE):
+        queries = [_newest(part, limit, before, channels) for part in ranges[start : start + RANGES_AT_ONCE]]
+        found += _union(queries, f"ORDER BY 1 DESC LIMIT {limit:d}")
+    return found
+
+
+def newest_with(
+    ranges: Sequence[Range], values: Mapping[str, str], since: datetime, examined: int, limit: int
+) -> list[UUID]:
+    """Of the newest `examined` of each range, up to `limit` whose columns have these values."""
+    tests = "".join(f" AND {column} = %s" for column in values)
+    queries = []
+    for part in ranges:
+        recent, params = _newest(part, examined, MAX_ID)
+        sql = f"SELECT id FROM ({recent}) recent JOIN ledger_operation USING (id) WHERE created_at > %s{tests}"
+        queries.append((f"{sql} ORDER BY id DESC LIMIT {limit:d}", [*params, since, *values.values()]))
+    return _union(queries)
 
 
 def _row_text(id: int, words: Sequence[str]) -> str:
