@@ -5,9 +5,8 @@ from uuid import UUID
 
 from approvals.models import Decision
 from ledger.audit import verification
-from ledger.audit.history import OF_OPERATIONS, History, by_operation
+from ledger.audit.history import History, by_operation
 from ledger.audit.verification import Fault, Progress
-from ledger.sql import rows
 
 
 def verify(anchors: Iterable[str] = (), progress: Progress = lambda *_: None) -> Iterator[Fault]:
@@ -21,9 +20,7 @@ def verify(anchors: Iterable[str] = (), progress: Progress = lambda *_: None) ->
 
 
 def decision_faults(histories: Sequence[History]) -> Iterator[tuple[UUID, str]]:
-    if not histories:
-        return
-    stored = by_operation(rows.select(Decision, OF_OPERATIONS, [history.operation.id for history in histories]))
+    stored = by_operation(Decision.objects.load(operation_id=[history.operation.id for history in histories]))
     for history in histories:
         id = history.operation.id
         yield from ((id, detail) for detail in _compare(history, sorted(stored[id], key=lambda row: row.pk)))

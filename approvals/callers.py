@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from django.db.models import Q, QuerySet
+
 from approvals.models import Person, PersonalToken
 from ledger.models import Agent, AgentToken, Token
-from ledger.sql import rows
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,13 @@ class Caller:
 
 def authenticate(secret: str, via: str) -> Caller | None:
     """Read on every request, so that a revocation holds at once."""
-    holder: type[Agent] | type[Person]
-    holder, token, column = (
-        (Agent, AgentToken, "agent_id")
-        if secret.startswith(AgentToken.PREFIX)
-        else (Person, PersonalToken, "person_id")
-    )
-    valid = f"JOIN {token._meta.db_table} k ON k.{column} = t.id WHERE k.digest = %s AND k.revoked_at IS NULL"
-    found = rows.select(
-        holder, f"{valid} AND NOT k.suspended AND t.is_active", Token.digest_of(secret), also="k.channels"
-    )
-    return Caller(found[0], via, tuple(filter(None, found[0].__dict__["also"].split(",")))) if found else None
+    valid = Q(digest=Token.digest_of(secret), revoked_at=None, suspended=False)
+    if secret.startswith(AgentToken.PREFIX):
+        tokens: QuerySet = AgentToken.objects.select_related("agent")
+    else:
+        tokens = PersonalToken.objects.select_related("person")
+    for token in tokens.filter(valid):
+        holder = token.agent if isinstance(token, AgentToken) else token.person
+        if holder.is_active:
+            return Caller(holder, via, tuple(filter(None, token.channels.split(","))))
+    return None

@@ -12,73 +12,70 @@ from approvals.policies import quorum
 from approvals.policies.results import PolicyResult, evaluate, policy_of
 from ledger.config import Channel
 from ledger.models import Operation
+from ledger.reasons import Code, Reason, reason
 from ledger.states import State
 from ledger.transitions import Change, doubt
 from ledger.transitions.change import SYSTEM
 
 logger = logging.getLogger(__name__)
 
-UNREADABLE = "Its approval could not be checked, so it was not sent. See the log, and run `sendoff verify`."
-ALTERED = "The stored payload no longer matches its digest, so it was not sent. Run `sendoff verify`."
-SEAL_BROKEN = "Its record was changed outside Sendoff, so it was not sent. Run `sendoff verify`."
-NO_CHANNEL = "Its channel has been removed or no longer takes this payload."
-NEW_DESTINATION = "The channel's destination changed, so it needs a new review."
-NEW_POLICY = "The policy changed, so it needs a new review."
-FALLBACK_UNMET = "Its approvals no longer meet the policy of the fallback channel, so it needs a new review."
-VOTES_GONE = "Someone who approved it may no longer do so, so it needs a new review."
-
 
 class ApprovalGate:
     def screen(self, change: Change, operations: Sequence[Operation]) -> list[Operation]:
-        cast, cleared = quorum.votes(operations), []
+        votes = quorum.votes(operations)
+        cleared = []
         for operation in operations:
             with isolated(change, operation):
                 version = operation.current
                 if not version.stored_digest() == version.digest == operation.digest:
-                    doubt.fail(change, operation, ALTERED, SYSTEM)
+                    doubt.fail(change, operation, reason(Code.ALTERED), SYSTEM)
                 elif not change.is_intact(operation):
-                    doubt.fail(change, operation, SEAL_BROKEN, SYSTEM)
+                    doubt.fail(change, operation, reason(Code.SEAL_BROKEN), SYSTEM)
                 elif why := self.what_changed(operation):
                     self.reopen(change, operation, why)
-                elif operation.approved_version != version.number or not quorum.is_met(version, cast[operation.id]):
-                    self.reopen(change, operation, VOTES_GONE)
+                elif operation.approved_version != version.number or not quorum.is_met(version, votes[operation.id]):
+                    self.reopen(change, operation, reason(Code.VOTES_GONE))
                 elif operation.route != operation.channel and not self.allows_fallback(operation, operation.route):
-                    self.reopen(change, operation, FALLBACK_UNMET)
+                    self.reopen(change, operation, reason(Code.FALLBACK_UNMET))
                 else:
                     cleared.append(operation)
         return cleared
 
-    def what_changed(self, operation: Operation) -> str | None:
+    def what_changed(self, operation: Operation) -> Reason | None:
         """Why its current version no longer describes what would happen, if it does not."""
-        version, channel = operation.current, config().routes.get(operation.channel)
+        channel = config().routes.get(operation.channel)
         if channel is None:
-            return NO_CHANNEL
-        if channel.destination != version.destination:
-            return NEW_DESTINATION
-        terms = policy_of(version)
-        if terms.rules_digest == config().rules_digest or terms.demands_the_same_as(_terms_on(channel, operation)):
+            return reason(Code.NO_CHANNEL)
+        if channel.destination != operation.current.destination:
+            return reason(Code.NEW_DESTINATION)
+        policy = policy_of(operation.current)
+        if policy.rules_digest == config().rules_digest or policy.demands_the_same_as(_policy_on(channel, operation)):
             return None
-        return NEW_POLICY
+        return reason(Code.NEW_POLICY)
 
     def allows_fallback(self, operation: Operation, fallback: str) -> bool:
         if self.what_changed(operation):
             return False
-        terms = _terms_on(config().routes[fallback], operation)
-        return not terms.denial and not quorum.missing(
-            terms, operation.current, quorum.votes([operation])[operation.id]
-        )
+        policy = _policy_on(config().routes[fallback], operation)
+        votes = quorum.votes([operation])[operation.id]
+        return not policy.denial and not quorum.missing(policy, operation.current, votes)
 
-    def reopen(self, change: Change, operation: Operation, why: str) -> None:
-        intact = operation.current.stored_digest() == operation.digest
+    def reopen(self, change: Change, operation: Operation, why: Reason) -> None:
         if operation.in_doubt:
-            doubt.bar(change, operation, why, SYSTEM)
-        elif intact and (draft := drafts.redraft(operation)):
+            doubt.block_retries(change, operation, why, SYSTEM)
+            return
+        if operation.current.stored_digest() != operation.digest:
+            obstacle = reason(Code.ALTERED)
+        elif draft := drafts.redraft(operation):
             drafts.start_version(change, operation, draft, "reopened", SYSTEM)
-            operation.detail = why
-        elif operation.state == State.APPROVED:
-            doubt.fail(change, operation, NO_CHANNEL if intact else ALTERED, SYSTEM)
+            operation.set_cause(why)
+            return
         else:
-            operation.detail = NO_CHANNEL if intact else ALTERED
+            obstacle = reason(Code.NO_CHANNEL)
+        if operation.state == State.APPROVED:
+            doubt.fail(change, operation, obstacle, SYSTEM)
+        else:
+            operation.set_cause(obstacle)
 
 
 @contextmanager
@@ -91,14 +88,14 @@ def isolated(change: Change, operation: Operation) -> Iterator[None]:
     except Exception:
         logger.exception("Operation %s could not be checked", operation.id)
         if operation.state == State.APPROVED:
-            doubt.fail(change, operation, UNREADABLE, SYSTEM)
+            doubt.fail(change, operation, reason(Code.UNREADABLE), SYSTEM)
 
 
-def _terms_on(channel: Channel, operation: Operation) -> PolicyResult:
+def _policy_on(channel: Channel, operation: Operation) -> PolicyResult:
     try:
         payload = channel.adapter.thaw(operation.current.payload)
     except ValueError:
-        return PolicyResult("", denial=NO_CHANNEL)
+        return PolicyResult("", denial=Code.NO_CHANNEL.label)
     return evaluate(channel, operation.agent.name, operation.requested_by, payload)
 
 

@@ -31,7 +31,7 @@ def describe(upstream: Upstream) -> str:
     if name not in config().routes:
         return f"{cause} {remedy}"
     # One that is being tried has waited too.
-    waiting = Operation.objects.filter(state__in=[State.APPROVED, State.SENDING], route=name, due_at__isnull=False)
+    waiting = Operation.objects.filter(state__in=[State.APPROVED, State.SENDING], route=name)
     return f"{cause} Waiting: {count(waiting.count(), 'approved send')}. {remedy}"
 
 

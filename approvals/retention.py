@@ -5,16 +5,14 @@ from datetime import datetime
 from functools import partial
 from uuid import UUID
 
-from django.db import connection
-from django.db.models import F
+from django.db.models import Exists, F, OuterRef, Q
 
 from approvals import audit
 from approvals.models import Decision
 from ledger.audit import history, verification
-from ledger.audit.history import OF_OPERATIONS
-from ledger.models import Attempt, Event, Step, Upstream, Version
-from ledger.sql import rows
-from ledger.states import FINAL, OPEN
+from ledger.models import Attempt, Event, Operation, Step, Upstream, Version
+from ledger.sql import queries
+from ledger.states import OPEN
 from ledger.transitions import Change, purging, transact
 
 AT_ONCE = 100
@@ -24,27 +22,11 @@ LATE_CONTENT = (
     *("operation.sent", "operation.troubled", "trouble.dismissed"),
 )
 
-# The states are spelt out as in the index `operation_unpurged`, or SQLite would not use it.
-_DUE = f"""SELECT id FROM ledger_operation {{}}
-    WHERE purged_at IS NULL AND state IN {tuple(sorted(map(str, FINAL)))}
-    AND updated_at <= %s ORDER BY updated_at LIMIT {AT_ONCE}"""
-# A run that is still going on may replay its steps, and its reviewers need their warnings.
-# Adding 0 keeps the planner on the index of runs, not that of agents.
-_DUE_RUNS = f"""SELECT r.id FROM ledger_step s JOIN ledger_run r ON r.id = s.run_id
-    WHERE NOT (s.output = '') AND s.recorded_at <= %s
-    AND NOT EXISTS (SELECT 1 FROM ledger_step n WHERE n.run_id = r.id AND n.recorded_at > %s)
-    AND NOT EXISTS (SELECT 1 FROM ledger_operation o WHERE o.run = r.name AND o.agent_id + 0 = r.agent_id
-        AND (o.state IN {tuple(sorted(map(str, OPEN)))} OR o.updated_at > %s))
-    LIMIT {AT_ONCE}"""
-
 
 def purge_some_operations(before: datetime, actor: str) -> int:
     """Purge a few of those that became final before that time. Returns how many; 0 once none is left."""
-    # Left to itself, SQLite reads every final operation through the index of states.
-    sql = _DUE.format("INDEXED BY operation_unpurged" if connection.vendor == "sqlite" else "")
-    ids = [UUID(str(id)) for (id,) in rows.query(sql, before)]
-    if ids:
-        purge(ids, actor)
+    ids = queries.due_for_purge(before, AT_ONCE)
+    purge(ids, actor)
     return len(ids)
 
 
@@ -57,8 +39,13 @@ def purge_late_content(before: datetime, actor: str) -> int:
 
 
 def purge_some_steps(before: datetime) -> int:
-    runs = {id for (id,) in rows.query(_DUE_RUNS, before, before, before)}
-    return Step.objects.filter(run__in=runs, recorded_at__lte=before).exclude(output="").update(output="", warning="")
+    """A run that is still going on may replay its steps, and its reviewers need their warnings."""
+    old = Step.objects.filter(recorded_at__lte=before).exclude(output="")
+    recent_steps = Step.objects.filter(run=OuterRef("run"), recorded_at__gt=before)
+    operations = Operation.objects.of_run(OuterRef("run__agent_id"), OuterRef("run__name"))
+    recent_operations = operations.filter(Q(state__in=OPEN) | Q(updated_at__gt=before))
+    runs = old.filter(~Exists(recent_steps), ~Exists(recent_operations)).values_list("run", flat=True)[:AT_ONCE]
+    return old.filter(run__in=set(runs)).update(output="", warning="")
 
 
 def purge(ids: Sequence[UUID], actor: str) -> None:
@@ -73,12 +60,10 @@ def _purge(change: Change, ids: list[UUID], actor: str) -> None:
     if not operations:
         return
     ids = [operation.id for operation in operations]
-    versions, found = (
-        change.hold(Version, OF_OPERATIONS, ids),
-        history.histories(operations, change.hold(Attempt, OF_OPERATIONS, ids)),
-    )
+    versions = change.track(Version.objects.load(operation_id=ids, lock=True))
+    found = history.histories(operations, change.track(Attempt.objects.load(operation_id=ids, lock=True)))
     altered = {id for id, _ in verification.of_histories(found, versions, audit.decision_faults)}
-    for decision in change.hold(Decision, f"{OF_OPERATIONS} AND t.comment <> ''", ids):
+    for decision in change.lock(Decision.objects.filter(operation__in=ids).exclude(comment="")):
         decision.comment = ""
     stored = history.by_operation(versions)
     for each in found:

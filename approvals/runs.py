@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, TypeVar
 
-from django.db.models import Count, F, Model, Q, QuerySet
+from django.db.models import Count, Model, Q, QuerySet
 
-from approvals.explanations import what_happened
+from approvals.explanations import late_arrivals, what_happened
 from ledger.models import Operation, Run, Step
 from ledger.states import State
 
@@ -77,14 +77,11 @@ def plain(cost: Decimal) -> Decimal:
     return Decimal(f"{cost.normalize():f}")
 
 
-def operations_of(run: Run) -> QuerySet[Operation]:
-    # Adding 0 keeps the database on the run's index, off that of the agent's million operations.
-    return Operation.objects.alias(owner=F("agent_id") + 0).filter(run=run.name, owner=run.agent_id)
-
-
 def summary(run: Run, *, channels: Collection[str] = (), listed: int = LISTED) -> Summary:
     """The caller checks who may see it, and masks it for people. `channels` is a token's limit."""
-    all_operations = operations_of(run).filter(Q(channel__in=channels) if channels else Q())
+    all_operations = Operation.objects.of_run(run.agent_id, run.name)
+    if channels:
+        all_operations = all_operations.filter(channel__in=channels)
     steps, step_counts, troubled_steps = _survey(run.steps.defer("output"), "outcome", _STEP_TROUBLE, listed)
     operations, operation_counts, troubled = _survey(all_operations, "state", _OPERATION_TROUBLE, listed)
     warnings = [step.warning for step in steps if step.warning]
@@ -93,7 +90,7 @@ def summary(run: Run, *, channels: Collection[str] = (), listed: int = LISTED) -
             warnings.append(f"Operation {operation.id} was not delivered: {what_happened(operation)}")
         elif operation.final and operation.needs_attention_since:
             warnings.append(f"Operation {operation.id} is {operation.state}, but: {what_happened(operation)}")
-    warnings += [warning for operation in operations for warning in operation.warnings]
+    warnings += [warning for operation in operations for warning in [*operation.warnings, *late_arrivals(operation)]]
     warnings = list(dict.fromkeys(warnings))[:listed]
     degraded = bool(troubled_steps or troubled)
     outcomes = Counter(operation_counts)

@@ -52,7 +52,7 @@ def _for_earlier(earlier: Operation) -> Wait | None:
 
 def _for_remote(operation: Operation, upstream: Upstream) -> Wait | None:
     now, name = timezone.now(), upstream.name
-    until = max(filter(None, [operation.due_at, upstream.hold_until, upstream.open_until]), default=now)
+    until = max(filter(None, [operation.next_attempt_at, upstream.hold_until, upstream.open_until]), default=now)
     # What the remote said of another operation may name its recipients, which this one's reviewers may not see.
     said = what_happened(operation) if operation.was_tried else ""
     if upstream.over_quota:

@@ -162,6 +162,10 @@ class LedgerConfig(Section):
             name: Channel(name, channel, adapters[name], destination(name)) for name, channel in self.channels.items()
         }
 
+    def close_adapters(self) -> None:
+        for channel in self.routes.values():
+            channel.adapter.close()
+
 
 def config() -> LedgerConfig:
     return django_settings.SENDOFF

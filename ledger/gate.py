@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from ledger.models import Operation
+from ledger.reasons import Reason
 from ledger.transitions import Change
 
 
@@ -14,5 +15,5 @@ class Gate(Protocol):
     def allows_fallback(self, operation: Operation, fallback: str) -> bool:
         """Whether the votes also meet the policy of the fallback channel."""
 
-    def reopen(self, change: Change, operation: Operation, why: str) -> None:
+    def reopen(self, change: Change, operation: Operation, why: Reason) -> None:
         """Void its votes and put it before a person again."""

@@ -41,7 +41,7 @@ def take_over() -> None:
 
     def work(change: Change) -> None:
         change.upstreams(config().channels)
-        [control] = change.hold(Control, "")
+        control = change.lock_control()
         if control.config_digest != config().digest:
             control.config_digest = config().digest
             change.note_system("config.changed", SYSTEM, digest=control.config_digest)

@@ -21,6 +21,8 @@ FINAL = frozenset({State.SENT, State.REJECTED, State.CANCELLED, State.EXPIRED, S
 OPEN = frozenset(State) - FINAL
 # Nothing is in flight, so the operation can still be changed or withdrawn, unless it is in doubt.
 CHANGEABLE = frozenset({State.PENDING, State.CHANGES_REQUESTED, State.APPROVED, State.FAILED})
+# Only a restore has an operation looked up that is not unknown.
+LOOKED_UP = frozenset({State.UNKNOWN, State.PENDING, State.CHANGES_REQUESTED, State.FAILED})
 
 _CHANGED_OR_WITHDRAWN = {State.PENDING, State.CANCELLED, State.EXPIRED}
 _MOVES: dict[str, set[State]] = {

@@ -73,8 +73,8 @@ def _operations(now: datetime) -> Iterator[Metric]:
 
 def _channels(now: datetime) -> Iterator[Metric]:
     queued, delay, unknown, failed, waiting = (dict.fromkeys(config().channels, 0.0) for _ in range(5))
-    approved = Operation.objects.filter(state=State.APPROVED, due_at__isnull=False).values_list("route")
-    for route, count, due in approved.annotate(number=Count("*"), due=Min("due_at")):
+    approved = Operation.objects.filter(next_attempt_at__isnull=False).values_list("route")
+    for route, count, due in approved.annotate(number=Count("*"), due=Min("next_attempt_at")):
         queued[route], delay[route] = count, _since(due, now)
     troubled = Operation.objects.filter(needs_attention_since__isnull=False).values_list("route", "state")
     for route, state, count, since in troubled.annotate(number=Count("*"), since=Min("needs_attention_since")):

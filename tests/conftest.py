@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from asgiref.sync import sync_to_async
 from hypothesis import HealthCheck, settings
 
 from tests import postgres
@@ -36,10 +37,13 @@ def receiver():
 
 
 @pytest.fixture
-def world(db, tmp_path):
+def world(db, tmp_path, monkeypatch):
     """Rolled back after the test. If other threads use the database, also ask for `transactional_db`."""
+    from sendoff.server.threads import Threads
     from tests.world import World
 
+    # Only the test's own thread sees its uncommitted rows.
+    monkeypatch.setattr(Threads, "run", lambda self, function, *arguments: sync_to_async(function)(*arguments))
     world = World(tmp_path)
     yield world
     world.close()

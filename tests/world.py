@@ -8,18 +8,19 @@ from datetime import timedelta
 import pytest
 from django.conf import settings
 from django.db import connection
+from django.db.models import QuerySet
 from django.utils import timezone
 from django_q.models import Schedule
 
 from approvals import actions
 from approvals.actions import access, people
 from approvals.callers import Caller
+from approvals.explanations import what_happened
 from approvals.gate import gate
 from ledger import processes
 from ledger.delivery.worker import Worker
 from ledger.jobs import consumers, queue, scheduler, tasks
 from ledger.models import Control, Operation
-from ledger.sql import rows
 from ledger.transitions import transact
 from sendoff import config
 from tests.helpers import PASSWORD, until
@@ -108,7 +109,7 @@ class World:
             return self.work_until(lambda: (now := self.get(operation)).state == state and now)
         except AssertionError:
             now = self.get(operation)
-            raise AssertionError(f"it is {now.state}, not {state}: {now.detail}") from None
+            raise AssertionError(f"it is {now.state}, not {state}: {what_happened(now)}") from None
 
     def settle(self, seconds=0):
         """Work until nothing is in flight or due, for at least so long."""
@@ -135,17 +136,15 @@ class World:
 
     def tamper(self, row, **fields):
         """Write straight to the database, as time passing or an intruder would."""
-        [stored] = rows.select(type(row), "WHERE t.id = %s", row.pk)
-        for name, value in fields.items():
-            setattr(stored, name, value)
-        rows.write(rows.updating([stored]))
+        QuerySet(type(row)).filter(pk=row.pk).update(**fields)
 
     def overdue(self, operation, *fields):
-        """As if time had passed, so the row's seal still holds."""
+        """As if time had passed, so the row's seal still holds. By default, its lease or its wait ends."""
 
         def backdate(change):
-            for name in fields:
-                setattr(change.operations([operation.id])[operation.id], name, change.later(-1))
+            locked = change.operation(operation.id)
+            for name in fields or [name for name in ("lease_until", "next_attempt_at") if getattr(locked, name)]:
+                setattr(locked, name, change.later(-1))
 
         transact(backdate)
 
@@ -161,7 +160,7 @@ class World:
             for upstream in change.upstreams(settings.SENDOFF.channels).values():
                 shift(upstream, "hold_until", "open_until")
             for operation in change.operations(Operation.objects.values_list("id", flat=True)).values():
-                shift(operation, "due_at", "deadline_at", "look_up_at")
+                shift(operation, "next_attempt_at", "lease_until", "deadline_at", "look_up_at")
 
         transact(apply)
         self.worker._followed_up.clear()

@@ -57,7 +57,6 @@ class FileSettings(Settings):
 class FileAdapter(Adapter[FileSettings, FileWrite]):
     settings_model = FileSettings
     payload_model = FileWrite
-    effect = "action"
     form_layout = FormLayout(first=("path",))
 
     def __init__(self, settings: FileSettings, site: Site) -> None:

@@ -84,7 +84,6 @@ class HttpSettings(RemoteSettings):
 class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
     settings_model = HttpSettings
     payload_model = HttpRequest
-    effect = "action"
     form_layout = FormLayout(first=("method", "path"), labels={"json": "JSON"})
 
     def __init__(self, settings: HttpSettings, site: Site) -> None:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from adapters.base import Unavailable
 from approvals.approvers import approvers_of
+from approvals.explanations import words_for
 from approvals.messages import name_of
 from content import intake, masking
 from ledger.models import Operation
@@ -63,7 +64,9 @@ def not_found() -> Refusal:
 def outdated(deciding: Operation | None = None) -> Refusal:
     """An agent is to try again. A person's decision is refused like any other that cannot be made now."""
     message = "This server runs an outdated sendoff.toml, so it decides nothing. It has to be restarted."
-    return Refusal(409, "outdated", message, deciding) if deciding else Refusal(503, "outdated", message, retry_after=5)
+    if deciding:
+        return Refusal(409, "outdated", message, deciding)
+    return Refusal(503, "outdated", message, retry_after=5)
 
 
 def stale(operation: Operation, seen: int) -> Refusal:
@@ -81,27 +84,31 @@ def request_for_changes(operation: Operation) -> str:
 
 
 def too_late(operation: Operation) -> Refusal:
-    approvers, decider = ", ".join(approvers_of(operation)), name_of(operation.decided_by)
-    reasons: dict[str, str] = {
+    words = words_for(operation)
+    approvers = ", ".join(approvers_of(operation))
+    approved = approvers and f"was approved by {approvers} and "
+    decider = name_of(operation.decided_by)
+    states: dict[str, str] = {
         State.PENDING: "it has not been approved",
         State.CHANGES_REQUESTED: request_for_changes(operation),
         State.APPROVED: f"it has already been approved by {approvers}",
-        State.SENDING: f"it was approved by {approvers} and is being sent",
-        State.SENT: f"it was approved by {approvers} and has been sent" if approvers else "it has been sent",
+        State.SENDING: f"it {approved}is being {words['sent']}",
+        State.SENT: f"it {approved}has been {words['sent']}",
         State.FAILED: "it was approved, and its delivery failed",
-        State.UNKNOWN: "it may already have been delivered, and waits for an admin",
+        State.UNKNOWN: f"it may already have been {words['delivered']}, and waits for an admin",
         State.REJECTED: f"it was rejected by {decider}",
         State.CANCELLED: f"it was cancelled by {decider}",
         State.EXPIRED: "it has expired",
         State.ABANDONED: "an admin has closed it",
     }
+    why = states[operation.state]
     if operation.failed_after_sending:
-        reasons[State.SENT] = "the provider took it, and later reported that it failed"
-    doubt = (
-        ", and an earlier attempt may have arrived" if operation.in_doubt and operation.state == State.APPROVED else ""
-    )
-    barred = " It will not be tried again automatically." if operation.retry_blocked and not operation.final else ""
-    return Refusal(409, "too_late", f"That cannot be done now: {reasons[operation.state]}{doubt}.{barred}", operation)
+        why = "the provider took it, and later reported that it failed"
+    if operation.in_doubt and operation.state == State.APPROVED:
+        why += f", and an earlier attempt may have {words['arrived']}"
+    if operation.retry_blocked and not operation.final:
+        why += ". It will not be tried again automatically"
+    return Refusal(409, "too_late", f"That cannot be done now: {why}.", operation)
 
 
 def unavailable(error: Unavailable) -> Refusal:
@@ -128,7 +135,8 @@ def answer_of(action: Callable[..., T], *arguments: Any) -> T | Refusal:
 def in_order(prepared: Iterable[Item | Refusal], commit: Callable[[list[Item]], list[Answer]]) -> list[Answer]:
     """Commit the items that passed their checks, and answer for all in the order given."""
     items = list(prepared)
-    answers = iter(commit([item for item in items if not isinstance(item, Refusal)]))
+    passed = [item for item in items if not isinstance(item, Refusal)]
+    answers = iter(commit(passed) if passed else ())
     return [item if isinstance(item, Refusal) else next(answers) for item in items]
 
 

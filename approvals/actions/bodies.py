@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from uuid import UUID
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StringConstraints, WithJsonSchema
+from pydantic.json_schema import SkipJsonSchema
 
 from adapters.base import TEN_YEARS, Adapter, Payload
 from content import intake
@@ -59,25 +60,32 @@ class Revision(Loose):
     sources: list[Source] | None = Field(None, max_length=100, description="Replaces the earlier sources")
 
 
-class DecisionInput(Loose):
+class Shown(Loose):
+    """What the person was looking at. Whatever is given must still be so, or nothing is done."""
+
+    version: VersionNumber | None = None
+    digest: Label | None = Field(None, description="The operation's `digest`, or its start, when you looked at it")
+    seen: Label | None = Field(None, description="The operation's `review.mark` when you looked at it")
+    attempts: Count | None = Field(None, description="The count of attempts that you saw. Needed to decide on a resend")
+
+
+class DecisionInput(Shown):
     version: VersionNumber
+    review_round: SkipJsonSchema[Count | None] = None
     decision: Literal["approve", "reject", "request_changes", "revoke", "edit"]
     comment: Comment = ""
     payload: RawPayload = Field(
         None, description="With `approve`, your edit, approved at once. With `edit`, only saved"
     )
-    attempts: Count | None = Field(None, description="Only to decide on a resend: the count of attempts that you saw")
-    seen: Label | None = Field(None, description="The operation's `review.mark` when you looked at it")
     sends: StrictBool | None = Field(
         None, description="With `approve` and a `payload`: whether you expect your approval to complete the quorum"
     )
 
 
-class Resolution(Loose):
+class Resolution(Shown):
     resolution: Literal["delivered", "not_delivered", "resend", "abandon"]
     note: Comment = Field(min_length=1, description="What you checked")
     attempts: Count = Field(description="The count of attempts that you saw")
-    version: VersionNumber | None = None
 
 
 class DecisionItem(DecisionInput):
@@ -105,6 +113,9 @@ class Reading:
         if isinstance(self.raw.get("payload"), dict):
             hollow = intake.replaced(self.raw, "payload", {})  # it is read once, by `payload`
         return self._collect(lambda: intake.parse(model, hollow))
+
+    def parse(self, model: type[B]) -> B:
+        return self.raise_if_invalid(self.envelope(model))
 
     def payload(self, adapter: Adapter[Any, Any], value: Any) -> Payload | None:
         return self._collect(lambda: adapter.accept(value))

@@ -1,7 +1,7 @@
-"""People and operations inside one transaction: what deciding and resolving share."""
+"""One person and one locked operation inside a transaction: what deciding and resolving share."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
@@ -11,56 +11,85 @@ from approvals.callers import Caller
 from approvals.models import Decision, Person
 from approvals.policies import quorum
 from ledger.models import Operation, with_versions
-from ledger.sql import rows
 from ledger.transitions import Change
 
+Votes = dict[tuple[UUID, int], list[quorum.Vote]]  # by operation and review round
 
+
+@dataclass(frozen=True)
 class DecisionContext:
+    change: Change
+    caller: Caller
+    person: Person
+    operation: Operation
+    all_votes: Votes
+
+    @property
+    def votes(self) -> list[quorum.Vote]:
+        return self.all_votes.setdefault((self.operation.id, self.operation.review_round), [])
+
+    @property
+    def is_met(self) -> bool:
+        return quorum.is_met(self.operation.current, self.votes)
+
+    @property
+    def has_voted(self) -> bool:
+        return any(vote.person.pk == self.person.pk for vote in self.votes)
+
+    @property
+    def may_approve(self) -> bool:
+        return permissions.may_approve(self.caller, self.operation, self.change.now)
+
+    def vote(self, comment: str) -> dict[str, Any]:
+        self.votes.append(quorum.Vote(self.person, self.change.now))
+        self.operation.approvals = [vote.person.email for vote in self.votes]
+        return self.record(Decision.Kind.APPROVE, comment)
+
+    def record(self, kind: str, comment: str) -> dict[str, Any]:
+        return record(self.change, self.person, self.caller.via, self.operation, kind, comment)
+
+    def note(self, kind: str, **facts: Any) -> None:
+        self.change.note(self.operation, kind, self.caller.actor, **facts)
+
+    def refuse(self, attempted: str, message: str) -> Refusal:
+        self.note("decision.refused", attempted=attempted, via=self.caller.via)
+        return forbidden(message if self.person.is_active else "Your account has been deactivated.")
+
+
+class Contexts:
+    """Locks and reads what a set of decisions needs, with a few queries for all of them."""
+
     def __init__(self, change: Change, requests: Iterable[tuple[Caller, UUID]]) -> None:
         asked = list(requests)
-        self.change, self._operations = change, change.operations(id for _, id in asked)
-        locked = with_versions(list(self._operations.values()))
+        self.change = change
+        self._operations = change.operations(id for _, id in asked)
+        locked = with_versions(self._operations.values())
         # Read again, because a session or a Slack click may be older than a deactivation.
-        self._people = quorum.people(caller.who.pk for caller, _ in asked if isinstance(caller.who, Person))
+        self._people = Person.objects.in_bulk({caller.who.pk for caller, _ in asked if isinstance(caller.who, Person)})
         cast = quorum.votes([operation for operation in locked if operation.approvals])
-        self._votes = {(op.id, op.review_round): cast[op.id] for op in locked}
+        self._votes = {(operation.id, operation.review_round): cast[operation.id] for operation in locked}
 
-    def seat(self, caller: Caller, id: UUID, attempted: str) -> tuple[Caller, Person, Operation]:
+    def get(self, caller: Caller, id: UUID, attempted: str) -> DecisionContext:
         operation = self._operations.get(id)
         if not isinstance(caller.who, Person):
             if operation and permissions.may_see(caller, operation):
-                self.refuse(caller, operation, attempted, "")
+                self.change.note(operation, "decision.refused", caller.actor, attempted=attempted, via=caller.via)
             raise forbidden("Only a person decides. An agent's token cannot.")
         if operation is None:
             raise not_found()
         person = self._people[caller.who.pk]
-        return replace(caller, who=person), person, operation
+        return DecisionContext(self.change, replace(caller, who=person), person, operation, self._votes)
 
-    def refuse(self, caller: Caller, operation: Operation, attempted: str, message: str) -> Refusal:
-        self.change.note(operation, "decision.refused", caller.actor, attempted=attempted, via=caller.via)
-        return forbidden(message if caller.who.is_active else "Your account has been deactivated.")
 
-    def votes(self, operation: Operation) -> list[quorum.Vote]:
-        return self._votes.setdefault((operation.id, operation.review_round), [])
-
-    def is_met(self, operation: Operation) -> bool:
-        return quorum.is_met(operation.current, self.votes(operation))
-
-    def has_voted(self, person: Person, operation: Operation) -> bool:
-        return any(vote.person.pk == person.pk for vote in self.votes(operation))
-
-    def vote(self, person: Person, via: str, operation: Operation, comment: str) -> dict[str, Any]:
-        self.votes(operation).append(quorum.Vote(person, self.change.now))
-        operation.approvals = [vote.person.email for vote in self.votes(operation)]
-        return record(self.change, person, via, operation, Decision.Kind.APPROVE, comment)
+def context_for(change: Change, caller: Caller, id: UUID, attempted: str) -> DecisionContext:
+    return Contexts(change, [(caller, id)]).get(caller, id, attempted)
 
 
 def record(
     change: Change, person: Person, via: str, operation: Operation, kind: str, comment: str = ""
 ) -> dict[str, Any]:
     """Store a decision. Returns the facts that exactly one event must carry."""
-    decision = rows.new(
-        Decision,
+    decision = Decision(
         operation_id=operation.id,
         version=operation.version,
         digest=operation.digest,

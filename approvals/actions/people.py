@@ -15,13 +15,14 @@ from approvals.actions.access import revoke_token
 from approvals.actions.answers import Refusal, answer_of, done, invalid
 from approvals.actions.context import record
 from approvals.actions.controls import note
-from approvals.gate import VOTES_GONE, gate
+from approvals.gate import gate
 from approvals.models import Decision, Person, PersonalToken
 from approvals.policies import quorum
 from approvals.surfaces import Surface, all_surfaces, handles_of
 from content import intake
 from ledger.config import GroupName
 from ledger.models import with_versions
+from ledger.reasons import Code, reason
 from ledger.states import OPEN, State
 from ledger.transitions import Change, transact
 
@@ -100,7 +101,7 @@ def change_person(actor: str, person: Person, **profile: Any) -> Person:
         person.save()
         if not person.is_active:
             _sign_out(actor, person)
-        transact(lambda change: _withdraw_votes(change, actor, person, changes), tries=1)
+        transact(lambda change: _withdraw_votes(change, actor, person, changes))
     return person
 
 
@@ -137,4 +138,4 @@ def _withdraw_votes(change: Change, actor: str, person: Person, changes: dict[st
         change.note(operation, "vote.withdrawn", actor, voter=person.email, **facts)
         operation.approvals = [email for email in operation.approvals if email != person.email]
         if operation.state == State.APPROVED and not quorum.is_met(operation.current, cast[operation.id]):
-            gate.reopen(change, operation, VOTES_GONE)
+            gate.reopen(change, operation, reason(Code.VOTES_GONE))

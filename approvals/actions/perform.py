@@ -57,7 +57,7 @@ def _attempt_of(operation: Operation, holder: str) -> Attempt | None:
 def _renew(change: Change, operation: Operation, attempt: Attempt | None, channel: Channel) -> Operation:
     if attempt is None or not sending.is_in_flight(operation, attempt):
         raise Refusal(409, "claim_lost", f"This nonce holds no claim: the operation is {operation.state}.", operation)
-    operation.due_at = sending.lease_end(change, attempt, channel)
+    operation.lease_until = sending.lease_end(change, attempt, channel)
     return operation
 
 
@@ -67,7 +67,7 @@ def claim(caller: Caller, id: UUID | str, body: Any) -> Operation:
 
     def apply(change: Change) -> Operation:
         change.upstreams([channel.name])
-        operation = change.operations([seen.id])[seen.id]
+        operation = change.operation(seen.id)
         if attempt := _attempt_of(operation, holder):
             return _renew(change, operation, attempt, channel)
         require_current_config(change)
@@ -88,7 +88,7 @@ def keep_claim(caller: Caller, id: UUID | str, body: Any) -> Operation:
     seen, channel, _, holder = _read(caller, id, Heartbeat, body)
 
     def apply(change: Change) -> Operation:
-        operation = change.operations([seen.id])[seen.id]
+        operation = change.operation(seen.id)
         return _renew(change, operation, _attempt_of(operation, holder), channel)
 
     return done(transact(lambda change: answer_of(apply, change)))
@@ -103,7 +103,7 @@ def report_outcome(caller: Caller, id: UUID | str, body: Any) -> Operation:
 
     def apply(change: Change) -> Operation:
         results.record(change, gate, [(attempt, outcome)], caller.actor)
-        return change.operations([seen.id])[seen.id]
+        return change.operation(seen.id)
 
     return transact(apply)
 

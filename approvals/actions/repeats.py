@@ -3,8 +3,11 @@
 Programs are not answered this way: the API tells them that their second request changed nothing.
 """
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 from approvals import permissions
-from approvals.actions.answers import Answer, Refusal
+from approvals.actions.answers import Answer, Done, RevokedTooLate
 from approvals.callers import Caller
 from approvals.models import Decision, Person
 from ledger.models import Operation
@@ -12,9 +15,20 @@ from ledger.models import Operation
 FORMS = ("browser", "admin")
 
 
+def answer_as_before(
+    requests: Sequence[Any], answers: list[Answer], is_repeat: Callable[[Any, Operation], bool]
+) -> list[Answer]:
+    """Each request has a `caller`."""
+    for n, (request, answer) in enumerate(zip(requests, answers, strict=True)):
+        operation = refused_form(request.caller, answer)
+        if operation and is_repeat(request, operation):
+            answers[n] = Done(operation)
+    return answers
+
+
 def refused_form(caller: Caller, answer: Answer) -> Operation | None:
     """The operation as it stands, if a form was refused because that had moved on."""
-    if caller.via not in FORMS or not isinstance(answer, Refusal) or answer.code not in ("stale", "too_late"):
+    if caller.via not in FORMS or isinstance(answer, Done | RevokedTooLate) or answer.code not in ("stale", "too_late"):
         return None
     if answer.operation and permissions.may_see(caller, answer.operation):
         return answer.operation

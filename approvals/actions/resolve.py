@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from approvals import evidence, permissions
-from approvals.actions import repeats
+from approvals.actions import repeats, seen
 from approvals.actions.answers import (
     Answer,
     Done,
@@ -16,26 +16,26 @@ from approvals.actions.answers import (
     forbidden,
     in_order,
     require_current_config,
-    stale,
     too_late,
 )
-from approvals.actions.bodies import DecisionInput, Reading, Resolution, ResolutionItem
-from approvals.actions.context import DecisionContext, record
+from approvals.actions.bodies import DecisionInput, Reading, Resolution, ResolutionItem, Shown
+from approvals.actions.context import Contexts, DecisionContext, context_for
 from approvals.actions.find import operation_id
 from approvals.callers import Caller
-from approvals.gate import VOTES_GONE, gate
-from approvals.models import Decision, Person
+from approvals.explanations import explain
+from approvals.gate import gate
+from approvals.models import Decision
 from approvals.policies.results import policy_of
 from ledger.models import Operation, with_versions
+from ledger.reasons import Code, reason
 from ledger.states import State
 from ledger.transitions import Change, doubt, review, transact
 
 ADMINS_ONLY = "Only an admin settles a send."
-RESEND_NEEDS_QUORUM = "A resend was asked for and waits for approval."
 
 
 @dataclass(frozen=True)
-class _Order:
+class ResolutionRequest:
     caller: Caller
     id: UUID
     fields: Resolution
@@ -51,69 +51,58 @@ def resolve_many(caller: Caller, bodies: Sequence[Any]) -> list[Answer]:
     return in_order((answer_of(_prepare, caller, body) for body in bodies), _commit)
 
 
-def _prepare(caller: Caller, raw: Any, id: UUID | None = None) -> _Order:
-    body = Reading(raw)
-    fields = body.raise_if_invalid(body.envelope(Resolution if id else ResolutionItem))
-    return _Order(caller, id or fields.id, fields)  # type: ignore[attr-defined]
+def _prepare(caller: Caller, raw: Any, id: UUID | None = None) -> ResolutionRequest:
+    if id:
+        return ResolutionRequest(caller, id, Reading(raw).parse(Resolution))
+    item = Reading(raw).parse(ResolutionItem)
+    return ResolutionRequest(caller, item.id, item)
 
 
-def _commit(orders: list[_Order]) -> list[Answer]:
+def _commit(requests: list[ResolutionRequest]) -> list[Answer]:
     def apply_all(change: Change) -> list[Answer]:
-        context = DecisionContext(change, ((order.caller, order.id) for order in orders))
-        return [answer_of(_apply, context, order) for order in orders]
+        contexts = Contexts(change, ((request.caller, request.id) for request in requests))
+        return [answer_of(_apply, contexts, request) for request in requests]
 
-    if not orders:
-        return []
-    answers: list[Answer] = []
-    for order, answer in zip(orders, transact(apply_all), strict=True):
-        operation = repeats.refused_form(order.caller, answer)
-        if operation and _is_repeat(order, operation):
-            answers.append(Done(operation))
-        else:
-            answers.append(answer)
-    return answers
+    return repeats.answer_as_before(requests, transact(apply_all), _is_repeat)
 
 
-def _is_repeat(order: _Order, operation: Operation) -> bool:
+def _is_repeat(request: ResolutionRequest, operation: Operation) -> bool:
     """Not once a resend has run into trouble again: that is news."""
-    said = repeats.said_last(order.caller, operation, order.fields.resolution, order.fields.note)
+    said = repeats.said_last(request.caller, operation, request.fields.resolution, request.fields.note)
     if said is None or said.version != operation.version:
         return False
     if said.kind == Decision.Kind.RESEND:
         return operation.state in (State.APPROVED, State.SENDING, State.SENT)
-    return operation.attempts == order.fields.attempts
+    return operation.attempts == request.fields.attempts
 
 
-def _seat_admin(context: DecisionContext, asking: Caller, id: UUID, attempted: str) -> tuple[Caller, Person, Operation]:
-    caller, person, operation = context.seat(asking, id, attempted)
-    if not permissions.may_resolve(caller, operation):
-        raise context.refuse(caller, operation, attempted, ADMINS_ONLY)
-    require_current_config(context.change, operation)
-    return caller, person, operation
+def _require_admin(context: DecisionContext, attempted: str) -> None:
+    if not permissions.may_resolve(context.caller, context.operation):
+        raise context.refuse(attempted, ADMINS_ONLY)
+    require_current_config(context.change, context.operation)
 
 
-def _apply(context: DecisionContext, order: _Order) -> Done:
-    change, said, note = context.change, order.fields.resolution, order.fields.note
-    caller, person, operation = _seat_admin(context, order.caller, order.id, said)
+def _apply(contexts: Contexts, request: ResolutionRequest) -> Done:
+    fields = request.fields
+    context = contexts.get(request.caller, request.id, fields.resolution)
+    change, actor, operation = context.change, context.caller.actor, context.operation
+    _require_admin(context, fields.resolution)
     review.expire_if_overdue(change, operation)
-    if not _can_be_settled(operation, said):
+    if not _can_be_settled(operation, fields.resolution):
         raise too_late(operation)
-    if order.fields.version not in (None, operation.version):
-        raise stale(operation, order.fields.version)
-    if operation.attempts != order.fields.attempts:
-        message = f"Nothing changed: you saw {order.fields.attempts} attempts, but there are now {operation.attempts}."
-        raise Refusal(409, "stale", message, operation)
-    if said == "resend":
-        _resend(context, caller, person, operation, note)
+    seen.require_same_version(operation, fields)
+    seen.require_same_attempts(operation, fields)
+    if fields.resolution == "resend":
+        _resend(context, fields)
         return Done(operation)
-    facts = record(change, person, caller.via, operation, said, note)
-    operation.decided_by = caller.actor
-    if said == "delivered":
-        doubt.confirm(change, operation, {}, caller.actor, shown_by="admin", **facts)
-    elif said == "not_delivered":
-        doubt.rule_out(change, operation, caller.actor, **facts)
+    facts = context.record(fields.resolution, fields.note)
+    operation.decided_by = actor
+    if fields.resolution == "delivered":
+        doubt.confirm(change, operation, {}, actor, shown_by="admin", **facts)
+    elif fields.resolution == "not_delivered":
+        doubt.rule_out(change, operation, actor, **facts)
     else:
-        doubt.abandon(change, operation, caller.actor, **facts)
+        doubt.abandon(change, operation, actor, **facts)
     return Done(operation)
 
 
@@ -123,108 +112,126 @@ def _can_be_settled(operation: Operation, resolution: str) -> bool:
     return operation.state == State.UNKNOWN or (operation.state, resolution) == (State.FAILED, "resend")
 
 
-def _resend(context: DecisionContext, caller: Caller, person: Person, operation: Operation, note: str) -> None:
-    change = context.change
-    if operation.resend_asked and _has_asked_to_resend(person, operation, note):
+def _resend(context: DecisionContext, fields: Resolution) -> None:
+    change, operation = context.change, context.operation
+    if operation.resend_asked and _has_asked_to_resend(context, fields.note):
         return
+    seen.require_seen(operation, context.caller, fields.seen)
     _require_resendable(change, operation)
-    if not operation.in_doubt and (
-        why := gate.what_changed(operation) or (not context.is_met(operation) and VOTES_GONE)
-    ):
-        gate.reopen(change, operation, why)
-        raise Refusal(409, "stale", f"It was not resent. {why}", operation)
-    facts = record(change, person, caller.via, operation, Decision.Kind.RESEND, note)
+    if not operation.in_doubt:
+        _require_valid_approval(context)
+    facts = context.record(Decision.Kind.RESEND, fields.note)
     if operation.in_doubt and not operation.resend_asked and policy_of(operation.current).quorum > 1:
         review.new_review_round(operation)  # it may duplicate, so it takes the quorum again
-    if not context.is_met(operation):
-        operation.resend_asked, operation.retry_blocked = True, operation.retry_blocked or RESEND_NEEDS_QUORUM
-        change.note(operation, "resend.requested", caller.actor, **facts)
-        if not permissions.may_approve(caller, operation, change.now) or context.has_voted(person, operation):
-            return
-        _second_resend(context, caller, person, operation, "")
-    else:
-        doubt.resend(change, operation, caller.actor, **facts)
+    if context.is_met:
+        doubt.resend(change, operation, context.caller.actor, **facts)
+        return
+    operation.resend_asked = True
+    operation.retry_blocked = operation.retry_blocked or reason(Code.RESEND_ASKED)
+    context.note("resend.requested", **facts)
+    if context.may_approve and not context.has_voted:
+        _approve_resend(context, "")
 
 
-def _has_asked_to_resend(person: Person, operation: Operation, note: str) -> bool:
-    asked = Decision.objects.filter(operation=operation, person=person, kind=Decision.Kind.RESEND, comment=note)
+def _has_asked_to_resend(context: DecisionContext, note: str) -> bool:
+    operation = context.operation
+    asked = Decision.objects.filter(operation=operation, person=context.person, kind=Decision.Kind.RESEND, comment=note)
     # The request that began this round was recorded in the one before.
     return asked.filter(review_round__gte=operation.review_round - 1).exists()
 
 
+def _require_valid_approval(context: DecisionContext) -> None:
+    operation = context.operation
+    why = gate.what_changed(operation)
+    if not why and not context.is_met:
+        why = reason(Code.VOTES_GONE)
+    if why:
+        gate.reopen(context.change, operation, why)
+        raise Refusal(409, "stale", f"It was not resent. {explain(operation, why)}", operation)
+
+
 def _require_resendable(change: Change, operation: Operation) -> None:
-    reason = ""
     if operation.expires_at <= change.now:
-        reason = "Its approval has expired. Settle it another way; the agent can then submit it anew."
+        why = "Its approval has expired. Settle it another way; the agent can then submit it anew."
     elif operation.in_doubt and gate.what_changed(operation):
-        reason = "Its channel or policy has changed since the approval. Say `not_delivered` first, if that is so."
+        why = "Its channel or policy has changed since the approval. Say `not_delivered` first, if that is so."
     elif operation.state == State.FAILED and (repeat := _repeat_of(operation)):
-        reason = f"The later operation {repeat.id} repeats it."
-    if reason:
-        raise Refusal(409, "not_resendable", f"It was not resent. {reason}", operation)
-
-
-def _repeat_of(operation: Operation) -> Operation | None:
-    """A later operation that names it, or that has its content and may still be sent or has been."""
-    same = Operation.objects.filter(versions__content_hash=operation.current.content_hash).defer("reason")
-    alive = (other for other in same if other.state not in (State.CANCELLED, State.EXPIRED, State.REJECTED))
-    later = (
-        o for o in alive if o.id > operation.id and (o.agent_id, o.channel) == (operation.agent_id, operation.channel)
-    )
-    return Operation.objects.filter(repeat_of=operation).first() or next(later, None)
-
-
-def vote_on_resend(
-    context: DecisionContext, caller: Caller, person: Person, operation: Operation, ruling: DecisionInput
-) -> None:
-    """A decision on an unknown send whose resend waits for its quorum."""
-    change = context.change
-    # A resend has the version of the first send, so only the count tells a vote on it from a late one on that.
-    if ruling.attempts != operation.attempts:
-        message = "Nothing changed: it may already have been delivered, and an admin asks to send it again."
-        how = f" To decide on that, give `attempts`, which is now {operation.attempts}." * (caller.via == "api")
-        raise Refusal(409, "stale", message + how, operation)
-    if ruling.decision != "approve":
-        facts = record(change, person, caller.via, operation, ruling.decision, ruling.comment)
-        change.note(operation, "resend.declined", caller.actor, **facts)
-        operation.resend_asked, operation.retry_blocked = False, f"{person.email} declined to resend it."
-        review.new_review_round(operation)
-    elif not context.has_voted(person, operation):
-        _require_resendable(change, operation)
-        _second_resend(context, caller, person, operation, ruling.comment)
-
-
-def _second_resend(
-    context: DecisionContext, caller: Caller, person: Person, operation: Operation, comment: str
-) -> None:
-    facts = context.vote(person, caller.via, operation, comment)
-    if context.is_met(operation):
-        doubt.resend(context.change, operation, caller.actor, **facts)
+        why = f"The later operation {repeat} repeats it."
     else:
-        context.change.note(operation, "operation.voted", caller.actor, **facts)
+        return
+    raise Refusal(409, "not_resendable", f"It was not resent. {why}", operation)
 
 
-def dismiss(caller: Caller, id: UUID | str, note: str = "") -> Operation:
-    """Stop the reminders about a failure: cancel a failed operation, or acknowledge trouble with a final one."""
+def _repeat_of(operation: Operation) -> UUID | None:
+    """A later operation that names it, or that has its content and may still be sent or has been."""
+    for other in Operation.objects.filter(repeat_of=operation):
+        return other.id
+    # Filtered here, so that the database stays on the index of contents.
+    for other in Operation.objects.filter(versions__content_hash=operation.current.content_hash):
+        is_later = other.id > operation.id and (other.agent_id, other.channel) == (
+            operation.agent_id,
+            operation.channel,
+        )
+        if is_later and other.state not in (State.CANCELLED, State.EXPIRED, State.REJECTED):
+            return other.id
+    return None
+
+
+def vote_on_resend(context: DecisionContext, fields: DecisionInput) -> None:
+    """A decision on an unknown send whose resend waits for its quorum."""
+    operation = context.operation
+    # A resend has the version of the first send, so only the count tells a vote on it from a late one on that.
+    if fields.attempts != operation.attempts:
+        message = "Nothing changed: it may already have been delivered, and an admin asks to send it again."
+        if context.caller.via == "api":
+            message += f" To decide on that, give `attempts`, which is now {operation.attempts}."
+        raise Refusal(409, "stale", message, operation)
+    if fields.decision != "approve":
+        context.note("resend.declined", **context.record(fields.decision, fields.comment))
+        operation.resend_asked = False
+        operation.retry_blocked = reason(Code.RESEND_DECLINED, by=context.person.email)
+        review.new_review_round(operation)
+    elif not context.has_voted:
+        seen.require_seen(operation, context.caller, fields.seen)
+        _require_resendable(context.change, operation)
+        _approve_resend(context, fields.comment)
+
+
+def _approve_resend(context: DecisionContext, comment: str) -> None:
+    facts = context.vote(comment)
+    if context.is_met:
+        doubt.resend(context.change, context.operation, context.caller.actor, **facts)
+    else:
+        context.note("operation.voted", **facts)
+
+
+def dismiss(caller: Caller, id: UUID | str, note: str = "", shown: Any = None) -> Operation:
+    """Stop the reminders about a failure: cancel a failed operation, or acknowledge trouble with a final one.
+
+    `shown` has the fields of `bodies.Shown`.
+    """
     wanted = operation_id(id)
 
-    def apply(change: Change) -> Operation:
-        admin, person, operation = _seat_admin(DecisionContext(change, [(caller, wanted)]), caller, wanted, "dismiss")
+    def apply(change: Change) -> Done:
+        fields = Reading(shown or {}).parse(Shown)
+        context = context_for(change, caller, wanted, "dismiss")
+        operation = context.operation
+        _require_admin(context, "dismiss")
+        seen.require_same_version(operation, fields)
+        seen.require_same_attempts(operation, fields)
         if operation.needs_attention_since is None or operation.state == State.UNKNOWN:
             raise too_late(operation)
-        facts = record(change, person, admin.via, operation, Decision.Kind.DISMISS, note)
-        change.note(operation, "trouble.dismissed", admin.actor, **facts)
+        context.note("trouble.dismissed", **context.record(Decision.Kind.DISMISS, note))
         operation.needs_attention_since = None
         if operation.state == State.FAILED:
-            review.withdraw(change, operation, admin.actor)
-        return operation
+            review.withdraw(change, operation, caller.actor)
+        return Done(operation)
 
     answer = transact(lambda change: answer_of(apply, change))
-    if isinstance(answer, Refusal):
-        operation = repeats.refused_form(caller, answer)
-        if operation and repeats.said_last(caller, operation, Decision.Kind.DISMISS, note):
-            return operation
-    return done(answer)
+    operation = repeats.refused_form(caller, answer)
+    if operation and repeats.said_last(caller, operation, Decision.Kind.DISMISS, note):
+        return operation
+    return done(answer).operation
 
 
 def look_up_again(caller: Caller, ids: Iterable[UUID | str]) -> int:
@@ -234,10 +241,11 @@ def look_up_again(caller: Caller, ids: Iterable[UUID | str]) -> int:
     wanted = [operation_id(id) for id in ids]
 
     def apply(change: Change) -> int:
-        held = with_versions(list(change.operations(wanted).values()))
-        asked = [op for op in held if permissions.may_resolve(caller, op) and evidence.is_worth_looking_up(op)]
+        locked = with_versions(change.operations(wanted).values())
+        asked = [op for op in locked if permissions.may_resolve(caller, op) and evidence.is_worth_looking_up(op)]
         for operation in asked:
-            operation.look_up_at, operation.lookups = change.now, 0
+            operation.look_up_at = change.now
+            operation.lookups = 0
             change.note(operation, "lookup.requested", caller.actor)
         return len(asked)
 

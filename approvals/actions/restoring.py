@@ -24,7 +24,7 @@ AnyToken = AgentToken | PersonalToken
 
 
 @transaction.atomic
-def distrust(actor: str, taken_at: datetime | None = None) -> None:
+def distrust(actor: str, taken_at: datetime) -> None:
     """Make a database that has just been restored safe to start."""
     ids = list(Operation.objects.filter(state__in=OPEN).values_list("id", flat=True))
     for start in range(0, len(ids), AT_ONCE):

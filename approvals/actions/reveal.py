@@ -3,9 +3,9 @@
 from uuid import UUID
 
 from adapters import exact
-from approvals import permissions, previews
+from approvals import previews
 from approvals.actions.answers import Refusal, answer_of, done
-from approvals.actions.context import DecisionContext
+from approvals.actions.context import context_for
 from approvals.actions.find import find
 from approvals.callers import Caller
 from content import masking
@@ -20,13 +20,12 @@ def reveal(caller: Caller, id: UUID | str, number: int, mask: str) -> str:
     secret = _secrets(found, version).get(mask) if version else None
 
     def apply(change: Change) -> str:
-        context = DecisionContext(change, [(caller, found.id)])
-        reader, _, operation = context.seat(caller, found.id, "reveal")
-        if not permissions.may_approve(reader, operation, change.now):
-            raise context.refuse(reader, operation, "reveal", "Only someone who may approve it can reveal a value.")
+        context = context_for(change, caller, found.id, "reveal")
+        if not context.may_approve:
+            raise context.refuse("reveal", "Only someone who may approve it can reveal a value.")
         if secret is None:
-            raise Refusal(404, "not_found", "That mask stands for nothing in this version.", operation)
-        change.note(operation, "secret.revealed", reader.actor, mask=mask, of_version=number, via=reader.via)
+            raise Refusal(404, "not_found", "That mask stands for nothing in this version.", context.operation)
+        context.note("secret.revealed", mask=mask, of_version=number, via=caller.via)
         return secret
 
     return done(transact(lambda change: answer_of(apply, change)))

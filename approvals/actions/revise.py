@@ -7,14 +7,13 @@ from approvals import drafts
 from approvals.actions.answers import Refusal, answer_of, done, outdated, stale, too_late
 from approvals.actions.bodies import Reading, Revision
 from approvals.actions.find import agent_of, find
-from approvals.actions.submit import freeze_sources, lock_agents, read_payload
-from approvals.actions.twins import Twins
+from approvals.actions.submit import Twins, freeze_sources, lock_agents, read_payload
 from approvals.callers import Caller
 from approvals.config import config
-from approvals.gate import NO_CHANNEL
 from approvals.policies.results import thaw
 from ledger.config import Channel
 from ledger.models import Operation
+from ledger.reasons import Code
 from ledger.states import CHANGEABLE, State
 from ledger.transitions import Change, review, transact
 from ledger.transitions.review import Draft
@@ -23,7 +22,7 @@ from ledger.transitions.review import Draft
 def channel_of(operation: Operation) -> Channel:
     if channel := config().routes.get(operation.channel):
         return channel
-    raise Refusal(409, "no_channel", NO_CHANNEL, operation)
+    raise Refusal(409, "no_channel", Code.NO_CHANNEL.label, operation)
 
 
 def require_changeable(change: Change, operation: Operation, seen: int) -> None:
@@ -40,8 +39,8 @@ def revise(caller: Caller, id: UUID | str, raw: Any, *, warnings: list[str] | No
     fields, draft = done(answer_of(_prepare, seen, agent.name, raw))
 
     def apply(change: Change) -> Operation:
-        lock_agents(change, [agent.pk])
-        operation = change.operations([seen.id])[seen.id]
+        lock_agents([agent.pk])
+        operation = change.operation(seen.id)
         require_changeable(change, operation, fields.version)
         sources = None if fields.sources is None else freeze_sources(fields.sources)
         if not _changes_anything(operation, draft, sources) and warnings in (None, operation.warnings):
@@ -60,23 +59,23 @@ def revise(caller: Caller, id: UUID | str, raw: Any, *, warnings: list[str] | No
 
 
 def _prepare(operation: Operation, agent: str, raw: Any) -> tuple[Revision, Draft]:
-    body, channel = Reading(raw), channel_of(operation)
+    body = Reading(raw)
+    channel = channel_of(operation)
     fields = body.envelope(Revision)
-    payload = read_payload(body, channel, body.raw["payload"]) if "payload" in body.raw else None
-    return body.raise_if_invalid(fields), drafts.draft(
-        channel, body.raise_if_invalid(payload), agent, operation.requested_by
-    )
+    payload = None
+    if "payload" in body.raw:
+        payload = read_payload(body, channel, body.raw["payload"])
+    draft = drafts.draft(channel, body.raise_if_invalid(payload), agent, operation.requested_by)
+    return body.raise_if_invalid(fields), draft
 
 
 def _changes_anything(operation: Operation, draft: Draft, sources: str | None) -> bool:
     """After a failure or a request for changes, even the same content asks for a new review."""
+    if operation.state in (State.FAILED, State.CHANGES_REQUESTED):
+        return True
     version = operation.current
-    same = (
-        drafts.same_payload(draft, version)
-        and draft.precondition == version.precondition
-        and sources in (None, version.sources)
-    )
-    return not same or operation.state in (State.FAILED, State.CHANGES_REQUESTED)
+    same_material = draft.precondition == version.precondition and sources in (None, version.sources)
+    return not (same_material and drafts.same_payload(draft, version))
 
 
 def cancel(caller: Caller, id: UUID | str) -> Operation:
@@ -84,7 +83,7 @@ def cancel(caller: Caller, id: UUID | str) -> Operation:
     seen = find(caller, id)
 
     def apply(change: Change) -> Operation | Refusal:
-        operation = change.operations([seen.id])[seen.id]
+        operation = change.operation(seen.id)
         withdrawn = operation.state == State.CANCELLED or review.withdraw(change, operation, caller.actor)
         return operation if withdrawn else too_late(operation)
 

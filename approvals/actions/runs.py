@@ -10,11 +10,12 @@ from approvals.actions.answers import Refusal, answer_of, done, forbidden
 from approvals.actions.bodies import Label
 from approvals.actions.find import agent_of
 from approvals.callers import Caller
-from approvals.runs import FINISHED, operations_of
+from approvals.runs import FINISHED
 from content import intake
 from ledger.calls import budget
 from ledger.config import Money
-from ledger.models import Agent, Run, Step
+from ledger.models import Agent, Operation, Run, Step
+from ledger.reasons import describe
 from ledger.transitions import Change, transact
 
 # What the cost columns hold. Rounding up keeps many tiny costs from adding up to nothing.
@@ -64,7 +65,8 @@ def start_step(caller: Caller, body: Any) -> Step | None:
         return _with_output(step)
     spent = Run.objects.filter(agent=agent, name=fields.run).values_list("cost", flat=True).first()
     # A step is not one of the run's calls, so only the cap on cost is tried, on a stand-in.
-    if not (cap := budget.spend(Run(cost=spent or Decimal(0)), fields.cost)):
+    cap = describe(budget.spend(Run(cost=spent or Decimal(0)), fields.cost))
+    if not cap:
         return None
     refused = StepRecord(run=fields.run, name=fields.name, outcome=Step.Outcome.FAILED, warning=f"Not started. {cap}")
     if (step := transact(lambda change: _record(change, agent, refused))).outcome in FINISHED:
@@ -86,7 +88,7 @@ def _with_output(step: Step) -> Step:
 
 
 def _record(change: Change, agent: Agent, fields: StepRecord) -> Step:
-    run = budget.runs(change, [(agent.pk, fields.run)])[agent.pk, fields.run]  # its lock covers its steps
+    run = budget.run(change, (agent.pk, fields.run))  # its lock covers its steps
     step = run.steps.filter(name=fields.name).first() or Step(run=run, name=fields.name, recorded_at=change.now)
     if fields.nonce and fields.nonce == step.nonce:
         return step
@@ -106,7 +108,7 @@ def _went_on_without(run: Run, step: Step) -> bool:
     """What was made while the step was missing is replayed on a rerun, so its reviewers must still be warned."""
     return (
         run.steps.filter(outcome__in=FINISHED, recorded_at__gt=step.recorded_at).exists()
-        or operations_of(run).filter(created_at__gt=step.recorded_at).exists()
+        or Operation.objects.of_run(run.agent_id, run.name).filter(created_at__gt=step.recorded_at).exists()
     )
 
 

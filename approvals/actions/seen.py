@@ -11,8 +11,10 @@ from copy import copy
 from adapters import exact
 from adapters.base import Adapter
 from adapters.preview import Preview
-from approvals import cautions, previews
-from approvals.actions.answers import Refusal, request_for_changes
+from approvals import cautions, holds, previews
+from approvals.actions.answers import Refusal, request_for_changes, stale, too_late
+from approvals.actions.bodies import Shown
+from approvals.actions.repeats import FORMS
 from approvals.callers import Caller
 from approvals.inspection import flags, related
 from approvals.inspection.content import Flag
@@ -27,16 +29,44 @@ OTHER_PRECONDITION = "The edit affects something that the earlier version did no
 def review_mark(operation: Operation) -> str:
     """Short text that changes whenever a reviewer of the same version would be told something else."""
     warnings = cautions.warnings_for([operation])[operation.id]
-    facts = exact.canonical([operation.review_round, warnings, related.grave_twins(operation)])
-    return f"{operation.state}.{exact.sha256(facts)[:8]}"
+    facts = [operation.review_round, warnings, related.grave_twins(operation)]
+    if operation.retry_blocked:
+        facts += holds.reasons_to_hold([operation]).values()
+    return f"{operation.state}.{exact.sha256(exact.canonical(facts))[:8]}"
 
 
-def require_seen(operation: Operation, seen: str | None) -> None:
-    """A program need not say what it saw."""
-    if seen is None or seen == review_mark(operation):
+def require_same_version(operation: Operation, shown: Shown) -> None:
+    if shown.version is not None and shown.version != operation.version:
+        raise stale(operation, shown.version)
+    # After a restore from a backup, a version's number can come to mean other content.
+    if not operation.digest.startswith(shown.digest or ""):
+        raise Refusal(409, "stale", "Nothing changed: you saw other content than is stored now.", operation)
+
+
+def require_same_round(operation: Operation, review_round: int | None) -> None:
+    """An approval of a first send must not count as one of a resend, which has the same version."""
+    if review_round not in (None, operation.review_round):
+        raise Refusal(409, "stale", too_late(operation).message, operation)
+
+
+def require_same_attempts(operation: Operation, shown: Shown) -> None:
+    if shown.attempts not in (None, operation.attempts):
+        message = f"Nothing changed: you saw {shown.attempts} attempts, but there are now {operation.attempts}."
+        raise Refusal(409, "stale", message, operation)
+
+
+def require_seen(operation: Operation, caller: Caller, seen: str | None) -> None:
+    """A program need not say what it saw. A form must."""
+    if seen is None and caller.via not in FORMS:
+        return
+    if seen is None:
+        raise Refusal(409, "stale", "Nothing changed: that page is out of date. Look at it again.", operation)
+    if seen == review_mark(operation):
         return
     if seen.partition(".")[0] == operation.state:
-        news = "Its warnings have changed since you opened it."
+        news = " ".join(
+            ["Its warnings have changed since you opened it.", *holds.reasons_to_hold([operation]).values()]
+        )
     elif operation.state == State.CHANGES_REQUESTED:
         news = f"Since you opened it, {request_for_changes(operation)}."
     else:
@@ -44,11 +74,9 @@ def require_seen(operation: Operation, seen: str | None) -> None:
     raise Refusal(409, "stale", f"Nothing changed. {news} Look at it again.", operation)
 
 
-def unseen_request_for_changes(operation: Operation, caller: Caller, seen: str | None) -> str:
-    """A sentence, if a colleague has sent it back and the caller does not say that they saw that."""
-    if seen is None and operation.state == State.CHANGES_REQUESTED and operation.decided_by != caller.actor:
-        return f"Before this edit, {request_for_changes(operation)}."
-    return ""
+def overlooks_request_for_changes(operation: Operation, caller: Caller, seen: str | None) -> bool:
+    """Whether a colleague has sent it back, and the caller does not say that they saw that."""
+    return seen is None and operation.state == State.CHANGES_REQUESTED and operation.decided_by != caller.actor
 
 
 def surprises_in(edit: Draft, operation: Operation, adapter: Adapter) -> list[str]:

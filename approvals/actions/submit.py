@@ -1,28 +1,37 @@
 """An agent proposes an action."""
 
-from collections.abc import Sequence
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from adapters import exact
 from adapters.base import Payload
 from approvals import drafts
-from approvals.actions import rate_limits
 from approvals.actions.answers import Answer, Done, Refusal, answer_of, done, forbidden, in_order, outdated
 from approvals.actions.bodies import Reading, Source, Submission
 from approvals.actions.find import agent_of
-from approvals.actions.twins import Twins
 from approvals.callers import Caller
 from approvals.config import config
+from approvals.messages import message_for
 from approvals.policies.results import thaw
 from content import intake
 from ledger.calls import budget
 from ledger.config import Channel
-from ledger.gathering import Gatherer
-from ledger.models import Agent, Operation
-from ledger.sql import rows
+from ledger.models import Agent, Operation, Version
+from ledger.sql import queries
+from ledger.states import State
 from ledger.transitions import Change, review, transact
 from ledger.transitions.review import Draft
+
+TWIN_WINDOW = timedelta(hours=1)
+RECOUNT_AFTER = 5.0
+COUNTED_PER_SECOND = 400_000  # rows; an agent that hammers at its cap costs no more counting than this
+
+_pending: dict[int, tuple[int, float]] = {}  # for each agent: an upper estimate, and when it was last exact
 
 
 @dataclass(frozen=True)
@@ -60,81 +69,101 @@ def freeze_sources(sources: Sequence[Source]) -> str:
 
 
 def _prepare(caller: Caller, raw: Any) -> _Proposal:
-    agent, body, payload = agent_of(caller), Reading(raw), None
-    fields, name = body.envelope(Submission), body.raw.get("channel")
-    channel = config().routes.get(name) if isinstance(name, str) else None
-    if channel and not caller.may_use(channel.name):
-        raise forbidden(f"This token may use only these channels: {', '.join(caller.channels)}.")
-    if channel and "payload" in body.raw:
+    """All that can be done before the transaction."""
+    agent = agent_of(caller)
+    body = Reading(raw)
+    fields = body.envelope(Submission)
+    channel = _channel_named(caller, body)
+    payload = None
+    if "payload" in body.raw:
         payload = read_payload(body, channel, body.raw["payload"])
-    elif channel is None and isinstance(name, str):
-        usable = ", ".join(filter(caller.may_use, config().routes)) or "none are configured yet"
-        body.faults.append(
-            intake.fault(("channel",), f"there is no channel {name[:100]!r}; the channels are: {usable}")
-        )
     fields = body.raise_if_invalid(fields)
-    draft = drafts.draft(
-        body.raise_if_invalid(channel), body.raise_if_invalid(payload), agent.name, fields.requested_by
-    )
+    draft = drafts.draft(channel, body.raise_if_invalid(payload), agent.name, fields.requested_by)
     return _Proposal(caller, agent, fields, draft, freeze_sources(fields.sources))
 
 
-def lock_agents(change: Change, ids: Sequence[int]) -> None:
+def _channel_named(caller: Caller, body: Reading) -> Channel:
+    name = body.raw.get("channel")
+    if not isinstance(name, str):
+        raise intake.Invalid(body.faults)
+    if name not in config().routes:
+        usable = ", ".join(filter(caller.may_use, config().routes)) or "none are configured yet"
+        unknown = intake.fault(("channel",), f"there is no channel {name[:100]!r}; the channels are: {usable}")
+        raise intake.Invalid([*body.faults, unknown])
+    if not caller.may_use(name):
+        raise forbidden(f"This token may use only these channels: {', '.join(caller.channels)}.")
+    return config().routes[name]
+
+
+def _commit(proposals: list[_Proposal]) -> list[Answer]:
+    def apply_all(change: Change) -> list[Answer]:
+        submissions = _Submissions(change, proposals)
+        answers: list[Answer] = [answer_of(submissions.take, proposal) for proposal in proposals]
+        created = [answer.operation for answer in answers if isinstance(answer, Done) and answer.created]
+        runs = [(operation.agent_id, operation.run) for operation in created if operation.run]
+        if runs:
+            budget.runs(change, runs)
+        return answers
+
+    return transact(apply_all)
+
+
+def lock_agents(ids: Iterable[int]) -> None:
     """An agent's submissions take turns, so two at once cannot miss each other's key or content."""
-    change.hold(Agent, "WHERE t.id IN %s ORDER BY t.id", list(set(ids)))
+    Agent.objects.load(id=ids, lock=True)
 
 
-class _Intake:
+class _Submissions:
     """What a set of proposals is checked against, read once for all of them."""
 
     def __init__(self, change: Change, proposals: Sequence[_Proposal]) -> None:
-        self.change, agents = change, list({proposal.agent.pk for proposal in proposals})
-        lock_agents(change, agents)
+        self.change = change
+        agents = {proposal.agent.pk for proposal in proposals}
+        lock_agents(agents)
         self.twins = Twins(change, (p.draft.content_hash for p in proposals), (p.fields.run for p in proposals))
-        self.keyed: dict[tuple[int, str | None], Operation] = {}
-        self.submitted: set[tuple[object, str]] = set()  # an operation's id with each content that its agent gave it
-        if keys := list({proposal.fields.key for proposal in proposals if proposal.fields.key}):
-            clause = (
-                "JOIN ledger_version v ON v.operation_id = t.id WHERE t.agent_id IN %s AND t.key IN %s AND v.by_agent"
-            )
-            for operation in rows.select(Operation, clause, agents, keys, also="v.content_hash"):
-                self._remember(operation, operation.__dict__["also"])
+        known = Operation.objects.load(agent_id=agents, key={p.fields.key for p in proposals if p.fields.key})
+        self.keyed = {(operation.agent_id, operation.key): operation for operation in known}
+        self.submitted: set[tuple[UUID, str]] = set()  # an operation's id with each content that its agent gave it
+        if known:
+            versions = Version.objects.filter(operation__in=known, by_agent=True)
+            self.submitted.update(versions.values_list("operation_id", "content_hash"))
         named = {id for p in proposals for id in (p.fields.repeat_of, p.fields.after) if id}
-        self.named = {operation.id: operation for operation in Operation.objects.load(id=named)} if named else {}
-
-    def _remember(self, operation: Operation, content: str) -> None:
-        self.keyed[operation.agent_id, operation.key] = operation
-        self.submitted.add((operation.id, content))
+        self.agents_of_named = {operation.id: operation.agent_id for operation in Operation.objects.load(id=named)}
 
     def take(self, proposal: _Proposal) -> Done:
         fields, content = proposal.fields, proposal.draft.content_hash
-        if fields.key and (known := self.keyed.get((proposal.agent.pk, fields.key))):
-            if known.channel == fields.channel and (known.id, content) in self.submitted:
-                return Done(known)
-            if not proposal.caller.may_use(known.channel):
-                raise Refusal(409, "key_conflict", "Not submitted: the key is in use on another channel.")
-            message = f"Not submitted: the key belongs to operation {known.id}, which has other content. "
-            raise Refusal(409, "key_conflict", message + "Revise that one, or use a new key for a new action.", known)
+        if fields.key and (proposal.agent.pk, fields.key) in self.keyed:
+            return self._replay(proposal, self.keyed[proposal.agent.pk, fields.key])
         operation = self._build(proposal)
         self.twins.check(content, operation)
         if thaw(proposal.draft.terms).denial and self.change.control.is_outdated:
             raise outdated()
-        rate_limits.count_pending(proposal.agent)
+        _count_pending(proposal.agent)
         review.submit(self.change, operation, proposal.draft, proposal.agent.actor, proposal.sources)
         drafts.apply_denial(self.change, operation)
-        self._remember(operation, content)
+        self.keyed[operation.agent_id, operation.key] = operation
+        self.submitted.add((operation.id, content))
         self.twins.add(content, operation)
         return Done(operation, created=True)
 
+    def _replay(self, proposal: _Proposal, known: Operation) -> Done:
+        if known.channel == proposal.fields.channel and (known.id, proposal.draft.content_hash) in self.submitted:
+            return Done(known)
+        if not proposal.caller.may_use(known.channel):
+            raise Refusal(409, "key_conflict", "Not submitted: the key is in use on another channel.")
+        message = f"Not submitted: the key belongs to operation {known.id}, which has other content. "
+        raise Refusal(409, "key_conflict", message + "Revise that one, or use a new key for a new action.", known)
+
     def _build(self, proposal: _Proposal) -> Operation:
         fields, agent = proposal.fields, proposal.agent
-        references = {"repeat_of": fields.repeat_of, "after": fields.after}
-        if strange := [
-            name for name, id in references.items() if id and getattr(self.named.get(id), "agent_id", None) != agent.pk
-        ]:
-            raise intake.Invalid(intake.fault((name,), "is not the id of one of your operations") for name in strange)
-        return rows.new(
-            Operation,
+        faults = [
+            intake.fault((name,), "is not the id of one of your operations")
+            for name, id in (("repeat_of", fields.repeat_of), ("after", fields.after))
+            if id and self.agents_of_named.get(id) != agent.pk
+        ]
+        if faults:
+            raise intake.Invalid(faults)
+        return Operation(
             agent_id=agent.pk,
             key=fields.key,
             run=fields.run,
@@ -149,12 +178,54 @@ class _Intake:
         )
 
 
-def _take_all(change: Change, proposals: Sequence[_Proposal]) -> list[Answer]:
-    checked = _Intake(change, proposals)
-    answers: list[Answer] = [answer_of(checked.take, proposal) for proposal in proposals]
-    created = [answer.operation for answer in answers if isinstance(answer, Done) and answer.created]
-    budget.runs(change, [(operation.agent_id, operation.run) for operation in created if operation.run])
-    return answers
+def _count_pending(agent: Agent) -> None:
+    """Keeps a runaway agent from burying reviewers. Each web process estimates for itself."""
+    cap, now = config().limits.pending, time.monotonic()
+    count, counted_at = _pending.get(agent.pk, (cap, 0.0))
+    if now - counted_at > RECOUNT_AFTER or (count >= cap and now - counted_at > cap / COUNTED_PER_SECOND):
+        count, counted_at = Operation.objects.filter(agent=agent, state=State.PENDING).count(), now
+    _pending[agent.pk] = min(count + 1, cap), counted_at
+    if count >= cap:
+        message = f"Not submitted: {cap:,} of your operations already wait for review. "
+        raise Refusal(429, "too_many_pending", message + "Wait for decisions, or cancel some.", retry_after=60)
 
 
-_commit: Gatherer[_Proposal, Answer] = Gatherer(lambda items: transact(lambda change: _take_all(change, items)))
+class Twins:
+    """Models invent a new key on each retry, so content is compared too. Use it while holding the agents' locks."""
+
+    def __init__(self, change: Change, contents: Iterable[str], runs: Iterable[str | None]) -> None:
+        self._since = change.now - TWIN_WINDOW
+        self._by_content: dict[str, list[Operation]] = defaultdict(list)
+        found = queries.with_content(set(contents), self._since, {run or "" for run in runs})
+        operations = {operation.id: operation for operation in Operation.objects.load(id={id for _, id in found})}
+        for content, id in found:
+            self.add(content, operations[id])
+
+    def add(self, content: str, operation: Operation) -> None:
+        self._by_content[content].append(operation)
+
+    def check(self, content: str, operation: Operation) -> None:
+        """Refuse unless `repeat_of` names the newest twin: a retried repeat must not repeat again."""
+        twins = [other for other in self._by_content[content] if self._is_twin(other, operation)]
+        if not twins:
+            return
+        # Ids follow the clock, which may step back. A repeat is always newer than what it repeats.
+        repeated = {twin.repeat_of_id for twin in twins}
+        newest = max(twins, key=lambda twin: (twin.id not in repeated, twin.id))
+        if newest.id != operation.repeat_of_id:
+            message = (
+                f"Not submitted: operation {newest.id} has the same content. Its state: {message_for(newest)} "
+                f"Only if a second, separate copy is really wanted, submit it with repeat_of set to {newest.id}."
+            )
+            raise Refusal(409, "twin", message, newest)
+
+    def _is_twin(self, other: Operation, operation: Operation) -> bool:
+        if other.id == operation.id or (other.agent_id, other.channel) != (operation.agent_id, operation.channel):
+            return False
+        if not other.final:
+            return True
+        if other.state in (State.CANCELLED, State.EXPIRED):
+            return False
+        if operation.run:
+            return other.run == operation.run
+        return other.updated_at > self._since

@@ -5,7 +5,7 @@ from django.db import models
 from adapters import exact
 from approvals.models.people import Person
 from ledger.models import Operation
-from ledger.models.records import Record
+from ledger.models.base import Record
 
 
 class Decision(Record):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from operator import attrgetter
 from uuid import UUID
 
 from django.utils import timezone
@@ -13,18 +14,12 @@ from approvals.models import Decision, Person
 from approvals.policies.results import PolicyResult, Requirement, policy_of, requirement_of
 from approvals.policies.rules import Rule
 from ledger.models import Operation, Version
-from ledger.sql import rows
 
 
 @dataclass(frozen=True)
 class Vote:
     person: Person
     at: datetime
-
-
-def people(ids: Iterable[int]) -> dict[int, Person]:
-    wanted = list(set(ids))
-    return {person.id: person for person in rows.select(Person, "WHERE t.id IN %s", wanted)} if wanted else {}
 
 
 def counts_toward(need: Requirement, person: Person, version: Version, at: datetime) -> bool:
@@ -42,30 +37,31 @@ def is_eligible(person: Person, version: Version, at: datetime) -> bool:
 def votes(operations: Sequence[Operation]) -> dict[UUID, list[Vote]]:
     """The approvals that stand on each operation's present review round, for exactly its stored digest."""
     by_id = {operation.id: operation for operation in operations}
-    standing: dict[tuple[UUID, int], datetime] = {}
-    clause = "WHERE t.operation_id IN %s ORDER BY t.id"
-    for decision in rows.select(Decision, clause, list(by_id)) if by_id else ():
-        operation, voter = by_id[decision.operation_id], (decision.operation_id, decision.person_id)
-        if (decision.review_round, decision.version, decision.digest) != (
-            operation.review_round,
-            operation.version,
-            operation.digest,
-        ):
+    approvals: dict[tuple[UUID, int], datetime] = {}
+    for decision in sorted(Decision.objects.load(operation_id=by_id), key=attrgetter("id")):
+        operation = by_id[decision.operation_id]
+        is_current = (decision.version, decision.digest) == (operation.version, operation.digest)
+        if not is_current or decision.review_round != operation.review_round:
             continue
         if decision.kind == Decision.Kind.APPROVE:
-            standing[voter] = decision.created_at
+            approvals[operation.id, decision.person_id] = decision.created_at
         elif decision.kind == Decision.Kind.WITHDRAW:
-            standing.pop(voter, None)
-    voters, found = people(person for _, person in standing), defaultdict(list)
-    for (operation_id, person), at in standing.items():
-        found[operation_id].append(Vote(voters[person], at))
+            approvals.pop((operation.id, decision.person_id), None)
+    voters = Person.objects.in_bulk({person_id for _, person_id in approvals})
+    found = defaultdict(list)
+    for (operation_id, person_id), at in approvals.items():
+        found[operation_id].append(Vote(voters[person_id], at))
     return found
 
 
-def missing(terms: PolicyResult, version: Version, cast: Sequence[Vote]) -> dict[Requirement, int]:
-    """For each need that is not met, how many more people it takes."""
-    counted = {need: sum(counts_toward(need, v.person, version, v.at) for v in cast) for need in terms.needs}
-    return {need: need.quorum - count for need, count in counted.items() if count < need.quorum}
+def missing(policy: PolicyResult, version: Version, cast: Sequence[Vote]) -> dict[Requirement, int]:
+    """For each requirement that is not met, how many more people it takes."""
+    found = {}
+    for need in policy.needs:
+        count = sum(counts_toward(need, vote.person, version, vote.at) for vote in cast)
+        if count < need.quorum:
+            found[need] = need.quorum - count
+    return found
 
 
 def is_met(version: Version, cast: Sequence[Vote]) -> bool:
@@ -75,21 +71,22 @@ def is_met(version: Version, cast: Sequence[Vote]) -> bool:
 def deciders(version: Version, among: Iterable[Person] | None = None) -> list[Person]:
     """Who may approve it now."""
     now = timezone.now()
-    return [
-        p for p in (Person.objects.filter(is_active=True) if among is None else among) if is_eligible(p, version, now)
-    ]
+    if among is None:
+        among = Person.objects.filter(is_active=True)
+    return [person for person in among if is_eligible(person, version, now)]
 
 
 def unsatisfiable(needs: Iterable[Requirement], everyone: Sequence[Person] | None = None) -> list[str]:
-    """A sentence for each need that today's people cannot meet, even after escalation."""
-    active = [person for person in (Person.objects.all() if everyone is None else everyone) if person.is_active]
+    """A sentence for each requirement that today's people cannot meet, even after escalation."""
+    if everyone is None:
+        everyone = list(Person.objects.all())
     found = []
     for need in needs:
-        able = [p for p in active if need.group is None or {need.group, need.escalate_to} & set(p.groups)]
-        if (count := sum(person.email != need.excluded for person in able)) < need.quorum:
-            found.append(
-                f"It needs {need}, but {f'only {count}' if count else 'nobody'} can approve. An admin must add people."
-            )
+        able = [p for p in everyone if need.group is None or {need.group, need.escalate_to} & set(p.groups)]
+        count = sum(person.is_active and person.email != need.excluded for person in able)
+        if count < need.quorum:
+            who = f"only {count}" if count else "nobody"
+            found.append(f"It needs {need}, but {who} can approve. An admin must add people.")
     return found
 
 

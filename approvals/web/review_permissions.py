@@ -9,7 +9,8 @@ from django.utils import timezone
 
 from approvals import permissions
 from approvals.callers import Caller
-from approvals.explanations import what_changed
+from approvals.explanations import explain
+from approvals.gate import gate
 from approvals.messages import is_agents_turn
 from approvals.models import Person
 from approvals.policies import quorum
@@ -124,4 +125,4 @@ class ReviewPermissions:
         """Why an approval would not be taken, if the configuration has changed under this version."""
         if self.operation.state != State.PENDING:
             return None
-        return what_changed(self.operation)
+        return explain(self.operation, gate.what_changed(self.operation))

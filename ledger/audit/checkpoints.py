@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from adapters import exact
 from ledger.audit.models import Checkpoint
-from ledger.models import Control, Event
+from ledger.models import Event
 from ledger.transitions.change import SYSTEM, Change, transact
 
 logger = logging.getLogger(__name__)
@@ -36,10 +36,13 @@ def take(events: Sequence[Event]) -> Checkpoint:
 
 
 def _append(change: Change, heads: str, kinds: Counter[str]) -> Checkpoint:
-    change.hold(Control, "")  # one at a time, even if a job's lease has run out
+    change.lock_control()  # one at a time
     # If the end has been cut off, a number is skipped, so that the loss stays visible.
-    if before := newest():
-        number, previous = before.number + (1 if before.last == before.mark_of_last() else 2), before.hash
+    before = newest()
+    if before:
+        number, previous = before.number + 1, before.hash
+        if before.last != before.mark_of_last():
+            number += 1
         kinds = kinds + Counter(exact.loads(before.totals))
         Checkpoint.objects.filter(number=before.number).update(last="")
     elif have_begun():

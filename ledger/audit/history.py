@@ -7,20 +7,16 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from django.db import models
+from django.db.models import Sum
+from django.db.models.functions import Cast, Coalesce, Length
 
 from ledger.audit import seals
 from ledger.models import Attempt, Event, Operation, Version
-from ledger.sql import rows
 from ledger.transitions import purging, sending
 
 M = TypeVar("M", bound=models.Model)
 
-OF_OPERATIONS = "WHERE t.operation_id IN %s"
 PORTION_CHARACTERS = 8_000_000
-
-_SIZES = """SELECT o.id, sum(length(v.payload) + length(v.sources) + length(v.precondition)
-        + coalesce(length(CAST(o.receipt AS text)), 0))
-    FROM ledger_operation o JOIN ledger_version v ON v.operation_id = o.id WHERE o.id IN %s GROUP BY o.id"""
 
 
 def by_operation(found: Iterable[M]) -> dict[UUID, list[M]]:
@@ -46,7 +42,9 @@ def missing(noun: str, first: int, last: int) -> str:
 
 def loose_end(events: Sequence[Event], seq: int, head: str) -> Iterator[str]:
     """`seq` and `head` say where the chain should end."""
-    last, hash = (events[-1].seq, events[-1].hash) if events else (0, "")
+    last, hash = 0, ""
+    if events:
+        last, hash = events[-1].seq, events[-1].hash
     if last < seq:
         yield missing("event", last + 1, seq)
     elif (last, hash) != (seq, head):
@@ -76,7 +74,7 @@ class History:
         operation = self.operation
         if self.events and operation.state != self.events[-1].state:
             yield f"its state was altered: it reads {operation.state}, but its events end in {self.events[-1].state}"
-        elif operation.seal != seals.seal(seals.standing(operation)):
+        elif operation.seal != seals.of_operation(operation):
             yield "its row was altered"
         if any(event.kind == purging.PURGED and event.facts.get("altered") for event in self.events):
             yield "it had been altered before it was purged"
@@ -138,14 +136,16 @@ def has_facts(event: Event, facts: dict[str, Any]) -> bool:
 
 
 def histories(operations: Sequence[Operation], attempts: Iterable[Attempt]) -> list[History]:
-    events = by_operation(rows.select(Event, OF_OPERATIONS, [operation.id for operation in operations]))
+    events = by_operation(Event.objects.load(operation_id=[operation.id for operation in operations]))
     made = by_operation(attempts)
     return [History(operation, events[operation.id], made[operation.id]) for operation in operations]
 
 
 def in_portions(ids: Sequence[UUID]) -> Iterator[list[UUID]]:
     """Split these operations so that each portion's content fits in memory, however large the payloads are."""
-    sizes = {UUID(str(id)): size for id, size in rows.query(_SIZES, list(ids))}
+    receipt = Coalesce(Length(Cast("operation__receipt", models.TextField())), 0)
+    size = Sum(Length("payload") + Length("sources") + Length("precondition") + receipt)
+    sizes = dict(Version.objects.filter(operation__in=ids).values_list("operation").annotate(size=size))
     portion: list[UUID] = []
     total = 0
     for id in ids:

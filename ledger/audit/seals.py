@@ -9,48 +9,58 @@ from typing import Any
 
 from adapters import exact
 from ledger.keys import keyed_hash
-from ledger.models import Attempt, Version
+from ledger.models import Attempt, Operation, Version
+from ledger.reasons import Code, Reason, reason
 
 # All that an operation says, but for what only schedules the work, and the mark of a restore.
-standing = attrgetter(
+_first_columns = attrgetter(
     *("id", "agent_id", "key", "run", "channel", "title", "reason", "requested_by", "warnings", "repeat_of_id"),
     *("after_id", "expires_in", "created_at", "state", "version", "approved_version", "digest", "summary"),
-    *(
-        "recipients",
-        "audience",
-        "edited",
-        "review_round",
-        "approvals",
-        "decided_by",
-        "comment",
-        "expires_at",
-        "updated_at",
-    ),
-    *("route", "request_id", "attempts", "attempts_before", "deadline_at", "verdict", "detail", "receipt"),
-    *(
-        "needs_attention_since",
-        "doubt_at",
-        "retry_blocked",
-        "needs_idempotency_key",
-        "resend_asked",
-        "finding",
-        "seq",
-        "head",
-        "purged_at",
-    ),
+    *("recipients", "audience", "edited", "review_round", "approvals", "decided_by", "comment", "expires_at"),
+    *("updated_at", "route", "request_id", "attempts", "attempts_before", "deadline_at", "verdict", "detail"),
+    *("receipt", "needs_attention_since", "doubt_at"),
 )
+# Sealed only where they are set, so that rows from before they existed keep their seals.
+_ADDED_COLUMNS = ("cause", "delivered_versions")
 
 
 def seal(values: Any) -> str:
     return keyed_hash("seal", exact.canonical(values))[:32]
 
 
+def of_operation(operation: Operation) -> str:
+    values = [
+        *_first_columns(operation),
+        _sealed_form(operation.retry_blocked),
+        operation.needs_idempotency_key,
+        operation.resend_asked,
+        _sealed_form(operation.finding),
+        operation.seq,
+        operation.head,
+        operation.purged_at,
+    ]
+    for name in _ADDED_COLUMNS:
+        if getattr(operation, name) is not None:
+            values.append({name: getattr(operation, name)})
+    return seal(values)
+
+
+def _sealed_form(why: Reason | None) -> Any:
+    """Release 0.1.0 sealed these as sentences."""
+    if why is None:
+        return ""
+    if isinstance(why, dict) and why == reason(Code.TEXT, text=why.get("text")):
+        return why["text"]
+    return why
+
+
 def of_version(version: Version) -> dict[str, str]:
     """`digest` and `sources` cover what a purge removes; `terms` covers what stays."""
     kept = exact.sha256(version.terms, version.destination, version.content_hash, str(version.by_agent))
-    return {"digest": version.digest, "terms": kept} | (
-        {"sources": exact.sha256(version.sources)} if version.sources else {}
-    )
+    facts = {"digest": version.digest, "terms": kept}
+    if version.sources:
+        facts["sources"] = exact.sha256(version.sources)
+    return facts
 
 
 def of_attempt(attempt: Attempt) -> dict[str, Any]:

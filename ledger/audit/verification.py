@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from uuid import UUID
 
 from django.db import models
+from django.db.models import Exists, OuterRef
+from django.db.models.functions import Cast
 
 from adapters import exact
 from ledger.audit import checkpoints, history
-from ledger.audit.history import OF_OPERATIONS, History
+from ledger.audit.history import History
 from ledger.audit.models import Checkpoint
 from ledger.models import Attempt, Control, Event, Operation, Version
-from ledger.sql import rows
+from ledger.models.base import Record
+from ledger.sql import queries
 from ledger.sql.database import snapshot
 
 AT_ONCE = 500
@@ -37,24 +40,23 @@ def _subject(id: object) -> str:
 
 def of_operations(further: FurtherCheck, progress: Progress) -> Iterator[Fault]:
     total, done = Operation.objects.count(), 0
-    page = f"SELECT id FROM ledger_operation {{}} ORDER BY id LIMIT {AT_ONCE}"
-    found = rows.query(page.format(""))
+    found = queries.stored_ids(None, AT_ONCE)
     while found:
         try:
-            for portion in history.in_portions([UUID(str(id)) for (id,) in found]):
+            for portion in history.in_portions([UUID(str(id)) for id in found]):
                 yield from _of_portion(portion, further)
         except ValueError:
-            yield Fault(f"operations {found[0][0]} to {found[-1][0]}", "one of their ids was altered")
+            yield Fault(f"operations {found[0]} to {found[-1]}", "one of their ids was altered")
         done += len(found)
         progress("operations", done, max(done, total))
-        found = rows.query(page.format("WHERE id > %s"), found[-1][0])
+        found = queries.stored_ids(found[-1], AT_ONCE)
 
 
 def _of_portion(ids: list[UUID], further: FurtherCheck) -> list[Fault]:
     try:
         with snapshot():
-            found = history.histories(Operation.objects.load(id=ids), rows.select(Attempt, OF_OPERATIONS, ids))
-            faults = of_histories(found, rows.select(Version, OF_OPERATIONS, ids), further)
+            found = history.histories(Operation.objects.load(id=ids), Attempt.objects.load(operation_id=ids))
+            faults = of_histories(found, Version.objects.load(operation_id=ids), further)
             return [Fault(_subject(id), detail) for id, detail in faults]
     except (ValueError, TypeError, AttributeError) as error:  # SQLite lets any value into any column
         if len(ids) == 1:
@@ -65,40 +67,48 @@ def _of_portion(ids: list[UUID], further: FurtherCheck) -> list[Fault]:
 def of_histories(
     found: Sequence[History], versions: Iterable[Version], further: FurtherCheck
 ) -> Iterator[tuple[UUID, str]]:
-    stored, sound = history.by_operation(versions), []
+    stored = history.by_operation(versions)
+    intact = []
     for each in found:
-        id, broken = each.operation.id, each.chain_faults()
-        sound += [] if broken else [each]
-        yield from ((id, detail) for detail in broken or each.row_faults(stored[id]))
-    yield from further(sound)
+        broken = each.chain_faults()
+        if not broken:
+            intact.append(each)
+        for detail in broken or each.row_faults(stored[each.operation.id]):
+            yield each.operation.id, detail
+    yield from further(intact)
 
 
-def of_orphans(*further: type[models.Model]) -> Iterator[Fault]:
+def of_orphans(*further: type[Record]) -> Iterator[Fault]:
     """Rows whose operation is gone. With foreign keys off, a database allows that."""
-    sql = """SELECT DISTINCT t.operation_id FROM {} t WHERE t.operation_id IS NOT NULL
-        AND NOT EXISTS (SELECT 1 FROM ledger_operation o WHERE o.id = t.operation_id) LIMIT 1000"""
-    children: list[type[models.Model]] = [Event, Version, Attempt, *further]
-    for model in children:
-        for (id,) in rows.query(sql.format(model._meta.db_table)):
+    has_operation = Exists(Operation.objects.filter(id=OuterRef("operation_id")))
+    for model in (Event, Version, Attempt, *further):
+        orphans = model.objects.filter(~has_operation, operation__isnull=False)
+        for id in orphans.values_list(Cast("operation_id", models.TextField()), flat=True).distinct()[:1000]:
             yield Fault(f"operation {id}", f"it was removed, but its {model._meta.verbose_name_plural} remain")
 
 
 def of_system_chain() -> Iterator[Fault]:
     chain = Event.objects.filter(operation=None).order_by("seq", "id")
     with snapshot():
-        control, count, end = Control.objects.current(), chain.count(), chain.last()
-    faults, seq, head = list(history.loose_end([end] if end else [], control.seq, control.head)), 0, ""
-    while end and (events := list(chain.filter(seq__gt=seq, seq__lte=end.seq)[:AT_ONCE])):
+        control = Control.objects.current()
+        unchecked = chain.count()
+        last = list(chain.reverse()[:1])
+    seq, head = 0, ""
+    while last and (events := list(chain.filter(seq__gt=seq, seq__lte=last[0].seq)[:AT_ONCE])):
         yield from (Fault(_subject(None), detail) for detail in history.broken_links(events, seq, head))
-        seq, head, count = events[-1].seq, events[-1].hash, count - len(events)
-    yield from (Fault(_subject(None), detail) for detail in faults + ["events were added"] * (count > 0))
+        seq, head = events[-1].seq, events[-1].hash
+        unchecked -= len(events)
+    yield from (Fault(_subject(None), detail) for detail in history.loose_end(last, control.seq, control.head))
+    if unchecked > 0:
+        yield Fault(_subject(None), "events were added")
 
 
 def of_checkpoints(progress: Progress) -> Iterator[Fault]:
     with snapshot():
         begun, newest = checkpoints.have_begun(), checkpoints.newest()
     if newest is None:
-        yield from [Fault("checkpoints", "all were removed")] * begun
+        if begun:
+            yield Fault("checkpoints", "all were removed")
         return
     if newest.last != newest.mark_of_last():
         yield Fault("checkpoints", f"those after {newest} were removed, or it was altered")
@@ -118,17 +128,18 @@ def of_checkpoints(progress: Progress) -> Iterator[Fault]:
 
 def _of_heads(checkpoint: Checkpoint) -> Iterator[Fault]:
     heads = exact.loads(checkpoint.heads)
-    links, ids = "SELECT operation_id, seq, hash FROM ledger_event WHERE ", [UUID(id) for id in heads if id]
-    found = rows.query(links + "operation_id IN %s", ids) if ids else []
+    links = Event.objects.values_list("operation_id", "seq", "hash")
+    hashes = {(id.hex, seq): hash for id, seq, hash in links.filter(operation__in=list(filter(None, heads)))}
     if "" in heads:
-        found += rows.query(links + "operation_id IS NULL AND seq = %s", heads[""][0])
-    hashes = {(id.hex if isinstance(id, UUID) else id or "", seq): str(hash) for id, seq, hash in found}
+        hashes |= {("", seq): hash for _, seq, hash in links.filter(operation=None, seq=heads[""][0])}
     for id, (seq, start) in heads.items():
-        if (hash := hashes.get((id, seq))) is None:
-            gone = id and not Operation.objects.filter(id=id).exists()
-            yield Fault(_subject(id), f"{'it' if gone else f'event {seq}'} was removed; {checkpoint} lists it")
-        elif not hash.startswith(start):
-            yield Fault(_subject(id), f"event {seq} is not the one that {checkpoint} lists")
+        if (id, seq) in hashes:
+            if not str(hashes[id, seq]).startswith(start):
+                yield Fault(_subject(id), f"event {seq} is not the one that {checkpoint} lists")
+        elif id and not Operation.objects.filter(id=id).exists():
+            yield Fault(_subject(id), f"it was removed; {checkpoint} lists it")
+        else:
+            yield Fault(_subject(id), f"event {seq} was removed; {checkpoint} lists it")
 
 
 def of_anchor(anchor: str) -> Iterator[Fault]:

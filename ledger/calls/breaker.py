@@ -44,10 +44,13 @@ def leave(
 def close(change: Change, upstream: Upstream, actor: str) -> None:
     if upstream.open_until is not None:
         change.note_system("breaker.closed", actor, upstream=upstream.name)
-        put_off = "WHERE t.state = 'approved' AND t.route = %s AND t.due_at = %s"  # as a fallback was no option
-        for operation in change.hold(Operation, put_off, upstream.name, upstream.open_until):
-            operation.due_at = change.now
-    upstream.failures, upstream.open_until, upstream.trial, upstream.trial_until = 0, None, "", None
+        put_off = Operation.objects.filter(route=upstream.name, next_attempt_at=upstream.open_until)
+        for operation in change.lock(put_off):  # as a fallback was no option
+            if operation.next_attempt_at == upstream.open_until:
+                operation.next_attempt_at = change.now
+    upstream.failures = 0
+    upstream.open_until = upstream.trial_until = None
+    upstream.trial = ""
     upstream.update_trouble(change.now)
     if not upstream.trouble and not upstream.on_hold(change.now):
         upstream.detail = ""

@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from ledger.config import config
 from ledger.models import Run
+from ledger.reasons import Code, Reason, reason
 from ledger.transitions import Change
 
 RunKey = tuple[int, str]  # the agent's id and the run's name
@@ -13,27 +14,33 @@ LARGEST_COST = Decimal(10**9 - 1)  # what the column holds
 
 def runs(change: Change, keys: Iterable[RunKey]) -> dict[RunKey, Run]:
     """Lock these runs, creating those that are new."""
-    if not (wanted := set(keys)):
-        return {}
+    wanted = set(keys)
 
-    def held() -> dict[RunKey, Run]:
-        agents, names = (list(set(column)) for column in zip(*wanted, strict=True))
-        found = change.hold(Run, "WHERE t.agent_id IN %s AND t.name IN %s ORDER BY t.id", agents, names)
+    def lock() -> dict[RunKey, Run]:
+        agents, names = {agent for agent, _ in wanted}, {name for _, name in wanted}
+        found = change.track(Run.objects.load(agent_id=agents, name=names, lock=True))
         return {(run.agent_id, run.name): run for run in found}
 
-    if not (missing := wanted - (found := held()).keys()):
-        return found
-    Run.objects.bulk_create([Run(agent_id=agent, name=name) for agent, name in sorted(missing)], ignore_conflicts=True)
-    return held()
+    locked = lock()
+    missing = sorted(wanted - locked.keys())
+    if not missing:
+        return locked
+    Run.objects.bulk_create([Run(agent_id=agent, name=name) for agent, name in missing], ignore_conflicts=True)
+    return lock()
 
 
-def spend(run: Run, cost: Decimal) -> str | None:
+def run(change: Change, key: RunKey) -> Run:
+    return runs(change, [key])[key]
+
+
+def spend(run: Run, cost: Decimal) -> Reason | None:
     """Pay for one call, or say which cap forbids it."""
     caps = config().runs
     if caps.max_calls is not None and run.calls >= caps.max_calls:
-        return f"The run has used its cap of {caps.max_calls} calls."
+        return reason(Code.RUN_CALL_CAP, cap=caps.max_calls)
     if caps.max_cost is not None and (run.cost + cost > caps.max_cost or run.cost >= caps.max_cost > 0):
-        return f"The run has spent {run.cost.normalize():f} of its cap of {caps.max_cost:f} {caps.currency}."
+        spent = f"{run.cost.normalize():f}"
+        return reason(Code.RUN_COST_CAP, spent=spent, cap=f"{caps.max_cost:f}", currency=caps.currency)
     run.calls += 1
     charge(run, cost)
     return None

@@ -11,6 +11,7 @@ from adapters.outcome import Outcome, Verdict
 from content.masking import excerpt
 from ledger.calls import breaker, budget, retry, throttle
 from ledger.config import Limits
+from ledger.reasons import describe
 from ledger.transitions import Change, transact
 from ledger.transitions.sending import GRACE
 
@@ -45,7 +46,7 @@ def read(
 
 def charge(run: budget.RunKey, cost: Decimal) -> None:
     """Add a cost that is known only afterwards, such as a model's tokens."""
-    transact(lambda change: budget.charge(budget.runs(change, [run])[run], cost))
+    transact(lambda change: budget.charge(budget.run(change, run), cost))
 
 
 @dataclass
@@ -82,12 +83,12 @@ class _Read:
 
     def _hold(self, change: Change) -> float:
         assert self.last
-        upstream = change.upstreams([self.upstream])[self.upstream]
+        upstream = change.upstream(self.upstream)
         upstream.detail = self.last.detail
         return throttle.hold(change, upstream, self.limits, self.last)
 
     def _enter(self, change: Change) -> None:
-        upstream = change.upstreams([self.upstream])[self.upstream]
+        upstream = change.upstream(self.upstream)
         if change.control.paused or upstream.paused:
             raise Held(f"An admin has paused {self.upstream}.", 30)
         if upstream.hold_until and upstream.on_hold(change.now):
@@ -95,12 +96,12 @@ class _Read:
         if upstream.open_until and not breaker.admits(upstream, self.name, change.now):
             wait = max((upstream.open_until - change.now).total_seconds(), 1)
             raise Held(f"The breaker of {self.upstream} is open after repeated failures.", wait)
-        if self.run and (cap := budget.spend(budget.runs(change, [self.run])[self.run], self.cost)):
-            raise Held(cap)
+        if self.run and (cap := budget.spend(budget.run(change, self.run), self.cost)):
+            raise Held(describe(cap))
         breaker.enter(upstream, self.name, change.later(self.limits.retry.timeout + PATIENCE + GRACE))
 
     def _leave(self, change: Change, outcome: Outcome) -> None:
-        upstream = change.upstreams([self.upstream])[self.upstream]
+        upstream = change.upstream(self.upstream)
         if outcome.verdict.blames_remote:
             upstream.detail = outcome.detail
         breaker.leave(change, upstream, self.limits.breaker, self.name, outcome.verdict)

@@ -1,11 +1,13 @@
-"""The one retry policy. Every other layer's retries are off."""
+"""The one retry policy. A send stores its waits; a read sleeps through the short ones, with tenacity."""
 
+import random
 from collections.abc import Callable
 
-from tenacity import RetryCallState, Retrying, retry_if_result, wait_exponential, wait_random
+from tenacity import RetryCallState, Retrying, retry_if_result
 
 from adapters.outcome import Outcome
 from ledger.config import Limits, Retry
+from ledger.reasons import Code, Reason, reason
 
 MAX_BACKOFF = 900
 MAX_HOLD = 86400
@@ -13,10 +15,8 @@ MAX_HOLD = 86400
 
 def backoff(first: float, failures: int, longest: float = MAX_BACKOFF) -> float:
     """The wait after so many failures: doubling from `first`, plus up to a quarter as jitter."""
-    state = RetryCallState(_NO_RETRIES, None, (), {})
-    state.attempt_number = max(failures, 1)
-    wait = wait_exponential(multiplier=first, max=max(first, longest))(state)
-    return wait + wait_random(0, wait / 4)(state)
+    doublings = min(max(failures - 1, 0), 64)
+    return min(first * 2**doublings, max(first, longest)) * random.uniform(1, 1.25)
 
 
 def short_backoff(limits: Limits, failures: int) -> float:
@@ -29,12 +29,12 @@ def wait_after(policy: Retry, attempts: int, outcome: Outcome) -> float:
     return max(backoff(policy.backoff, attempts), outcome.retry_after or 0)
 
 
-def exhausted(policy: Retry, attempts: int, wait: float, time_left: float) -> str | None:
+def exhausted(policy: Retry, attempts: int, wait: float, time_left: float) -> Reason | None:
     """Why no further attempt may follow, if none may."""
     if attempts >= policy.attempts:
-        return f"The limit of {policy.attempts} attempt{'s' * (policy.attempts > 1)} was reached."
+        return reason(Code.ATTEMPT_LIMIT, attempts=policy.attempts)
     if wait >= time_left:
-        return f"Another attempt would pass the deadline of {policy.deadline:g} seconds."
+        return reason(Code.DEADLINE_NEAR, seconds=policy.deadline)
     return None
 
 
@@ -56,6 +56,3 @@ def in_place(policy: Retry, attempt: Callable[[], Outcome], patience: float) -> 
         stop=stop,
         retry_error_callback=last,
     )(attempt)
-
-
-_NO_RETRIES = Retrying()

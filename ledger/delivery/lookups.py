@@ -10,6 +10,7 @@ from ledger.config import Channel, config
 from ledger.delivery import repeats, results
 from ledger.gate import Gate
 from ledger.models import Operation, with_versions
+from ledger.reasons import Code, reason
 from ledger.states import State
 from ledger.transitions import Change, doubt, sending
 from ledger.transitions.change import SYSTEM
@@ -17,8 +18,6 @@ from ledger.transitions.change import SYSTEM
 AT_ONCE = 8  # per channel and worker
 MAX_LOOKUPS = 100  # with the growing waits, about a day
 FIRST_WAIT = 0.5
-# Takes the time. Only a restore has an operation looked up that is not unknown.
-LOOK_UP_DUE = "t.state IN ('unknown', 'pending', 'changes_requested', 'failed') AND t.look_up_at <= %s"
 
 
 @dataclass(frozen=True)
@@ -30,14 +29,15 @@ class Search:
 
 def can_look_up(operation: Operation) -> bool:
     """A changed destination is another place, where finding nothing would mean nothing."""
-    channel, first = (config().routes.get(name) for name in (operation.route, operation.channel))
+    channel = config().routes.get(operation.route)
+    first = config().routes.get(operation.channel)
     return bool(channel and first and channel.adapter.lookup() and first.destination == operation.current.destination)
 
 
 def claim(change: Change, channel: Channel, room: int) -> list[Search]:
-    clause = f"WHERE t.route = %s AND {LOOK_UP_DUE} ORDER BY t.look_up_at LIMIT %s"
+    due = Operation.objects.due_for_look_up(channel.name, change.now)[:room]
     searches = []
-    for operation in with_versions(change.hold(Operation, clause, channel.name, change.now, room)):
+    for operation in with_versions(change.lock(due)):
         if can_look_up(operation):
             searches.append(start(change, operation, channel))
         else:
@@ -54,7 +54,7 @@ def start(change: Change, operation: Operation, channel: Channel) -> Search:
 
 def record(change: Change, gate: Gate, search: Search, finding: Finding, actor: str) -> None:
     asked = search.operation
-    operation = change.operations([asked.id])[asked.id]
+    operation = change.operation(asked.id)
     if finding.presence == Presence.FOUND and operation.version != asked.version:
         results.hold_newer_version(change, gate, operation, asked.version, actor, shown_by="lookup")
     elif finding.presence == Presence.FOUND and operation.state != State.SENT:
@@ -70,10 +70,13 @@ def record(change: Change, gate: Gate, search: Search, finding: Finding, actor: 
 
 def _still_unknown(change: Change, operation: Operation, search: Search, finding: Finding, actor: str) -> None:
     absent = finding.presence == Presence.ABSENT
-    words = "The remote has no record of it so far." if absent else f"The look-up gave no answer. {finding.detail}"
-    if not operation.finding or absent != operation.finding.startswith("The remote has no"):
+    found = reason(Code.ABSENT)
+    if not absent:
+        found = reason(Code.NO_ANSWER, detail=excerpt(finding.detail, 1000))
+    if not operation.finding or operation.finding["code"] != found["code"]:
         change.note(operation, "lookup.made", actor, presence=finding.presence.value)
-    operation.finding, operation.lookups = excerpt(words.strip(), 1000), operation.lookups + 1
+    operation.finding = found
+    operation.lookups += 1
     wait = max(retry.backoff(FIRST_WAIT, operation.lookups), min(finding.retry_after or 0, retry.MAX_HOLD))
     operation.look_up_at = change.later(wait)
     # Whatever left before a restore has arrived by now, so one answer is enough for what only waits for review.
@@ -85,15 +88,16 @@ def _still_unknown(change: Change, operation: Operation, search: Search, finding
 def _repeat_if_safe(change: Change, operation: Operation, channel: Channel, absent_at: datetime | None) -> None:
     if operation.state != State.UNKNOWN or operation.retry_blocked or operation.expires_at <= change.now:
         return
-    doubtful, used = operation.doubtful_attempts(), operation.attempts_used
+    doubtful = operation.doubtful_attempts()
+    used = operation.attempts_used
     if channel.waits_out_outages:
         used = sum(attempt.number > operation.attempts_before for attempt in doubtful)
     if retry.exhausted(channel.config.retry, used, 0, repeats.time_left(change, operation)):
         return
     proven_from = repeats.absence_counts_from(doubtful, channel)
     if absent_at and proven_from and absent_at >= proven_from:
-        doubt.repeat(change, operation, SYSTEM, needs_idempotency_key=False)
+        doubt.repeat(change, operation, SYSTEM, because="absent")
     elif repeats.key_protects(operation, channel, change.now):
-        doubt.repeat(change, operation, SYSTEM, needs_idempotency_key=True)
+        doubt.repeat(change, operation, SYSTEM, because="key")
     elif absent_at and proven_from:
         operation.look_up_at = min(operation.look_up_at or proven_from, proven_from)

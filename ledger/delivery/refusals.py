@@ -8,6 +8,7 @@ from ledger.config import Channel, config
 from ledger.delivery import claims
 from ledger.gate import Gate
 from ledger.models import Attempt, Operation, Upstream
+from ledger.reasons import Code, reason
 from ledger.transitions import Change, doubt, sending
 
 
@@ -22,13 +23,13 @@ def record(
     facts: dict[str, Any],
 ) -> None:
     if not operation.in_doubt:
-        operation.detail = attempt.detail
+        operation.set_cause(detail=attempt.detail)
     if not outcome.verdict.retryable:
         end_call(change, operation, channel.name, outcome.verdict, attempt.detail)
-        doubt.fail(change, operation, attempt.detail, actor, **facts)
+        doubt.fail(change, operation, reason(Code.REFUSED, said=attempt.detail), actor, **facts)
         return
 
-    upstream = change.upstreams([channel.name])[channel.name]
+    upstream = change.upstream(channel.name)
     upstream.detail = attempt.detail
     is_trial = upstream.trial == str(operation.id)
     is_free = is_trial or outcome.verdict.throttled
@@ -46,7 +47,7 @@ def record(
     if is_spent and (fallback := claims.fallback_for(gate, operation, channel)):
         sending.divert(change, operation, fallback, actor, **facts)
     elif limit:
-        doubt.fail(change, operation, f"{attempt.detail} {limit}".strip(), actor, **facts)
+        doubt.fail(change, operation, limit | {"said": attempt.detail}, actor, **facts)
     else:
         sending.wait_to_retry(change, operation, wait, actor, **facts)
         # So an outage opens the breaker before the whole backlog has spent its attempts.
@@ -57,8 +58,7 @@ def _waive(change: Change, operation: Operation, channel: Channel, outcome: Outc
     """The attempt only showed that the channel is not ready, so it costs the operation nothing."""
     operation.attempts_waived += 1
     if operation.run:
-        run = (operation.agent_id, operation.run)
-        budget.refund(budget.runs(change, [run])[run], channel.config.cost)
+        budget.refund(budget.run(change, (operation.agent_id, operation.run)), channel.config.cost)
     # The rest of the backlog waits with no deadline running, and this one was merely first in line.
     if (is_trial or outcome.verdict == Verdict.OVER_QUOTA) and not channel.config.retry.states("deadline"):
         operation.deadline_at = None
@@ -81,7 +81,7 @@ def end_call(change: Change, operation: Operation, route: str, verdict: Verdict,
     """Tell the breaker how a logical call ended."""
     if channel := config().routes.get(route):
         counted = (operation.doubt_at or 0) > operation.attempts_before  # a safe repeat is the same logical call
-        upstream = change.upstreams([route])[route]
+        upstream = change.upstream(route)
         if detail and verdict.blames_remote:
             upstream.detail = detail
         breaker.leave(change, upstream, channel.config.breaker, str(operation.id), verdict, counted=counted)

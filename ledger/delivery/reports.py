@@ -10,7 +10,6 @@ from ledger.models import Attempt, Operation
 from ledger.states import State
 from ledger.transitions import Change, doubt
 
-FOLLOW_UP_DUE = "t.state = 'sent' AND t.look_up_at <= %s"  # takes the time
 MAX_FOLLOW_UPS = 11  # with waits that triple, about a day
 
 
@@ -19,19 +18,18 @@ def record_posted(change: Change, gate: Gate, route: str, request_id: str, repor
     attempt = Attempt.objects.filter(request_id=request_id, route=route).order_by("number").last()
     if attempt is None:
         return False
-    operation, actor = change.operations([attempt.operation_id])[attempt.operation_id], f"provider:{route}"
+    operation = change.operation(attempt.operation_id)
     if operation.state != State.SENT or attempt.version != operation.version:
         receipt = {"remote_id": excerpt(report.remote_id, 500)}
-        results.succeed(change, gate, operation, attempt, receipt, actor, {"shown_by": "report"})
+        results.succeed(change, gate, operation, attempt, receipt, f"provider:{route}", {"shown_by": "report"})
     if attempt.version == operation.version:
         _apply(change, operation, report)
     return True
 
 
 def claim(change: Change, channel: Channel) -> list[lookups.Search]:
-    clause = f"WHERE t.route = %s AND {FOLLOW_UP_DUE} ORDER BY t.look_up_at LIMIT 1"
     searches = []
-    for operation in change.hold(Operation, clause, channel.name, change.now):
+    for operation in change.lock(Operation.objects.due_for_follow_up(channel.name, change.now)[:1]):
         if channel.adapter.follows_up:
             searches.append(lookups.start(change, operation, channel))
         else:
@@ -40,7 +38,7 @@ def claim(change: Change, channel: Channel) -> list[lookups.Search]:
 
 
 def record_asked(change: Change, search: lookups.Search, answer: Report | Outcome) -> None:
-    operation = change.operations([search.operation.id])[search.operation.id]
+    operation = change.operation(search.operation.id)
     if operation.look_up_at is None:  # a posted report came first
         return
     change.moved = True  # what follows it may now go

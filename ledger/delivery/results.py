@@ -10,10 +10,9 @@ from ledger.config import Channel, config
 from ledger.delivery import refusals, repeats
 from ledger.gate import Gate
 from ledger.models import Attempt, Operation
+from ledger.reasons import Code, describe, reason
 from ledger.states import State
 from ledger.transitions import Change, doubt, sending
-
-ARRIVED_AFTER_ALL = "Version {} was delivered after all. Sending a later version as well may be a duplicate."
 
 
 def record(change: Change, gate: Gate, results: Sequence[tuple[Attempt, Outcome]], actor: str) -> None:
@@ -22,15 +21,17 @@ def record(change: Change, gate: Gate, results: Sequence[tuple[Attempt, Outcome]
         return
     change.upstreams(attempt.route for attempt, _ in results)
     operations = change.operations(attempt.operation_id for attempt, _ in results)
-    stored = {row.id: row for row in change.hold(Attempt, "WHERE t.id IN %s", [attempt.id for attempt, _ in results])}
+    stored = {row.id: row for row in change.track(Attempt.objects.load(id=[made.id for made, _ in results], lock=True))}
     for made, outcome in results:
-        if (attempt := stored.get(made.id)) and attempt.ended_at is None:
+        attempt = stored.get(made.id)
+        if attempt and attempt.ended_at is None:
             _record(change, gate, operations[attempt.operation_id], attempt, outcome, actor)
 
 
 def _record(change: Change, gate: Gate, operation: Operation, attempt: Attempt, outcome: Outcome, actor: str) -> None:
     facts = sending.end(change, attempt, outcome)
-    channel, in_flight = config().routes.get(attempt.route), sending.is_in_flight(operation, attempt)
+    channel = config().routes.get(attempt.route)
+    in_flight = sending.is_in_flight(operation, attempt)
     if in_flight:
         operation.verdict = attempt.verdict
     if outcome.verdict == Verdict.DONE:
@@ -40,7 +41,8 @@ def _record(change: Change, gate: Gate, operation: Operation, attempt: Attempt, 
         succeed(change, gate, operation, attempt, receipt, actor, facts)
         refusals.end_call(change, operation, attempt.route, Verdict.DONE)
     elif in_flight and (outcome.verdict == Verdict.UNKNOWN or channel is None):
-        lose_track(change, operation, attempt.detail, actor, **facts)
+        operation.set_cause(detail=attempt.detail)
+        lose_track(change, operation, actor, **facts)
     elif in_flight and channel:
         refusals.record(change, gate, operation, channel, attempt, outcome, actor, facts)
     elif channel and _ends_doubt(change, operation, attempt):
@@ -77,11 +79,8 @@ def _record_late_refusal(
     if operation.state in (State.APPROVED, State.SENDING):
         doubt.lift(operation)
     elif operation.state == State.ABANDONED:
-        operation.detail, operation.needs_attention_since = (
-            f"It turned out not to have been sent. {attempt.detail}",
-            change.now,
-        )
-        change.note(operation, "operation.troubled", actor)
+        operation.set_cause(reason(Code.REFUSED_AFTER_ALL, said=attempt.detail))
+        doubt.ask_for_attention(change, operation, actor)
     elif operation.state == State.SENT and _only_an_admin_said_so(operation):
         doubt.fail_after_sending(change, operation, "refused", attempt.detail, actor)
 
@@ -93,14 +92,17 @@ def _only_an_admin_said_so(operation: Operation) -> bool:
     return not operation.attempt_set.filter(verdict=Verdict.DONE).exists()
 
 
-def lose_track(change: Change, operation: Operation, detail: str, actor: str, **facts: Any) -> None:
+def lose_track(change: Change, operation: Operation, actor: str, **facts: Any) -> None:
     """The attempt in flight may or may not have arrived."""
-    channel, wait = config().routes.get(operation.route), 0.0
+    channel = config().routes.get(operation.route)
+    wait = 0.0
     if channel and not channel.adapter.lookup():  # all that may follow is a repeat under its key
         wait = retry.short_backoff(channel.config, operation.attempts_used)
     operation.verdict = Verdict.UNKNOWN.value
-    refusals.end_call(change, operation, operation.route, Verdict.UNKNOWN, detail)
-    doubt.become_unknown(change, operation, detail, actor, wait=wait, **facts)
+    refusals.end_call(
+        change, operation, operation.route, Verdict.UNKNOWN, operation.detail or describe(operation.cause)
+    )
+    doubt.become_unknown(change, operation, actor, wait=wait, **facts)
 
 
 def succeed(
@@ -127,24 +129,19 @@ def succeed(
         )
 
 
-def late_arrivals(operation: Operation) -> list[str]:
-    """The warnings that an earlier version was delivered after it had been replaced."""
-    words = ARRIVED_AFTER_ALL.partition("{}")[2]
-    return [warning for warning in operation.warnings if warning.endswith(words)]
-
-
 def hold_newer_version(
     change: Change, gate: Gate, operation: Operation, delivered: int, actor: str, **facts: Any
 ) -> None:
     change.note(operation, "attempt.arrived_late", actor, **facts)
-    warning = ARRIVED_AFTER_ALL.format(delivered)
-    if warning in operation.warnings:
+    known = operation.delivered_versions or []
+    if delivered in known:
         return
-    operation.warnings = [*operation.warnings, warning]
+    operation.delivered_versions = [*known, delivered]
+    why = reason(Code.ARRIVED_LATE, version=delivered)
     if operation.state in (State.PENDING, State.APPROVED, State.FAILED):
-        gate.reopen(change, operation, warning)
+        gate.reopen(change, operation, why)
     elif operation.state in (State.SENDING, State.UNKNOWN):
-        doubt.bar(change, operation, warning, actor)
+        doubt.block_retries(change, operation, why, actor)
     elif operation.final:
-        operation.detail, operation.needs_attention_since = warning, change.now
-        change.note(operation, "operation.troubled", actor)
+        operation.set_cause(why)
+        doubt.ask_for_attention(change, operation, actor)

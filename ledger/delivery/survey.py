@@ -5,22 +5,8 @@ from datetime import UTC, datetime
 
 from ledger.calls import throttle
 from ledger.config import Channel, config
-from ledger.delivery.claims import MAY_START, may_start_times
-from ledger.delivery.lookups import LOOK_UP_DUE
-from ledger.delivery.reports import FOLLOW_UP_DUE
-from ledger.models import Upstream
-from ledger.sql import rows
-
-_OPERATIONS = "FROM ledger_operation t WHERE t.route = u.name"
-_SURVEY = f"""
-    SELECT u.name, c.paused,
-        (SELECT 1 {_OPERATIONS} AND {MAY_START} ORDER BY t.due_at LIMIT 1),
-        (SELECT 1 {_OPERATIONS} AND t.retrying AND t.due_at <= %s ORDER BY t.due_at LIMIT 1),
-        (SELECT count(*) {_OPERATIONS} AND t.holds_slot),
-        (SELECT count(*) {_OPERATIONS} AND t.holds_slot AND NOT t.retrying),
-        (SELECT 1 {_OPERATIONS} AND {LOOK_UP_DUE} LIMIT 1),
-        (SELECT 1 {_OPERATIONS} AND {FOLLOW_UP_DUE} LIMIT 1)
-    FROM ledger_upstream u, ledger_control c WHERE c.config_digest IN ('', %s)"""
+from ledger.models import Control, Upstream
+from ledger.sql import queries
 
 
 @dataclass
@@ -33,20 +19,24 @@ class Survey:
 
 
 def survey() -> Survey:
-    now, current, found = datetime.now(UTC), config(), Survey()
-    upstreams = {upstream.name: upstream for upstream in rows.select(Upstream, "")}
-    counted = rows.query(_SURVEY, *may_start_times(now), now, now, now, current.digest)
-    for name, all_paused, due, retry_due, slots, in_flight, look_up_due, follow_up_due in counted:
-        channel, upstream = current.routes.get(name), upstreams.get(name)
-        if channel is None or upstream is None:
+    found = Survey()
+    control = Control.objects.current()
+    if control.is_outdated:
+        return found
+    now = datetime.now(UTC)
+    upstreams = {upstream.name: upstream for upstream in Upstream.objects.load(name=config().routes)}
+    for load in queries.workloads(now):
+        if load.route not in upstreams:
             continue
-        if look_up_due:
-            found.doubtful.add(name)
-        may_send = due and not all_paused and not upstream.paused and not channel.adapter.performed_by_agent
-        if may_send and _has_room(channel, upstream, in_flight if retry_due else slots, now):
-            found.sendable.add(name)
-        if follow_up_due and not upstream.on_hold(now):
-            found.unconfirmed[name] = bool(may_send or in_flight)
+        channel, upstream = config().routes[load.route], upstreams[load.route]
+        if load.look_up_due:
+            found.doubtful.add(load.route)
+        may_send = load.send_due and not (control.paused or upstream.paused or channel.adapter.performed_by_agent)
+        taken = load.in_flight if load.retry_due else load.slots
+        if may_send and _has_room(channel, upstream, taken, now):
+            found.sendable.add(load.route)
+        if load.follow_up_due and not upstream.on_hold(now):
+            found.unconfirmed[load.route] = bool(may_send or load.in_flight)
     return found
 
 

@@ -12,12 +12,12 @@ from uuid import UUID
 from django.db import Error, InterfaceError, OperationalError, connection
 
 from adapters.outcome import Finding, Outcome, Report
-from ledger import wakeups
 from ledger.config import config
 from ledger.delivery import claims, lookups, performing, reports, results, timers
 from ledger.delivery.survey import Survey, survey
 from ledger.gate import Gate
 from ledger.models import Control
+from ledger.sql import wakeups
 from ledger.states import State
 from ledger.transitions import Change, sending, transact
 

@@ -5,11 +5,15 @@ from typing import Any, ClassVar, Self
 from django.db import models
 from django.utils import timezone
 
+from ledger.models.base import LoadManager
+
 
 class Agent(models.Model):
     name = models.CharField(max_length=64, unique=True)
     is_active = models.BooleanField(default=True)
     created_at = models.DateTimeField(default=timezone.now)
+
+    objects = LoadManager["Agent"]()
 
     def __str__(self) -> str:
         return self.name

@@ -3,8 +3,8 @@ from uuid import UUID
 from django.db import models
 
 from adapters.outcome import Verdict
+from ledger.models.base import Record
 from ledger.models.operations import Operation, new_id
-from ledger.models.records import Record
 
 
 class Attempt(Record):

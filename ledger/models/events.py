@@ -7,8 +7,8 @@ from django.db.models import Q
 
 from adapters import exact
 from ledger.keys import keyed_hash
+from ledger.models.base import Record
 from ledger.models.operations import Operation
-from ledger.models.records import Record
 
 
 class Event(Record):

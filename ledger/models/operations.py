@@ -1,5 +1,6 @@
+from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 from uuid import UUID
 
 from django.db import models
@@ -7,8 +8,9 @@ from django.db.models import F, Q
 from uuid_utils.compat import uuid7
 
 from ledger.models.agents import Agent
-from ledger.models.records import Record
-from ledger.states import FINAL, State
+from ledger.models.base import LoadManager, Record, RecordQuerySet
+from ledger.reasons import Reason
+from ledger.states import CHANGEABLE, FINAL, LOOKED_UP, State
 
 if TYPE_CHECKING:
     from ledger.models.attempts import Attempt
@@ -19,6 +21,27 @@ if TYPE_CHECKING:
 def new_id() -> UUID:
     """Ordered by time, so ids sort like arrivals and indexes grow at one end."""
     return uuid7()
+
+
+class OperationQuerySet(RecordQuerySet):
+    def of_run(self, agent_id: Any, name: Any) -> Self:
+        # Adding 0 keeps the database on the run's index, off that of the agent's million operations.
+        return self.alias(owner=F("agent_id") + 0).filter(run=name, owner=agent_id)
+
+    def due_for_look_up(self, route: str, now: datetime) -> Self:
+        return self.filter(state__in=LOOKED_UP, route=route, look_up_at__lte=now).order_by("look_up_at")
+
+    def due_for_follow_up(self, route: str, now: datetime) -> Self:
+        return self.filter(state=State.SENT, route=route, look_up_at__lte=now).order_by("look_up_at")
+
+    def overdue(self, routes: list[str], now: datetime) -> Any:
+        """The id and route of those whose approval, lease or deadline has run out."""
+        found = self.values_list("id", "route")
+        return found.filter(state__in=CHANGEABLE, route__in=routes, expires_at__lte=now).union(
+            found.filter(state=State.SENDING, lease_until__lte=now),
+            found.filter(state=State.APPROVED, deadline_at__lte=now),
+            all=True,
+        )
 
 
 class Operation(Record):
@@ -49,7 +72,7 @@ class Operation(Record):
     recipients = models.TextField()  # shortened, for lists
     audience = models.TextField()  # the groups that may review, joined by commas; "" for any reviewer
     edited = models.BooleanField(default=False)
-    review_round = models.IntegerField(default=0)  # only votes cast on this review round count
+    review_round = models.IntegerField(default=0)  # only votes cast in this round count
     approvals = models.JSONField(default=list)  # the voters, for display; the gate counts the decisions
     decided_by = models.TextField(default="")
     comment = models.TextField(default="")
@@ -59,7 +82,8 @@ class Operation(Record):
     # Delivery
     route = models.TextField()  # the channel, or its fallback
     request_id = models.TextField()
-    due_at = models.DateTimeField(null=True)  # by state: expiry, next attempt, end of the lease
+    next_attempt_at = models.DateTimeField(null=True)  # set while it is approved
+    lease_until = models.DateTimeField(null=True)  # set while it is being sent
     attempts = models.IntegerField(default=0)
     attempts_before = models.IntegerField(default=0)  # those made under earlier limits
     attempts_waived = models.IntegerField(default=0)  # under these limits: throttled ones, and a breaker's trials
@@ -67,19 +91,19 @@ class Operation(Record):
     holds_slot = models.BooleanField(default=False)
     retrying = models.BooleanField(default=False)  # between attempts, and so ahead of the queue
     verdict = models.TextField(default="")  # of the last attempt
-    detail = models.TextField(default="")  # the latest trouble, in plain words
+    detail = models.TextField(default="")  # what the adapter or the remote said of the latest failure
+    cause = models.JSONField(null=True)  # a `Reason`: why Sendoff failed it, doubts it or has it reviewed again
     receipt = models.JSONField(null=True)
+    delivered_versions = models.JSONField(null=True)  # earlier ones, which arrived after they had been replaced
     needs_attention_since = models.DateTimeField(null=True)  # set while the channel's owner has something to settle
 
     # Doubt
     doubt_at = models.IntegerField(null=True)  # the count of attempts when it last became unknown; None without doubt
-    retry_blocked = models.TextField(default="")  # why no further automatic attempt may start
-    needs_idempotency_key = models.BooleanField(
-        default=False
-    )  # the next attempt is safe only while the remote keeps the key
+    retry_blocked = models.JSONField(null=True)  # a `Reason` why no further automatic attempt may start
+    needs_idempotency_key = models.BooleanField(default=False)  # a repeat is safe only while the remote keeps the key
     resend_asked = models.BooleanField(default=False)  # a resend waits for its quorum
     lookups = models.IntegerField(default=0)
-    finding = models.TextField(default="")  # of the last look-up
+    finding = models.JSONField(null=True)  # a `Reason`: what the last look-up found
     look_up_at = models.DateTimeField(null=True)  # when to ask the remote about it next
     restored_at = models.DateTimeField(null=True)  # of the restore that may have forgotten a send of it
 
@@ -89,6 +113,7 @@ class Operation(Record):
     seal = models.TextField(default="")  # a keyed hash of this row
     purged_at = models.DateTimeField(null=True)
 
+    objects: Any = LoadManager.from_queryset(OperationQuerySet)()
     agent_id: int
     repeat_of_id: UUID | None
     after_id: UUID | None
@@ -109,9 +134,12 @@ class Operation(Record):
             models.Index(fields=["state", "audience", "id"], name="operation_inbox"),
             models.Index(fields=["agent", "state", "id"], name="operation_by_agent"),
             models.Index(fields=["run", "id"], name="operation_by_run", condition=Q(run__isnull=False)),
-            models.Index(fields=["state", "route", "due_at"], name="operation_due", condition=Q(due_at__isnull=False)),
+            models.Index(fields=["state", "route", "expires_at"], name="operation_by_route"),
+            models.Index(
+                fields=["route", "next_attempt_at"], name="operation_queue", condition=Q(next_attempt_at__isnull=False)
+            ),
             models.Index(fields=["route"], name="operation_slots", condition=Q(holds_slot=True)),
-            models.Index(fields=["route", "due_at"], name="operation_retrying", condition=Q(retrying=True)),
+            models.Index(fields=["route", "next_attempt_at"], name="operation_retrying", condition=Q(retrying=True)),
             models.Index(
                 fields=["state", "route", "look_up_at"], name="operation_look_up", condition=Q(look_up_at__isnull=False)
             ),
@@ -170,6 +198,11 @@ class Operation(Record):
     def current(self) -> "Version":
         """`with_versions` loads this for many operations at once."""
         return self.versions.get(number=self.version)
+
+    def set_cause(self, cause: Reason | None = None, detail: str = "") -> None:
+        """Replace all that it says about its latest trouble."""
+        self.cause = cause
+        self.detail = detail
 
     def doubtful_attempts(self) -> list["Attempt"]:
         """The attempts under its present request id that may have taken effect."""

@@ -1,12 +1,12 @@
 from django.db import models
 
 from ledger.config import config
-from ledger.sql import rows
+from ledger.models.base import LoadManager
 
 
-class ControlManager(models.Manager["Control"]):
+class ControlManager(LoadManager["Control"]):
     def current(self) -> "Control":
-        return rows.load(Control, id=[1])[0]
+        return self.load(id=[1])[0]
 
 
 class Control(models.Model):

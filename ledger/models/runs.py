@@ -4,6 +4,7 @@ from django.db import models
 from django.utils import timezone
 
 from ledger.models.agents import Agent
+from ledger.models.base import LoadManager
 
 
 class Run(models.Model):
@@ -15,6 +16,7 @@ class Run(models.Model):
     cost = models.DecimalField(max_digits=15, decimal_places=6, default=Decimal(0))
     created_at = models.DateTimeField(default=timezone.now)
 
+    objects = LoadManager["Run"]()
     agent_id: int
     steps: "models.Manager[Step]"
 

@@ -3,6 +3,8 @@ from typing import Literal
 
 from django.db import models
 
+from ledger.models.base import LoadManager
+
 
 class Upstream(models.Model):
     """What all processes share about one remote: a channel by its name, or a model as "model:NAME"."""
@@ -23,6 +25,8 @@ class Upstream(models.Model):
     open_until = models.DateTimeField(null=True)  # None while the breaker is closed
     trial = models.TextField(default="")  # the one call let through while half-open
     trial_until = models.DateTimeField(null=True)  # None for an operation: its trial lasts while it holds a slot
+
+    objects = LoadManager["Upstream"]()
 
     def __str__(self) -> str:
         return self.name
@@ -52,7 +56,9 @@ class Upstream(models.Model):
     def breaker(self, now: datetime) -> Literal["closed", "open", "half-open"]:
         if self.open_until is None:
             return "closed"
-        return "open" if now < self.open_until else "half-open"
+        if now < self.open_until:
+            return "open"
+        return "half-open"
 
     def on_hold(self, now: datetime) -> bool:
         return self.hold_until is not None and now < self.hold_until

@@ -4,8 +4,8 @@ from uuid import UUID
 from django.db import models
 
 from adapters import exact
+from ledger.models.base import Record
 from ledger.models.operations import Operation
-from ledger.models.records import Record
 
 
 class Version(Record):

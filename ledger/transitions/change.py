@@ -7,21 +7,20 @@ from functools import cached_property
 from typing import Any, TypeVar
 from uuid import UUID
 
-from django.db import OperationalError, models, transaction
+from django.db import connection, models, transaction
+from tenacity import retry, retry_if_exception, stop_after_attempt
 
 from adapters import exact
-from ledger import wakeups
 from ledger.audit import seals
 from ledger.models import Control, Event, Operation, Upstream
-from ledger.sql import rows
-from ledger.states import State, may_move
+from ledger.sql import rows, wakeups
+from ledger.states import LOOKED_UP, State, may_move
 
 M = TypeVar("M", bound=models.Model)
 T = TypeVar("T")
 
 SYSTEM = "system"
 _DEADLOCK = "40P01"
-_WAITS_TO_EXPIRE = {State.PENDING, State.CHANGES_REQUESTED, State.FAILED}
 
 
 class IllegalMove(Exception):
@@ -29,18 +28,20 @@ class IllegalMove(Exception):
 
 
 class Change:
-    """Holds locked rows and buffers writes, so that a whole set costs a handful of statements.
+    """Tracks locked rows and buffers writes, so that a whole set costs a handful of statements.
 
-    Take locks in the order agents, upstreams, operations, runs. No network call belongs inside.
+    Whatever is changed on a tracked row is saved. Take locks in the order agents, upstreams, operations, runs.
+    No network call belongs inside.
     """
 
     def __init__(self) -> None:
         self.now = datetime.now(UTC)
-        self.moved = False
-        self._held: dict[type[models.Model], dict[Any, Any]] = defaultdict(dict)
+        self.moved = False  # whether the worker and waiting agents should look again
+        self._tracked: dict[type[models.Model], dict[Any, Any]] = defaultdict(dict)
+        self._stored: dict[models.Model, rows.Snapshot] = {}
         self._new: dict[type[models.Model], list[Any]] = {Operation: []}  # parents are written first
         self._system_events: list[Event] = []
-        self._sealed: dict[UUID, tuple[Any, ...]] = {}  # what each held operation's seal should stand for
+        self._tampered: set[UUID] = set()
 
     def later(self, seconds: float) -> datetime:
         return self.now + timedelta(seconds=seconds)
@@ -49,69 +50,87 @@ class Change:
     def control(self) -> Control:
         return Control.objects.current()
 
-    def hold(self, model: type[M], clause: str, *params: Any) -> list[M]:
-        """Lock the rows that `clause` picks. Whatever is assigned to them is written by `flush`."""
-        held = self._held[model]
-        found = [held.setdefault(row.pk, row) for row in rows.select(model, clause, *params, lock=True)]
-        if model is Operation:
-            for row in found:
-                if row.pk not in self._sealed:
-                    self._sealed[row.pk] = seals.standing(row)
+    def lock(self, queryset: models.QuerySet[M]) -> list[M]:
+        return self.track(queryset.select_for_update(no_key=True, of=["self"]))
+
+    def track(self, locked: Iterable[M]) -> list[M]:
+        """A row that is tracked already comes back as that instance, with its changes."""
+        found = []
+        for row in locked:
+            tracked = self._tracked[type(row)]
+            if row.pk not in tracked:
+                tracked[row.pk] = row
+                self._stored[row] = rows.snapshot(row)
+                if isinstance(row, Operation) and row.seal != seals.of_operation(row):
+                    self._tampered.add(row.id)
+            found.append(tracked[row.pk])
         return found
 
     def operations(self, ids: Iterable[UUID]) -> dict[UUID, Operation]:
-        return self._by_key(Operation, "id", ids)
+        """Lock these operations."""
+        wanted = set(ids)
+        tracked = self._tracked[Operation]
+        self.track(Operation.objects.load(id=wanted - tracked.keys(), lock=True))
+        return {id: tracked[id] for id in wanted if id in tracked}
+
+    def operation(self, id: UUID) -> Operation:
+        return self.operations([id])[id]
 
     def upstreams(self, names: Iterable[str]) -> dict[str, Upstream]:
+        """Lock these upstreams, creating those that are new."""
         wanted = set(names)
-        if missing := wanted - self._by_key(Upstream, "name", wanted).keys():
-            Upstream.objects.bulk_create([Upstream(name=name) for name in sorted(missing)], ignore_conflicts=True)
-        return self._by_key(Upstream, "name", wanted)
+        tracked = self._tracked[Upstream]
+        self.track(Upstream.objects.load(name=wanted - tracked.keys(), lock=True))
+        missing = sorted(wanted - tracked.keys())
+        if missing:
+            Upstream.objects.bulk_create([Upstream(name=name) for name in missing], ignore_conflicts=True)
+            self.track(Upstream.objects.load(name=missing, lock=True))
+        return {name: tracked[name] for name in wanted}
 
-    def _by_key(self, model: type[M], column: str, keys: Iterable[Any]) -> dict[Any, M]:
-        wanted, held = set(keys), self._held[model]
-        if missing := wanted - held.keys():
-            self.hold(model, f"WHERE t.{column} IN %s ORDER BY t.{column}", list(missing))
-        return {key: held[key] for key in wanted if key in held}
+    def upstream(self, name: str) -> Upstream:
+        return self.upstreams([name])[name]
+
+    def lock_control(self) -> Control:
+        return self.lock(Control.objects.all())[0]
 
     def is_intact(self, operation: Operation) -> bool:
         """Whether the row, as it was read, is as a transition left it."""
-        as_read = self._sealed.get(operation.id)
-        return as_read is None or operation.seal == seals.seal(as_read)
+        return operation.id not in self._tampered
 
     def add(self, row: models.Model) -> None:
         self._new.setdefault(type(row), []).append(row)
         if isinstance(row, Operation):
-            self._held[Operation][row.id] = row
+            self._tracked[Operation][row.id] = row
 
     def move(self, operation: Operation, target: State, kind: str, actor: str, **facts: Any) -> None:
-        """Change the state and record why. The caller sets `due_at` afterwards if the new state has a timer."""
+        """Change the state, clear what belonged to the old one, and record why."""
         if not may_move(operation.state, target):
             raise IllegalMove(f"{operation.state} cannot become {target}")
-        operation.state, operation.updated_at = target.value, self.now
-        operation.due_at = operation.expires_at if target in _WAITS_TO_EXPIRE else None
-        operation.needs_attention_since = self.now if target in (State.FAILED, State.UNKNOWN) else None
+        operation.state = target.value
+        operation.updated_at = self.now
+        operation.next_attempt_at = operation.lease_until = operation.needs_attention_since = None
         operation.holds_slot = operation.retrying = operation.resend_asked = False
-        if target not in _WAITS_TO_EXPIRE:  # in those states, only a restore has anything looked up
+        if target == State.APPROVED:
+            operation.next_attempt_at = self.now
+        if target in (State.FAILED, State.UNKNOWN):
+            operation.needs_attention_since = self.now
+        if target not in LOOKED_UP:
             operation.look_up_at = None
         self.moved = True
         self.note(operation, kind, actor, **facts)
 
     def note(self, operation: Operation, kind: str, actor: str, **facts: Any) -> None:
         """Add an event to the operation's chain. `facts` must not hold content, which a purge could not remove."""
-        self._link(operation, self._event(operation.id, operation.state, operation.version, kind, actor, facts))
+        event = Event(operation_id=operation.id, state=operation.state, version=operation.version)
+        self._link(operation, self._describe(event, kind, actor, facts))
 
     def note_system(self, kind: str, actor: str, **facts: Any) -> None:
         """Add an event that concerns no single operation: a pause, a new token, a refused click."""
-        self._system_events.append(self._event(None, "", 0, kind, actor, facts))
+        self._system_events.append(self._describe(Event(state="", version=0), kind, actor, facts))
 
-    def _event(
-        self, subject: UUID | None, state: str, version: int, kind: str, actor: str, facts: dict[str, Any]
-    ) -> Event:
-        data = exact.canonical(facts)
-        return rows.new(
-            Event, operation_id=subject, kind=kind, state=state, version=version, actor=actor, at=self.now, data=data
-        )
+    def _describe(self, event: Event, kind: str, actor: str, facts: dict[str, Any]) -> Event:
+        event.kind, event.actor, event.at, event.data = kind, actor, self.now, exact.canonical(facts)
+        return event
 
     def _link(self, chain: Operation | Control, event: Event) -> None:
         chain.seq = event.seq = chain.seq + 1
@@ -120,40 +139,49 @@ class Change:
 
     def flush(self) -> None:
         """Write what is buffered, so that later queries of this transaction see it."""
-        rows.write(self._writes())
+        rows.write([*self._inserts(), *self._updates()])
 
-    def _writes(self) -> Iterator[rows.Statement]:
-        self._reseal()
-        for new in filter(None, self._new.values()):
-            yield from rows.inserting(new)
-            new.clear()
-        for held in filter(None, self._held.values()):
-            yield from rows.updating(list(held.values()), guard="seq")
+    def _inserts(self) -> Iterator[rows.Statement]:
+        for model, new in self._new.items():
+            if new:
+                yield rows.insert(model, [self._store(row) for row in new])
+                new.clear()
 
-    def _reseal(self) -> None:
+    def _updates(self) -> Iterator[rows.Statement]:
+        for model, tracked in self._tracked.items():
+            changed = [row for row in tracked.values() if rows.snapshot(row) != self._stored[row]]
+            yield from rows.update(model, [(self._stored[row], self._store(row)) for row in changed])
+
+    def _store(self, row: models.Model) -> rows.Snapshot:
         """A seal that was found broken stays broken, or the next transition would hide the tampering."""
-        for id, operation in self._held[Operation].items():
-            now = seals.standing(operation)
-            if now != self._sealed.get(id) and self.is_intact(operation):
-                operation.seal, self._sealed[id] = seals.seal(now), now
+        if isinstance(row, Operation) and self.is_intact(row):
+            row.seal = seals.of_operation(row)
+        values = rows.snapshot(row)
+        if row.pk in self._tracked.get(type(row), ()):
+            self._stored[row] = values
+        return values
 
     def finish(self) -> None:
         if self._system_events:
-            [control] = self.hold(Control, "")  # taken last and held briefly, since all processes share it
+            control = self.lock_control()  # taken last and held briefly, since all processes share it
             for event in self._system_events:
                 self._link(control, event)
-        rows.write([*self._writes(), *(wakeups.announcing() if self.moved else ())])
+        statements = [*self._inserts(), *self._updates()]
+        if self.moved:
+            statements += wakeups.announcing()
+        rows.write(statements)
 
 
-def transact(work: Callable[[Change], T], *, tries: int = 3) -> T:
-    """Run `work` in one transaction. It runs again if PostgreSQL chose it as the victim of a deadlock."""
-    try:
-        with transaction.atomic():
-            change = Change()
-            result = work(change)
-            change.finish()
-            return result
-    except OperationalError as error:
-        if tries == 1 or getattr(error.__cause__, "sqlstate", None) != _DEADLOCK:
-            raise
-    return transact(work, tries=tries - 1)
+def _lost_a_deadlock(error: BaseException) -> bool:
+    """Inside a caller's transaction, all of that is lost, so only the caller could start again."""
+    return getattr(error.__cause__, "sqlstate", None) == _DEADLOCK and not connection.in_atomic_block
+
+
+@retry(retry=retry_if_exception(_lost_a_deadlock), stop=stop_after_attempt(3), reraise=True)
+@transaction.atomic
+def transact(work: Callable[[Change], T]) -> T:
+    """Run `work` in one transaction."""
+    change = Change()
+    result = work(change)
+    change.finish()
+    return result

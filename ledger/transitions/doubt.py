@@ -1,52 +1,54 @@
 """Into and out of `unknown`. Doubt sticks until delivery is shown or an admin says that there was none."""
 
-from typing import Any
+from typing import Any, Literal
 
 from ledger.config import config
 from ledger.models import Operation
 from ledger.models.operations import new_id
+from ledger.reasons import Code, Reason, reason
 from ledger.states import State
 from ledger.transitions.change import Change
 
 FIRST_FOLLOW_UP = 1.0
 
 
-def become_unknown(
-    change: Change, operation: Operation, detail: str, actor: str, *, wait: float = 0, **facts: Any
-) -> None:
+def become_unknown(change: Change, operation: Operation, actor: str, *, wait: float = 0, **facts: Any) -> None:
     """After `wait` the worker looks it up, or repeats it if that is safe."""
-    operation.doubt_at, operation.detail = operation.attempts, detail
-    operation.needs_idempotency_key, operation.lookups = False, 0
+    operation.doubt_at = operation.attempts
+    operation.needs_idempotency_key = False
+    operation.lookups = 0
     change.move(operation, State.UNKNOWN, "operation.unknown", actor, **facts)
     operation.look_up_at = change.later(wait)
 
 
-def bar(change: Change, operation: Operation, reason: str, actor: str) -> None:
+def block_retries(change: Change, operation: Operation, why: Reason, actor: str) -> None:
     """Forbid further automatic attempts of something that is in flight or in doubt."""
-    if operation.final or operation.retry_blocked == reason:
+    if operation.final or operation.retry_blocked == why:
         return
-    operation.retry_blocked = reason
+    operation.retry_blocked = why
     if operation.state == State.APPROVED:
-        become_unknown(change, operation, operation.detail, actor, barred=True)
+        become_unknown(change, operation, actor, barred=True)
     else:
         change.note(operation, "operation.barred", actor)
 
 
-def fail(change: Change, operation: Operation, detail: str, actor: str, **facts: Any) -> None:
+def fail(change: Change, operation: Operation, why: Reason, actor: str, **facts: Any) -> None:
     """No further attempt is allowed. It has failed only if no earlier one may have arrived."""
     if operation.in_doubt:
-        operation.retry_blocked = detail
-        become_unknown(change, operation, operation.detail, actor, barred=True, **facts)
+        operation.retry_blocked = why
+        become_unknown(change, operation, actor, barred=True, **facts)
     else:
-        operation.detail = detail
+        operation.set_cause(why)
         change.move(operation, State.FAILED, "operation.failed", actor, **facts)
 
 
 def confirm(change: Change, operation: Operation, receipt: dict[str, Any], actor: str, **facts: Any) -> None:
     """The current version arrived, whatever was decided meanwhile."""
-    route = facts.pop("route", operation.route)
-    operation.receipt = {"request_id": operation.request_id, "channel": route, "remote_id": "", "reply": ""} | receipt
-    operation.route, operation.doubt_at, operation.detail, operation.retry_blocked = route, None, "", ""
+    operation.route = facts.pop("route", operation.route)
+    usual = {"request_id": operation.request_id, "channel": operation.route, "remote_id": "", "reply": ""}
+    operation.receipt = usual | receipt
+    operation.doubt_at = operation.retry_blocked = None
+    operation.set_cause(None)
     change.move(operation, State.SENT, "operation.sent", actor, **facts)
     follow_up(change, operation)
 
@@ -55,44 +57,51 @@ def follow_up(change: Change, operation: Operation) -> None:
     """Where its provider may still fail it, have the worker ask."""
     channel = config().routes.get(operation.route)
     if channel and channel.adapter.follows_up and operation.receipt and operation.receipt["remote_id"]:
-        operation.look_up_at, operation.lookups = change.later(FIRST_FOLLOW_UP), 0
+        operation.look_up_at = change.later(FIRST_FOLLOW_UP)
+        operation.lookups = 0
+
+
+def ask_for_attention(change: Change, operation: Operation, actor: str, **facts: Any) -> None:
+    """News about a final operation, which its channel's owner should see."""
+    operation.needs_attention_since = change.now
+    change.note(operation, "operation.troubled", actor, **facts)
 
 
 def fail_after_sending(change: Change, operation: Operation, status: str, detail: str, actor: str) -> None:
     """It stays `sent`, so that nothing resends it by mistake."""
     operation.receipt = (operation.receipt or {}) | {"status": status, "failed": True}
-    operation.detail, operation.needs_attention_since, operation.look_up_at = detail, change.now, None
-    change.note(operation, "operation.troubled", actor, status=status)
+    operation.set_cause(detail=detail)
+    operation.look_up_at = None
+    ask_for_attention(change, operation, actor, status=status)
     change.moved = True
 
 
-def repeat(change: Change, operation: Operation, actor: str, *, needs_idempotency_key: bool) -> None:
+def repeat(change: Change, operation: Operation, actor: str, *, because: Literal["key", "absent"]) -> None:
     """Try again under the same request id and the same limits, because that is safe."""
-    operation.needs_idempotency_key = needs_idempotency_key
-    change.move(
-        operation, State.APPROVED, "operation.repeating", actor, because="key" if needs_idempotency_key else "absent"
-    )
-    operation.due_at = change.now
+    operation.needs_idempotency_key = because == "key"
+    change.move(operation, State.APPROVED, "operation.repeating", actor, because=because)
 
 
 def resend(change: Change, operation: Operation, actor: str, **facts: Any) -> None:
     """An admin's order."""
     if operation.state == State.FAILED:
-        operation.request_id, operation.route = str(new_id()), operation.channel
+        operation.request_id = str(new_id())
+        operation.route = operation.channel
     grant_fresh_limits(operation)
     change.move(operation, State.APPROVED, "operation.resent", actor, **facts)
-    operation.due_at = change.now
 
 
 def rule_out(change: Change, operation: Operation, actor: str, **facts: Any) -> None:
     """An admin found that it did not arrive."""
-    operation.doubt_at, operation.verdict = None, ""
-    fail(change, operation, "An admin checked and found that it was not delivered.", actor, **facts)
+    operation.doubt_at = None
+    operation.verdict = ""
+    fail(change, operation, reason(Code.RULED_OUT), actor, **facts)
 
 
 def lift(operation: Operation) -> None:
     """Every attempt has turned out to have had no effect."""
-    operation.doubt_at, operation.needs_idempotency_key, operation.finding = None, False, ""
+    operation.doubt_at = operation.finding = None
+    operation.needs_idempotency_key = False
 
 
 def abandon(change: Change, operation: Operation, actor: str, **facts: Any) -> None:
@@ -100,5 +109,7 @@ def abandon(change: Change, operation: Operation, actor: str, **facts: Any) -> N
 
 
 def grant_fresh_limits(operation: Operation) -> None:
-    operation.attempts_before, operation.attempts_waived, operation.deadline_at = operation.attempts, 0, None
-    operation.retry_blocked, operation.needs_idempotency_key, operation.finding = "", False, ""
+    operation.attempts_before = operation.attempts
+    operation.attempts_waived = 0
+    operation.deadline_at = operation.retry_blocked = operation.finding = None
+    operation.needs_idempotency_key = False

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ledger.audit import seals
 from ledger.models import Attempt, Operation, Version
+from ledger.reasons import Code, reason
 from ledger.transitions.change import Change
 
 PURGED = "operation.purged"
@@ -19,16 +20,22 @@ def purge(
     *,
     altered: bool,
 ) -> None:
-    """All the rows must be held. `altered` keeps a fault on the record although its evidence is about to go."""
+    """All the rows must be locked. `altered` keeps a fault on the record although its evidence is about to go."""
     for version in versions:
         version.payload = version.sources = version.precondition = ""
     for attempt in attempts:
         attempt.detail = attempt.reply = ""
     operation.title = operation.reason = operation.summary = operation.recipients = ""
-    operation.comment = operation.finding = operation.retry_blocked = ""
-    # Having a detail is what says that a sent operation met trouble.
-    operation.detail = operation.detail and "The details have been purged."
-    operation.warnings, operation.purged_at = [], change.now
-    if receipt := operation.receipt:
-        operation.receipt = {name: receipt[name] for name in _KEPT_OF_RECEIPT if name in receipt} | {"reply": ""}
-    change.note(operation, PURGED, actor, kept=seals.of_results(attempts), **({"altered": True} if altered else {}))
+    operation.comment = ""
+    operation.finding = operation.retry_blocked = None
+    if operation.detail or operation.cause:  # having one is what says that a sent operation met trouble
+        operation.set_cause(reason(Code.PURGED))
+    operation.warnings = []
+    operation.purged_at = change.now
+    if operation.receipt:
+        kept = {name: value for name, value in operation.receipt.items() if name in _KEPT_OF_RECEIPT}
+        operation.receipt = kept | {"reply": ""}
+    facts: dict[str, object] = {"kept": seals.of_results(attempts)}
+    if altered:
+        facts["altered"] = True
+    change.note(operation, PURGED, actor, **facts)

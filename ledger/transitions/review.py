@@ -6,7 +6,7 @@ from datetime import timedelta
 from ledger.audit import seals
 from ledger.models import Operation, Version
 from ledger.models.operations import new_id
-from ledger.sql import rows
+from ledger.reasons import Code, reason
 from ledger.states import CHANGEABLE, State
 from ledger.transitions import doubt
 from ledger.transitions.change import SYSTEM, Change, IllegalMove
@@ -28,12 +28,14 @@ class Draft:
 
 
 def submit(change: Change, operation: Operation, draft: Draft, actor: str, sources: str = "") -> None:
-    operation.state, operation.created_at, operation.updated_at = State.PENDING.value, change.now, change.now
+    operation.state = State.PENDING.value
+    operation.created_at = operation.updated_at = change.now
     operation.restored_at = change.control.restored_at  # its agent may have proposed it after the backup already
     change.add(operation)
     _add_version(change, operation, draft, actor, by_agent=True, sources=sources)
-    operation.due_at = operation.expires_at
-    change.note(operation, "operation.submitted", actor, channel=operation.channel, **_seal(operation))
+    change.note(
+        operation, "operation.submitted", actor, channel=operation.channel, **seals.of_version(operation.current)
+    )
 
 
 def reopen(
@@ -49,16 +51,16 @@ def reopen(
     """Start a new version with no votes. `kind` says why: revised, edited, revoked, reopened."""
     if operation.in_doubt:
         raise IllegalMove("an operation in doubt gets no new version")
-    kept = operation.current.sources if sources is None else sources
-    _add_version(change, operation, draft, actor, by_agent=by_agent, sources=kept)
-    change.move(operation, State.PENDING, f"operation.{kind}", actor, **_seal(operation))
+    if sources is None:
+        sources = operation.current.sources
+    _add_version(change, operation, draft, actor, by_agent=by_agent, sources=sources)
+    change.move(operation, State.PENDING, f"operation.{kind}", actor, **seals.of_version(operation.current))
 
 
 def _add_version(
     change: Change, operation: Operation, draft: Draft, actor: str, *, by_agent: bool, sources: str
 ) -> None:
-    version = rows.new(
-        Version,
+    version = Version(
         operation_id=operation.id,
         number=operation.version + 1,
         content_hash=draft.content_hash,
@@ -73,30 +75,31 @@ def _add_version(
     )
     operation.digest = version.digest = version.stored_digest()
     change.add(version)
-    operation.current, operation.version, operation.approved_version = version, version.number, None
+    operation.current = version
+    operation.version = version.number
+    operation.approved_version = None
     operation.summary, operation.recipients, operation.audience = draft.summary, draft.recipients, draft.audience
     lifetime = min(draft.lifetime, operation.expires_in or draft.lifetime)
     operation.expires_at = operation.created_at + timedelta(seconds=lifetime)
-    operation.route, operation.request_id = operation.channel, str(new_id())
-    operation.decided_by = operation.comment = operation.verdict = operation.detail = ""
+    operation.route = operation.channel
+    operation.request_id = str(new_id())
+    operation.decided_by = operation.comment = operation.verdict = ""
+    operation.set_cause(None)
     operation.look_up_at = None  # nothing has left under the new request id
     new_review_round(operation)
     doubt.grant_fresh_limits(operation)
 
 
-def _seal(operation: Operation) -> dict[str, str]:
-    return seals.of_version(operation.current)
-
-
 def new_review_round(operation: Operation) -> None:
     """Void the votes cast so far."""
-    operation.review_round, operation.approvals = operation.review_round + 1, []
+    operation.review_round += 1
+    operation.approvals = []
 
 
 def approve(change: Change, operation: Operation, actor: str, **facts: object) -> None:
     operation.approved_version = operation.version
+    operation.set_cause(None)
     change.move(operation, State.APPROVED, "operation.approved", actor, **facts)
-    operation.due_at = change.now
 
 
 def turn_down(
@@ -113,18 +116,15 @@ def withdraw(change: Change, operation: Operation, actor: str) -> bool:
         operation.decided_by = actor
         change.move(operation, State.CANCELLED, "operation.cancelled", actor)
         return True
-    doubt.bar(change, operation, "It was cancelled after an attempt had started.", actor)
+    doubt.block_retries(change, operation, reason(Code.CANCELLED_LATE), actor)
     return False
 
 
-def expire(change: Change, operation: Operation) -> None:
+def expire_if_overdue(change: Change, operation: Operation) -> bool:
+    if operation.state not in CHANGEABLE or operation.expires_at > change.now:
+        return False
     if operation.in_doubt:
-        doubt.bar(change, operation, "Its time ran out.", SYSTEM)
+        doubt.block_retries(change, operation, reason(Code.EXPIRED), SYSTEM)
     else:
         change.move(operation, State.EXPIRED, "operation.expired", SYSTEM)
-
-
-def expire_if_overdue(change: Change, operation: Operation) -> bool:
-    if overdue := operation.state in CHANGEABLE and operation.expires_at <= change.now:
-        expire(change, operation)
-    return overdue
+    return True

@@ -9,7 +9,6 @@ from ledger.audit import seals
 from ledger.config import Channel, config
 from ledger.keys import keyed_hash
 from ledger.models import Attempt, Operation
-from ledger.sql import rows
 from ledger.states import State
 from ledger.transitions import doubt
 from ledger.transitions.change import Change
@@ -20,7 +19,9 @@ GRACE = 2.0
 
 def key_scope(channel: Channel) -> tuple[str, float]:
     dedupe = channel.adapter.dedupe()
-    return (keyed_hash("dedupe", dedupe.scope), dedupe.retention) if dedupe else ("", 0)
+    if dedupe is None:
+        return "", 0
+    return keyed_hash("dedupe", dedupe.scope), dedupe.retention
 
 
 def lease_end(change: Change, attempt: Attempt, channel: Channel) -> datetime:
@@ -34,8 +35,7 @@ def begin(change: Change, operation: Operation, channel: Channel, holder: str, a
     operation.attempts += 1
     operation.deadline_at = operation.deadline_at or change.later(channel.config.retry.deadline)
     scope, retention = key_scope(channel)
-    attempt = rows.new(
-        Attempt,
+    attempt = Attempt(
         operation_id=operation.id,
         number=operation.attempts,
         version=operation.version,
@@ -48,7 +48,8 @@ def begin(change: Change, operation: Operation, channel: Channel, holder: str, a
     )
     change.add(attempt)
     change.move(operation, State.SENDING, "attempt.started", actor, **seals.of_attempt(attempt))
-    operation.holds_slot, operation.due_at = True, lease_end(change, attempt, channel)
+    operation.holds_slot = True
+    operation.lease_until = lease_end(change, attempt, channel)
     return attempt
 
 
@@ -70,7 +71,8 @@ def result_digest(attempt: Attempt) -> str:
 
 def wait_to_retry(change: Change, operation: Operation, wait: float, actor: str, **facts: object) -> None:
     change.move(operation, State.APPROVED, "attempt.failed", actor, **facts)
-    operation.retrying, operation.due_at = True, change.later(wait)
+    operation.retrying = True
+    operation.next_attempt_at = change.later(wait)
 
 
 def divert(change: Change, operation: Operation, fallback: str, actor: str, **facts: object) -> None:
@@ -81,4 +83,5 @@ def divert(change: Change, operation: Operation, fallback: str, actor: str, **fa
     else:
         change.note(operation, "operation.diverted", actor, route=fallback, **facts)
     operation.holds_slot = operation.retrying = False
-    operation.due_at, change.moved = change.now, True
+    operation.next_attempt_at = change.now
+    change.moved = True

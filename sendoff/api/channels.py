@@ -41,7 +41,7 @@ def channels_for(caller: Caller) -> list[dict[str, Any]]:
     def view(channel: Channel) -> dict[str, Any]:
         served = working or channel.adapter.performed_by_agent
         trouble = _trouble(upstreams.get(channel.name, Upstream()), now, paused=paused, served=served)
-        message = f"{trouble} {_STILL_OPEN}" if trouble else _unlisted(channel)
+        message = f"{trouble} {_STILL_OPEN}" if trouble else channel.adapter.current_problem()
         return {
             "name": channel.name,
             "adapter": channel.config.adapter,
@@ -65,14 +65,6 @@ def _trouble(upstream: Upstream, now: datetime, *, paused: bool, served: bool) -
     if upstream.on_hold(now):
         return "The remote has asked it to slow down."
     return "" if served else "No worker is running."
-
-
-def _unlisted(channel: Channel) -> str:
-    """Why the server behind an `mcp` channel does not list its tools. This never waits for it."""
-    if (catalog := getattr(channel.adapter, "catalog", None)) is None:
-        return ""
-    catalog.refresh()
-    return catalog.trouble
 
 
 @router.get("/channels", by_alias=True, **described(ChannelList))

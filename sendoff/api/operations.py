@@ -1,5 +1,8 @@
 """Proposing, reading, deciding and settling single operations."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 from uuid import UUID
 
@@ -9,18 +12,33 @@ from pydantic import BaseModel, Field
 
 from approvals import actions, listing
 from approvals.actions import bodies, perform
+from approvals.actions.answers import Answer, Done, Refusal, answer_of, in_order
 from approvals.models import Person
 from ledger.models import Operation, with_versions
 from ledger.states import State
-from sendoff.api.endpoints import body_of, caller_of, described, reply, reply_with, views_of
-from sendoff.api.presenting import OperationView, review_of
+from sendoff.api.endpoints import (
+    body_of,
+    caller_of,
+    described,
+    is_masked,
+    on_a_thread,
+    problem_for,
+    reply,
+    reply_with,
+    sign_in,
+    views_of,
+)
+from sendoff.api.presenting import OperationView, masked_view, present, review_of
 from sendoff.config import config
-from sendoff.server.waiting import is_held
+from sendoff.server import threads
+from sendoff.server.threads import GroupCommit
+from sendoff.server.waiting import is_held, room
 
 router = Router(tags=["Operations"])
 
 MAX_WAIT = 300
 PAGE_BYTES = 10 * 2**20
+MAX_QUICK_BYTES = 64 * 1024
 
 
 class OperationPage(BaseModel):
@@ -28,15 +46,65 @@ class OperationPage(BaseModel):
     next: str | None = Field(description="The `cursor` of the next page")
 
 
-@router.post("/operations", **described(OperationView, bodies.Submission, statuses=(200, 201)))
-def submit(request: HttpRequest) -> HttpResponse:
+@dataclass(frozen=True)
+class Call:
+    request: HttpRequest
+    id: str | None = None  # of the operation to decide on
+
+    @cached_property
+    def body(self) -> Any:
+        return answer_of(body_of, self.request)
+
+    def is_quick(self) -> bool:
+        """Whether it can join a group without keeping the others waiting."""
+        if len(self.request.body) > MAX_QUICK_BYTES or not isinstance(self.body, dict):
+            return False
+        if self.id:
+            return "payload" not in self.body
+        channel = config().routes.get(str(self.body.get("channel")))
+        return channel is not None and not channel.adapter.checks_outside
+
+
+def _answer_all(action: Callable[[Any], list[Answer]], calls: list[Call]) -> list[HttpResponse]:
+    requests: list[Any] = []
+    for call, caller in zip(calls, sign_in([call.request for call in calls]), strict=True):
+        if isinstance(caller, Refusal):
+            requests.append(caller)
+        elif isinstance(call.body, Refusal):
+            requests.append(call.body)
+        else:
+            requests.append((caller, call.body, call.id) if call.id else (caller, call.body))
+    answers = in_order(requests, action)
+    views = iter(present([answer.operation for answer in answers if isinstance(answer, Done)], masked=False))
+    responses = []
+    for call, answer in zip(calls, answers, strict=True):
+        if isinstance(answer, Refusal):
+            responses.append(problem_for(call.request, answer))
+        else:
+            view = masked_view(next(views)) if is_masked(call.request) else next(views)
+            responses.append(reply(view, 201 if answer.created else 200))
+    return responses
+
+
+submissions = GroupCommit("submissions", partial(_answer_all, actions.submit_each))
+decisions = GroupCommit("decisions", partial(_answer_all, actions.decide_each))
+
+
+async def _answer(group: GroupCommit[Call, HttpResponse], call: Call) -> HttpResponse:
+    if call.is_quick():
+        return await group.run(call)
+    [response] = await threads.api.run(group.work, [call])
+    return response
+
+
+@router.post("/operations", **described(OperationView, bodies.Submission, statuses=(200, 201), signs_in=True))
+async def submit(request: HttpRequest) -> HttpResponse:
     """Propose an action. 201 if it is new; 200 if this key has been submitted with this content before."""
-    done = actions.submit(caller_of(request), body_of(request))
-    return reply_with(request, done.operation, 201 if done.created else 200)
+    return await _answer(submissions, Call(request))
 
 
-@router.get("/operations", **described(OperationPage))
-def list_operations(
+@router.get("/operations", **described(OperationPage, signs_in=True))
+async def list_operations(
     request: HttpRequest,
     state: str = Query(
         "", pattern=f"^(({'|'.join(State.values)})(,|$))*$", description="One or more, joined by commas"
@@ -46,28 +114,43 @@ def list_operations(
     limit: int = Query(50, ge=1, le=100),
 ) -> HttpResponse:
     """Newest first. A page of large payloads is shorter than `limit`, so follow `next` until it is null."""
-    states = set(filter(None, state.split(",")))
-    page = listing.page(caller_of(request), states=states, run=run or None, before=cursor, size=limit)
-    shown, size = list[Operation](), 0
+    return await on_a_thread(_list, request, set(filter(None, state.split(","))), run or None, cursor, limit)
+
+
+def _list(request: HttpRequest, states: set[str], run: str | None, cursor: UUID | None, limit: int) -> HttpResponse:
+    page = listing.page(caller_of(request), states=states, run=run, before=cursor, size=limit)
+    shown: list[Operation] = []
+    size = 0
     while len(shown) < len(page.operations) and size < PAGE_BYTES:
         more = with_versions(page.operations[len(shown) : 2 * len(shown) + 2])
-        shown, size = [*shown, *more], size + sum(len(operation.current.payload) for operation in more)
-    return reply({"items": views_of(request, shown), "next": page.next if shown == page.operations else shown[-1].id})
+        shown += more
+        size += sum(len(operation.current.payload) for operation in more)
+    following = page.next if shown == page.operations else shown[-1].id
+    return reply({"items": views_of(request, shown), "next": following})
 
 
-@router.get("/operations/{id}", **described(OperationView))
-def get_operation(request: HttpRequest, id: str, wait: float = Query(0, ge=0, allow_inf_nan=False)) -> HttpResponse:
+@router.get("/operations/{id}", **described(OperationView, signs_in=True))
+async def get_operation(
+    request: HttpRequest, id: str, wait: float = Query(0, ge=0, allow_inf_nan=False)
+) -> HttpResponse:
     """With `wait`, the answer is held for up to so many seconds (at most 300) while there is nothing for you to do."""
+    answer = await on_a_thread(_get, request, id, bool(wait))
+    if isinstance(answer, HttpResponse):
+        return answer
+    await room.wait(answer, min(wait, MAX_WAIT))
+    return await on_a_thread(_get, request, id, False)
+
+
+def _get(request: HttpRequest, id: str, may_wait: bool) -> HttpResponse | UUID:
+    """The answer, or the id to wait for."""
     caller = caller_of(request)
     operation = actions.find(caller, id)
-    if not wait or not is_held(operation):
-        [view] = views_of(request, [operation])
-        if isinstance(caller.who, Person) and not operation.final:
-            view["review"] = review_of(operation, caller)
-        return reply(view)
-    parked: Any = HttpResponse()
-    parked.hold = operation.id, min(wait, MAX_WAIT)  # the server's front waits, then asks again without `wait`
-    return parked
+    if may_wait and is_held(operation):
+        return operation.id
+    [view] = views_of(request, [operation])
+    if isinstance(caller.who, Person) and not operation.final:
+        view["review"] = review_of(operation, caller)
+    return reply(view)
 
 
 @router.post("/operations/{id}/revise", **described(OperationView, bodies.Revision))
@@ -82,10 +165,10 @@ def cancel(request: HttpRequest, id: str) -> HttpResponse:
     return reply_with(request, actions.cancel(caller_of(request), id))
 
 
-@router.post("/operations/{id}/decision", **described(OperationView, bodies.DecisionInput))
-def decide(request: HttpRequest, id: str) -> HttpResponse:
+@router.post("/operations/{id}/decision", **described(OperationView, bodies.DecisionInput, signs_in=True))
+async def decide(request: HttpRequest, id: str) -> HttpResponse:
     """Decide on one version. Takes a person's token."""
-    return reply_with(request, actions.decide(caller_of(request), id, body_of(request)))
+    return await _answer(decisions, Call(request, id))
 
 
 @router.post("/operations/{id}/resolution", **described(OperationView, bodies.Resolution))

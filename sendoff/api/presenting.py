@@ -78,7 +78,7 @@ def present(operations: Sequence[Operation], *, masked: bool) -> list[dict[str, 
     warnings = warnings_for(with_versions(operations))
     approvers = approvers_of_each(operations)
     views = [_view(operation, warnings[operation.id], approvers[operation.id]) for operation in operations]
-    return [_masked(view) for view in views] if masked else views
+    return [masked_view(view) for view in views] if masked else views
 
 
 def review_of(operation: Operation, reader: Caller) -> dict[str, Any]:
@@ -122,6 +122,6 @@ def _view(operation: Operation, warnings: list[str], approvers: list[str]) -> di
     }
 
 
-def _masked(view: dict[str, Any]) -> dict[str, Any]:
+def masked_view(view: dict[str, Any]) -> dict[str, Any]:
     written = ("payload", "receipt", "warnings", "title", "reason", "comment", "message")
     return view | {name: masking.mask_value(view[name]) for name in written if view[name]}

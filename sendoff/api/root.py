@@ -1,22 +1,14 @@
 """Assembles the API, and turns every error into a problem document."""
 
-import logging
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
-from django.db import InterfaceError, OperationalError
-from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, ValidationError
 
-from approvals.actions import Refusal
-from approvals.actions.answers import invalid
-from content import intake
-from sendoff.api import batches, channels, operations, problems, runs
-from sendoff.api.endpoints import BearerToken, is_masked, unauthenticated
-
-logger = logging.getLogger(__name__)
+from sendoff.api import batches, channels, operations, problems, runs, workflows
+from sendoff.api.endpoints import BearerToken, problem_for
 
 
 class _Api(NinjaAPI):
@@ -50,31 +42,8 @@ api.add_router("", operations.router)
 api.add_router("", batches.router)
 api.add_router("", runs.router)
 api.add_router("", channels.router)
-api.add_router("", "sendoff.api.workflows.router")
-
-
-def refusal_for(error: Exception) -> Refusal:
-    """What to tell the caller about any exception."""
-    match error:
-        case Refusal():
-            return error
-        case intake.Invalid():
-            return invalid(error.faults)
-        case ValidationError():
-            return invalid([intake.fault(entry["loc"][1:], entry["msg"]) for entry in error.errors])
-        case AuthenticationError():
-            return unauthenticated()
-        case OperationalError() | InterfaceError():
-            logger.error("The database could not be used: %s", error)
-            advice = "The database is unavailable or full. Send the same request again later, with the same key."
-            return Refusal(503, "unavailable", advice, retry_after=2)
-    logger.error("A request failed", exc_info=error)
-    return Refusal(500, "internal", "Sendoff failed to handle this. Sending it again with the same key is safe.")
-
-
-def _as_problem(request: HttpRequest, error: Any) -> HttpResponse:
-    return problems.response(refusal_for(error), masked=is_masked(request))
+api.add_router("", workflows.router)
 
 
 for _handled in (Exception, ValidationError, AuthenticationError):
-    api.add_exception_handler(_handled, _as_problem)
+    api.add_exception_handler(_handled, problem_for)

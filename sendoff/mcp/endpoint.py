@@ -14,19 +14,19 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.datastructures import Headers
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from adapters import exact
 from approvals.actions import Refusal
 from approvals.actions.find import agent_of
-from approvals.callers import Caller
+from approvals.callers import Caller, authenticate
 from content import intake
-from sendoff.api import problems
-from sendoff.api.endpoints import caller_for, unauthenticated
-from sendoff.api.root import refusal_for
+from sendoff.api.endpoints import admitted, bearer_token
+from sendoff.api.problems import refusal_for
 from sendoff.config import config
 from sendoff.mcp import gated, operations, registry, results, workflows  # noqa: F401 - for the tools that they register
-from sendoff.server import bridge, threads
+from sendoff.server import threads
+from sendoff.server.application import replaying
 
 INSTRUCTIONS = (
     "Sendoff puts a person's approval between you and actions that have an effect. You propose an action once; a "
@@ -44,25 +44,18 @@ class _Visit:
 
 
 async def handle(scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+    """Raises `Refusal` if the caller may not use MCP."""
     try:
         visit = await threads.api.run(_admit, Headers(scope=scope), body)
     except Exception as error:
-        answer = problems.response(refusal_for(error))
-        return await bridge.Reply(answer.status_code, list(answer.items()), answer.content).send_to(send)
-    unread = [{"type": "http.request", "body": visit.envelope}]
-
-    async def replay() -> Message:
-        return unread.pop() if unread else await receive()
-
-    manager, _ = _running()
-    return await (await asyncio.shield(manager)).handle_request({**scope, "visit": visit}, replay, send)
+        raise refusal_for(error) from None
+    manager = await asyncio.shield(_running()[0])
+    await manager.handle_request({**scope, "visit": visit}, replaying(visit.envelope, receive), send)
 
 
 def _admit(headers: Headers, body: bytes) -> _Visit:
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    if scheme.lower() != "bearer":
-        raise unauthenticated()
-    agent_of(caller := caller_for(token, "mcp"))
+    caller = admitted(authenticate(bearer_token(headers.get("authorization", "")), "mcp"))
+    agent_of(caller)
     address = config().address
     if headers.get("origin", own := f"{address.scheme}://{address.netloc}").lower() != own:
         raise Refusal(403, "wrong_origin", "A page on another site may not call /mcp.")
@@ -111,7 +104,7 @@ async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolR
 
 @cache
 def _running() -> tuple[asyncio.Future[StreamableHTTPSessionManager], asyncio.Task[None]]:
-    """The server has no ASGI lifespan, so the manager lives in a task of its own from the first request on."""
+    """The SDK is loaded late, so its manager lives in a task of its own from the first request on."""
     server = Server(
         "sendoff",
         version=version("sendoff"),
@@ -126,7 +119,7 @@ def _running() -> tuple[asyncio.Future[StreamableHTTPSessionManager], asyncio.Ta
         json_response=True,
         json_cancel_on_disconnect=True,
         max_request_body_size=2 * intake.MAX_BYTES,
-        # The front has checked the host, and `_admit` the origin.
+        # The application has checked the host, and `_admit` the origin.
         security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),
     )
     started: asyncio.Future[StreamableHTTPSessionManager] = asyncio.Future()

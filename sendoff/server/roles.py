@@ -14,13 +14,13 @@ from django.urls import get_resolver
 
 from approvals import checks
 from approvals.gate import gate
-from approvals.slack import receiving as slack
 from ledger import processes
 from ledger.delivery.worker import Worker
 from ledger.jobs.registry import all_jobs
 from ledger.jobs.scheduler import Scheduler
 from ledger.models import Process
 from sendoff.config import config
+from sendoff.server.application import serve
 from sendoff.server.supervisor import Role, end_descendants_on_exit, supervise
 
 logger = logging.getLogger(__name__)
@@ -55,16 +55,12 @@ def run(listener: socket.socket | None, *, work: bool, welcome: str, also: Mappi
 
 
 def _serve_web(listener: socket.socket) -> None:
-    from sendoff.server.front import serve
-
     # Each waiting agent holds a socket, and the usual soft limit is 1,024.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = min(MAX_SOCKETS, hard) if hard > 0 else MAX_SOCKETS
     with suppress(ValueError, OSError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
-    with processes.Heartbeat(Process.Role.WEB), slack.listening():
-        serve(listener)
-    _close_adapters()
+    serve(listener)
 
 
 def _deliver() -> None:
@@ -72,12 +68,7 @@ def _deliver() -> None:
         worker = Worker(gate, str(process))
         signal.signal(signal.SIGTERM, lambda *_: worker.stop())
         worker.run()
-    _close_adapters()
-
-
-def _close_adapters() -> None:
-    for channel in config().routes.values():
-        channel.adapter.close()
+    config().close_adapters()
 
 
 def _run_jobs() -> None:

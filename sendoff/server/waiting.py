@@ -1,21 +1,20 @@
-"""Parks waiting agents on the event loop. However many wait, one query checks on them all."""
+"""Lets agents wait for their operations without a thread each. However many wait, one query checks on them all."""
 
 import asyncio
 import logging
+import threading
 import time
-from collections import defaultdict
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from uuid import UUID
 
-from django.db import Error
+from django.db import Error, connection
 
 from approvals.messages import is_agents_turn
-from ledger import wakeups
 from ledger.models import Operation
-from ledger.sql import rows
+from ledger.sql import queries, wakeups
 from ledger.states import State
 from sendoff.config import config
-from sendoff.server.threads import Threads
 
 logger = logging.getLogger(__name__)
 
@@ -29,67 +28,62 @@ def is_held(operation: Operation) -> bool:
     return operation.state in HELD_STATES and not is_agents_turn(operation)
 
 
-def _released(ids: list[UUID]) -> tuple[set[UUID], float]:
-    began, released = time.thread_time(), set()
-    performed = [name for name, channel in config().routes.items() if channel.adapter.performed_by_agent] or [""]
-    sql = """SELECT id FROM ledger_operation WHERE id IN %s
-        AND (state NOT IN ('pending', 'approved', 'sending') OR (state || route) IN %s)"""
-    for start in range(0, len(ids), AT_ONCE):
-        found = rows.query(sql, ids[start : start + AT_ONCE], [State.APPROVED + name for name in performed])
-        released |= {UUID(str(id)) for (id,) in found}
-    return released, time.thread_time() - began
-
-
 class WaitingRoom:
     def __init__(self) -> None:
-        self._waiting: dict[UUID, set[asyncio.Future[None]]] = defaultdict(set)
-        self._watcher: asyncio.Task[None] | None = None
+        self._waiting: dict[Future[None], UUID] = {}
+        self._changed = threading.Event()
+        self._listener: wakeups.Listener | None = None
         self._closed = False
 
     async def wait(self, id: UUID, seconds: float) -> None:
         """Return when the operation is no longer held, the time is up, or the server stops."""
         if self._closed:
             return
-        loop = asyncio.get_running_loop()
-        if self._watcher is None:
-            self._changed = asyncio.Event()
-            self._listener = wakeups.Listener(lambda: loop.call_soon_threadsafe(self._changed.set))
-            self._watcher = loop.create_task(self._watch())
-        released = loop.create_future()
-        self._waiting[id].add(released)
-        self._listener.wanted.set()
+        if self._listener is None:
+            self._listener = wakeups.Listener(self._changed.set)
+            threading.Thread(target=self._watch, args=(self._listener,), name="waiting", daemon=True).start()
+        released: Future[None] = Future()
+        self._waiting[released] = id
         self._changed.set()  # it may have changed since the caller looked
         try:
-            await asyncio.wait([released], timeout=seconds)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.wrap_future(released), seconds)
         finally:
-            self._waiting[id].discard(released)
-            if not self._waiting[id]:
-                del self._waiting[id]
+            del self._waiting[released]
 
     def close(self) -> None:
         self._closed = True
-        self._release(set(self._waiting))
+        self._release(set(self._waiting.values()))
 
     def _release(self, ids: set[UUID]) -> None:
-        for released in (future for id in ids for future in self._waiting.get(id, ())):
-            if not released.done():
-                released.set_result(None)
+        for released, id in self._waiting.copy().items():
+            if id in ids:
+                with suppress(InvalidStateError):  # its time was up just then
+                    released.set_result(None)
 
-    async def _watch(self) -> None:
-        thread = Threads("waiting", 1)
+    def _watch(self, listener: wakeups.Listener) -> None:
         while True:
-            if not self._waiting:
-                self._listener.wanted.clear()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), SLOW_POLL if self._waiting else None)
+            if self._waiting:
+                listener.wanted.set()
+                self._changed.wait(SLOW_POLL)
+            else:
+                listener.wanted.clear()
+                self._changed.wait()
             self._changed.clear()
+            began = time.thread_time()
             try:
-                released, cost = await thread.run(_released, list(self._waiting))
+                self._check()
             except Error as error:
                 logger.warning("Waiting agents were not checked on: %s", error)
-                released, cost = set(), SLOW_POLL / REST_FACTOR
-            self._release(released)
-            await asyncio.sleep(min(cost * REST_FACTOR, SLOW_POLL))
+                connection.close()
+                time.sleep(SLOW_POLL)
+            time.sleep(min((time.thread_time() - began) * REST_FACTOR, SLOW_POLL))
+
+    def _check(self) -> None:
+        ids = list(self._waiting.copy().values())
+        agent_routes = [name for name, channel in config().routes.items() if channel.adapter.performed_by_agent]
+        for start in range(0, len(ids), AT_ONCE):
+            self._release(queries.moved_on(ids[start : start + AT_ONCE], HELD_STATES, agent_routes))
 
 
 room = WaitingRoom()

@@ -55,7 +55,6 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "sendoff.api.middleware.problem_details",
     "csp.middleware.CSPMiddleware",
     "approvals.accounts.resubmission.ResubmissionMiddleware",
     "sendoff.views.errors.TolerantSessionMiddleware",
@@ -87,7 +86,7 @@ TEMPLATES = [
 FORCE_SCRIPT_NAME = SENDOFF.address.path or None
 STATIC_URL = f"{SENDOFF.address.path}/static/"
 WHITENOISE_USE_FINDERS = True  # so there is no collectstatic step
-DATA_UPLOAD_MAX_MEMORY_SIZE = None  # the server's front has already refused what is too large
+DATA_UPLOAD_MAX_MEMORY_SIZE = None  # sendoff.asgi has already refused what is too large
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000
 
 CACHES = {

@@ -26,7 +26,7 @@ def settings_for(environment: home.Environment, folder: Path, lease: float) -> d
             "DATABASE_URL is set, but the driver is missing. Install Sendoff's `postgres` extra."
         )
     try:
-        found: dict[str, Any] = dict(dj_database_url.parse(url, conn_max_age=None))
+        found: dict[str, Any] = dict(dj_database_url.parse(url, conn_max_age=None, conn_health_checks=True))
     except ValueError:
         raise ImproperlyConfigured("DATABASE_URL cannot be read. Percent-encode special characters in it.") from None
     if found.get("PASSWORD"):

@@ -6,6 +6,7 @@ from django.utils.html import escape
 
 from approvals.actions import Refusal
 from approvals.admin import site
+from approvals.explanations import why_blocked
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, post
 
@@ -75,7 +76,7 @@ def test_the_console_links_here(client, unknown):
 def test_a_revoked_send_is_flagged_before_a_resend(world, client, unknown):
     with suppress(Refusal):  # too late to stop it, but it bars a repeat
         world.decide(unknown, "revoke")
-    reason = escape(world.get(unknown).retry_blocked)
+    reason = escape(why_blocked(world.get(unknown)))
     assert reason
     assert reason in client.get(reverse("admin:approvals_unknownsend_changelist")).text
     assert f"again: {reason}" in client.get(reverse("admin:approvals_unknownsend_change", args=[unknown.id])).text

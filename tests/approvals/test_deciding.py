@@ -8,11 +8,12 @@ from django.db import IntegrityError, transaction
 from approvals import actions, listing
 from approvals.actions import people
 from approvals.callers import Caller, authenticate
+from approvals.explanations import what_happened
 from approvals.messages import message_for
 from approvals.models import Decision
 from content import masking
 from ledger.models import Attempt, Event, Operation, Version
-from ledger.models.records import RecordError
+from ledger.models.base import RecordError
 from ledger.transitions import transact
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, mail, post, smtp_channel
@@ -252,7 +253,7 @@ class TestChangedConfiguration:
         operation = world.approved("crm", post())
         world.configure("")
         world.run_jobs(starters=True)
-        assert "removed" in world.reaches(operation, "failed").detail
+        assert "removed" in what_happened(world.reaches(operation, "failed"))
 
     def test_tightened_channel_limits_hold_for_what_was_approved_before(self, world, receiver):
         operation = world.approved("crm", post())
@@ -284,7 +285,7 @@ class TestTheRecord:
     def test_altered_bytes_do_not_leave(self, world, mailbox):
         operation = world.get(world.approved("mail", mail()))
         world.tamper(operation.current, payload=operation.current.payload.replace("hana", "eve"))
-        assert "digest" in world.reaches(operation, "failed").detail
+        assert "digest" in what_happened(world.reaches(operation, "failed"))
         assert not mailbox.mails
 
     def test_altered_bytes_with_a_fresh_digest_do_not_leave(self, world, mailbox):
@@ -298,7 +299,7 @@ class TestTheRecord:
 
     def test_a_state_without_a_decision_does_not_leave(self, world, mailbox):
         operation = world.submit("mail", mail())
-        rewrite(operation, state="approved", approved_version=1, due_at=operation.created_at)
+        rewrite(operation, state="approved", approved_version=1, next_attempt_at=operation.created_at)
         world.work_until(lambda: world.get(operation).version == 2)
         assert not mailbox.mails
 

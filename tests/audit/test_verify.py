@@ -12,7 +12,6 @@ from approvals.models import Decision
 from ledger.audit import checkpoints, history, verification
 from ledger.audit.models import Checkpoint
 from ledger.models import Attempt, Event, Operation, Version
-from ledger.sql import rows
 from ledger.transitions import transact
 from tests.audit.conftest import faults, in_thread
 from tests.fakes.http import DROP
@@ -21,7 +20,18 @@ from tests.helpers import http_channel, post, until
 pytestmark = pytest.mark.database
 
 # What only schedules the work, and the restore's mark. A row's own number says nothing.
-UNSEALED = {Operation: {"due_at", "holds_slot", "retrying", "attempts_waived", "look_up_at", "lookups", "restored_at"}}
+UNSEALED = {
+    Operation: {
+        "next_attempt_at",
+        "lease_until",
+        "holds_slot",
+        "retrying",
+        "attempts_waived",
+        "look_up_at",
+        "lookups",
+        "restored_at",
+    }
+}
 LINKS = {"id", "operation_id"}
 
 
@@ -131,7 +141,7 @@ def test_a_later_transition_does_not_hide_an_altered_row(world, trail):
 def test_a_forged_vote_is_found(world, trail):
     vote = Decision.objects.get(operation=trail.sent)
     vote.operation_id, vote.version, vote.digest = trail.pending.id, 1, trail.pending.digest
-    rows.write(rows.inserting([vote]))
+    transact(lambda change: change.add(vote))
     [fault] = faults()
     assert str(trail.pending.id) in fault and "no event seals it" in fault
 

@@ -7,6 +7,7 @@ from django.utils import timezone
 
 from adapters.http.adapter import HttpAdapter
 from approvals.actions import controls
+from approvals.explanations import what_happened
 from approvals.messages import message_for
 from ledger.delivery.worker import Worker
 from ledger.models import Event, Run, Upstream
@@ -71,7 +72,7 @@ def test_a_refused_connection_is_retried_when_the_remote_comes_up(world):
         operation = world.approved("crm", post())
         world.work_until(lambda: world.get(operation).verdict == "unreachable")
     with Receiver(port=port) as receiver:
-        world.overdue(operation, "due_at")
+        world.overdue(operation)
         assert world.reaches(operation, "sent").attempts == 2
         assert len(receiver.requests) == 1
 
@@ -88,7 +89,7 @@ def test_an_adapter_that_raises_leaves_doubt_and_stops_nothing_else(world, recei
     world.configure(http_channel(receiver), smtp_channel(mailbox))
     monkeypatch.setattr(HttpAdapter, "send", lambda *_: 1 / 0)
     broken, sound = world.approved("crm", post()), world.approved("mail", mail())
-    assert "ZeroDivisionError" in world.reaches(broken, "unknown").detail
+    assert "ZeroDivisionError" in what_happened(world.reaches(broken, "unknown"))
     world.reaches(sound, "sent")
 
 
@@ -110,7 +111,7 @@ def test_a_rate_limit_holds_the_whole_channel(world, receiver):
     second = world.approved("crm", post())
     world.settle(0.1)
     assert len(receiver.requests) == 1
-    assert world.get(first).due_at > timezone.now() + timedelta(seconds=100)
+    assert world.get(first).next_attempt_at > timezone.now() + timedelta(seconds=100)
     controls.reset_breaker(world.admin.actor, "crm")
     world.reaches(second, "sent")
     world.reaches(first, "sent")
@@ -119,7 +120,7 @@ def test_a_rate_limit_holds_the_whole_channel(world, receiver):
 def test_a_rate_limit_past_the_deadline_stops_at_once(world, receiver):
     world.configure(http_channel(receiver, "retry = { deadline = 60 }"))
     receiver.script("/call", Answer(429, headers={"Retry-After": "120"}))
-    assert "deadline" in world.reaches(world.approved("crm", post()), "failed").detail
+    assert "deadline" in what_happened(world.reaches(world.approved("crm", post()), "failed"))
 
 
 def test_the_deadline_also_ends_a_wait_behind_a_pause(world, receiver):
@@ -129,7 +130,7 @@ def test_the_deadline_also_ends_a_wait_behind_a_pause(world, receiver):
     world.work_until(lambda: world.get(operation).verdict)
     controls.set_paused(world.admin.actor, "crm", True)
     world.overdue(operation, "deadline_at")
-    assert "deadline" in world.reaches(operation, "failed").detail
+    assert "deadline" in what_happened(world.reaches(operation, "failed"))
 
 
 @pytest.mark.parametrize("channel", ["crm", None])
@@ -148,7 +149,7 @@ def test_an_approval_that_has_expired_is_not_sent(world, receiver):
     approved, pending = world.approved("crm", post(), expires_in=60), world.submit("crm", post("other"))
     assert approved.expires_at - approved.created_at == timedelta(seconds=60)
     world.overdue(approved, "expires_at")
-    world.overdue(pending, "expires_at", "due_at")
+    world.overdue(pending, "expires_at")
     world.reaches(approved, "expired")
     world.reaches(pending, "expired")
     assert not receiver.requests
@@ -210,7 +211,7 @@ class TestRunCaps:
     def test_failed_attempts_count_toward_the_cap_on_calls(self, world, receiver):
         world.configure("[runs]\nmax_calls = 2", http_channel(receiver, QUICK, RETRYABLE))
         receiver.script("/dead", 503)
-        assert "cap of 2 calls" in world.reaches(world.approved("crm", post("dead"), run="r"), "failed").detail
+        assert "cap of 2 calls" in what_happened(world.reaches(world.approved("crm", post("dead"), run="r"), "failed"))
         world.reaches(world.approved("crm", post(), run="r"), "failed")
         assert len(receiver.requests) == 2
         world.reaches(world.approved("crm", post("other"), run="another"), "sent")
@@ -220,7 +221,7 @@ class TestRunCaps:
         operations = [world.approved("crm", post(str(n)), run="r") for n in range(5)]
         world.settle()
         assert sorted(world.get(operation).state for operation in operations) == ["failed"] * 2 + ["sent"] * 3
-        assert "0.3 EUR" in world.get(operations[-1]).detail
+        assert "0.3 EUR" in what_happened(world.get(operations[-1]))
         assert Run.objects.get().calls == 3
 
 
@@ -241,7 +242,7 @@ class TestAfter:
         refund = world.submit("crm", post("refund"))
         notice = world.approved("crm", post(), after=str(refund.id))
         world.decide(refund, "reject")
-        assert "rejected" in world.reaches(notice, "failed").detail
+        assert "rejected" in what_happened(world.reaches(notice, "failed"))
         assert not receiver.requests
 
 
@@ -312,5 +313,5 @@ def test_a_failure_that_has_expired_still_names_its_cause(world, receiver):
     world.configure(http_channel(receiver))
     receiver.script("/call", 401)
     operation = world.reaches(world.approved("crm", post()), "failed")
-    world.overdue(operation, "expires_at", "due_at")
+    world.overdue(operation, "expires_at")
     assert "401" in message_for(world.reaches(operation, "expired"))

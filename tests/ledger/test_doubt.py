@@ -52,9 +52,7 @@ def silent(world, receiver):
         operation = world.approved("crm", post())
         receiver.script(operation.request_id, 404)
         world.work_until(lambda: receiver.requests)
-        world.work_until(
-            lambda: world.overdue(operation, "due_at") or world.worker.step() or world.get(operation).in_doubt
-        )
+        world.work_until(lambda: world.overdue(operation) or world.worker.step() or world.get(operation).in_doubt)
         return world.get(operation)
 
     return make
@@ -251,7 +249,7 @@ class TestLateResults:
     def test_the_agent_hears_of_it_however_the_newer_version_ends(self, world, receiver, silent, end):
         operation = world.revise(world.resolve(silent(), "not_delivered"), post("newer"))
         if end == "expire":
-            world.overdue(operation, "expires_at", "due_at")
+            world.overdue(operation, "expires_at")
         else:
             world.decide(operation, "reject" if end == "reject" else "approve")
         world.work_until(lambda: world.get(operation).final)
@@ -278,7 +276,7 @@ class TestLateResults:
         operation = world.reaches(world.approved("crm", post()), "sending")
 
         def wait_long_for_a_lock():
-            world.overdue(operation, "due_at")
+            world.overdue(operation)
             world.worker._renewed = 0
 
         world.worker._exchange = wait_long_for_a_lock
@@ -293,9 +291,7 @@ class TestLateResults:
         operation = world.approved("crm", post())
         world.work_until(lambda: receiver.requests)
         controls.set_paused(world.admin.actor, "crm", True)
-        world.work_until(
-            lambda: world.overdue(operation, "due_at") or world.worker.step() or world.get(operation).in_doubt
-        )
+        world.work_until(lambda: world.overdue(operation) or world.worker.step() or world.get(operation).in_doubt)
         receiver.release()
         world.settle()
         controls.set_paused(world.admin.actor, "crm", False)
@@ -308,9 +304,7 @@ class TestLateResults:
         receiver.answer = lambda request: (len(receiver.requests) == 1 and receiver.released.wait() and 404) or DROP
         operation = world.approved("crm", post())
         world.work_until(lambda: receiver.requests)
-        world.work_until(
-            lambda: world.overdue(operation, "due_at") or world.worker.step() or world.get(operation).in_doubt
-        )
+        world.work_until(lambda: world.overdue(operation) or world.worker.step() or world.get(operation).in_doubt)
         world.reaches(world.resolve(operation, "resend"), "unknown")
         receiver.release()
         world.settle()

@@ -30,7 +30,7 @@ def late(world, receiver):
             world.resolve(world.reaches(operation, "unknown"), "resend")
         world.work_until(lambda: not steps)
         world.work_until(
-            lambda: world.overdue(operation, "due_at") or world.worker.step() or world.get(operation).state == "unknown"
+            lambda: world.overdue(operation) or world.worker.step() or world.get(operation).state == "unknown"
         )
         return operation
 
@@ -78,8 +78,8 @@ def test_results_that_waited_for_the_database_never_become_unknown(world, receiv
     bad, limited = world.approved("crm", post("bad")), world.approved("crm", post("limited"))
     world.worker.step()
     until(lambda: len(world.worker._outcomes) == 2)
-    world.overdue(bad, "due_at")
-    world.overdue(limited, "due_at")
+    world.overdue(bad)
+    world.overdue(limited)
     world.settle()
     assert (world.get(bad).state, world.get(limited).state) == ("failed", "approved")
     assert "operation.unknown" not in world.kinds(bad) + world.kinds(limited)

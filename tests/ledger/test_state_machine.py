@@ -136,10 +136,14 @@ class Machine(RuleBasedStateMachine):
     def under_this_id(self):
         return [call for call in self.known.calls if call.attempt.request_id == self.now.request_id]
 
-    @rule(timer=st.sampled_from(["due_at", "due_at", "due_at", "look_up_at", "deadline_at", "expires_at"]))
+    @rule(
+        timer=st.sampled_from(
+            ["lease_until", "next_attempt_at", "next_attempt_at", "look_up_at", "deadline_at", "expires_at"]
+        )
+    )
     def time_passes(self, timer):
         now = self.now
-        if getattr(now, timer) and (timer != "due_at" or now.due_at != now.expires_at):
+        if getattr(now, timer):
             self.world.overdue(now, timer)
         Upstream.objects.update(hold_until=None)
         transact(lambda change: timers.run_out(change, gate, timers.overdue()))

@@ -11,8 +11,8 @@ from django.utils import timezone
 from adapters.http.adapter import HttpAdapter
 from adapters.outcome import Outcome, Verdict
 from approvals.actions import runs
-from ledger.models import Operation, Upstream
-from ledger.sql import rows
+from approvals.explanations import what_happened
+from ledger.models import Upstream
 from ledger.transitions import sending
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, post
@@ -100,7 +100,7 @@ def test_a_row_whose_seal_is_broken_is_not_sent_even_on_an_admins_order(world, r
     operation = world.approved("crm", post(), after=str(earlier.id))
     world.tamper(operation, **altered)
     world.reaches(world.decide(earlier), "sent")
-    assert "sendoff verify" in world.reaches(operation, "failed").detail
+    assert "sendoff verify" in what_happened(world.reaches(operation, "failed"))
     world.reaches(world.resolve(operation, "resend"), "failed")
     assert not receiver.to("/call")
 
@@ -108,14 +108,8 @@ def test_a_row_whose_seal_is_broken_is_not_sent_even_on_an_admins_order(world, r
 def test_a_repeat_that_is_retried_after_the_clock_stepped_back_is_taken_once(world, receiver, monkeypatch):
     world.configure(http_channel(receiver))
     first = world.submit("crm", post())
-    real = rows.new
-
-    def with_an_older_id(model, **values):
-        if model is Operation:
-            values["id"] = UUID(int=first.id.int - (3600_000 << 80) - len(Operation.objects.all()))
-        return real(model, **values)
-
-    monkeypatch.setattr(rows, "new", with_an_older_id)
+    older = (UUID(int=first.id.int - (hours * 3600_000 << 80)) for hours in range(1, 100))
+    monkeypatch.setattr("ledger.models.operations.uuid7", older.__next__)
     repeat = world.submit("crm", post(), repeat_of=str(first.id))
     assert refused(world.submit, "crm", post(), repeat_of=str(first.id)).operation.id == repeat.id
     assert world.submit("crm", post(), repeat_of=str(repeat.id)).repeat_of_id == repeat.id

@@ -2,6 +2,7 @@ import pytest
 
 from approvals import actions, links
 from approvals.actions import controls
+from approvals.explanations import what_happened
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, post
 from tests.notices.tables import notices
@@ -29,7 +30,7 @@ def test_the_owners_are_told_and_reminded_until_each_is_settled(world, receiver,
 
     [(name, notice)] = later().items()
     assert (name, notice.subject) == ("joon", "Sendoff: 2 operations to settle")
-    assert "May or may not have been delivered" in notice.text and failed.detail in notice.text
+    assert "May or may not have been delivered" in notice.text and what_happened(failed) in notice.text
     assert not later(3 * HOUR)
 
     world.resolve(unknown, "delivered")

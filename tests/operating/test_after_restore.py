@@ -10,6 +10,7 @@ from django.utils import timezone
 from approvals.actions import access, controls, restoring
 from approvals.callers import authenticate
 from approvals.cautions import POSSIBLY_SENT, warnings_for
+from approvals.explanations import what_happened
 from ledger.config import config
 from ledger.delivery.repeats import key_protects
 from ledger.models import Control
@@ -39,7 +40,7 @@ def test_nothing_is_repeated_even_where_a_repeat_would_otherwise_be_safe(world, 
     receiver.script(lost.request_id, HANG, 404)
     world.work_until(lambda: receiver.to(lost.request_id))
     flying, queued = world.approved("crm", post("flying")), world.approved("crm", post("queued"))
-    world.tamper(queued, due_at=queued.expires_at)
+    world.tamper(queued, next_attempt_at=queued.expires_at)
     receiver.script(flying.request_id, 404), receiver.script(queued.request_id, 404)
     world.worker.step()
     assert [world.get(op).state for op in (lost, flying, queued)] == ["unknown", "sending", "approved"]
@@ -80,7 +81,7 @@ def test_what_was_open_or_proposed_meanwhile_keeps_its_mark_until_it_is_settled(
     meanwhile = world.submit("crm", post("meanwhile"))
     finish_the_restore()
     assert [warnings_of(world, each) for each in (failed, pending, meanwhile)] == [[POSSIBLY_SENT]] * 3
-    assert "may have been resent" in world.get(failed).detail
+    assert "may have been resent" in what_happened(world.get(failed))
     assert warnings_of(world, world.submit("crm", post("later"))) == []
     assert warnings_of(world, world.revise(pending, post("b"))) == [POSSIBLY_SENT]
     assert warnings_of(world, world.decide(meanwhile, "reject")) == []

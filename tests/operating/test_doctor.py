@@ -2,6 +2,7 @@
 
 import pytest
 from django.core.checks import ERROR, WARNING
+from django.utils import timezone
 
 from approvals.actions import restoring
 from sendoff import checks, home
@@ -50,7 +51,7 @@ def test_plain_http_beyond_this_machine_is_a_warning(world, url, warned):
 
 def test_a_restore_is_a_warning_until_it_is_cleared(world):
     assert not list(checks.restore())
-    restoring.distrust(SET_UP)
+    restoring.distrust(SET_UP, timezone.now())
     [found] = checks.restore()
     assert found.level == WARNING and "1 token suspended" in found.msg
     for token in restoring.suspended_tokens():

@@ -1,12 +1,10 @@
 import os
 import resource
-import time
 from contextlib import contextmanager
 
 import psutil
 import pytest
 
-from sendoff.server import threads
 from tests.accounts.steps import MIRA, fields_of
 from tests.fakes.http import HANG
 from tests.helpers import PASSWORD, http_channel, post, until
@@ -76,7 +74,6 @@ def set_read_only(url, value):
         database.execute(f'ALTER DATABASE "{database.info.dbname}" SET default_transaction_read_only = {value}')
         others = "datname = current_database() AND pid <> pg_backend_pid()"
         database.execute(f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {others}")
-    time.sleep(threads.CHECK_AFTER_IDLE)  # after which each thread checks its connection
 
 
 @pytest.mark.database

@@ -54,7 +54,7 @@ def test_metrics_show_queues_unknowns_breakers_and_outcomes(world, receiver, cli
     receiver.script("/lost", DROP)
     world.reaches(world.approved("crm", post("fine")), "sent")
     world.reaches(world.approved("crm", post("lost")), "unknown")
-    world.overdue(world.approved("crm", post("queued")), "due_at")
+    world.overdue(world.approved("crm", post("queued")))
     world.submit("crm", post("waiting"))
     world.run_jobs()
     families = text_string_to_metric_families(scrape(client, world.token(world.admin)).text)

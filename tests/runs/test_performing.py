@@ -38,7 +38,7 @@ def report(api):
 
 
 def lose_lease(world, operation):
-    world.overdue(operation, "due_at")
+    world.overdue(operation)
     world.reaches(operation, "unknown")
 
 
@@ -102,7 +102,7 @@ def test_the_first_report_counts_and_its_result_is_kept(approved, claim, report,
 
 def test_a_heartbeat_keeps_the_claim(world, api, approved, claim):
     claim(approved)
-    world.overdue(approved, "due_at")
+    world.overdue(approved)
     assert api(f"/operations/{approved.id}/heartbeat", {"nonce": OTHER}).status_code == 409
     assert api(f"/operations/{approved.id}/heartbeat", {"nonce": MINE}).status_code == 200
     world.settle()

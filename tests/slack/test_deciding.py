@@ -111,7 +111,7 @@ def test_an_operation_that_ends_elsewhere_loses_its_buttons(office, end):
     if end == "cancelled":
         actions.cancel(office.world.agent, operation.id)
     else:
-        office.world.overdue(operation, "expires_at", "due_at")
+        office.world.overdue(operation, "expires_at")
     office.world.reaches(operation, end)
     office.sync()
     office.mira.press(old, "Approve")

@@ -4,6 +4,7 @@ import pytest
 from django.utils import timezone
 
 from approvals import actions, retention
+from approvals.explanations import what_happened
 from approvals.slack import pacing, tracking, workspace
 from approvals.slack.models import Card
 from approvals.slack.pacing import LIMITS
@@ -182,7 +183,7 @@ def test_a_card_tells_nothing_of_a_later_version_that_belongs_in_another_channel
     failed = office.world.reaches(office.world.decide(revised), "failed")
     office.sync()
     [old] = [message for message in office.slack.messages if message.channel == "C0001"]
-    assert "replaced by version 2" in old.words and failed.detail not in old.words and "mira" not in old.words
+    assert "replaced by version 2" in old.words and what_happened(failed) not in old.words and "mira" not in old.words
 
 
 def test_correcting_a_wrong_channel_posts_the_waiting_cards_there(office):

@@ -5,6 +5,7 @@ import pytest
 from approvals import actions
 from approvals.explanations import what_happened
 from approvals.web.selection import Seen
+from ledger.reasons import Code, reason
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, mail, post
 from tests.web.conftest import signed_in, unknown, words_of
@@ -135,7 +136,7 @@ def test_a_cancelled_send_stays_flagged_once_it_is_known_to_have_failed(office, 
 
 def test_running_out_of_attempts_is_no_reason_to_leave_one_out(office, mira):
     operation = unknown(office)
-    office.tamper(operation, retry_blocked="No attempts are left.")
+    office.tamper(operation, retry_blocked=reason(Code.ATTEMPT_LIMIT, attempts=3))
     assert opened(mira, "settle", operation).context["items"][0].ticked
 
 

@@ -1,6 +1,7 @@
 from urllib.parse import urljoin
 
 import pytest
+from django.utils import timezone
 
 from adapters import exact
 from approvals.actions import restoring
@@ -72,7 +73,7 @@ class Desk:
 
     def restore(self):
         """What a restore does, and then an admin who clears its mark at once. Sendoff is still paused."""
-        restoring.distrust(SET_UP)
+        restoring.distrust(SET_UP, timezone.now())
         for token in restoring.suspended_tokens():
             restoring.reconfirm(SET_UP, token)
         restoring.clear(SET_UP)

@@ -1,11 +1,19 @@
-"""The base of every model that is part of the record."""
+"""What the ledger's models share."""
 
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from django.db import models
 
 from ledger.sql import rows
+
+M = TypeVar("M", bound=models.Model)
+
+
+class LoadManager(models.Manager[M]):
+    def load(self, *, lock: bool = False, **columns: Iterable[Any]) -> list[M]:
+        """As `list(filter(column__in=...))` for a fraction of the cost. For the paths that every operation takes."""
+        return rows.load(self.model, columns, lock=lock)
 
 
 class RecordError(Exception):
@@ -14,10 +22,6 @@ class RecordError(Exception):
 
 
 class RecordQuerySet(models.QuerySet):
-    def load(self, **columns: Iterable[Any]) -> list[Any]:
-        """As `list(filter(column__in=...))` for a fraction of the cost. For the paths that every operation takes."""
-        return rows.load(self.model, **columns)
-
     def update(self, **fields: Any) -> NoReturn:
         raise RecordError
 
@@ -28,7 +32,7 @@ class RecordQuerySet(models.QuerySet):
 class Record(models.Model):
     """Read with the ORM. Written only through `ledger.transitions.Change`, so no page or script can alter it."""
 
-    objects = RecordQuerySet.as_manager()
+    objects: Any = LoadManager.from_queryset(RecordQuerySet)()
 
     class Meta:
         abstract = True

@@ -1,9 +1,10 @@
+from importlib import import_module
 from types import SimpleNamespace
 
 import pytest
 
 from approvals import actions
-from approvals.actions import rate_limits
+from sendoff.api import endpoints
 from tests.helpers import http_channel, post
 from tests.world import refused
 
@@ -13,9 +14,11 @@ pytestmark = pytest.mark.database
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     clock = SimpleNamespace(now=1000.0)
-    monkeypatch.setattr(rate_limits, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    monkeypatch.setattr(rate_limits, "_pending", {})
-    monkeypatch.setattr(rate_limits, "_buckets", {})
+    submit = import_module("approvals.actions.submit")
+    for module in (submit, endpoints):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(submit, "_pending", {})
+    monkeypatch.setattr(endpoints, "_buckets", {})
     return clock
 
 

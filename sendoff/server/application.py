@@ -1,0 +1,196 @@
+"""The ASGI application. It undoes what a proxy did, bounds the request, and hands it to the API, MCP or the pages.
+
+The API needs no session, CSRF token or content policy, and Django's middleware would cost more than a submission
+itself. So its views are called from here. Pages go through Django's whole stack, on threads of their own.
+"""
+
+import asyncio
+import io
+import re
+import socket
+from contextlib import ExitStack
+from importlib import import_module
+from inspect import iscoroutinefunction
+from types import FrameType
+from typing import Any
+from urllib.parse import unquote
+
+import uvicorn
+from a2wsgi import WSGIMiddleware
+from django.core.handlers.asgi import ASGIRequest
+from django.core.handlers.wsgi import WSGIHandler
+from django.http import HttpResponse
+from django.urls import Resolver404, resolve
+from starlette.types import Message, Receive, Scope, Send
+
+from approvals.actions import Refusal
+from approvals.slack import receiving as slack
+from content import intake
+from ledger import processes
+from ledger.models import Process
+from sendoff import database
+from sendoff.api import problems
+from sendoff.config import config
+from sendoff.server import threads
+from sendoff.server.waiting import room
+
+# A form spells each byte of a payload with up to three.
+MAX_FORM_BYTES = 3 * intake.MAX_BYTES + 65536
+# Names that only a proxy or this machine would use: an address, or a name without a dot.
+_INTERNAL_HOST = re.compile(rb"(\[[0-9a-f:.]+\]|[0-9.]+|[^.:]*)(:\d+)?")
+_FORWARDED = {b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip"}
+_FROM_SLACK = ("/slack/interactions", "/slack/events")
+_OPEN_PATHS = ("/healthz", "/readyz", "/metrics")
+_API_PAGES = ("/api/v1/docs", "/api/v1/openapi.json")
+
+
+class Application:
+    def __init__(self, *, prepared: bool = False) -> None:
+        """`prepared` says that the command line has migrated the database, and made this configuration act."""
+        django: Any = WSGIHandler()
+        # Apart, so that agents under load cannot keep people, Slack or a health check waiting.
+        self._pages: Any = WSGIMiddleware(django, workers=8)
+        self._slack: Any = WSGIMiddleware(django, workers=32)  # each waits up to 1.5 s for a busy database
+        self._prepared = prepared
+        self._started: asyncio.Future[None] | None = None
+        self._running = ExitStack()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self._started is None:  # not every server sends lifespan events
+            self._started = asyncio.ensure_future(threads.api.run(self._start))
+        if scope["type"] == "lifespan":
+            await self._live(self._started, receive, send)
+        elif scope["type"] == "http":
+            await asyncio.shield(self._started)
+            try:
+                await self._route(_as_public(scope), receive, send)
+            except Refusal as refusal:
+                await _respond(problems.response(refusal), send)
+
+    def _start(self) -> None:
+        if not self._prepared:
+            database.prepare()
+            processes.take_over()
+        self._running.callback(config().close_adapters)
+        self._running.enter_context(processes.Heartbeat(Process.Role.WEB))
+        self._running.enter_context(slack.listening())
+
+    async def _live(self, started: asyncio.Future[None], receive: Receive, send: Send) -> None:
+        await receive()
+        try:
+            await started
+        except Exception as error:
+            await send({"type": "lifespan.startup.failed", "message": str(error)})
+            return
+        await send({"type": "lifespan.startup.complete"})
+        await receive()
+        await threads.api.run(self._running.close)
+        await send({"type": "lifespan.shutdown.complete"})
+
+    async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"]
+        is_mcp = path.rstrip("/") == "/mcp"
+        is_api = path.startswith("/api/") and path not in _API_PAGES
+        body = await _read(scope, receive, intake.MAX_BYTES if is_api or is_mcp else MAX_FORM_BYTES)
+        if body is None:
+            return
+        if is_api:
+            await _respond(await _call_api(scope, body), send)
+        elif is_mcp:
+            mcp = await threads.api.run(import_module, "sendoff.mcp.endpoint")  # its SDK is large, and often unused
+            await mcp.handle({**scope, "path": "/mcp"}, body, receive, send)
+        else:
+            # WSGI reads only as far as Content-Length says, which a chunked request lacks.
+            headers = [header for header in scope["headers"] if header[0] != b"content-length"]
+            scope["headers"] = [*headers, (b"content-length", b"%d" % len(body))]
+            site = self._slack if path in _FROM_SLACK else self._pages
+            await site(scope, replaying(body, receive), send)
+
+
+def _as_public(scope: Scope) -> Scope:
+    """The request as the client made it to `public_url`, whether or not a proxy kept the host and the prefix."""
+    address = config().address
+    path, prefix = scope["path"], unquote(address.path)
+    if prefix and (path == prefix or path.startswith(prefix + "/")):
+        path = path.removeprefix(prefix) or "/"
+    headers = dict(scope["headers"])
+    host, public_host = headers.get(b"host", b"").lower(), address.netloc.encode()
+    is_own = host.partition(b":")[0] == public_host.partition(b":")[0] or _INTERNAL_HOST.fullmatch(host)
+    if not is_own and _FORWARDED.isdisjoint(headers) and path not in _OPEN_PATHS:
+        raise Refusal(400, "wrong_host", "Sendoff does not answer to this host name. Set public_url in sendoff.toml.")
+    public = [header for header in scope["headers"] if header[0] != b"host"] + [(b"host", public_host)]
+    return {**scope, "path": path, "root_path": "", "scheme": address.scheme, "headers": public}
+
+
+async def _read(scope: Scope, receive: Receive, limit: int) -> bytes | None:
+    """None if the client went away."""
+    size = next((int(value) for name, value in scope["headers"] if name == b"content-length"), 0)
+    parts, received = [], 0
+    while max(size, received) <= limit:
+        message = await receive()
+        if message["type"] != "http.request":
+            return None
+        parts.append(message.get("body", b""))
+        received += len(parts[-1])
+        if not message.get("more_body") and received <= limit:
+            return b"".join(parts)
+    raise Refusal(413, "too_large", f"A request may hold at most {limit // 2**20} MB. Nothing was stored.")
+
+
+def replaying(body: bytes, receive: Receive) -> Receive:
+    """For an application that is to read a body which has been read already."""
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
+
+
+async def _call_api(scope: Scope, body: bytes) -> HttpResponse:
+    try:
+        view, _, arguments = resolve(scope["path"])
+    except Resolver404:
+        raise Refusal(404, "no_such_call", "There is no such call. They are listed at /api/v1/docs.") from None
+    request = ASGIRequest(scope, io.BytesIO(body))
+    if iscoroutinefunction(view):
+        response = await view(request, **arguments)
+    else:
+        response = await threads.api.run(lambda: view(request, **arguments))
+    if response.status_code != 405:
+        return response
+    problem = problems.response(Refusal(405, "wrong_method", "This call takes another method."))
+    problem["Allow"] = response["Allow"]
+    return problem
+
+
+async def _respond(response: HttpResponse, send: Send) -> None:
+    body = response.content
+    headers = [(name.lower().encode(), value.encode("latin-1")) for name, value in response.items()]
+    headers += [(b"content-length", b"%d" % len(body)), (b"x-content-type-options", b"nosniff")]
+    await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
+    await send({"type": "http.response.body", "body": body})
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        self.should_exit = True  # and nothing else: uvicorn would raise the signal again, skipping our clean-up
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        room.close()
+        await super().shutdown(sockets)
+
+
+def serve(listener: socket.socket) -> None:
+    options = uvicorn.Config(
+        Application(prepared=True),
+        lifespan="on",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        backlog=4096,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=5,
+    )
+    _Server(options).run(sockets=[listener])
