@@ -5,6 +5,7 @@ import shutil
 import tempfile
 
 import pytest
+from hypothesis import is_hypothesis_test
 
 from tests import postgres
 
@@ -34,7 +35,7 @@ def pytest_load_initial_conftests(early_config, args):
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if SLOW_FIXTURES & set(item.fixturenames) or item.get_closest_marker("hypothesis"):
+        if SLOW_FIXTURES & set(item.fixturenames) or is_hypothesis_test(item.function):
             item.add_marker("slow")
     if not config.getoption("--postgres"):
         return

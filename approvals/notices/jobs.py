@@ -24,7 +24,7 @@ def _rest(timing: Timing, started: float) -> float:
 
 
 @jobs.job("notices.mail", at_start=True, when=mailer.is_configured)
-def mail_digests(key: str = "") -> float:
+def mail_digests(key: str = "") -> float | None:
     timing = notices_config()
     assert timing
     started = time.process_time()
