@@ -10,12 +10,14 @@ from django.utils import timezone
 from adapters.slack.api import SlackError
 from approvals import actions, editing, listing, permissions, previews
 from approvals.actions import Refusal, answers, controls, people, seen
+from approvals.actions.bodies import Shown
+from approvals.inspection import flags
 from approvals.callers import Caller
 from approvals.models import Person
 from approvals.slack import blocks, linking, members, pending, rendering, tracking
 from approvals.slack.interactions import RESOLUTIONS, Errors, Interaction, Reaction, Say, Show, Target, Verb
 from approvals.slack.models import Card, Topic
-from approvals.slack.rendering import announcements, attention, closed, forms, parts, review
+from approvals.slack.rendering import announcements, attention, closed, content, forms, parts, review
 from content import intake
 from ledger import processes
 from ledger.models import Operation
@@ -30,42 +32,54 @@ def handle(interaction: Interaction) -> Reaction:
     except SlackError as error:
         _record_refusal(interaction, None, "membership not confirmed")
         return Say(f"Nothing changed, since Slack did not confirm that you belong to this organisation. {error}")
-    member, person = interaction.member, interaction.member.person()
+    member = interaction.member
+    person = member.person()
+    if member.is_outsider:
+        if interaction.verb == Verb.HOME:
+            return None
+        _record_refusal(interaction, None, "outside the workspace")
+        return linking.how_to_link(member, None)
     if interaction.verb == Verb.HOME:
-        return None if member.is_outsider else _open_home(interaction)
-    if interaction.verb == Verb.LINK and not member.is_outsider and person is None:
+        return _open_home(interaction)
+    if interaction.verb == Verb.LINK and person is None:
         return _enter_code(interaction)
     if person is None or not person.is_active:
-        why = "outside the workspace" if member.is_outsider else "deactivated" if person else "not linked"
-        _record_refusal(interaction, person, why)
+        _record_refusal(interaction, person, "deactivated" if person else "not linked")
         return linking.how_to_link(member, person)
     caller = Caller(person, "slack")
     try:
-        return _handler_for(interaction)(caller, interaction)
+        return _dispatch(caller, interaction)
     except Refusal as refusal:
         return replace(_explain(caller, refusal), unsaved=interaction.entered)
 
 
-def _handler_for(interaction: Interaction) -> Callable[[Caller, Interaction], Reaction]:
-    verb, submitted = interaction.verb, interaction.place == "form"
-    if verb in RESOLUTIONS:
-        return _resolve
-    if verb == Verb.APPROVE or (submitted and verb in (Verb.REJECT, Verb.REQUEST_CHANGES)):
-        return _decide
-    if verb == Verb.EDIT and submitted:
-        return _save_edit
-    others: dict[Verb, Callable[[Caller, Interaction], Reaction]] = {
-        Verb.REVIEW: _open_review,
-        Verb.NEXT: _open_next,
-        Verb.SETTLE: _open_trouble,
-        Verb.TEST: lambda caller, _: Say(f"The buttons work. You decide as {caller.who}."),
-        Verb.LINK: lambda caller, _: Say(f"Your Slack user is already linked to {caller.who}."),
-    }
-    return others.get(verb, _open_form)
+def _dispatch(caller: Caller, interaction: Interaction) -> Reaction:
+    submitted = interaction.place == "form"
+    match interaction.verb:
+        case Verb.TEST:
+            return Say(f"The buttons work. You decide as {caller.who}.")
+        case Verb.LINK:
+            return Say(f"Your Slack user is already linked to {caller.who}.")
+        case Verb.NEXT:
+            return _open_next(caller, interaction)
+        case Verb.SETTLE:
+            return _open_settling(caller, interaction)
+    target, operation = _targeted(interaction)
+    handler = _open_form
+    if interaction.verb == Verb.REVIEW:
+        handler = _open_review
+    elif interaction.verb in RESOLUTIONS:
+        handler = _resolve
+    elif interaction.verb == Verb.EDIT and submitted:
+        handler = _save_edit
+    elif interaction.verb == Verb.APPROVE or submitted:
+        handler = _decide
+    return handler(caller, interaction, target, operation)
 
 
 def _record_refusal(interaction: Interaction, person: Person | None, why: str) -> None:
-    member, target = interaction.member, interaction.target
+    member = interaction.member
+    target = interaction.target
     facts = {"attempted": str(interaction.verb), "why": why, "operation": target and str(target.id)}
     controls.note(person.actor if person else member.actor, "slack.refused", slack_user=member.id, **facts)
 
@@ -76,7 +90,8 @@ def _forbid(caller: Caller, interaction: Interaction, message: str) -> Refusal:
 
 
 def _explain(caller: Caller, refusal: Refusal) -> Say:
-    if (operation := refusal.operation) is None or not permissions.may_see(caller, operation):
+    operation = refusal.operation
+    if operation is None or not permissions.may_see(caller, operation):
         return Say(refusal.message)
     # The button should have been gone, so Slack may show something else than was recorded.
     Card.objects.filter(operation_id=operation.id, summary=None).update(shown="")
@@ -91,85 +106,71 @@ def _explain(caller: Caller, refusal: Refusal) -> Say:
 
 
 def _targeted(interaction: Interaction) -> tuple[Target, Operation]:
-    if interaction.target is None or not (found := Operation.objects.load(id=[interaction.target.id])):
+    operation = interaction.target and Operation.objects.filter(id=interaction.target.id).first()
+    if not interaction.target or not operation:
         raise answers.not_found()
-    return interaction.target, found[0]
+    return interaction.target, operation
 
 
-def _require_same_version(target: Target, operation: Operation) -> None:
-    if target.version != operation.version:
-        raise answers.stale(operation, target.version)
-    if not operation.digest.startswith(target.digest):
-        raise Refusal(409, "stale", "Nothing changed: that card shows other content than is stored now.", operation)
+def _mark_seen(target: Target, operation: Operation) -> str:
+    """The buttons of release 0.1.0 carry none. They count only while there is nothing that a card must warn of."""
+    if target.seen:
+        return target.seen
+    mark = actions.review_mark(operation)
+    warned = any(flag.level != "note" for flag in flags.flags_for(operation))
+    if warned or attention.warning_of(operation) or content.content_of(operation).unshowable:
+        return f"{operation.state}.unmarked"
+    return mark
 
 
-def _require_same_round(target: Target, operation: Operation) -> None:
-    """An approval of a first send must not count as one of a resend, which has the same version."""
-    _require_same_version(target, operation)
-    if (target.review_round, target.attempts) != (operation.review_round, operation.attempts):
-        raise answers.too_late(operation)
+def _outcome(operation: Operation, target: Target, progress: str = "") -> Say:
+    """`progress` is said if it still waits for approval. Otherwise the card will soon say all there is to say."""
+    text = f"{progress} {review.progress(operation)}" if progress else closed.status(operation)
+    buttons = [announcements.next_button()] if target.queue else []
+    if not processes.a_worker_is_acting():
+        return Say(f"{text} {NO_WORKER}", buttons)
+    return Say(text, buttons, routine=not progress and not target.queue)
 
 
-def _require_same_warning(target: Target, operation: Operation) -> None:
-    """It may have been revoked or cancelled since the card was drawn, or Sendoff restored from a backup."""
-    warning = attention.warning_of(operation)
-    if warning and target.seen != attention.target_of(operation).seen:
-        raise Refusal(409, "stale", f"Nothing changed, since that card lacked a warning: {warning}", operation)
+def _decide(caller: Caller, interaction: Interaction, target: Target, operation: Operation) -> Reaction:
+    body = target.shown | {
+        "decision": str(interaction.verb),
+        "comment": interaction.typed(target.comment_id),
+        "review_round": target.review_round,
+        "seen": _mark_seen(target, operation),
+        "sends": target.sends or None,
+    }
+    decided = actions.decide(caller, target.id, body)
+    return _outcome(decided, target, "Your approval is counted." if pending.awaits_review(decided) else "")
 
 
-def _outcome(text: str, target: Target, *, routine: bool = True) -> Say:
-    working = processes.a_worker_is_acting()
-    return Say(
-        text if working else f"{text} {NO_WORKER}",
-        [announcements.next_button()] if target.queue else [],
-        routine=routine and working and not target.queue,
-    )
-
-
-def _decide(caller: Caller, interaction: Interaction) -> Reaction:
-    target, operation = _targeted(interaction)
-    if permissions.may_see(caller, operation):
-        _require_same_round(target, operation)
-    comment = interaction.typed(target.comment_id)
-    body = {"version": target.version, "decision": str(interaction.verb), "comment": comment}
-    shown = {"attempts": target.attempts, "seen": target.seen or f"{operation.state}.unmarked"}
-    decided = actions.decide(caller, target.id, body | shown | {"sends": target.sends or None})
-    if pending.awaits_review(decided):
-        return _outcome(f"Your approval is counted. {review.progress(decided)}", target, routine=False)
-    return _outcome(closed.status(decided), target)
-
-
-def _resolve(caller: Caller, interaction: Interaction) -> Reaction:
-    target, operation = _targeted(interaction)
-    if caller.is_admin:
-        _require_same_version(target, operation)
-        _require_same_warning(target, operation)
-    if interaction.verb != Verb.DISMISS:
-        body = {
-            "resolution": str(interaction.verb),
-            "note": NOTE,
-            "attempts": target.attempts,
-            "version": target.version,
-        }
-        settled = actions.resolve(caller, target.id, body)
-    elif caller.is_admin and target.attempts != operation.attempts:
-        raise Refusal(409, "stale", "Nothing changed: it has been tried again since. Look at it afresh.", operation)
+def _resolve(caller: Caller, interaction: Interaction, target: Target, operation: Operation) -> Reaction:
+    if interaction.verb == Verb.DISMISS:
+        settled = actions.dismiss(caller, target.id, NOTE, target.shown)
     else:
-        settled = actions.dismiss(caller, target.id, NOTE)
-    if settled.resend_asked:
-        return _outcome(f"The resend waits for approval. {review.progress(settled)}", target, routine=False)
-    return _outcome(closed.status(settled), target)
+        body = {"resolution": str(interaction.verb), "note": NOTE, "seen": _mark_seen(target, operation)}
+        settled = actions.resolve(caller, target.id, body | target.shown)
+    return _outcome(settled, target, "The resend waits for approval." if settled.resend_asked else "")
 
 
-def _open_form(caller: Caller, interaction: Interaction) -> Reaction:
-    target, operation = _targeted(interaction)
-    allowed = permissions.may_approve if interaction.verb == Verb.EDIT else permissions.may_stop
-    if permissions.may_see(caller, operation):
-        _require_same_round(target, operation)
-    if not allowed(caller, operation, timezone.now()):
+def _require_open(caller: Caller, interaction: Interaction, operation: Operation, *, allowed: bool) -> None:
+    """Before a dialog is opened or read, so that nobody works on one that can only be refused."""
+    if not allowed:
         raise _forbid(caller, interaction, f"You may not decide this one. {review.progress(operation)}")
     if not pending.awaits_review(operation):
         raise answers.too_late(operation)
+
+
+def _require_current(caller: Caller, target: Target, operation: Operation) -> None:
+    if permissions.may_see(caller, operation):
+        seen.require_same_version(operation, Shown(version=target.version, digest=target.digest))
+        seen.require_same_round(operation, target.review_round)
+
+
+def _open_form(caller: Caller, interaction: Interaction, target: Target, operation: Operation) -> Reaction:
+    may = permissions.may_approve if interaction.verb == Verb.EDIT else permissions.may_stop
+    _require_current(caller, target, operation)
+    _require_open(caller, interaction, operation, allowed=may(caller, operation, timezone.now()))
     draft = interaction.typed(target.comment_id)
     if interaction.verb != Verb.EDIT:
         return Show(forms.comment_form(operation, interaction.verb, target, draft))
@@ -177,16 +178,12 @@ def _open_form(caller: Caller, interaction: Interaction) -> Reaction:
     return Show(form) if form else Say("This is too long to edit in Slack.", [parts.open_link(operation)])
 
 
-def _save_edit(caller: Caller, interaction: Interaction) -> Reaction:
+def _save_edit(caller: Caller, interaction: Interaction, target: Target, operation: Operation) -> Reaction:
     """It is only saved. The approval is given to what was stored, not to what Slack's inputs seemed to hold."""
-    target, operation = _targeted(interaction)
-    if not permissions.may_see(caller, operation):
-        raise _forbid(caller, interaction, "You may not decide this one.")
-    _require_same_round(target, operation)
-    if not pending.awaits_review(operation):
-        raise answers.too_late(operation)
+    _require_current(caller, target, operation)  # the inputs are read against the present version's fields
+    _require_open(caller, interaction, operation, allowed=permissions.may_see(caller, operation))
     fields = editing.fields_of(operation)
-    body = {"version": target.version, "decision": "edit", "comment": interaction.typed(target.comment_id)}
+    body = target.shown | {"decision": "edit", "comment": interaction.typed(target.comment_id)}
     try:
         payload = editing.edited_payload(operation, forms.changed(fields, interaction.inputs, target))
         saved = actions.decide(caller, target.id, body | {"payload": payload})
@@ -212,32 +209,31 @@ def _errors(messages: dict[str, list[str]], inputs: list[str]) -> Errors:
     return Errors({name: blocks.one_line(". ".join(found), 300) for name, found in placed.items()})
 
 
-def _open_review(caller: Caller, interaction: Interaction) -> Reaction:
-    target, operation = _targeted(interaction)
-    if not permissions.may_see(caller, operation):
-        raise _forbid(caller, interaction, f"You may not decide this one. {review.progress(operation)}")
-    if not pending.awaits_review(operation):
-        raise answers.too_late(operation)
-    replaced = f"Version {target.version} has been replaced. This is version {operation.version}."
-    preface = replaced * (target.version != operation.version)
+def _open_review(caller: Caller, interaction: Interaction, target: Target, operation: Operation) -> Reaction:
+    _require_open(caller, interaction, operation, allowed=permissions.may_see(caller, operation))
+    preface = ""
+    if target.version != operation.version:
+        preface = f"Version {target.version} has been replaced. This is version {operation.version}."
     return Show(review.modal(operation, caller, queue=target.queue, preface=preface))
 
 
 def _open_next(caller: Caller, interaction: Interaction) -> Reaction:
     skipped = interaction.target
-    if not (
-        waiting := [op for op in listing.waiting_for(caller, pending.EXAMINED) if skipped is None or op.id > skipped.id]
-    ):
-        return Say("Nothing more waits for your approval.")
-    return Show(review.modal(actions.find(caller, waiting[0].id), caller, queue=True))
+    for operation in listing.waiting_for(caller, pending.EXAMINED):
+        if skipped is None or operation.id > skipped.id:
+            return Show(review.modal(actions.find(caller, operation.id), caller, queue=True))
+    return Say("Nothing more waits for your approval.")
 
 
-def _open_trouble(caller: Caller, interaction: Interaction) -> Reaction:
+def _open_settling(caller: Caller, interaction: Interaction) -> Reaction:
     if not caller.is_admin:
         raise _forbid(caller, interaction, "Only an admin settles a send.")
-    for operation in [_targeted(interaction)[1]] if interaction.target else pending.to_settle(caller):
-        return Show(attention.modal(operation)) if operation.needs_attention_since else Say(closed.status(operation))
-    return Say("Nothing more waits to be settled.")
+    found = [_targeted(interaction)[1]] if interaction.target else pending.to_settle(caller)
+    if not found:
+        return Say("Nothing more waits to be settled.")
+    if not found[0].needs_attention_since:
+        return Say(closed.status(found[0]))
+    return Show(attention.modal(found[0]))
 
 
 def _open_home(interaction: Interaction) -> Reaction:
@@ -252,7 +248,8 @@ def _open_home(interaction: Interaction) -> Reaction:
 def _enter_code(interaction: Interaction) -> Reaction:
     if interaction.place != "form":
         return Show(linking.code_form())
-    if (person := linking.holder_of(interaction.typed(linking.CODE), interaction.member)) is None:
+    person = linking.holder_of(interaction.typed(linking.CODE), interaction.member)
+    if person is None:
         _record_refusal(interaction, None, "wrong code")
         return Errors({linking.CODE: "That code is wrong, too old, or meant for another Slack user."})
     people.change_person(person.actor, person, slack_id=interaction.member.id)

@@ -54,6 +54,11 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True):
         return cls(operation.id, operation.version, operation.review_round, operation.attempts, digest, **more)
 
     @property
+    def shown(self) -> dict[str, Any]:
+        """For an action, which refuses if any of it has changed."""
+        return {"version": self.version, "digest": self.digest, "attempts": self.attempts}
+
+    @property
     def comment_id(self) -> str:
         """When a view is updated, Slack keeps what was typed under the same block id. So each request has its own."""
         return f"comment {self.id} {self.version} {self.review_round}"

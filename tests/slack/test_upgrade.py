@@ -1,5 +1,7 @@
 """What release 0.1.0 stored or posted still works."""
 
+import json
+
 import pytest
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
@@ -59,3 +61,38 @@ def test_stored_terms_still_choose_the_channel(office, monkeypatch):
     office.world.submit("mail", mail("Old"))
     office.sync()
     assert office.slack.messages[-1].channel == "C0002"
+
+
+def press_old_button(office, operation, action, **other):
+    value = {"id": str(operation.id), "version": 1, "ballot": 1, "attempts": 0, "digest": operation.digest[:24]}
+    label = {"type": "plain_text", "text": "Old"}
+    button = {"type": "button", "text": label, "action_id": action, "value": json.dumps(value | other)}
+    card = office.slack.add_message("C0001", {"text": "Old", "blocks": [{"type": "actions", "elements": [button]}]})
+    office.mira.press(card, "Old")
+
+
+def test_a_posted_button_still_approves(office):
+    operation = office.world.submit("mail", mail())
+    press_old_button(office, operation, "approve")
+    assert office.state(operation) == "approved"
+
+
+def test_a_posted_button_still_rejects(office):
+    operation = office.world.submit("mail", mail())
+    press_old_button(office, operation, "reject")
+    office.mira.submit({})
+    assert office.state(operation) == "rejected"
+
+
+@pytest.mark.parametrize("other", [{"ballot": 0}, {"digest": "0" * 24}])
+def test_a_posted_button_approves_nothing_else(office, other):
+    operation = office.world.submit("mail", mail())
+    press_old_button(office, operation, "approve", **other)
+    assert office.state(operation) == "pending"
+
+
+def test_a_posted_button_approves_nothing_that_has_a_warning(office):
+    operation = office.world.submit("mail", mail())
+    office.world.tamper(operation, warnings=["One source was down."])
+    press_old_button(office, operation, "approve")
+    assert office.state(operation) == "pending"

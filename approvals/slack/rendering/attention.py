@@ -3,7 +3,7 @@
 from django.utils import timezone
 
 from adapters import exact
-from approvals import holds
+from approvals import actions, holds
 from approvals.config import config
 from approvals.evidence import Evidence, evidence_for
 from approvals.explanations import last_finding
@@ -56,14 +56,8 @@ def warning_of(operation: Operation) -> str:
     return blocks.one_line(holds.reasons_to_hold([operation]).get(operation.id, ""), 600)
 
 
-def target_of(operation: Operation) -> Target:
-    """It differs from a card's as soon as that card lacks a warning."""
-    seen = exact.sha256(exact.canonical([warning_of(operation), operation.restored_at]))
-    return Target.of(operation, seen=seen[:8])
-
-
 def _draw(operation: Operation, room: Room) -> list[Block]:
-    target = target_of(operation)
+    target = Target.of(operation, seen=actions.review_mark(operation))
     warning = warning_of(operation)
     channel = config().channels.get(operation.channel)
     facts = f"{operation.agent.name} · channel {operation.route} · attempt {operation.attempts}"
@@ -106,10 +100,10 @@ def _resend(operation: Operation, target: Target, warning: str) -> Block:
     return blocks.button(label, Verb.RESEND, target, style="danger", confirm=confirm)
 
 
-def already_delivered(operation: Operation) -> Block:
+def already_delivered(target: Target) -> Block:
     """For one that may have left before a restore."""
     confirm = blocks.confirmation("Did it arrive?", "Marks it as sent, and sends nothing. For admins.", "It arrived")
-    return blocks.button("Already delivered", Verb.DELIVERED, target_of(operation), confirm=confirm)
+    return blocks.button("Already delivered", Verb.DELIVERED, target, confirm=confirm)
 
 
 def _resolutions(operation: Operation, target: Target, evidence: Evidence, warning: str) -> list[Block]:
@@ -128,5 +122,5 @@ def _remedies(operation: Operation, target: Target, warning: str) -> list[Block]
     resend = _resend(operation, target, f"{warning} Sends the approved version again now.")
     buttons = [resend, blocks.button("Dismiss and cancel", Verb.DISMISS, target)]
     if operation.possibly_sent:
-        buttons.append(already_delivered(operation))
+        buttons.append(already_delivered(target))
     return buttons

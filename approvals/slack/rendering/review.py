@@ -119,7 +119,7 @@ def _other_buttons(operation: Operation, target: Target) -> list[Block]:
     if operation.resend_asked:
         return [reject]
     if operation.possibly_sent:
-        return [reject, *changes, attention.already_delivered(operation)]
+        return [reject, *changes, attention.already_delivered(target)]
     return [reject, *changes]
 
 
