@@ -7,7 +7,7 @@ from typing import Any
 
 from adapters.fields import count
 from approvals import cautions, holds, links, titles
-from approvals.explanations import what_happened, why_blocked
+from approvals.explanations import what_happened, why_blocked, words_for
 from approvals.notices.digests import Digest
 from approvals.notices.pending import ItemGroup, Topic
 from content import characters, masking
@@ -16,7 +16,7 @@ from ledger.states import State
 
 LISTED = 8  # operations in each part of a mail
 
-_OUTCOMES = {State.UNKNOWN: "May or may not have been delivered.", State.FAILED: "Not sent."}
+_OUTCOMES = {State.UNKNOWN: "May or may not have been {delivered}.", State.FAILED: "Not {sent}."}
 
 
 def for_mail(digest: Digest) -> dict[str, Any]:
@@ -84,11 +84,12 @@ def _entry(operation: Operation) -> dict[str, Any]:
 
 
 def _problem(operation: Operation) -> str:
-    sentences = [_OUTCOMES.get(State(operation.state)), _line(what_happened(operation), 300)]
+    outcome = _OUTCOMES.get(State(operation.state), "")
     if operation.failed_after_sending:
-        sentences[0] = "Not delivered: the provider took it, and later reported a failure."
+        outcome = "Not {delivered}: the provider took it, and later reported a failure."
     elif operation.state == State.FAILED and operation.possibly_sent:
-        sentences[0] = "It failed."
+        outcome = "It failed."
+    sentences = [outcome.format_map(words_for(operation)), _line(what_happened(operation), 300)]
     if why_blocked(operation) != what_happened(operation) and operation.id in holds.reasons_to_hold([operation]):
         sentences.append(_line(why_blocked(operation), 300))
     if operation.resend_asked:

@@ -1,6 +1,5 @@
 """What each button and modal does. It says nothing in Slack; `replies` does that afterwards."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 
@@ -11,8 +10,8 @@ from adapters.slack.api import SlackError
 from approvals import actions, editing, listing, permissions, previews
 from approvals.actions import Refusal, answers, controls, people, seen
 from approvals.actions.bodies import Shown
-from approvals.inspection import flags
 from approvals.callers import Caller
+from approvals.inspection import flags
 from approvals.models import Person
 from approvals.slack import blocks, linking, members, pending, rendering, tracking
 from approvals.slack.interactions import RESOLUTIONS, Errors, Interaction, Reaction, Say, Show, Target, Verb

@@ -2,11 +2,10 @@
 
 from django.utils import timezone
 
-from adapters import exact
 from approvals import actions, holds
 from approvals.config import config
 from approvals.evidence import Evidence, evidence_for
-from approvals.explanations import last_finding
+from approvals.explanations import last_finding, words_for
 from approvals.policies.results import policy_of
 from approvals.slack import blocks
 from approvals.slack.blocks import CARD, SMALL_CARD, Block, Drawing, Room
@@ -66,7 +65,7 @@ def _draw(operation: Operation, room: Room) -> list[Block]:
     since = blocks.mrkdwn(f"Since {blocks.when(operation.needs_attention_since or operation.updated_at)}")
     if operation.state == State.UNKNOWN:
         evidence = evidence_for(operation)
-        known = _evidence(evidence)
+        known = _evidence(operation, evidence)
         buttons = _resolutions(operation, target, evidence, warning)
     else:
         known = [Part("What happened", closed.status(operation))]
@@ -83,11 +82,11 @@ def _draw(operation: Operation, room: Room) -> list[Block]:
     ]
 
 
-def _evidence(evidence: Evidence) -> list[Part]:
+def _evidence(operation: Operation, evidence: Evidence) -> list[Part]:
     facts = [(label, blocks.shorten(text, 600)) for label, text in evidence.facts]
     effects = [(_LABELS[Verb(choice.resolution)], f"{choice.effect} {choice.risk}") for choice in evidence.choices]
     return [
-        Part("It may or may not have been delivered", parts.lines(facts)),
+        Part("It may or may not have been {delivered}".format_map(words_for(operation)), parts.lines(facts)),
         Part("What the buttons do", parts.lines(effects)),
     ]
 

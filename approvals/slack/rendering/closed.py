@@ -3,7 +3,7 @@
 from approvals import previews, titles
 from approvals.approvers import approvers_of
 from approvals.cautions import POSSIBLY_SENT
-from approvals.explanations import what_happened
+from approvals.explanations import what_happened, words_for
 from approvals.messages import name_of
 from approvals.models import Decision
 from approvals.slack import blocks, pending
@@ -27,21 +27,23 @@ def status(operation: Operation) -> str:
 
 def _state(operation: Operation) -> str:
     decider = name_of(operation.decided_by)
+    words = words_for(operation)
+    approved_by = _approved_by(operation)
     match operation.state:
         case State.PENDING:
             return "⏳ It waits for review again."
         case State.CHANGES_REQUESTED:
             return f"✏️ {decider} asked for changes."
         case State.APPROVED | State.SENDING:  # they read alike, which saves an update
-            return f"👍 {_approved_by(operation)} {_on_its_way(operation)}"
+            return f"👍 {approved_by} {_on_its_way(operation)}"
         case State.SENT:
-            return f"{_sent(operation)} {_approved_by(operation)}"
+            return f"{_sent(operation)} {approved_by}"
         case State.FAILED if operation.possibly_sent:
-            return f"❌ It failed. {what_happened(operation)} {_last_reply(operation)} {_approved_by(operation)}"
+            return f"❌ It failed. {what_happened(operation)} {_last_reply(operation)} {approved_by}"
         case State.FAILED:
-            return f"❌ Not sent. {what_happened(operation)} {_last_reply(operation)} {_approved_by(operation)}"
+            return f"❌ Not {words['sent']}. {what_happened(operation)} {_last_reply(operation)} {approved_by}"
         case State.UNKNOWN:
-            return f"❓ It may or may not have been delivered, and waits for an admin. {_approved_by(operation)}"
+            return f"❓ It may or may not have been {words['delivered']}, and waits for an admin. {approved_by}"
         case State.REJECTED:
             return f"🚫 Rejected by {decider}."
         case State.CANCELLED:
@@ -49,10 +51,10 @@ def _state(operation: Operation) -> str:
         case State.EXPIRED if operation.restored_at:
             return "⌛ Expired."
         case State.EXPIRED:
-            return "⌛ Expired, and not sent."
+            return f"⌛ Expired, and not {words['sent']}."
     if operation.needs_attention_since:  # something has been learnt since
-        return f"⚠️ Abandoned by {decider}. {what_happened(operation)} {_approved_by(operation)}"
-    return f"❔ Abandoned by {decider}, who did not know whether it was delivered. {_approved_by(operation)}"
+        return f"⚠️ Abandoned by {decider}. {what_happened(operation)} {approved_by}"
+    return f"❔ Abandoned by {decider}, who did not know whether it was {words['delivered']}. {approved_by}"
 
 
 def _approved_by(operation: Operation) -> str:
@@ -63,9 +65,10 @@ def _approved_by(operation: Operation) -> str:
 
 
 def _on_its_way(operation: Operation) -> str:
-    sentence = "It waits to be delivered."
+    sentence = "It waits to be {delivered}."
     if operation.in_doubt:
-        sentence = "It is to be sent again. The first copy may have arrived."
+        sentence = "It is to be {sent} again. The first copy may have {arrived}."
+    sentence = sentence.format_map(words_for(operation))
     wait = why_waiting(operation)
     if wait and wait.code != "no_worker":  # only a worker posts cards, and the reply to a click says so by itself
         return f"{sentence} {wait.text}"
@@ -73,15 +76,17 @@ def _on_its_way(operation: Operation) -> str:
 
 
 def _sent(operation: Operation) -> str:
+    words = words_for(operation)
     if operation.failed_after_sending:
-        return f"❌ Not delivered: the provider took it, and later reported a failure. {what_happened(operation)}"
+        later = "the provider took it, and later reported a failure"
+        return f"❌ Not {words['delivered']}: {later}. {what_happened(operation)}"
     if what_happened(operation):
-        return f"⚠️ Sent, but then: {what_happened(operation)}"
+        return f"⚠️ {words['Sent']}, but then: {what_happened(operation)}"
     if operation.decided_by:
         for event in operation.events.filter(kind="operation.sent"):
             if event.facts.get("shown_by") == "admin":
-                return f"✅ Sent: {name_of(event.actor)} found that it was delivered."
-    return "✅ Sent."
+                return f"✅ {words['Sent']}: {name_of(event.actor)} found that it was {words['delivered']}."
+    return f"✅ {words['Sent']}."
 
 
 def _last_reply(operation: Operation) -> str:

@@ -4,6 +4,7 @@ from django.utils import timezone
 
 from approvals import actions, permissions, viewings
 from approvals.callers import Caller
+from approvals.explanations import words_for
 from approvals.judge import advice
 from approvals.messages import name_of
 from approvals.models import Person
@@ -17,7 +18,7 @@ from approvals.slack.rendering import attention, parts
 from approvals.slack.rendering.content import Content, content_of
 from ledger.models import Operation, Version
 
-RESEND = "⛔ An admin asks to send this again. The first attempt may have arrived, so this may be a duplicate."
+RESEND = "⛔ An admin asks to {send} this again. The first attempt may have {arrived}, so this may be a duplicate."
 
 
 def card(operation: Operation, brief: bool) -> Drawing:
@@ -139,7 +140,7 @@ def _heading(operation: Operation) -> list[Block]:
     line = blocks.one_line(parts.marked(" · ".join(facts), operation), 500)
     drawn = [blocks.header(parts.name(operation)), blocks.note(line)]
     if operation.resend_asked:
-        drawn += blocks.paragraphs(RESEND)
+        drawn += blocks.paragraphs(RESEND.format_map(words_for(operation)))
     return drawn
 
 
