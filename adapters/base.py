@@ -45,9 +45,8 @@ class Payload(intake.Loose):
         """The text that is stored and hashed. The fields are sorted; the keys inside them keep the agent's order."""
         empty = _empty_defaults(type(self))
         fields = sorted(self.model_dump().items())
-        return exact.dumps(
-            {name: value for name, value in fields if name not in empty or value != empty[name]}
-        ).decode()
+        filled = {name: value for name, value in fields if name not in empty or value != empty[name]}
+        return exact.dumps(filled).decode()
 
 
 @cache
@@ -68,6 +67,10 @@ class Site:
     channel: str
     home: Path
     public_url: str  # no final slash
+
+    def file(self, name: str) -> Path | None:
+        """A file that a setting names, relative to the home. None if the setting is empty."""
+        return self.home / name if name else None
 
     def report_url(self, request_id: str) -> str:
         """Where a provider posts its later reports on one send."""
@@ -129,7 +132,8 @@ class Adapter(ABC, Generic[S, P]):
     follows_up: ClassVar[bool] = False  # its provider may fail a send after taking it, and `follow_up` can ask
 
     def __init__(self, settings: S, site: Site) -> None:
-        self.settings, self.site = settings, site
+        self.settings = settings
+        self.site = site
 
     @abstractmethod
     def destination(self) -> dict[str, str]:
@@ -209,8 +213,7 @@ class Adapter(ABC, Generic[S, P]):
     def accept(self, value: Any, at: intake.Path = ("payload",)) -> P:
         """Outside input as this channel's payload. Raises `intake.Invalid`."""
         payload: Any = intake.parse(self.payload_model, value, at)
-        if faults := [intake.fault((*at, *path), message) for path, message in self.objections(payload)]:
-            raise intake.Invalid(faults)
+        intake.raise_faults(self.objections(payload), at)
         return payload
 
     def thaw(self, text: str) -> P:

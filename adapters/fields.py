@@ -47,17 +47,13 @@ HeaderName = Annotated[str, AfterValidator(_header_name)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
-def _without_default(schema: dict[str, Any]) -> None:
-    schema.pop("default", None)
-
-
 def optional(description: str, **options: Any) -> Any:
     """A field for which being left out differs from being empty."""
     return Field(
         None,
         description=description,
         exclude_if=lambda value: value is None,
-        json_schema_extra=_without_default,
+        json_schema_extra=lambda schema: schema.pop("default", None),
         **options,
     )
 
@@ -69,10 +65,7 @@ def normalise(model: intake.Loose, **fields: Any) -> None:
 
 def refuse(faults: Iterable[tuple[intake.Path, str]]) -> None:
     """In a validator: fail with these faults, if there are any, each at its own path."""
-    errors: Any = [
-        {"type": "value_error", "loc": path, "input": None, "ctx": {"error": ValueError(message)}}
-        for path, message in faults
-    ]
+    errors = [intake.line_error(path, message) for path, message in faults]
     if errors:
         raise ValidationError.from_exception_data("payload", errors)
 
@@ -80,14 +73,15 @@ def refuse(faults: Iterable[tuple[intake.Path, str]]) -> None:
 def as_text(value: Any) -> str | None:
     """A JSON scalar where only text can travel. None for anything else."""
     if isinstance(value, bool):
-        return "true" if value else "false"
+        return str(value).lower()
     return str(value) if isinstance(value, str | int | float | Decimal) else None
 
 
 def decoded(path: str) -> str:
     """A path as the most eager server would read it."""
     for _ in range(8):
-        if (plainer := unicodedata.normalize("NFKC", unquote(path))) == path:
+        plainer = unicodedata.normalize("NFKC", unquote(path))
+        if plainer == path:
             return path.replace("\\", "/")
         path = plainer
     raise ValueError("is percent-encoded too many times")
@@ -130,7 +124,9 @@ class Content(intake.Loose):
 
     @property
     def data(self) -> bytes:
-        return base64.b64decode(self.content_base64) if self.content_base64 else (self.content or "").encode()
+        if self.content_base64:
+            return base64.b64decode(self.content_base64)
+        return (self.content or "").encode()
 
 
 def count(number: int, noun: str) -> str:

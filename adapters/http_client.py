@@ -4,7 +4,6 @@ Requests go straight to our httpx transport. An `httpx.Client` around it would k
 URL, and raise on a `Location` that it cannot parse. Redirects are never followed.
 """
 
-import html
 import re
 import time
 import zlib
@@ -15,23 +14,23 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 from urllib.parse import quote, urlsplit
 
 import httpx
 import idna
-import nh3
 from pydantic import AfterValidator, SecretStr
 
 from adapters.base import TEN_YEARS, Settings, Site
 from adapters.network import proxies, replies, sockets, transport
 from adapters.network.reply_failures import reports_failure
-from adapters.outcome import Outcome, Verdict
+from adapters.outcome import Outcome, OutcomeError, Verdict
 from content import intake
-from content.masking import excerpt
+from content.masking import excerpt, mask_value, one_line
 
 MAX_REPLY = 64 * 1024
 MAX_READ = 5 * 1024 * 1024
+MAX_RESULT = 256 * 1024  # a receipt is read whenever its operation is listed
 MAX_IDLE = 1.0  # a server closing an idle connection looks like one that crashed after acting
 
 
@@ -75,18 +74,30 @@ class Reply:
         return cls(response.status_code, response.extensions["reason_phrase"].decode("latin-1"), headers, body, cut)
 
     @cached_property
-    def fields(self) -> dict[str, Any]:
-        """The body as a JSON object, or nothing."""
+    def json(self) -> Any:
+        """The decoded body. None if it is not JSON."""
         with suppress(intake.Invalid):
-            if self.body.lstrip().startswith(b"{") and isinstance(value := intake.read_json(self.body), dict):
-                return value
-        return {}
+            return intake.read_json(self.body)
+        return None
 
     @property
+    def fields(self) -> dict[str, Any]:
+        """The body as a JSON object, or nothing."""
+        return self.json if isinstance(self.json, dict) else {}
+
+    @property
+    def result(self) -> Any:
+        """The JSON as the agent gets it: exact numbers, masked secrets. None if it cannot be stored so."""
+        if len(self.body) > MAX_RESULT or not intake.is_storable(self.json):
+            return None
+        return mask_value(self.json)
+
+    @cached_property
     def text(self) -> str:
         charset = re.search(r'charset="?([\w-]+)', self.headers.get("content-type", ""), re.IGNORECASE)
-        with suppress(LookupError, UnicodeError):
-            return self.body.decode(charset[1] if charset else "utf-8", "replace")
+        if charset:
+            with suppress(LookupError, UnicodeError):
+                return self.body.decode(charset[1], "replace")
         return self.body.decode(errors="replace")
 
     @property
@@ -97,24 +108,23 @@ class Reply:
     def complaint(self) -> str:
         """The remote's own words about an error, on one line."""
         said = self.text
-        try:
-            error = intake.read_json(self.body)
-        except intake.Invalid:
-            if "html" in self.headers.get("content-type", ""):
-                said = _words_of_page(said[:MAX_REPLY])
-        else:
-            if not error:
-                return ""
-            said = _message_in(error) or said
-        return " ".join(excerpt(said, 300).split()).rstrip(".")
+        if self.json:
+            said = replies.message_in(self.json) or said
+        elif self.json is not None or said.strip() == "null":
+            return ""
+        elif "html" in self.headers.get("content-type", ""):
+            said = replies.words_of_page(said[:MAX_REPLY])
+        return one_line(said, 300)
 
     @property
     def status_and_complaint(self) -> str:
-        return f"{self.status_line} ({why})" if (why := self.complaint) else self.status_line
+        return f"{self.status_line} ({self.complaint})" if self.complaint else self.status_line
 
     @property
     def retry_after(self) -> float | None:
         wait = self.headers.get("retry-after", "").strip()
+        if not wait:
+            return None
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", wait):
             return min(float(wait), TEN_YEARS)
         with suppress(ValueError, OverflowError):
@@ -132,38 +142,14 @@ class Reply:
         return Outcome(verdict, detail, "reply received", said, remote_id, self.retry_after, value)
 
 
-def _message_in(error: Any) -> str:
-    """The message of a JSON error, where most APIs put it."""
-    if isinstance(error, str):
-        return error
-    if isinstance(error, list) and error:
-        return _message_in(error[0])
-    if isinstance(error, dict):
-        for key in ("message", "detail", "error_description", "error", "errors", "description", "title"):
-            message = _message_in(error.get(key))
-            if message:
-                return message
-    return ""
-
-
-def _words_of_page(page: str) -> str:
-    """Proxies and firewalls explain themselves in HTML."""
-    spaced = page.replace("<", " <")  # or neighbouring paragraphs would run together
-    words = html.unescape(nh3.clean(spaced, tags=set(), clean_content_tags={"title", "script", "style"}))
-    return " ".join(words.split())
-
-
-class NoReply(Exception):
+class NoReply(OutcomeError):
     """`outcome` is what this means for a write: `UNKNOWN` if any of the request left."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        super().__init__(outcome.detail)
-        self.outcome = outcome
 
     @property
     def for_a_read(self) -> Outcome:
-        lost = self.outcome
-        return replace(lost, verdict=Verdict.UNREACHABLE) if lost.verdict is Verdict.UNKNOWN else lost
+        if self.outcome.verdict is Verdict.UNKNOWN:
+            return replace(self.outcome, verdict=Verdict.UNREACHABLE)
+        return self.outcome
 
 
 class Remote:
@@ -172,18 +158,16 @@ class Remote:
     def __init__(self, url: str, ca_file: Path | None = None, proxy: SecretStr | None = None) -> None:
         """Without a `proxy`, the environment says which to use."""
         parts = urlsplit(url)
-        self.host, self.ca_file = _ascii_host(parts.hostname or ""), ca_file
+        self.host = _ascii_host(parts.hostname or "")
         self.secure = parts.scheme == "https"
-        self.port = parts.port or (443 if self.secure else 80)
+        self.port = parts.port or transport.DEFAULT_PORTS.get(parts.scheme, 80)
         self.path = escaped(parts.path)
         self._scheme = parts.scheme
         authority = proxies.authority(self.host, self.port)
         if not parts.port:
             authority = authority.rpartition(":")[0]
         self._headers = {"Host": authority, "User-Agent": "Sendoff", "Accept": "*/*", "Accept-Encoding": "identity"}
-        own_proxy = None
-        if proxy:
-            own_proxy = proxies.parse(proxy.get_secret_value())
+        own_proxy = proxies.parse(proxy.get_secret_value()) if proxy else None
         self._transport = transport.Transport(ca_file, own_proxy)
 
     @contextmanager
@@ -204,13 +188,7 @@ class Remote:
             raise NoReply(Outcome(Verdict.UNKNOWN, excerpt(detail), error.stage, status)) from None
 
     def exchange(
-        self,
-        method: str,
-        target: str,
-        headers: Mapping[str, str],
-        body: bytes,
-        deadline: float,
-        limit: int = MAX_REPLY,
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes, deadline: float, limit: int = MAX_REPLY
     ) -> Reply:
         """Make one request. `target` is an escaped path and query, appended to the URL's path. Raises `NoReply`."""
         with self.stream(method, target, headers, body, deadline) as response:
@@ -245,8 +223,7 @@ class Remote:
             else:
                 is_success = not reports_failure(reply.text, body, created=reply.status == 201)
             if is_success:
-                result = replies.result(reply.body)
-                return reply.outcome(verdict, self.describe(reply, verdict), id_field=id_field, value=result)
+                return reply.outcome(verdict, self.describe(reply, verdict), id_field=id_field, value=reply.result)
             verdict = refusal(reply) or Verdict.UNKNOWN
         elif verdict is not Verdict.UNKNOWN:
             verdict = refusal(reply) or verdict
@@ -258,7 +235,8 @@ class Remote:
             reply = self.exchange("GET", target, headers, b"", deadline, MAX_READ)
         except NoReply as failure:
             return failure.for_a_read
-        if (verdict := read_verdict(reply.status)) is not Verdict.DONE:
+        verdict = read_verdict(reply.status)
+        if verdict is not Verdict.DONE:
             return reply.outcome(verdict, self.describe(reply, verdict))
         if reply.cut:
             return reply.outcome(Verdict.INVALID, f"The reply is larger than {MAX_READ >> 20} MB; ask for less.")
@@ -274,27 +252,28 @@ class Remote:
         except transport.NotSent as error:
             return self._not_sent(error)
         server = f"{self.host}:{self.port}"
-        if proxy is None:
-            return Outcome(Verdict.DONE, f"Connected to {server}; credentials were not tried.")
-        if self.secure:
-            return Outcome(
-                Verdict.DONE, f"Connected to {server} through the proxy {proxy}; credentials were not tried."
-            )
-        return Outcome(Verdict.DONE, f"Connected to the proxy {proxy}; {server} and credentials were not tried.")
+        if proxy and not self.secure:
+            return Outcome(Verdict.DONE, f"Connected to the proxy {proxy}; {server} and credentials were not tried.")
+        if proxy:
+            server += f" through the proxy {proxy}"
+        return Outcome(Verdict.DONE, f"Connected to {server}; credentials were not tried.")
 
     def close(self) -> None:
         self._transport.close()
 
     def describe(self, reply: Reply, verdict: Verdict) -> str:
-        said = reply.status_line if verdict is Verdict.DONE else reply.status_and_complaint
-        if verdict is not Verdict.DONE and 200 <= reply.status < 300:
+        if verdict is Verdict.DONE:
+            return f"{self.host} answered {reply.status_line}."
+        said = reply.status_and_complaint
+        if 200 <= reply.status < 300:
             said += " without reporting success"
         return f"{self.host} answered {said}{_MEANINGS.get(verdict, '')}."
 
     def _not_sent(self, error: transport.NotSent) -> Outcome:
-        server, cause = self.host, error.cause
+        server = self.host
         if error.proxy:
-            server = f"{self.host} through the proxy {error.proxy}"
+            server += f" through the proxy {error.proxy}"
+        cause = error.cause
         outcome = sockets.not_reached(server, cause)
         is_forbidden = isinstance(cause, transport.TunnelRefused) and not read_verdict(cause.status).retryable
         if is_forbidden or isinstance(cause, proxies.Unusable | httpx.InvalidURL):
@@ -311,9 +290,8 @@ class Remote:
     def _request(
         self, method: str, target: str, headers: Mapping[str, str], body: bytes, deadline: float
     ) -> httpx.Request:
-        lines = {
-            name.lower(): (name.encode(), value.encode()) for name, value in (self._headers | dict(headers)).items()
-        }
+        given = {**self._headers, **headers}
+        lines = {name.lower(): (name.encode(), value.encode()) for name, value in given.items()}
         if body or method in ("POST", "PUT", "PATCH"):
             lines["content-length"] = b"Content-Length", b"%d" % len(body)
         path = self.path.rstrip("/") + target if target.startswith("/") else (self.path or "/") + target
@@ -333,16 +311,14 @@ class RemoteSettings(Settings):
     ca_file: str = ""  # the only authorities to trust
 
     def remote(self, url: str, site: Site) -> Remote:
-        ca_file = None
-        if self.ca_file:
-            ca_file = site.home / self.ca_file
-        return Remote(url, ca_file, self.proxy)
+        return Remote(url, site.file(self.ca_file), self.proxy)
 
 
 def read_reply(response: httpx.Response, limit: int) -> Reply:
-    body, is_whole = bytearray(), False
+    body = bytearray()
+    is_whole = False
     try:
-        for chunk in response.iter_raw():
+        for chunk in cast(httpx.SyncByteStream, response.stream):  # `iter_raw` adds only bookkeeping
             body += chunk
             if len(body) > limit:
                 break
@@ -383,8 +359,7 @@ def _decoded(reply: Reply) -> Any:
         raise intake.Invalid([intake.fault(("reply",), "is compressed, though that was not asked for")])
     is_json = reply.headers.get("content-type", "").partition(";")[0].strip().lower().endswith(("/json", "+json"))
     value = intake.read_json(reply.body, ("reply",)) if is_json and reply.body else reply.text
-    if found := next(intake.unfit(value, ("reply",)), None):
-        raise intake.Invalid([found])
+    intake.check_storable(value, ("reply",))
     return value
 
 

@@ -17,11 +17,10 @@ from content.masking import excerpt
 _NUMERAL = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")
 
 
-def _references(node: Any) -> Iterator[str]:
-    if isinstance(node, dict):
-        yield from (node[key] for key in ("$ref", "$dynamicRef") if isinstance(node.get(key), str))
-    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        yield from _references(child)
+def _references(schema: dict[str, Any]) -> Iterator[str]:
+    for node in intake.walk(schema):
+        if isinstance(node, dict):
+            yield from (node[key] for key in ("$ref", "$dynamicRef") if isinstance(node.get(key), str))
 
 
 def usable_schema(schema: dict[str, Any]) -> dict[str, Any]:
@@ -69,17 +68,22 @@ class FieldSchema:
 
 
 def _typed(text: Any, schema: Any) -> Any:
-    wanted = schema.get("type") if isinstance(schema, dict) else None
-    if wanted == "array":
-        return [_typed(item, schema.get("items")) for item in (text if isinstance(text, list) else [text])]
-    if wanted in ("integer", "number") and isinstance(text, str) and _NUMERAL.fullmatch(text):
-        return exact.loads(text)
-    return text == "true" if wanted == "boolean" and text in ("true", "false") else text
+    match schema, text:
+        case {"type": "array"}, list():
+            return [_typed(item, schema.get("items")) for item in text]
+        case {"type": "array"}, _:
+            return _typed([text], schema)
+        case {"type": "integer" | "number"}, str() if _NUMERAL.fullmatch(text):
+            return exact.loads(text)
+        case {"type": "boolean"}, "true" | "false":
+            return text == "true"
+    return text
 
 
 def _wording(error: Any) -> str:
     """The library's message opens with the whole value, which may be huge or a secret."""
-    shown = repr(error.instance)
-    message = error.message.removeprefix(shown).strip() if error.message.startswith(shown) else error.message
+    message = error.message.removeprefix(repr(error.instance))
     limit = error.validator_value
-    return excerpt(message.replace(repr(limit), str(limit)) if isinstance(limit, Decimal) else message, 300)
+    if isinstance(limit, Decimal):
+        message = message.replace(repr(limit), str(limit))
+    return excerpt(message, 300)

@@ -42,6 +42,14 @@ class Outcome:
     value: Any = None  # what a read returned, or a tool's result
 
 
+class OutcomeError(Exception):
+    """Ends a call early, with its outcome."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome.detail)
+        self.outcome = outcome
+
+
 class Presence(StrEnum):
     FOUND = "found"
     ABSENT = "absent"  # the remote answered and has no record; the request may still be on its way

@@ -26,7 +26,6 @@ def adapter_class(name: str) -> type[Adapter[Any, Any]]:
         return resolve_name(BUILT_IN[name])
     installed = entry_points(group=ENTRY_POINT_GROUP)
     if name not in installed.names:
-        raise ValueError(
-            f"there is no adapter {name!r}; choose from {', '.join(sorted({*BUILT_IN, *installed.names}))}"
-        )
+        known = ", ".join(sorted({*BUILT_IN, *installed.names}))
+        raise ValueError(f"there is no adapter {name!r}; choose from {known}")
     return installed[name].load()

@@ -37,8 +37,10 @@ def name(character: str) -> str:
 
 
 def label(run: str) -> str:
-    more = f" and {len(run) - LISTED_IN_A_RUN:,} more" if len(run) > LISTED_IN_A_RUN else ""
-    return f"⟦{' '.join(map(_code, run[:LISTED_IN_A_RUN]))}{more}⟧"
+    codes = " ".join(map(_code, run[:LISTED_IN_A_RUN]))
+    if len(run) > LISTED_IN_A_RUN:
+        codes += f" and {len(run) - LISTED_IN_A_RUN:,} more"
+    return f"⟦{codes}⟧"
 
 
 def mark(text: str, show: Callable[[str], str] = label) -> str:

@@ -11,6 +11,7 @@ import math
 import re
 import types
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cache
@@ -18,7 +19,7 @@ from itertools import islice
 from typing import Annotated, Any, TypeVar, Union, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
-from pydantic_core import ErrorDetails
+from pydantic_core import ErrorDetails, InitErrorDetails
 
 from content.numbers import Number
 
@@ -55,6 +56,13 @@ class Invalid(ValueError):
 def fault(path: Sequence[str | int], message: str) -> Fault:
     spelled = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:200]}" for step in path)
     return Fault(printable(spelled.removeprefix(".")), printable(message))
+
+
+def raise_faults(found: Iterable[tuple[Path, str]], at: Path = ()) -> None:
+    """Raises `Invalid` if there are any."""
+    faults = [fault((*at, *path), message) for path, message in found]
+    if faults:
+        raise Invalid(faults)
 
 
 def printable(text: str) -> str:
@@ -99,6 +107,18 @@ def read_json(text: str | bytes, at: Path = ()) -> Any:
     raise Invalid([fault(at, message if at else f"The text {message}")])
 
 
+def walk(value: Any) -> Iterator[Any]:
+    """A decoded value, and every key and value inside it, however deep."""
+    stack = [value]
+    while stack:
+        item = stack.pop()
+        yield item
+        if isinstance(item, dict):
+            stack += [*item, *item.values()]
+        elif isinstance(item, list):
+            stack += item
+
+
 def _text_fault(text: str) -> str | None:
     if "\0" in text:
         return "holds a NUL character; remove it, or send binary data as base64"
@@ -113,7 +133,8 @@ def unfit(value: Any, at: Path = ()) -> Iterator[Fault]:
     while stack:
         path, item = stack.pop()
         if isinstance(item, str):
-            if message := _text_fault(item):
+            message = _text_fault(item)
+            if message:
                 yield fault(path, message)
         elif isinstance(item, dict | list):
             seen += len(item)
@@ -133,6 +154,19 @@ def unfit(value: Any, at: Path = ()) -> Iterator[Fault]:
             yield fault(path, f"is a number with an exponent beyond {MAX_EXPONENT}")
 
 
+def check_storable(value: Any, at: Path = ()) -> None:
+    """Raises `Invalid` with what `unfit` finds."""
+    faults = list(islice(unfit(value, at), MAX_FAULTS))
+    if faults:
+        raise Invalid(faults)
+
+
+def is_storable(value: Any) -> bool:
+    with suppress(Invalid):
+        return not any(unfit(value))
+    return False
+
+
 def _unfenced(text: str) -> str:
     text = text.strip().removeprefix("\ufeff")
     fenced = _FENCED.fullmatch(text)
@@ -141,14 +175,13 @@ def _unfenced(text: str) -> str:
 
 def embedded(value: Any) -> Any:
     """The object or list that a string spells, fenced or not. Anything else comes back as it is."""
-    if not isinstance(value, str) or not (text := _unfenced(value)).startswith(("{", "[", "```")):
+    if not isinstance(value, str) or not _unfenced(value).startswith(("{", "[", "```")):
         return value
     try:
-        decoded = read_json(text)
+        decoded = read_json(_unfenced(value))
+        check_storable(decoded)
     except Invalid as error:
-        raise ValueError(error.faults[0].message.replace("The text ", "")) from None
-    if found := next(unfit(decoded), None):
-        raise ValueError(str(found))
+        raise ValueError(str(error.faults[0]).removeprefix("The text ")) from None
     return decoded
 
 
@@ -169,13 +202,16 @@ def _shapes(annotation: Any) -> set[Any]:
     return {dict if is_model else origin or annotation}
 
 
+_READERS = {str: None, dict: embedded, list: _as_list}  # the first shape that a field allows decides
+
+
 @cache
 def _readers(model: type[BaseModel]) -> dict[str, tuple[Any, bool]]:
     """For each field: how a loose spelling is read, if at all, and whether null means "left out"."""
     readers: dict[str, tuple[Any, bool]] = {}
     for name, field in model.model_fields.items():
         shapes = _shapes(field.annotation)
-        reader = None if str in shapes else embedded if dict in shapes else _as_list if list in shapes else None
+        reader = next((reader for shape, reader in _READERS.items() if shape in shapes), None)
         readers[field.alias or name] = reader, not field.is_required()
     return readers
 
@@ -191,10 +227,11 @@ class Loose(BaseModel):
         value = embedded(value)
         if not isinstance(value, dict):
             return validate(value)
-        readers, fields, errors = _readers(cls), {}, []
+        readers = _readers(cls)
+        fields, errors = {}, []
         for name, item in value.items():
             if name not in readers:
-                errors.append(_error(name, _unknown_field(name, list(readers))))
+                errors.append(line_error((str(name),), "is not a known field; " + hint(name, list(readers), "fields")))
                 if len(errors) > MAX_FAULTS:
                     break
                 continue
@@ -205,28 +242,32 @@ class Loose(BaseModel):
                 elif not optional:
                     fields[name] = item
             except ValueError as error:
-                errors.append(_error(name, str(error)))
+                errors.append(line_error((name,), str(error)))
         try:
             parsed = validate(fields)
         except ValidationError as error:
             if not errors:
                 raise
             unread = {entry["loc"] for entry in errors}
-            errors += [_error(e["loc"], _wording(e)) for e in error.errors() if e["loc"][:1] not in unread]
+            errors += [line_error(e["loc"], _wording(e)) for e in error.errors() if e["loc"][:1] not in unread]
         if errors:
-            raise ValidationError.from_exception_data(cls.__name__, errors)  # type: ignore[arg-type]
+            raise ValidationError.from_exception_data(cls.__name__, errors)
         return parsed
 
 
-def _error(at: str | Path, message: str) -> dict[str, Any]:
-    loc = at if isinstance(at, tuple) else (str(at),)
-    return {"type": "value_error", "loc": loc, "input": None, "ctx": {"error": ValueError(message)}}
+def line_error(at: Path, message: str) -> InitErrorDetails:
+    """A fault in the form that pydantic takes."""
+    return {"type": "value_error", "loc": at, "input": None, "ctx": {"error": ValueError(message)}}
 
 
-def _unknown_field(name: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(str(name)[:100].lower(), known, n=1)
-    hint = f"did you mean {close[0]!r}? " if close else ""
-    return f"is not a known field; {hint}the fields are: {', '.join(known) or 'none'}"
+def hint(name: str, known: list[str], noun: str) -> str:
+    """For a name that is not among the known ones."""
+    listed = f"the {noun} are: {', '.join(known[:100]) or 'none'}"
+    by_lower_case = {each.lower(): each for each in known}
+    close = difflib.get_close_matches(str(name)[:100].lower(), by_lower_case, n=1)
+    if close:
+        return f"did you mean {by_lower_case[close[0]]!r}? {listed}"
+    return listed
 
 
 _WORDING = {

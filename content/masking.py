@@ -74,12 +74,12 @@ def mask(text: str, hide: Hide = mask_of) -> str:
 
 def mask_credentials(text: str, hide: Hide = mask_of) -> str:
     """Hides only the configured credentials, not whatever resembles a secret."""
-    return _hidden(text, _credentials.find(text), hide)
+    return replace_spans(text, _credentials.find(text), hide)
 
 
 def mask_url(url: str) -> str:
     """A configured URL without the credential in its path. That is the channel's own, so nobody can reveal it."""
-    return _hidden(url, url_secrets.find(url), lambda secret: f"{MASK_START}url-{_digest(secret)[:6]}]")
+    return replace_spans(url, url_secrets.find(url), lambda secret: f"{MASK_START}url-{_digest(secret)[:6]}]")
 
 
 def mask_destination(place: dict[str, Any]) -> dict[str, Any]:
@@ -99,6 +99,11 @@ def excerpt(text: str, limit: int = 2000) -> str:
     return masked if len(masked) <= limit else masked[:limit] + "…"
 
 
+def one_line(text: str, limit: int) -> str:
+    """An excerpt to quote inside a sentence."""
+    return " ".join(excerpt(text, limit).split()).rstrip(".")
+
+
 def secrets_in(value: Any) -> dict[str, str]:
     """Each mask that decoded JSON gets, with the secret behind it."""
     found = Revealed()
@@ -108,10 +113,11 @@ def secrets_in(value: Any) -> dict[str, str]:
 
 def unmask(edited: Any, original: Any, at: intake.Path = ("payload",)) -> Any:
     """Put the secrets of `original` back where their masks stand in `edited`. Raises `intake.Invalid`."""
-    if MASK_START not in (spelled := _spelled(edited)):
+    spelled = _spelled(edited)
+    if MASK_START not in spelled:
         return edited
-    if faults := list(intake.unfit(edited, at)):
-        raise intake.Invalid(faults)
+    intake.check_storable(edited, at)
+    faults = []
     # Text that only looks like a mask, and was there before the edit, is ordinary text.
     secrets = {text: text for text in MASK.findall(_spelled(original)) if text in spelled} | secrets_in(original)
     damaged_before = MASK_START in MASK.sub("", _spelled(original))
@@ -142,19 +148,10 @@ def unmask(edited: Any, original: Any, at: intake.Path = ("payload",)) -> Any:
 
 def _spelled(value: Any) -> str:
     """All the text in a value, however deep."""
-    texts, stack = [], [value]
-    while stack:
-        item = stack.pop()
-        if isinstance(item, str):
-            texts.append(item)
-        elif isinstance(item, dict):
-            stack += [*item, *item.values()]
-        elif isinstance(item, list):
-            stack += item
-    return "\n".join(texts)
+    return "\n".join(item for item in intake.walk(value) if isinstance(item, str))
 
 
-def _hidden(text: str, spans: Iterable[Span], hide: Hide) -> str:
+def replace_spans(text: str, spans: Iterable[Span], hide: Hide) -> str:
     pieces, done = [], 0
     for start, end in spans:
         pieces += [text[done:start], hide(text[start:end])]
@@ -175,7 +172,7 @@ def _searched(text: str, hide: Hide) -> str:
         spans = _merged(_in_every_reading(text))
         if not spans:
             break
-        text = _hidden(text, spans, hide)
+        text = replace_spans(text, spans, hide)
     return text
 
 
@@ -222,17 +219,17 @@ def mask_value(value: Any, name: str = "", hide: Hide = mask_of) -> Any:
         if names_secret(name):
             spans = named_secret(name, value, stands_alone=True)
             if spans:
-                value = _hidden(value, _merged([*spans, *_in_every_reading(value)]), hide)
+                value = replace_spans(value, _merged([*spans, *_in_every_reading(value)]), hide)
         return mask(value, hide)
     if isinstance(value, dict):
         # {"name": "Authorization", "value": …} and {"password": {"value": …}} name their value elsewhere.
         label = str(value.get("name") or value.get("key") or name) if "value" in value else ""
-        pairs = [
-            (mask(key, hide), mask_value(item, label if key == "value" else key, hide))
-            if isinstance(key, str)
-            else (key, mask_value(item, "", hide))
-            for key, item in value.items()
-        ]
+        pairs = []
+        for key, item in value.items():
+            if isinstance(key, str):
+                pairs.append((mask(key, hide), mask_value(item, label if key == "value" else key, hide)))
+            else:
+                pairs.append((key, mask_value(item, "", hide)))
         same = all(new[0] is old[0] and new[1] is old[1] for new, old in zip(pairs, value.items(), strict=True))
         return value if same else dict(pairs)
     if isinstance(value, list | tuple):

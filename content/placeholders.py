@@ -6,8 +6,10 @@ A placeholder is a keyed hash, so one value has the same placeholder in every pr
 import hmac
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
+from content.masking import replace_spans
 from content.secrets.acting import Span
 from content.secrets.secret_shapes import MASK
 
@@ -69,20 +71,23 @@ def _emails(text: str) -> Iterator[Span]:
     done = 0
     for domain in _DOMAIN.finditer(text):
         at = domain.start()
-        if mailbox := _MAILBOX_BACKWARDS.match(text[max(done, at - 128) : at][::-1]):
-            yield at - mailbox.end(), (done := domain.end())
+        mailbox = _MAILBOX_BACKWARDS.match(text[max(done, at - 128) : at][::-1])
+        if mailbox:
+            done = domain.end()
+            yield at - mailbox.end(), done
 
 
 def _cards(text: str) -> Iterator[Span]:
     done = 0
     for found in _CARD.finditer(text):
-        if found.start() >= done and _ISSUED.fullmatch(digits := _digits(found[1])) and _passes_luhn(digits):
+        if found.start() >= done and _is_card_number(_digits(found[1])):
             yield found.span(1)
             done = found.end(1)
 
 
-def _passes_luhn(digits: str) -> bool:
-    return sum(sum(divmod(int(digit) * (1 + n % 2), 10)) for n, digit in enumerate(reversed(digits))) % 10 == 0
+def _is_card_number(digits: str) -> bool:
+    luhn_sum = sum(sum(divmod(int(digit) * (1 + n % 2), 10)) for n, digit in enumerate(reversed(digits)))
+    return luhn_sum % 10 == 0 and bool(_ISSUED.fullmatch(digits))
 
 
 def _ibans(text: str) -> Iterator[Span]:
@@ -126,7 +131,8 @@ class Placeholders:
     """The personal data of one exchange with a model."""
 
     def __init__(self, key: str) -> None:
-        self._key, self._values = key.encode(), dict[str, str]()
+        self._key = key.encode()
+        self._values: dict[str, str] = {}
 
     def hide(self, text: str) -> str:
         for found in _AS_REPEATED.finditer(text):  # what looks like a placeholder already comes back as it went
@@ -141,11 +147,7 @@ class Placeholders:
 
     def _hide(self, text: str) -> str:
         for kind, find in _FINDERS:
-            pieces, done = [], 0
-            for start, end in find(text):
-                pieces += [text[done:start], self._placeholder(kind, text[start:end])]
-                done = end
-            text = "".join([*pieces, text[done:]])
+            text = replace_spans(text, find(text), partial(self._placeholder, kind))
         return text
 
     def _placeholder(self, kind: str, value: str) -> str:

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field
 
 from adapters.base import Adapter, FormLayout, Lookup, Parcel, Payload, Settings, Site
 from adapters.fields import Content, FilledLine, climbs, count, present
-from adapters.file.folder import Folder, OffLimits, Place, fingerprint
+from adapters.file.folder import Entry, Folder, ForbiddenPath, fingerprint
 from adapters.network import sockets
 from adapters.outcome import Finding, Outcome, Presence, Verdict
 from adapters.preview import Attachment, Body, Preview
@@ -75,36 +75,32 @@ class FileAdapter(Adapter[FileSettings, FileWrite]):
         try:
             with suppress(OSError), self._folder.place(payload.path):
                 pass
-        except OffLimits as refusal:
+        except ForbiddenPath as refusal:
             yield ("path",), str(refusal)
 
     def precondition(self, payload: FileWrite) -> dict[str, Any]:
-        with suppress(OSError, OffLimits), self._folder.place(payload.path) as place:
-            if old := place.existing():
-                diff = _diff(old.data, payload.data) if payload.overwrite else None
-                return {"sha256": old.fingerprint, "size": old.size, "diff": diff}
+        with suppress(OSError, ForbiddenPath), self._folder.place(payload.path) as place:
+            old = place.existing()
+            if old:
+                return {"sha256": old.fingerprint, "size": old.size, "diff": _diff(old.data, payload)}
         return {"sha256": None}
 
     def is_news(self, precondition: Mapping[str, Any], seen: Mapping[str, Any]) -> bool:
         return precondition["sha256"] not in (None, seen["sha256"])
 
     def preview(self, payload: FileWrite, precondition: Mapping[str, Any]) -> Preview:
-        data, replaces = payload.data, bool(precondition.get("sha256")) and payload.overwrite
+        data = payload.data
         facts = present(Folder=self.settings.root, Path=payload.path, Size=count(len(data), "byte"))
+        facts["Effect"] = _effect(payload, precondition)
         bodies, attachments = [], []
         if precondition.get("diff"):
             bodies.append(Body("Changes", precondition["diff"], "diff", is_metadata=True))
-        if (text := _text(data)) is not None:
-            bodies.append(Body("Content", text))
+        if _is_text(data):
+            bodies.append(Body("Content", data.decode()))
         else:
             attachments.append(Attachment(PurePosixPath(payload.path).name, "application/octet-stream", data))
-        return Preview(
-            "file",
-            "Replace the file" if replaces else "Write the file",
-            facts=[*facts.items(), ("Effect", _effect(payload, precondition))],
-            bodies=bodies,
-            attachments=attachments,
-        )
+        consequence = "Replace the file" if precondition.get("sha256") and payload.overwrite else "Write the file"
+        return Preview("file", consequence, facts=list(facts.items()), bodies=bodies, attachments=attachments)
 
     def send(self, parcel: Parcel[FileWrite]) -> Outcome:
         path = parcel.payload.path
@@ -112,7 +108,7 @@ class FileAdapter(Adapter[FileSettings, FileWrite]):
             sockets.time_left(parcel.deadline)
             with self._folder.place(path, create=True) as place:
                 return self._write(place, parcel)
-        except OffLimits as refusal:
+        except ForbiddenPath as refusal:
             return Outcome(Verdict.INVALID, f"{path} {refusal}.", "checking the path")
         except OSError as error:
             verdict = Verdict.UNREACHABLE if error.errno in _PASSING else Verdict.DENIED
@@ -129,7 +125,7 @@ class FileAdapter(Adapter[FileSettings, FileWrite]):
                 if now and now.fingerprint == fingerprint(parcel.payload.data):
                     os.fsync(place.directory)  # the attempt may have died before it did so
                     return Finding(Presence.FOUND, f"{path} holds exactly the approved content.", remote_id=path)
-        except (OSError, OffLimits) as error:
+        except (OSError, ForbiddenPath) as error:
             return Finding(Presence.UNSURE, f"Could not read {path}: {sockets.reason(error)}.")
         if (now and now.fingerprint) == parcel.precondition.get("sha256"):
             return Finding(Presence.ABSENT, f"{path} is as it was before the attempt.")
@@ -148,7 +144,7 @@ class FileAdapter(Adapter[FileSettings, FileWrite]):
             return Outcome(Verdict.DONE, f"{root} can be written.")
         return Outcome(Verdict.DENIED, f"{nearest} is not a folder that Sendoff may write.")
 
-    def _write(self, place: Place, parcel: Parcel[FileWrite]) -> Outcome:
+    def _write(self, place: Entry, parcel: Parcel[FileWrite]) -> Outcome:
         path, data, expected = parcel.payload.path, parcel.payload.data, parcel.precondition.get("sha256")
         old = place.existing()
         if old and old.fingerprint == fingerprint(data) and (parcel.payload.overwrite or not expected):
@@ -158,14 +154,16 @@ class FileAdapter(Adapter[FileSettings, FileWrite]):
             detail = f"{path} exists, so nothing was written. Revise the operation: another path, or overwrite true."
             return Outcome(Verdict.INVALID, detail, "checking the file")
         changed = Outcome(Verdict.INVALID, f"{path} {_CHANGED}.", "checking the file")
-        with place.draft(data, old.mode if old else None) as draft:
+        with place.draft(data, like=old) as draft:
             place.lock(parcel.deadline)
-            if ((now := place.existing()) and now.fingerprint) != expected:
+            now = place.existing()
+            if (now and now.fingerprint) != expected:
                 return changed
             sockets.time_left(parcel.deadline)
             published = False
             try:
-                if not (published := place.publish(draft, replace=now is not None)):
+                published = place.publish(draft, replace=now is not None)
+                if not published:
                     return changed
                 os.fsync(place.directory)
             except OSError as error:
@@ -187,15 +185,15 @@ def _effect(payload: FileWrite, precondition: Mapping[str, Any]) -> str:
     return f"Replaces a file of {count(precondition['size'], 'byte')}{compared}"
 
 
-def _text(data: bytes) -> str | None:
-    with suppress(UnicodeDecodeError):
-        return None if b"\0" in data else data.decode()
-    return None
+def _is_text(data: bytes) -> bool:
+    return b"\0" not in data and data.decode(errors="replace").encode() == data
 
 
-def _diff(old: bytes | None, new: bytes) -> str | None:
+def _diff(old: bytes | None, payload: FileWrite) -> str | None:
     """It is stored, so the old file's secrets are masked first."""
-    if old is None or max(len(old), len(new)) > MAX_COMPARED:
+    new = payload.data
+    if old is None or not payload.overwrite or max(len(old), len(new)) > MAX_COMPARED:
         return None
-    was, now = _text(old), _text(new)
-    return None if was is None or now is None else diff.unified(mask(was), mask(now))
+    if not (_is_text(old) and _is_text(new)):
+        return None
+    return diff.unified(mask(old.decode()), mask(new.decode()))

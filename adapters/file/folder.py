@@ -17,10 +17,8 @@ from adapters.network.sockets import time_left
 
 MAX_HASHED = 64 * 1024 * 1024  # a larger file is known by its size and times
 
-_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
-
-class OffLimits(Exception):
+class ForbiddenPath(Exception):
     """A path that must not be written, and why."""
 
 
@@ -37,7 +35,7 @@ def fingerprint(data: bytes) -> str:
 
 
 @dataclass(frozen=True)
-class Place:
+class Entry:
     """One name in one open directory."""
 
     directory: int
@@ -55,14 +53,14 @@ class Place:
         return Existing(mark, info.st_size, info.st_mode & 0o777, data)
 
     @contextmanager
-    def draft(self, data: bytes, mode: int | None) -> Iterator[str]:
-        """A hidden file beside this one, its content already on disk."""
+    def draft(self, data: bytes, like: Existing | None) -> Iterator[str]:
+        """A hidden file beside this one, its content already on disk, with the mode of `like`."""
         name = f".sendoff-{secrets.token_hex(8)}.tmp"
         handle = os.open(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666, dir_fd=self.directory)
         try:
             with os.fdopen(handle, "wb") as file:
-                if mode is not None:
-                    os.fchmod(handle, mode)
+                if like:
+                    os.fchmod(handle, like.mode)
                 file.write(data)
                 file.flush()
                 os.fsync(handle)
@@ -94,13 +92,14 @@ class Place:
         return True
 
 
+@dataclass(frozen=True)
 class Folder:
-    def __init__(self, root: Path, home: Path) -> None:
-        self.root, self.home = root, home
+    root: Path
+    home: Path
 
     @contextmanager
-    def place(self, path: str, create: bool = False) -> Iterator[Place]:
-        """Raises OffLimits, and FileNotFoundError if a folder is missing and not to be created."""
+    def place(self, path: str, create: bool = False) -> Iterator[Entry]:
+        """Raises ForbiddenPath, and FileNotFoundError if a folder is missing and not to be created."""
         *folders, name = path.split("/")
         root = self.root.resolve()
         own_files = self._own_files()
@@ -108,18 +107,18 @@ class Folder:
         if create:
             _make_durably(root)
         with ExitStack() as handles:
-            handles.callback(os.close, directory := os.open(root, _DIRECTORY))
+            directory = handles.enter_context(_opened(root))
             for step in folders:
                 if create:
                     with suppress(FileExistsError):
                         os.mkdir(step, dir_fd=directory)
                     os.fsync(directory)  # also if another worker has only just made it
                 _check(os.lstat(step, dir_fd=directory), step, stat.S_IFDIR, [self.home])
-                handles.callback(os.close, directory := os.open(step, _DIRECTORY, dir_fd=directory))
+                directory = handles.enter_context(_opened(step, directory))
             # Checked before the file is ever opened: closing a handle on a SQLite file drops this process's locks.
             with suppress(FileNotFoundError):
                 _check(os.lstat(name, dir_fd=directory), name, stat.S_IFREG, own_files)
-            yield Place(directory, name)
+            yield Entry(directory, name)
 
     def _own_files(self) -> list[Path]:
         """Those in the home, which may be links to elsewhere, and a SQLite database outside it."""
@@ -133,18 +132,24 @@ class Folder:
         in_home = home.is_relative_to(root) and target.is_relative_to(home)
         beside = (f"{file.resolve()}{suffix}" for file in own_files for suffix in ("", "-wal", "-shm", "-journal"))
         if in_home or _is_among(root, [home]) or any(target.is_relative_to(own) for own in beside):
-            raise OffLimits("is among Sendoff's own files, which no channel may write")
+            raise ForbiddenPath("is among Sendoff's own files, which no channel may write")
+
+
+@contextmanager
+def _opened(folder: Path | str, inside: int | None = None) -> Iterator[int]:
+    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=inside)
+    try:
+        yield handle
+    finally:
+        os.close(handle)
 
 
 def _make_durably(folder: Path) -> None:
     if not folder.exists():
         _make_durably(folder.parent)
         folder.mkdir(exist_ok=True)
-        parent = os.open(folder.parent, _DIRECTORY)
-        try:
+        with _opened(folder.parent) as parent:
             os.fsync(parent)
-        finally:
-            os.close(parent)
 
 
 def _is_among(file: Path | os.stat_result, others: list[Path]) -> bool:
@@ -157,8 +162,10 @@ def _is_among(file: Path | os.stat_result, others: list[Path]) -> bool:
 
 def _check(info: os.stat_result, name: str, kind: int, forbidden: list[Path]) -> None:
     if stat.S_ISLNK(info.st_mode):
-        raise OffLimits(f"leads through the symbolic link {name}, and links are never followed")
+        raise ForbiddenPath(f"leads through the symbolic link {name}, and links are never followed")
     if stat.S_IFMT(info.st_mode) != kind:
-        raise OffLimits(f"cannot be written, because {name} is not a {'folder' if kind == stat.S_IFDIR else 'file'}")
+        raise ForbiddenPath(
+            f"cannot be written, because {name} is not a {'folder' if kind == stat.S_IFDIR else 'file'}"
+        )
     if _is_among(info, forbidden):
-        raise OffLimits("is among Sendoff's own files, which no channel may write")
+        raise ForbiddenPath("is among Sendoff's own files, which no channel may write")

@@ -68,15 +68,16 @@ class HttpSettings(RemoteSettings):
 
     @property
     def made_per_send(self) -> set[str]:
-        keyed = [self.idempotency.header] if self.idempotency else []
-        return {header_key(name) for name in (*keyed, *(signing.HEADERS if self.signing_secret else ()))}
+        names = set(signing.HEADERS) if self.signing_secret else set()
+        if self.idempotency:
+            names.add(header_key(self.idempotency.header))
+        return names
 
     @model_validator(mode="after")
     def _no_clash(self) -> Self:
         clashing = [n for n in self.headers if is_framing(n) or header_key(n) in self.made_per_send]
         refuse((("headers", name), "is set by Sendoff on each request") for name in clashing)
-        key = header_key(self.idempotency.header) if self.idempotency else ""
-        if is_framing(key) and key != "x-request-id":
+        if any(is_framing(name) for name in self.made_per_send - {"x-request-id"}):
             refuse([(("idempotency", "header"), "cannot carry a key")])
         return self
 
@@ -90,9 +91,10 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
         super().__init__(settings, site)
         self._remote = settings.remote(settings.base_url, site)
         self._headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
-        self._reserved = {*map(header_key, self._headers), *settings.made_per_send}
-        self._body_schema = FieldSchema(settings.body_schema) if settings.body_schema else None
-        self._query_schema = FieldSchema(settings.query_schema) if settings.query_schema else None
+        self._by_key = {header_key(name): value for name, value in self._headers.items()}
+        self._reserved = {*self._by_key, *settings.made_per_send}
+        self._body_schema = FieldSchema(settings.body_schema or {})
+        self._query_schema = FieldSchema(settings.query_schema or {})
 
     def destination(self) -> dict[str, str]:
         return present(base_url=self.settings.base_url, account=self.settings.account)
@@ -104,11 +106,8 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
         summary = self._summary(payload)
         facts = present(Summary=summary, Method=payload.method, URL=self._url(payload.path))
         parts = {"Query": payload.query, "Headers": payload.headers, "Form": payload.form}
-        bodies = [
-            Body(label, exact.pretty(part), "json", is_metadata=label == "Headers")
-            for label, part in parts.items()
-            if part
-        ]
+        filled = {label: exact.pretty(part) for label, part in parts.items() if part}
+        bodies = [Body(label, text, "json", is_metadata=label == "Headers") for label, text in filled.items()]
         if payload.json_body is not None:
             bodies.append(Body("JSON", exact.pretty(payload.json_body), "json"))
         if payload.body:
@@ -123,9 +122,9 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
         for name, part in (("query", payload.query), ("form", payload.form), ("json", payload.json_body)):
             if methods and isinstance(part, dict) and "_method" in part:
                 yield (name, "_method"), "would override the method, which this channel limits"
-        own_type = {header_key(name): value for name, value in self._headers.items()} if payload.headers else {}
         for name, value in payload.headers.items():
-            repeats = (key := header_key(name)) in ("content-type", "accept") and own_type.get(key) == value
+            key = header_key(name)
+            repeats = key in ("content-type", "accept") and self._by_key.get(key) == value
             if key in self._reserved and not repeats:
                 yield ("headers", name), "is set by the channel; leave it out"
         yield from self._path_faults(payload)
@@ -143,7 +142,8 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
             if name not in self._body_fields():
                 del fields[name]
             elif settings.body_schema:
-                fields[name] |= {"$id": f"urn:sendoff:{name}"} if "$ref" in str(settings.body_schema) else {}
+                if "$ref" in str(settings.body_schema):
+                    fields[name]["$id"] = f"urn:sendoff:{name}"
                 fields[name] |= settings.body_schema
         if settings.query_schema:
             fields["query"] |= settings.query_schema
@@ -155,7 +155,8 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
         payload, settings = parcel.payload, self.settings
         content_type, body = payload.content()
         headers = {**content_type, **payload.headers, **self._headers, "X-Request-Id": parcel.request_id}
-        if key := settings.idempotency:
+        key = settings.idempotency
+        if key:
             headers[key.header] = f'"{parcel.request_id}"' if key.quoted else parcel.request_id
         if settings.signing_secret:
             secrets = [secret.get_secret_value() for secret in settings.signing_secret]
@@ -177,8 +178,7 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
         faults = list(self._path_faults(request))
         if "_method" in request.query:
             faults.append((("query", "_method"), "would turn a read into a write"))
-        if faults:
-            raise intake.Invalid(intake.fault((*at, *where), message) for where, message in faults)
+        intake.raise_faults(faults, at)
         return request
 
     def read(self, path: str, query: Mapping[str, Any] | None, deadline: float) -> Outcome:
@@ -191,13 +191,13 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
         if outcome.verdict is Verdict.DONE and is_error_instead_of_data(outcome.value):
             text = exact.dumps(outcome.value).decode()
             detail = f"{self._remote.host} answered with an error in place of the data: {excerpt(text, 300)}"
-            return replace(
-                outcome, verdict=self._stated_failure(text) or Verdict.UNREACHABLE, detail=detail, value=None
-            )
+            verdict = self._stated_failure(text) or Verdict.UNREACHABLE
+            return replace(outcome, verdict=verdict, detail=detail, value=None)
         return outcome
 
     def dedupe(self) -> Dedupe | None:
-        if not (key := self.settings.idempotency):
+        key = self.settings.idempotency
+        if not key:
             return None
         scope = [self.settings.base_url, key.header.lower(), key.quoted, self._headers]
         return Dedupe(key.retention, exact.canonical(scope))
@@ -259,7 +259,8 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
             success = self.settings.success
         if not self._succeeded(reply, success, parcel.payload.content()[1]):
             return Presence.UNSURE, f"{reply.status_and_complaint} without reporting success"
-        if not _filled(reply) or (searched and not _holds_record(reply, parcel.request_id)):
+        is_empty = b"".join(reply.body.split()) in (b"[]", b"null")
+        if is_empty or (searched and not _holds_record(reply, parcel.request_id)):
             return Presence.UNSURE, "200, but with no record of this request"
         return Presence.FOUND, reply.status_line
 
@@ -287,7 +288,7 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
     def _body_fields(self) -> tuple[str, ...]:
         if self.settings.body_format:
             return (self.settings.body_format,)
-        return ("json", "form") if self._body_schema else ("json", "form", "body")
+        return ("json", "form") if self.settings.body_schema else ("json", "form", "body")
 
     def _path_faults(self, payload: HttpRequest) -> Faults:
         if self.settings.paths and not path_allowed(payload.path, self.settings.paths):
@@ -295,29 +296,26 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
 
     def _field_faults(self, payload: HttpRequest) -> Faults:
         allowed = self._body_fields()
-        used = "json" if payload.json_body is not None else "form" if payload.form else "body" if payload.body else None
+        used = next(iter(payload.bodies_given), None)
+        has_schema = bool(self.settings.body_schema)
         if used and used not in allowed:
             yield (used,), f"is not accepted on this channel; use {' or '.join(allowed)}"
-        elif self._body_schema and used == "json":
+        elif has_schema and used == "json":
             yield from self._body_schema.faults(payload.json_body, ("json",))
-        elif self._body_schema:
+        elif has_schema:
             yield from self._body_schema.text_faults(payload.form, (used or allowed[0],))
-        if self._query_schema:
+        if self.settings.query_schema:
             yield from self._query_schema.text_faults(payload.query, ("query",))
-        elif self._body_schema and payload.query:
+        elif has_schema and payload.query:
             # Many APIs merge the query into the body, which would bypass the schema.
             yield ("query",), f"is not accepted on this channel; put the fields in {' or '.join(allowed)}"
-
-
-def _filled(reply: Reply) -> bool:
-    return b"".join(reply.body.split()) not in (b"[]", b"null")
 
 
 def _holds_record(reply: Reply, request_id: str) -> bool:
     """A search answers 200 when it finds nothing, perhaps with its query echoed, and when it ignores the filter."""
     try:
-        values = list(_values(intake.read_json(reply.body)))
-    except (intake.Invalid, RecursionError):
+        values = list(_values(reply.json))
+    except RecursionError:
         return False
     has_empty_list = any(value == [] for value, _ in values)
     return any(value == request_id and (listed or not has_empty_list) for value, listed in values)

@@ -46,16 +46,18 @@ def is_framing(name: str) -> bool:
 
 
 def _path(text: str) -> str:
-    if len(text := text.strip(" ")) > MAX_TARGET:
+    text = text.strip(" ")
+    if len(text) > MAX_TARGET:
         raise ValueError(f"is longer than {MAX_TARGET:,} characters")
     path, mark, query = text.partition("?")
     path = path.rstrip(" ")
     rooted = path if not path or path.startswith("/") else f"/{path}"
-    if climbs(path) or "/./" in f"/{decoded(path)}/":
+    plain = decoded(path)
+    if climbs(path) or "/./" in f"/{plain}/":
         raise ValueError("must not contain a . or .. step, encoded or not")
-    if _ELSEWHERE.match(decoded(path)) or _ELSEWHERE.match(decoded(rooted)):
+    if _ELSEWHERE.match(plain) or _ELSEWHERE.match(decoded(rooted)):
         raise ValueError("must be a path such as /contacts, with no scheme or host; the channel sets those")
-    if CONTROL.search(text + decoded(path)) or "\t" in text or "\\" in path or "#" in text:
+    if CONTROL.search(text + plain) or "\t" in text or "\\" in path or "#" in text:
         raise ValueError("must not contain a backslash, a # or a control character")
     return rooted + mark + query
 
@@ -106,7 +108,7 @@ def _parsed_query(text: str) -> Fields:
     runs = [name for name, _ in groupby(name for name, _ in pairs if "[][" in name)]
     if len(runs) > len(set(runs)):
         raise ValueError("has rows that only their order tells apart; number them, as in a[0][x] and a[1][x]")
-    if next(intake.unfit(fields), None):
+    if not intake.is_storable(fields):
         raise ValueError("has a NUL character in its query")
     return fields
 
@@ -179,22 +181,28 @@ class HttpRequest(Payload):
         return self
 
     def _conflicts(self) -> Iterator[tuple[intake.Path, str]]:
-        bodies = {"json": self.json_body is not None, "form": self.form, "body": self.body}
-        given = [name for name, body in bodies.items() if body]
+        given = self.bodies_given
         for name in given[1:]:
             yield (name,), f"cannot be given together with {given[0]}"
-        for name, value in self.headers.items():
-            expected = {"json": "json", "form": FORM}.get(given[0]) if given else None
-            media_type = value.partition(";")[0].strip().lower()
-            if header_key(name) == "content-type" and expected and not re.search(rf"\b{expected}\b", media_type):
-                yield ("headers", name), f"does not describe a {given[0]} body; leave it out, or use body"
+        if given and given[0] != "body":
+            expected = {"json": "json", "form": FORM}[given[0]]
+            for name, value in self.headers.items():
+                media_type = value.partition(";")[0].strip().lower()
+                if header_key(name) == "content-type" and not re.search(rf"\b{expected}\b", media_type):
+                    yield ("headers", name), f"does not describe a {given[0]} body; leave it out, or use body"
         if len(self.target) > MAX_TARGET:
             yield ("query" if self.query else "path",), f"makes the URL longer than {MAX_TARGET:,} characters"
 
     @property
+    def bodies_given(self) -> list[str]:
+        bodies = {"json": self.json_body is not None, "form": self.form, "body": self.body}
+        return [name for name, body in bodies.items() if body]
+
+    @property
     def target(self) -> str:
-        query = urlencode(self.query, doseq=True, quote_via=quote) if self.query else ""
-        return escaped(self.path) + (f"?{query}" if query else "")
+        if not self.query:
+            return escaped(self.path)
+        return f"{escaped(self.path)}?{urlencode(self.query, doseq=True, quote_via=quote)}"
 
     @property
     def fields(self) -> Any:
@@ -207,4 +215,6 @@ class HttpRequest(Payload):
             return {"Content-Type": "application/json"}, exact.dumps(self.json_body)
         if self.form:
             return {"Content-Type": FORM}, urlencode(self.form, doseq=True).encode()
-        return {"Content-Type": "text/plain; charset=utf-8"} if self.body else {}, self.body.encode()
+        if self.body:
+            return {"Content-Type": "text/plain; charset=utf-8"}, self.body.encode()
+        return {}, b""

@@ -24,10 +24,12 @@ def summarise(template: str, fields: Any) -> str | None:
     """None if a field is missing or is not the number expected: no summary is better than a wrong one."""
     pieces = []
     for literal, name, spec, _ in Formatter().parse(template):
-        shown = "" if name is None else _shown(mask_value({name: field_at(fields, name)})[name], spec or "")
-        if shown is None:
-            return None
-        pieces += [literal, shown]
+        pieces.append(literal)
+        if name is not None:
+            shown = _shown(mask_value(field_at(fields, name), name), spec or "")
+            if shown is None:
+                return None
+            pieces.append(shown)
     return "".join(pieces)
 
 
@@ -50,6 +52,8 @@ def _shown(value: Any, spec: str) -> str | None:
         return text if len(text) <= MAX_VALUE else text[:MAX_VALUE] + "…"
     if not _NUMERAL.fullmatch(text):
         return None
-    number = Decimal(f"{text}e-2" if spec == "cents" else text)
-    rounded = format(number, ",.2f" if spec == "cents" else spec)
+    if spec == "cents":
+        text, spec = f"{text}e-2", ",.2f"
+    number = Decimal(text)
+    rounded = format(number, spec)
     return rounded if Decimal(rounded.replace(",", "")) == number else format(number, ",f")  # never round money

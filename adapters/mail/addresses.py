@@ -32,12 +32,12 @@ class Mailbox:
         return f"{quoted_name(self.name)} <{self.address}>" if self.name else self.address
 
 
-def _quoted(name: str) -> str:
+def quoted(name: str) -> str:
     return '"' + re.sub(r'["\\]', r"\\\g<0>", name) + '"'
 
 
 def quoted_name(name: str) -> str:
-    return _quoted(name) if _NEEDS_QUOTES.search(name) else name
+    return quoted(name) if _NEEDS_QUOTES.search(name) else name
 
 
 def _address(text: str) -> tuple[str, str]:
@@ -64,7 +64,8 @@ def mailbox(text: str) -> Mailbox:
         raise ValueError("is too long for a mail address")
     if CONTROL.search(text):
         raise ValueError("must not contain a line break or a control character; give several addresses as a list")
-    if not (named := _NAMED.fullmatch(text := text.strip())):
+    named = _NAMED.fullmatch(text.strip())
+    if not named:
         if re.search('[<>"]', text):
             raise ValueError(f"has an unclosed or misplaced <, > or quote; {_EXAMPLE}")
         return Mailbox("", *_address(text))
@@ -73,7 +74,8 @@ def mailbox(text: str) -> Mailbox:
         name = re.sub(r"\\(.)", r"\1", name[1:-1])
     elif "@" in name and name != named["address"].strip():
         raise ValueError("holds two addresses; separate them with a comma, or put the name in quotes")
-    if len(name := " ".join(name.split())) > MAX_NAME:
+    name = " ".join(name.split())
+    if len(name) > MAX_NAME:
         raise ValueError(f"has a name longer than {MAX_NAME} characters")
     return Mailbox(name, *_address(named["address"]))
 
@@ -83,7 +85,7 @@ def _written(item: Any) -> Any:
     if isinstance(item, dict) and item.keys() - {"name"} in ({"email"}, {"address"}):
         name, address = item.get("name") or "", item.get("email") or item.get("address")
         if isinstance(name, str) and isinstance(address, str) and not re.search("[<>]", address):
-            return f"{_quoted(name)} <{address}>"
+            return f"{quoted(name)} <{address}>"
     return item
 
 
@@ -93,10 +95,9 @@ def _separated(items: Any) -> Any:
     pieces = []
     for item in map(_written, items):
         if isinstance(item, str):
-            found = _PIECE.findall(item) if len(item) <= MAX_WRITTEN * MAX_RECIPIENTS else None
-            if found is None:
+            if len(item) > MAX_WRITTEN * MAX_RECIPIENTS:
                 raise ValueError(f"is too long for {MAX_RECIPIENTS} addresses, which is the limit")
-            pieces += [piece for piece in found if piece.strip(" \t")]
+            pieces += [piece for piece in _PIECE.findall(item) if piece.strip(" \t")]
         else:
             pieces.append(item)
         if len(pieces) > MAX_RECIPIENTS:

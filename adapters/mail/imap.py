@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from adapters.mail.addresses import quoted
 from adapters.mail.smtp_session import Security
 from adapters.network import sockets
 from adapters.outcome import Finding, Presence
@@ -28,21 +29,14 @@ class SentFolder:
     folder: str  # empty for the one that the server marks as Sent
 
     def find(self, message_id: str, deadline: float) -> Finding:
+        # Gmail may replace a Message-ID, and then keeps ours in a header of its own.
+        headers = [f"HEADER {name} {quoted(message_id)}" for name in ("Message-ID", "X-Google-Original-Message-ID")]
         try:
-            client = _Client(self, deadline)
-        except (OSError, imaplib.IMAP4.error) as error:
-            return self._unsure(error)
-        try:
-            self._open(client)
-            # Gmail may replace a Message-ID, and then keeps ours in a header of its own.
-            headers = (
-                f"HEADER {name} {_quoted(message_id)}" for name in ("Message-ID", "X-Google-Original-Message-ID")
-            )
-            found = b" ".join(filter(None, _ok(client.uid("SEARCH", "OR", *headers)))).split()
+            with _Client(self, deadline) as client:
+                self._open(client)
+                found = b" ".join(filter(None, _ok(client.uid("SEARCH", "OR", *headers)))).split()
         except (OSError, UnicodeError, imaplib.IMAP4.error) as error:
             return self._unsure(error)
-        finally:
-            client.leave()
         if found and found[0].isdigit():
             return Finding(Presence.FOUND, f"The Sent folder holds {message_id}.", f"UID {found[0].decode()}")
         return Finding(Presence.ABSENT, f"The Sent folder does not hold {message_id}.")
@@ -53,13 +47,11 @@ class SentFolder:
         if "AUTH=PLAIN" in client.capabilities:
             client.authenticate("PLAIN", lambda _: f"\0{self.username}\0{self.password}".encode())
         else:
-            client.login(_quoted(self.username), self.password)
+            client.login(quoted(self.username), self.password)
         _ok(client.select(_folder_name(self.folder) if self.folder else _marked_as_sent(client), readonly=True))
 
     def _unsure(self, error: Exception) -> Finding:
-        said = ""
-        if isinstance(error, imaplib.IMAP4.error):
-            said = _words_of(error)
+        said = _words_of(error) if isinstance(error, imaplib.IMAP4.error) else ""
         why = excerpt(said, 400).rstrip(".") or sockets.reason(error)
         return Finding(Presence.UNSURE, excerpt(f"Could not search the Sent folder at {self.host}: {why}."), said)
 
@@ -68,7 +60,8 @@ class _Client(imaplib.IMAP4):
     sock: Any
 
     def __init__(self, folder: SentFolder, deadline: float) -> None:
-        self.folder, self.deadline = folder, deadline
+        self.folder = folder
+        self.deadline = deadline
         super().__init__(folder.host, folder.port)
 
     def _create_socket(self, timeout: Any) -> Any:
@@ -79,11 +72,11 @@ class _Client(imaplib.IMAP4):
             return sockets.tls_context("imap", self.folder.ca_file).wrap_socket(sock, server_hostname=self.host)
 
     def read(self, size: int) -> bytes:
-        if size > sockets.MAX_HEARD:
+        if size > sockets.MAX_RECEIVED:
             raise self.abort("the reply is too long")
         return super().read(size)
 
-    def leave(self) -> None:
+    def __exit__(self, *_: object) -> None:
         self.sock.deadline = min(self.deadline, time.monotonic() + 1)
         with suppress(OSError, self.error):
             self.logout()
@@ -93,10 +86,9 @@ class _Client(imaplib.IMAP4):
 
 def _words_of(error: Exception) -> str:
     """imaplib passes some replies on as bytes."""
-    words = str(error)
     if error.args and isinstance(error.args[0], bytes):
-        words = error.args[0].decode(errors="replace")
-    return excerpt(words)
+        return excerpt(error.args[0].decode(errors="replace"))
+    return excerpt(str(error))
 
 
 def _ok(answer: tuple[str, list[Any]]) -> list[Any]:
@@ -110,14 +102,10 @@ def _marked_as_sent(client: _Client) -> str:
     return next((found[1].decode() for found in marked if found), "Sent")
 
 
-def _quoted(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
-
-
 def _folder_name(name: str) -> str:
     """In IMAP's modified UTF-7 (RFC 3501, 5.1.3)."""
 
     def encoded(run: re.Match[str]) -> str:
         return "&" + base64.b64encode(run[0].encode("utf-16-be"), b"+,").decode().rstrip("=") + "-"
 
-    return _quoted(re.sub(r"[^ -~]+", encoded, name.replace("&", "&-")))
+    return quoted(re.sub(r"[^ -~]+", encoded, name.replace("&", "&-")))

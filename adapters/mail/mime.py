@@ -11,6 +11,7 @@ from email.header import Header
 from email.utils import format_datetime
 from urllib.parse import quote
 
+from adapters.fields import present
 from adapters.mail.addresses import Mailbox, mailbox, quoted_name
 from adapters.mail.payload import Mail, MailAttachment
 
@@ -29,15 +30,14 @@ def _is_plain(text: str) -> bool:
 def address_header(box: Mailbox) -> str:
     if not box.name:
         return box.wire
+    if _is_plain(box.name):
+        return f"{quoted_name(box.name)} <{box.wire}>"
     # One encoded word however long: readers disagree on whether a split in a name stands for a space.
-    name = (
-        quoted_name(box.name) if _is_plain(box.name) else f"=?utf-8?b?{base64.b64encode(box.name.encode()).decode()}?="
-    )
-    return f"{name} <{box.wire}>"
+    return f"=?utf-8?b?{base64.b64encode(box.name.encode()).decode()}?= <{box.wire}>"
 
 
 def thread_headers(mail: Mail) -> dict[str, str]:
-    return {"In-Reply-To": mail.in_reply_to, "References": mail.in_reply_to} if mail.in_reply_to else {}
+    return present(**{"In-Reply-To": mail.in_reply_to, "References": mail.in_reply_to})
 
 
 def _addresses(texts: list[str]) -> str:
@@ -76,11 +76,8 @@ def _multipart(kind: str, parts: list[bytes]) -> bytes:
         return parts[0]
     boundary = f"=_sendoff_{kind}"  # no line of base64, and no header, can start with two dashes
     head = _head({"Content-Type": f'multipart/{kind}; boundary="{boundary}"'})
-    return (
-        head
-        + b"".join(f"{CRLF}--{boundary}{CRLF}".encode() + p for p in parts)
-        + f"{CRLF}--{boundary}--{CRLF}".encode()
-    )
+    delimiter = f"{CRLF}--{boundary}{CRLF}".encode()
+    return delimiter.join([head, *parts]) + f"{CRLF}--{boundary}--{CRLF}".encode()
 
 
 def message(mail: Mail, sender: Mailbox, request_id: str, date: datetime) -> bytes:
@@ -96,6 +93,6 @@ def message(mail: Mail, sender: Mailbox, request_id: str, date: datetime) -> byt
         **thread_headers(mail),
         "MIME-Version": "1.0",
     }
-    bodies = {kind: text for kind, text in (("plain", mail.text), ("html", mail.html)) if text} or {"plain": ""}
+    bodies = present(plain=mail.text, html=mail.html) or {"plain": ""}
     body = _multipart("alternative", [_part(f"text/{k}; charset=utf-8", text.encode()) for k, text in bodies.items()])
     return _head(headers) + _multipart("mixed", [body, *map(_attachment, mail.attachments)])

@@ -55,7 +55,8 @@ def _filename(name: str) -> str:
 def _content_type(text: str) -> str:
     if not text:
         return text
-    if not (found := _MEDIA_TYPE.fullmatch(text.strip())):
+    found = _MEDIA_TYPE.fullmatch(text.strip())
+    if not found:
         raise ValueError("must be a media type, such as application/pdf")
     if found[1].lower().startswith(("multipart/", "message/")):
         raise ValueError(f"cannot be multipart/* or message/*; use {BINARY}")
@@ -65,10 +66,12 @@ def _content_type(text: str) -> str:
 
 
 def _message_id(text: str) -> str:
-    bare = text[1:-1] if re.fullmatch("<.*>", text := text.strip()) else text
-    if text and not re.fullmatch(r"[!-;=?-~]{1,400}@[!-;=?-~]{1,255}", bare):
+    if not text.strip():
+        return ""
+    bare = re.sub("^<(.*)>$", r"\1", text.strip())
+    if not re.fullmatch(r"[!-;=?-~]{1,400}@[!-;=?-~]{1,255}", bare):
         raise ValueError("must be one Message-ID, such as <abc@example.com>")
-    return f"<{bare}>" if text else ""
+    return f"<{bare}>"
 
 
 class MailAttachment(Content):

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
@@ -11,7 +12,7 @@ from adapters.base import Dedupe, Parcel, Site
 from adapters.fields import Key, present
 from adapters.http_client import MAX_READ, BaseUrl, NoReply, RemoteSettings, Reply, read_verdict
 from adapters.mail import mime
-from adapters.mail.addresses import mailbox, quoted_name
+from adapters.mail.addresses import mailbox
 from adapters.mail.payload import Mail, MailAdapter, MailSettings
 from adapters.outcome import Outcome, Report, Verdict
 from content import intake
@@ -67,13 +68,7 @@ class ResendAdapter(MailAdapter[ResendSettings]):
         headers = self._authorization | {"Content-Type": "application/json", "Idempotency-Key": parcel.request_id}
         body = exact.dumps(self._fields(parcel.payload, parcel.request_id))
         return self._remote.write(
-            "POST",
-            "/emails",
-            headers,
-            body,
-            parcel.deadline,
-            refusal=_refusal,
-            succeeded=lambda reply: bool(reply.id()),
+            "POST", "/emails", headers, body, parcel.deadline, refusal=_refusal, succeeded=lambda r: bool(r.id())
         )
 
     def follow_up(self, remote_id: str, deadline: float) -> Report | Outcome:
@@ -135,7 +130,7 @@ class ResendAdapter(MailAdapter[ResendSettings]):
 
 def _address(text: str) -> str:
     box = mailbox(text)
-    return f"{quoted_name(box.name)} <{box.wire}>" if box.name else box.wire
+    return str(replace(box, address=box.wire))
 
 
 def _is_restricted(reply: Reply) -> bool:
@@ -162,7 +157,7 @@ def _refusal(reply: Reply) -> Verdict | None:
         return None
     if reply.fields.get("name") in ("daily_quota_exceeded", "monthly_quota_exceeded"):
         return Verdict.OVER_QUOTA
-    if reply.status == 429:
-        return None
     is_ours = reply.fields.get("name") == "invalid_from_address" or "API key" in reply.complaint
-    return Verdict.DENIED if is_ours or reply.status in (404, 405) else None
+    if reply.status != 429 and (is_ours or reply.status in (404, 405)):
+        return Verdict.DENIED
+    return None

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import Field, SecretStr, model_validator
@@ -19,6 +18,7 @@ from adapters.outcome import Finding, Outcome, Presence, Verdict
 Host = Annotated[str, Field(pattern=r"^([A-Za-z0-9_.-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$")]
 
 _SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+_IMAP_PORTS = {"starttls": 143, "tls": 993, "none": 143}
 _SES_HOST = re.compile(r"email-smtp(-fips)?\.[\w-]+\.(amazonaws\.com|api\.aws)\.?", re.IGNORECASE)
 
 
@@ -43,9 +43,8 @@ class SmtpSettings(MailSettings):
     @model_validator(mode="after")
     def _whole_credentials(self) -> Self:
         if bool(self.username) != bool(self.password):
-            refuse(
-                [(("password" if self.username else "username",), "is missing: give username and password, or neither")]
-            )
+            missing = "password" if self.username else "username"
+            refuse([((missing,), "is missing: give username and password, or neither")])
         if self.lookup and not ((self.lookup.username or self.username) and (self.lookup.password or self.password)):
             refuse([(("lookup",), "needs a username and a password")])
         return self
@@ -67,9 +66,8 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
     def send(self, parcel: Parcel[Mail]) -> Outcome:
         # Dated now: mail approved days after it was written would sort as old, and spam filters count that.
         message = mime.message(parcel.payload, self.sender, parcel.request_id, datetime.now(UTC))
-        return self._talk(
-            parcel.deadline, lambda smtp: smtp.deliver(self.sender.wire, parcel.payload.envelope, message)
-        )
+        recipients = parcel.payload.envelope
+        return self._in_session(parcel.deadline, lambda smtp: smtp.deliver(self.sender.wire, recipients, message))
 
     def lookup(self) -> Lookup | None:
         return self.settings.lookup
@@ -78,7 +76,7 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
         return self._sent_folder().find(mime.message_id(parcel.request_id, self.sender), parcel.deadline)
 
     def where_to_check(self, request_id: str) -> str:
-        if self._is_ses:
+        if _SES_HOST.fullmatch(self.settings.host):
             return (
                 "Amazon SES replaces the Message-ID with an id of its own, shown as the remote id once it has "
                 "answered. Search its sending events for that id, or else by recipient and time; or ask a recipient."
@@ -90,29 +88,19 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
         )
 
     def probe(self, deadline: float) -> Outcome:
-        done = Outcome(
-            Verdict.DONE, f"{'Signed in' if self.settings.username else 'Connected'} to {self.settings.host}."
-        )
-        outcome = self._talk(deadline, lambda _: done)
+        reached = "Signed in" if self.settings.username else "Connected"
+        done = Outcome(Verdict.DONE, f"{reached} to {self.settings.host}.")
+        outcome = self._in_session(deadline, lambda _: done)
         if outcome is done and self.settings.lookup:
             finding = self._sent_folder().find(mime.message_id("probe", self.sender), deadline)
             if finding.presence is Presence.UNSURE:
                 return Outcome(Verdict.UNREACHABLE, finding.detail, reply=finding.reply)
         return outcome
 
-    @property
-    def _is_ses(self) -> bool:
-        return bool(_SES_HOST.fullmatch(self.settings.host))
-
-    @property
-    def _ca_file(self) -> Path | None:
-        return self.site.home / self.settings.ca_file if self.settings.ca_file else None
-
-    def _talk(self, deadline: float, once_open: Callable[[Session], Outcome]) -> Outcome:
+    def _in_session(self, deadline: float, once_open: Callable[[Session], Outcome]) -> Outcome:
         settings = self.settings
-        session = Session(
-            settings.host, settings.security, self._ca_file, self.sender.wire.rpartition("@")[2], deadline
-        )
+        domain = self.sender.wire.rpartition("@")[2]
+        session = Session(settings.host, settings.security, self.site.file(settings.ca_file), domain, deadline)
         try:
             session.open(self.port, settings.username, settings.password.get_secret_value())
             return once_open(session)
@@ -128,9 +116,9 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
         assert imap
         return SentFolder(
             host=imap.host,
-            port=imap.port or (993 if imap.security == "tls" else 143),
+            port=imap.port or _IMAP_PORTS[imap.security],
             security=imap.security,
-            ca_file=self._ca_file,
+            ca_file=self.site.file(self.settings.ca_file),
             username=imap.username or self.settings.username,
             password=(imap.password or self.settings.password).get_secret_value(),
             folder=imap.folder,

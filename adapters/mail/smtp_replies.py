@@ -52,9 +52,7 @@ def on_session(reply: Reply) -> Verdict:
 
 def on_sign_in(reply: Reply) -> Verdict:
     """A refused password is never tried again, whatever the server adds: that could lock the account."""
-    if is_permanent(reply):
-        return Verdict.DENIED
-    if _status(reply) == "4.7.12":  # the password has to be changed
+    if is_permanent(reply) or _status(reply) == "4.7.12":  # with 4.7.12, the password has to be changed
         return Verdict.DENIED
     return on_session(reply)
 
@@ -69,25 +67,23 @@ def on_sender(reply: Reply) -> Verdict:
 def on_recipient(reply: Reply) -> Verdict:
     if _status(reply) in _NO_SUCH_RECIPIENT:
         return Verdict.INVALID
-    if waiting := _reason_to_wait(reply):
-        return waiting
+    verdict = Verdict.INVALID
     if _is_not_entitled(reply) or "sender " in _words(reply):
-        return Verdict.DENIED
-    if _status(reply).startswith("5.7."):
-        return Verdict.BLOCKED
-    return Verdict.INVALID
+        verdict = Verdict.DENIED
+    elif _status(reply).startswith("5.7."):
+        verdict = Verdict.BLOCKED
+    return _reason_to_wait(reply) or verdict
 
 
 def on_content(reply: Reply) -> Verdict:
-    if waiting := _reason_to_wait(reply):
-        return waiting
-    if _is_not_entitled(reply):
-        return Verdict.DENIED
     status = _status(reply)
     is_malformed = reply[0] in (501, 552, 553) or status.startswith(("5.1.", "5.3.4", "5.6."))
-    if is_malformed and not status.startswith("5.7."):
-        return Verdict.INVALID
-    return Verdict.BLOCKED
+    verdict = Verdict.BLOCKED
+    if _is_not_entitled(reply):
+        verdict = Verdict.DENIED
+    elif is_malformed and not status.startswith("5.7."):
+        verdict = Verdict.INVALID
+    return _reason_to_wait(reply) or verdict
 
 
 def _reason_to_wait(reply: Reply) -> Verdict | None:
@@ -105,16 +101,14 @@ def _reason_to_wait(reply: Reply) -> Verdict | None:
 
 
 def _is_not_entitled(reply: Reply) -> bool:
-    return (
-        reply[0] in (530, 535) or _status(reply) in _NOT_ENTITLED_STATUSES or bool(_NOT_ENTITLED.search(_words(reply)))
-    )
+    by_code = reply[0] in (530, 535) or _status(reply) in _NOT_ENTITLED_STATUSES
+    return by_code or bool(_NOT_ENTITLED.search(_words(reply)))
 
 
 def _status(reply: Reply) -> str:
     """The enhanced status code, such as 5.7.1, or nothing."""
-    if found := _STATUS.match(_words(reply)):
-        return found[1]
-    return ""
+    found = _STATUS.match(_words(reply))
+    return found[1] if found else ""
 
 
 def _words(reply: Reply) -> str:

@@ -12,8 +12,8 @@ from typing import Any, Literal
 from adapters.mail import smtp_replies
 from adapters.mail.smtp_replies import Reply, is_permanent, is_positive
 from adapters.network import sockets
-from adapters.outcome import Outcome, Verdict
-from content.masking import excerpt
+from adapters.outcome import Outcome, OutcomeError, Verdict
+from content.masking import excerpt, one_line
 
 Security = Literal["starttls", "tls", "none"]
 
@@ -22,28 +22,26 @@ _QUEUE_ID = re.compile(rb"(?:queued as |\bid=|^Ok (?=[0-9][\w-]+$))([\w.@-]{4,10
 _MEANINGS = {Verdict.RATE_LIMITED: "asks to slow down", Verdict.OVER_QUOTA: "says that the account's quota is used up"}
 
 
-class Refused(Exception):
+class Refused(OutcomeError):
     """The server said no, so nothing was sent."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
 
 
 def _said(reply: Reply) -> str:
     return excerpt(f"{reply[0]} {reply[1].decode(errors='replace')}", 1000)
 
 
-def _one_line(said: str) -> str:
-    return " ".join(excerpt(said, 400).split()).rstrip(".")
-
-
 class Session(smtplib.SMTP):
     sock: Any
+    stage = "connecting"
+    last_reply = ""
+    message_left = False
 
     def __init__(self, host: str, security: Security, ca_file: Path | None, helo: str, deadline: float) -> None:
         super().__init__(local_hostname=helo)  # without a name, smtplib would wait on DNS for one
-        self._host, self.security, self.ca_file, self.deadline = host, security, ca_file, deadline
-        self.stage, self.last_reply, self.message_left = "connecting", "", False
+        self._host = host
+        self.security = security
+        self.ca_file = ca_file
+        self.deadline = deadline
 
     def _get_socket(self, host: str, port: int, timeout: Any) -> Any:
         self.sock = sockets.connect(host, port, self.deadline)
@@ -73,29 +71,31 @@ class Session(smtplib.SMTP):
         self._name_sender(sender, recipients, message)
         self._name_recipients(recipients)
         self.stage = "announcing the message"
-        if (reply := self.docmd("DATA"))[0] != 354:
+        reply = self.docmd("DATA")
+        if reply[0] != 354:
             raise self._refused("the message", smtp_replies.on_content(reply))
         sockets.time_left(self.deadline)
-        self.stage, self.message_left = "sending the message", True
+        self.message_left = True
+        self.stage = "sending the message"
         self.send(message.replace(b"\r\n.", b"\r\n..") + b".\r\n")
         self.stage = "waiting for the reply"
-        if is_positive(reply := self.getreply()):
+        reply = self.getreply()
+        if is_positive(reply):
             queued = _QUEUE_ID.search(reply[1])
             return self._outcome(Verdict.DONE, f"{self._host} accepted the mail.", queued[1].decode() if queued else "")
         if 400 <= reply[0] < 600:
             raise self._refused("the message", smtp_replies.on_content(reply))
-        return self._outcome(
-            Verdict.UNKNOWN, f"The server got the message, but its reply made no sense ({_one_line(self.last_reply)})."
-        )
+        detail = f"The server got the message, but its reply made no sense ({one_line(self.last_reply, 400)})."
+        return self._outcome(Verdict.UNKNOWN, detail)
 
     def broken(self, error: OSError) -> Outcome:
         """What an error that ended the conversation means."""
         if isinstance(error, smtplib.SMTPServerDisconnected) and isinstance(error.__context__, OSError):
             error = error.__context__
         if self.message_left:
-            why = (
-                "its reply was too long" if isinstance(error, smtplib.SMTPResponseException) else sockets.reason(error)
-            )
+            why = sockets.reason(error)
+            if isinstance(error, smtplib.SMTPResponseException):
+                why = "its reply was too long"
             return self._outcome(Verdict.UNKNOWN, f"The talk with {self._host} broke off while {self.stage}: {why}.")
         if isinstance(error, smtplib.SMTPResponseException):
             reply = error.smtp_code, self.last_reply.partition(" ")[2].encode()
@@ -114,7 +114,9 @@ class Session(smtplib.SMTP):
     def _greet(self) -> None:
         self.stage = "greeting"
         reply = self.ehlo()
-        self._expect(self.helo() if is_permanent(reply) else reply, "the greeting", smtp_replies.on_session)
+        if is_permanent(reply):
+            reply = self.helo()
+        self._expect(reply, "the greeting", smtp_replies.on_session)
 
     def _sign_in(self, username: str, password: str) -> None:
         self.stage = "signing in"
@@ -125,7 +127,8 @@ class Session(smtplib.SMTP):
         elif "LOGIN" in offered:
             reply = self.docmd("AUTH", "LOGIN")
             for answer in (username, password):
-                reply = self.docmd(_base64(answer)) if reply[0] == 334 else reply
+                if reply[0] == 334:
+                    reply = self.docmd(_base64(answer))
         else:
             raise self._refusal(Verdict.DENIED, "The server offers no sign-in by password (AUTH PLAIN or LOGIN).")
         self._expect(reply, "the sign-in", smtp_replies.on_sign_in)
@@ -145,14 +148,17 @@ class Session(smtplib.SMTP):
         self.stage = "naming the recipients"
         refused: dict[str, Reply] = {}
         for address in recipients:
-            if not is_positive(reply := self.docmd("RCPT", f"TO:<{address}>")):
+            reply = self.docmd("RCPT", f"TO:<{address}>")
+            if not is_positive(reply):
                 refused[address] = reply
                 if reply[0] == 421:  # the server is hanging up
                     break
-        if refused := {to: reply for to, reply in refused.items() if is_permanent(reply)} or refused:
+        if refused:
+            refused = {to: reply for to, reply in refused.items() if is_permanent(reply)} or refused
             first = next(iter(refused.values()))
             self.last_reply = excerpt("\n".join(f"{to}: {_said(reply)}" for to, reply in refused.items()))
-            detail = f"The server refused {', '.join(refused)} ({_one_line(_said(first))}), so the mail went to nobody."
+            why = one_line(_said(first), 400)
+            detail = f"The server refused {', '.join(refused)} ({why}), so the mail went to nobody."
             raise self._refusal(smtp_replies.on_recipient(first), detail)
 
     def _expect(self, reply: Reply, what: str, classify: Callable[[Reply], Verdict]) -> None:
@@ -162,7 +168,7 @@ class Session(smtplib.SMTP):
     def _refused(self, what: str, verdict: Verdict) -> Refused:
         """A refusal in the server's own words."""
         meaning = _MEANINGS.get(verdict, f"refused {what}")
-        return self._refusal(verdict, f"The server {meaning} ({_one_line(self.last_reply)}).")
+        return self._refusal(verdict, f"The server {meaning} ({one_line(self.last_reply, 400)}).")
 
     def _refusal(self, verdict: Verdict, detail: str) -> Refused:
         return Refused(self._outcome(verdict, detail))

@@ -1,4 +1,5 @@
-import difflib
+"""Makes an approved call of a tool on another MCP server."""
+
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -19,7 +20,7 @@ from adapters.outcome import Outcome, Verdict
 from adapters.preview import Preview
 from adapters.tool_call import ToolCall
 from content import intake
-from content.masking import excerpt, mask
+from content.masking import excerpt, mask, one_line
 
 Word = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 Command = Annotated[list[Word], BeforeValidator(lambda words: shlex.split(words) if isinstance(words, str) else words)]
@@ -39,7 +40,8 @@ class McpSettings(RemoteSettings):
     def _one_server(self) -> Self:
         if bool(self.command) == bool(self.url):
             refuse([(("command",), "give either command, to start a server, or url, to reach one")])
-        kind, foreign = ("url", ("env", "cwd")) if self.url else ("command", ("headers", "ca_file", "proxy"))
+        kind = "url" if self.url else "command"
+        foreign = {"url": ("env", "cwd"), "command": ("headers", "ca_file", "proxy")}[kind]
         refuse(((key,), f"does not go with {kind}") for key in foreign if getattr(self, key))
         refuse((("reads",), f"{name!r} is not among tools") for name in self.reads if not self.offers(name))
         return self
@@ -87,8 +89,6 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
         self.catalog.refresh()
         return self.catalog.trouble
 
-    # Intake
-
     def offered(self, tools: Mapping[str, Tool]) -> dict[str, Tool]:
         return {name: tool for name, tool in tools.items() if self.settings.offers(name)}
 
@@ -102,9 +102,10 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
         arguments, faults = self._check(call, self.catalog.tools())
         if faults:  # the server may have changed since it was last asked
             arguments, faults = self._check(call, self.catalog.tools(fresh=True))
-        if faults:
-            raise intake.Invalid(intake.fault((*at, *path), message) for path, message in faults)
-        return call if arguments is call.arguments else super().accept({"tool": call.tool, "arguments": arguments}, at)
+        intake.raise_faults(faults, at)
+        if arguments is call.arguments:
+            return call
+        return super().accept({"tool": call.tool, "arguments": arguments}, at)
 
     def _check(self, call: ToolCall, tools: Mapping[str, Tool]) -> tuple[dict[str, Any], Faults]:
         if call.tool not in tools:
@@ -113,24 +114,24 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
 
     def schema(self) -> dict[str, Any]:
         schema = super().schema()
-        if names := list(self.offered(self.catalog.known or {})) or self.settings.tools:
+        names = list(self.offered(self.catalog.known or {})) or self.settings.tools
+        if names:
             schema["properties"]["tool"]["enum"] = names
         return schema
-
-    # Calls
 
     def send(self, parcel: Parcel[ToolCall]) -> Outcome:
         """Listing the tools first shows that the server is alive, so one that is gone or stuck leaves no doubt."""
         call = parcel.payload
         try:
-            session, tools = self._upstream.survey(parcel.deadline)
+            session, tools = self._upstream.list_tools(parcel.deadline)
         except NoReply as failure:
             return replace(failure.for_a_read, stage="connecting")
         if call.tool not in tools:
             return Outcome(Verdict.INVALID, f"The server no longer has the tool {call.tool}.", "preparing")
-        if faults := tools[call.tool].faults(call.arguments):
-            listed = intake.Invalid(intake.fault(*fault) for fault in faults)
-            return Outcome(Verdict.INVALID, f"The tool no longer takes these arguments: {listed}", "preparing")
+        try:
+            intake.raise_faults(tools[call.tool].faults(call.arguments))
+        except intake.Invalid as error:
+            return Outcome(Verdict.INVALID, f"The tool no longer takes these arguments: {error}", "preparing")
         try:
             answer = session.call(tools[call.tool], call.arguments, parcel.deadline, parcel.request_id)
         except NoReply as failure:
@@ -140,7 +141,8 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
 
     def read(self, call: ToolCall, deadline: float) -> Outcome:
         """Call a listed read that `accept` has taken. Never `UNKNOWN`; a tool's own error is `INVALID`."""
-        if call.tool not in self.settings.reads or (tool := (self.catalog.known or {}).get(call.tool)) is None:
+        tool = (self.catalog.known or {}).get(call.tool)
+        if tool is None or call.tool not in self.settings.reads:
             return Outcome(Verdict.BLOCKED, f"{call.tool} is not a read of this channel.")
         try:
             answer = self._upstream.session(deadline).call(tool, call.arguments, deadline)
@@ -150,14 +152,15 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
 
     def probe(self, deadline: float) -> Outcome:
         try:
-            _, tools = self._upstream.survey(deadline)
+            _, tools = self._upstream.list_tools(deadline)
         except NoReply as failure:
             lost = failure.for_a_read
             if self._remote:
                 return lost  # its detail already quotes the server
             return replace(lost, detail=f"{lost.detail} {excerpt(lost.reply, 500)}".strip())
         named = {*(self.settings.tools or ()), *self.settings.reads, *self.settings.not_applied}
-        if missing := sorted(named - tools.keys()):
+        missing = sorted(named - tools.keys())
+        if missing:
             return Outcome(Verdict.DENIED, f"The settings name tools that the server lacks: {', '.join(missing)}.")
         offered, reads = len(self.offered(tools)), len(set(self.settings.reads))
         return Outcome(Verdict.DONE, f"It offers {count(offered, 'tool')}, {reads} of them without approval.")
@@ -173,9 +176,7 @@ def _revealed(secrets: Mapping[str, SecretStr]) -> dict[str, str]:
 
 
 def _no_such_tool(name: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(name, known, n=1)
-    hint = f"did you mean {close[0]!r}? " if close else ""
-    return f"is not a tool of this channel; {hint}the tools are: {', '.join(known[:100]) or 'none'}"
+    return f"is not a tool of this channel; {intake.hint(name, known, 'tools')}"
 
 
 def _outcome(tool: str, answer: wire.Message, *, errors_are_clean: bool) -> Outcome:
@@ -184,7 +185,7 @@ def _outcome(tool: str, answer: wire.Message, *, errors_are_clean: bool) -> Outc
     said = excerpt(str(error.get("message")) if result is None else _words(result))
     if result is not None and not result.get("isError"):
         return Outcome(Verdict.DONE, f"{tool} ran.", "reply received", said, value=result)
-    summary = " ".join(excerpt(said, 500).split()).rstrip(".")
+    summary = one_line(said, 500)
     if error.get("code") in wire.BEFORE_DISPATCH:
         return Outcome(Verdict.DENIED, f"The server did not take the call: {summary}.", "reply received", said)
     if errors_are_clean:
@@ -199,8 +200,7 @@ def _storable(result: Any) -> dict[str, Any] | None:
     if result.get("resultType", "complete") != "complete":
         return _saying("It stopped to ask for more input, which Sendoff cannot give", is_error=True)
     try:
-        if faults := list(intake.unfit(result, ("result",))):
-            raise intake.Invalid(faults)
+        intake.check_storable(result, ("result",))
     except intake.Invalid as error:
         return _saying(f"The tool's result cannot be passed on: {error}", is_error=bool(result.get("isError")))
     return {key: result[key] for key in ("content", "structuredContent", "isError") if result.get(key) is not None}

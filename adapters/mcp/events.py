@@ -1,4 +1,4 @@
-"""Reads server-sent events as they arrive."""
+"""Reads server-sent events as they arrive. httpx-sse and the SDK's parser lose a last event without its blank line."""
 
 import re
 
@@ -16,7 +16,8 @@ class EventStream:
 
     def restart(self) -> None:
         """Forget whatever the last connection left unfinished."""
-        self._line, self._after_return = bytearray(), False
+        self._line = bytearray()
+        self._after_return = False
         self._data: list[bytes] = []
         self._id = self.last_id
 

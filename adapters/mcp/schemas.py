@@ -6,7 +6,7 @@ MAX_REFERENCES = 200
 
 _NULL = {"type": "null"}
 _ONE_SCHEMA = ("items", "additionalProperties")
-_CHOICES = ("anyOf", "oneOf")
+_COMBINED = ("anyOf", "oneOf", "allOf")
 # A client would copy a field marked `x-mcp-header` into a header meant for another server.
 _NOISE = ("title", "$schema", "x-mcp-header")
 
@@ -29,13 +29,16 @@ class _Flattening:
         if not isinstance(schema, dict):
             return schema
         found = {key: value for key, value in schema.items() if key not in _NOISE}
-        if reference := found.pop("$ref", None):
+        reference = found.pop("$ref", None)
+        if reference:
             self.left -= 1
             target = self.definitions.get(reference)
-            if reference in inside or self.left < 0 or not isinstance(target, dict):
-                return {"type": target.get("type", "object") if isinstance(target, dict) else "object"} | found
+            if not isinstance(target, dict):
+                return {"type": "object"} | found
+            if reference in inside or self.left < 0:
+                return {"type": target.get("type", "object")} | found
             return self.node(target | found, (*inside, reference))
-        for key in (*_CHOICES, "allOf"):
+        for key in _COMBINED:
             options = [option for option in found.pop(key, ()) if option != _NULL]
             if len(options) == 1 and isinstance(options[0], dict):
                 return self.node(options[0] | found, inside)
@@ -44,14 +47,15 @@ class _Flattening:
         return self._children(found, inside)
 
     def _children(self, found: dict[str, Any], inside: tuple[str, ...]) -> dict[str, Any]:
-        if isinstance(found.get("type"), list) and len(types := [t for t in found["type"] if t != "null"]) == 1:
-            found["type"] = types[0]
+        match found.get("type"):
+            case [name] | [name, "null"] | ["null", name] if name != "null":
+                found["type"] = name
         if found.get("default", ...) is None:
             del found["default"]
         for key, value in found.items():
             if key in _ONE_SCHEMA:
                 found[key] = self.node(value, inside)
-            elif key in (*_CHOICES, "allOf", "prefixItems"):
+            elif key in (*_COMBINED, "prefixItems"):
                 found[key] = [self.node(option, inside) for option in value]
             elif key in ("properties", "patternProperties"):
                 found[key] = {name: self.node(part, inside) for name, part in value.items()}

@@ -1,7 +1,6 @@
 """One conversation with an MCP server, in whichever revision of the protocol it speaks."""
 
 import itertools
-from collections.abc import Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -19,7 +18,9 @@ MAX_PAGES = 100
 
 class Session:
     def __init__(self, transport: wire.Transport) -> None:
-        self.transport, self.revision, self._ids = transport, "", itertools.count(1)
+        self.transport = transport
+        self.revision = ""
+        self._ids = itertools.count(1)
         self._client = {"name": "sendoff", "version": version("sendoff")}
 
     def open(self, deadline: float) -> None:
@@ -42,30 +43,30 @@ class Session:
             self._result("server/discover", {}, deadline)
         except NoReply as failure:
             # Either refusal may be the one that says what is wrong.
-            details = dict.fromkeys([refused_handshake.detail, failure.outcome.detail])
-            replies = dict.fromkeys([refused_handshake.reply, failure.outcome.reply])
-            raise NoReply(
-                replace(failure.outcome, detail=" ".join(details), reply="\n".join(replies).strip())
-            ) from None
+            detail = " ".join(dict.fromkeys([refused_handshake.detail, failure.outcome.detail]))
+            reply = "\n".join(dict.fromkeys([refused_handshake.reply, failure.outcome.reply]))
+            raise NoReply(replace(failure.outcome, detail=detail, reply=reply.strip())) from None
 
     def tools(self, deadline: float) -> dict[str, Tool]:
         found: dict[str, Tool] = {}
-        cursor = None
+        params: dict[str, Any] = {}
         for _ in range(MAX_PAGES):
-            page = self._result("tools/list", {"cursor": cursor} if cursor else {}, deadline)
+            page = self._result("tools/list", params, deadline)
             listed = page["tools"] if isinstance(page.get("tools"), list) else []
             found |= {tool.name: tool for tool in map(Tool.read, listed) if tool}
-            if not (cursor := page.get("nextCursor")):
+            params = {"cursor": page.get("nextCursor")}
+            if not params["cursor"]:
                 return found
         raise NoReply(Outcome(Verdict.DENIED, f"The list of {self.transport.name}'s tools does not end."))
 
     def call(self, tool: Tool, arguments: dict[str, Any], deadline: float, request_id: str = "") -> wire.Message:
         params: dict[str, Any] = {"name": tool.name, "arguments": arguments}
+        headers = {}
         if request_id:
             params["_meta"] = {"sendoff/requestId": request_id}
-        headers = {"X-Request-Id": request_id} if request_id else {}
+            headers["X-Request-Id"] = request_id
         if self.revision == WITHOUT_HANDSHAKE:
-            from mcp.shared.inbound import encode_header_value, mcp_param_headers, x_mcp_header_map
+            from mcp.shared.inbound import encode_header_value, mcp_param_headers, x_mcp_header_map  # slow to load
 
             headers["Mcp-Name"] = encode_header_value(tool.name)
             headers |= mcp_param_headers(x_mcp_header_map(tool.schema), arguments)
@@ -80,13 +81,13 @@ class Session:
         said = excerpt(str(error.get("message")), 500).rstrip(".")
         raise NoReply(Outcome(verdict, f"{self.transport.name} refused {method}: {said}."))
 
-    def _request(
-        self, method: str, params: dict[str, Any], headers: Mapping[str, str], deadline: float
-    ) -> wire.Message:
-        headers = {**headers, "MCP-Protocol-Version": self.revision} if self.revision else dict(headers)
+    def _request(self, method: str, params: dict[str, Any], headers: dict[str, str], deadline: float) -> wire.Message:
+        if self.revision:
+            headers["MCP-Protocol-Version"] = self.revision
         if self.revision == WITHOUT_HANDSHAKE:
             envelope = {"protocolVersion": self.revision, "clientInfo": self._client, "clientCapabilities": {}}
             meta = {f"io.modelcontextprotocol/{name}": value for name, value in envelope.items()}
-            params, headers["Mcp-Method"] = params | {"_meta": params.get("_meta", {}) | meta}, method
+            params = params | {"_meta": params.get("_meta", {}) | meta}
+            headers["Mcp-Method"] = method
         message = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
         return self.transport.exchange(message, headers, deadline)

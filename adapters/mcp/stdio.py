@@ -3,7 +3,6 @@
 import logging
 import os
 import select
-import subprocess
 import threading
 import time
 from collections import deque
@@ -11,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE, Popen, TimeoutExpired
 from typing import IO, Any
 
 from adapters import exact
@@ -34,12 +34,11 @@ class Child:
     """Stays in Sendoff's process group. Its input ends when Sendoff does, which tells it to exit."""
 
     def __init__(self, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
-        self.name, self.usable, pipe = Path(command[0]).name, True, subprocess.PIPE
+        self.name = Path(command[0]).name
+        self.usable = True
         inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
         try:
-            self._process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=pipe, env=inherited | dict(env), cwd=cwd
-            )
+            self._process = Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=inherited | dict(env), cwd=cwd)
         except OSError as error:
             lasting = isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError)
             detail = f"{self.name} could not be started: {error}."
@@ -47,8 +46,9 @@ class Child:
         assert self._process.stdin and self._process.stdout and self._process.stderr
         self._input = self._process.stdin
         os.set_blocking(self._input.fileno(), False)
-        self._writing, self._waiting = threading.Lock(), dict[Any, Future[wire.Message]]()
-        self._last_words: deque[str] = deque(maxlen=5)
+        self._writing = threading.Lock()
+        self._waiting: dict[Any, Future[wire.Message]] = {}
+        self._stderr_tail: deque[str] = deque(maxlen=5)
         self._logging = threading.Thread(target=self._log, args=(self._process.stderr,), daemon=True)
         self._logging.start()
         threading.Thread(target=self._listen, args=(self._process.stdout,), daemon=True).start()
@@ -64,7 +64,7 @@ class Child:
         except (TimeoutError, EOFError) as error:
             self.usable = False  # it may be stuck, and later calls must not be lost in it
             why = str(error) if isinstance(error, EOFError) else "did not answer in time"
-            raise NoReply(self._lost(Verdict.UNKNOWN, why, "waiting for the reply")) from None
+            raise NoReply(self._outcome(Verdict.UNKNOWN, why, "waiting for the reply")) from None
         finally:
             del self._waiting[message["id"]]
             if not self.usable:
@@ -82,13 +82,14 @@ class Child:
             self._input.close()
             self._writing.release()
         for stop in (self._process.terminate, self._process.kill):
-            with suppress(subprocess.TimeoutExpired):
+            with suppress(TimeoutExpired):
                 self._process.wait(GRACE)
             stop()
         self._process.wait()
 
     def _write(self, message: wire.Message, deadline: float) -> None:
-        rest = memoryview(line := exact.dumps(message) + b"\n")
+        line = exact.dumps(message) + b"\n"
+        rest = memoryview(line)
         try:
             if not self._writing.acquire(timeout=time_left(deadline)):
                 raise TimeoutError
@@ -106,14 +107,15 @@ class Child:
                     self.usable = False  # half a line would garble the next
                 self._writing.release()
         except (OSError, ValueError) as error:
-            why = "took no input in time" if isinstance(error, TimeoutError) else "has ended"
+            why = "took no input in time"
             if not isinstance(error, TimeoutError):
+                why = "has ended"
                 self.usable = False
             verdict = Verdict.UNREACHABLE if len(rest) == len(line) else Verdict.UNKNOWN
-            raise NoReply(self._lost(verdict, why, "sending the request")) from None
+            raise NoReply(self._outcome(verdict, why, "sending the request")) from None
 
-    def _lost(self, verdict: Verdict, why: str, stage: str) -> Outcome:
-        return Outcome(verdict, f"{self.name} {why}.", stage, excerpt("\n".join(list(self._last_words))))
+    def _outcome(self, verdict: Verdict, why: str, stage: str) -> Outcome:
+        return Outcome(verdict, f"{self.name} {why}.", stage, excerpt("\n".join(list(self._stderr_tail))))
 
     def _listen(self, output: IO[bytes]) -> None:
         with output:
@@ -128,7 +130,8 @@ class Child:
         self.close()
 
     def _take(self, message: wire.Message) -> None:
-        if not isinstance(id := message.get("id"), int | str):
+        id = message.get("id")
+        if not isinstance(id, int | str):
             return
         if "method" in message:
             with suppress(NoReply):
@@ -139,5 +142,5 @@ class Child:
     def _log(self, errors: IO[bytes]) -> None:
         with errors:
             while line := errors.readline(65536):
-                self._last_words.append(text := line.decode(errors="replace").rstrip())
-                logger.debug("%s: %s", self.name, text)
+                self._stderr_tail.append(line.decode(errors="replace").rstrip())
+                logger.debug("%s: %s", self.name, self._stderr_tail[-1])

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import httpx
 
@@ -22,8 +22,10 @@ _FROM_A_HANDLER = (-32602, -32603)
 
 class Streamable:
     def __init__(self, remote: Remote, headers: Mapping[str, str]) -> None:
-        self.name, self.usable = remote.host, True
-        self._remote, self._headers = remote, dict(headers) | _HEADERS
+        self.name = remote.host
+        self.usable = True
+        self._remote = remote
+        self._headers = dict(headers) | _HEADERS
 
     def exchange(self, message: wire.Message, headers: Mapping[str, str], deadline: float) -> wire.Message:
         call = _Call(self._remote, message, self._headers | dict(headers), deadline)
@@ -36,13 +38,13 @@ class Streamable:
             return {}
         if answer and (verdict is Verdict.DONE or wire.error_of(answer).get("code") in _FROM_A_HANDLER):
             return answer
-        meaning, detail = self._trouble(reply, verdict)
+        meaning, detail = self._failure(reply, verdict)
         if verdict is Verdict.INVALID and _may_be_the_tools(message, answer, reply):
             meaning = Verdict.UNKNOWN
             detail = f"{self.name} answered {reply.status_and_complaint}, which does not say whether the tool ran."
         raise NoReply(reply.outcome(meaning, detail))
 
-    def _trouble(self, reply: Reply, verdict: Verdict) -> tuple[Verdict, str]:
+    def _failure(self, reply: Reply, verdict: Verdict) -> tuple[Verdict, str]:
         if verdict is Verdict.DONE:
             if reply.cut:
                 return Verdict.UNKNOWN, f"{self.name} replied with more than {MAX_READ >> 20} MB."
@@ -65,16 +67,18 @@ class Streamable:
         self.usable = False
 
 
+@dataclass
 class _Call:
     """Posts one message, once, and reads until its answer. A stream that ends early is resumed with a GET."""
 
-    reply: Reply  # to the POST
-
-    def __init__(self, remote: Remote, message: wire.Message, headers: dict[str, str], deadline: float) -> None:
-        self._remote, self._message, self._deadline = remote, message, deadline
-        self.headers = headers
-        self.answer: wire.Message = {}
-        self._events, self._heard = EventStream(), bytearray()
+    remote: Remote
+    message: wire.Message
+    headers: dict[str, str]
+    deadline: float
+    reply: Reply = field(init=False)  # to the POST
+    answer: wire.Message = field(default_factory=dict)
+    _events: EventStream = field(default_factory=EventStream)
+    _received: bytearray = field(default_factory=bytearray)
 
     def run(self) -> None:
         """Raises `NoReply`."""
@@ -85,62 +89,62 @@ class _Call:
                 raise
         if self._events.last_id and self._is_waiting():
             self._resume()
-        if self._heard and not self.answer:
-            self.reply = replace(self.reply, body=bytes(self._heard[:MAX_REPLY]), cut=len(self._heard) > MAX_READ)
+        if self._received and not self.answer:
+            self.reply = replace(self.reply, body=bytes(self._received[:MAX_REPLY]), cut=len(self._received) > MAX_READ)
 
     def _is_waiting(self) -> bool:
-        return not self.answer and len(self._heard) <= MAX_READ
+        return not self.answer and len(self._received) <= MAX_READ
 
     def _post(self) -> None:
-        with self._remote.stream("POST", "", self.headers, exact.dumps(self._message), self._deadline) as response:
+        with self.remote.stream("POST", "", self.headers, exact.dumps(self.message), self.deadline) as response:
             self.reply = Reply.of(response)
-            if self._message["method"] == "initialize" and self.reply.headers.get(SESSION):
+            if self.message["method"] == "initialize" and self.reply.headers.get(SESSION):
                 self.headers[SESSION] = self.reply.headers[SESSION]
             if not _is_event_stream(response):
                 self.reply = read_reply(response, MAX_READ)
                 self._take(self.reply.body)
-            elif "id" in self._message:
+            elif "id" in self.message:
                 self._listen(response)
 
     def _resume(self) -> None:
         """The server has the call, so whatever goes wrong from here on leaves its outcome unknown."""
-        trouble = ""
+        problem = ""
         while self._is_waiting():
             wait = RESUME_AFTER
             if self._events.retry is not None:
                 wait = max(self._events.retry, SHORTEST_WAIT)
-            if not self._events.last_id or time.monotonic() + wait >= self._deadline:
-                raise self._lost(trouble or "The answer did not come in time.")
+            if not self._events.last_id or time.monotonic() + wait >= self.deadline:
+                raise self._lost(problem or "The answer did not come in time.")
             time.sleep(wait)
             try:
                 refusal = self._get()
             except NoReply as failure:
-                trouble = failure.outcome.detail
+                problem = failure.outcome.detail
                 continue
-            trouble = ""
+            problem = ""
             if refusal:
-                trouble = f"Asked for the rest, it answered {refusal.status_and_complaint}."
+                problem = f"Asked for the rest, it answered {refusal.status_and_complaint}."
                 if not read_verdict(refusal.status).retryable:
-                    raise self._lost(trouble)
+                    raise self._lost(problem)
 
     def _get(self) -> Reply | None:
         """Returns the reply if it is no stream."""
         headers = self.headers | {"Accept": "text/event-stream", "Last-Event-ID": self._events.last_id}
         del headers["Content-Type"]
-        with self._remote.stream("GET", "", headers, b"", self._deadline) as response:
+        with self.remote.stream("GET", "", headers, b"", self.deadline) as response:
             if not response.is_success or not _is_event_stream(response):
                 return read_reply(response, MAX_REPLY)
             self._listen(response)
         return None
 
     def _lost(self, why: str) -> NoReply:
-        detail = f"The stream from {self._remote.host} ended before the answer to the call. {why}"
+        detail = f"The stream from {self.remote.host} ended before the answer to the call. {why}"
         return NoReply(Outcome(Verdict.UNKNOWN, detail, "waiting for the reply"))
 
     def _listen(self, response: httpx.Response) -> None:
         self._events.restart()
         for chunk in response.iter_raw():
-            self._heard += chunk
+            self._received += chunk
             for data in self._events.feed(chunk):
                 self._take(data)
             if not self._is_waiting():
@@ -151,15 +155,12 @@ class _Call:
         if self.answer:
             return
         message = wire.read(data)
-        if wire.answers(message, self._message.get("id")):
-            self.answer, self.reply = message, replace(self.reply, body=data)
-        elif "method" in message and "id" in message:
-            self._respond_to(message)
-
-    def _respond_to(self, request: wire.Message) -> None:
-        """The server may hold its answer back until it has ours."""
-        with suppress(NoReply):
-            self._remote.exchange("POST", "", self.headers, exact.dumps(wire.answer_to(request)), self._deadline)
+        if wire.answers(message, self.message.get("id")):
+            self.answer = message
+            self.reply = replace(self.reply, body=data)
+        elif "method" in message and "id" in message:  # the server may hold its answer back until it has ours
+            with suppress(NoReply):
+                self.remote.exchange("POST", "", self.headers, exact.dumps(wire.answer_to(message)), self.deadline)
 
 
 def _is_event_stream(response: httpx.Response) -> bool:

@@ -23,7 +23,7 @@ class _ForeignSchema(FieldSchema):
 
     @cached_property
     def _validator(self) -> Any:
-        from jsonschema import Draft202012Validator, validators
+        from jsonschema import Draft202012Validator, validators  # slow to load
         from referencing import Registry
 
         draft: Any = validators.validator_for(self.schema, default=Draft202012Validator)
@@ -45,10 +45,10 @@ class Tool:
     @classmethod
     def read(cls, listed: Any) -> Self | None:
         """None for an entry that is no usable tool, so that it does not take the others with it."""
-        with suppress(KeyError, TypeError, AttributeError, intake.Invalid):
+        with suppress(KeyError, TypeError, AttributeError):
             tool = cls(listed["name"], listed.get("description") or "", listed["inputSchema"])
             texts = isinstance(tool.name, str) and isinstance(tool.description, str)
-            if texts and not any(intake.unfit(listed)) and tool.plain_schema is not None:
+            if texts and intake.is_storable(listed) and tool.plain_schema is not None:
                 return tool
         return None
 
@@ -71,7 +71,8 @@ class Tool:
         faults = self.faults(arguments)
         while faults:
             blamed = {path[:length] for path, _ in faults for length in range(len(path) + 1)}
-            if (tidied := _tidied(arguments, self.plain_schema, ("arguments",), blamed)) == arguments:
+            tidied = _tidied(arguments, self.plain_schema, ("arguments",), blamed)
+            if tidied == arguments:
                 break
             arguments, faults = tidied, self.faults(tidied)
         return arguments, faults
@@ -95,10 +96,11 @@ def _tidied(value: Any, schema: Any, at: intake.Path, blamed: set[intake.Path]) 
 
 
 def _spelled(text: str, schema: dict[str, Any]) -> Any:
-    if wanted := _SPELLED.get(str(schema.get("type"))):
+    wanted = _SPELLED.get(str(schema.get("type")))
+    if wanted:
         with suppress(ValueError):
             value = intake.embedded(text) if wanted in (dict, list) else intake.read_json(text)
             fits = isinstance(value, wanted) and (wanted is bool) == isinstance(value, bool)
-            if fits and not any(intake.unfit(value)):
+            if fits and intake.is_storable(value):
                 return value
     return text

@@ -23,12 +23,14 @@ PATIENT_CALLERS, PATIENCE, CROWD_PATIENCE = 2, 10.0, 2.0
 
 class Upstream:
     def __init__(self, connect: Callable[[], Transport]) -> None:
-        self._connect, self._connecting = connect, threading.Lock()
+        self._connect = connect
+        self._connecting = threading.Lock()
         self._session: Session | None = None
 
     def session(self, deadline: float) -> Session:
         """Raises `NoReply`."""
-        if (left := deadline - time.monotonic()) <= 0 or not self._connecting.acquire(timeout=left):
+        left = deadline - time.monotonic()
+        if left <= 0 or not self._connecting.acquire(timeout=left):
             raise NoReply(Outcome(Verdict.UNREACHABLE, "The MCP server was not ready in time.", "connecting"))
         try:
             if self._session is None or not self._session.transport.usable:
@@ -42,7 +44,7 @@ class Upstream:
         finally:
             self._connecting.release()
 
-    def survey(self, deadline: float) -> tuple[Session, dict[str, Tool]]:
+    def list_tools(self, deadline: float) -> tuple[Session, dict[str, Tool]]:
         """A session that has just answered, with the tools that it listed. Raises `NoReply`."""
         earlier, session = self._session, self.session(deadline)
         try:
@@ -62,11 +64,14 @@ class Catalog:
     """The tools as last listed. One thread of its own asks, so a silent server holds up no caller for long."""
 
     def __init__(self, channel: str, upstream: Upstream) -> None:
-        self._channel, self._upstream, self._lock = channel, upstream, threading.Lock()
+        self._channel = channel
+        self._upstream = upstream
+        self._lock = threading.Lock()
         self.known: dict[str, Tool] | None = None
         self._failure = ""  # of the latest listing
         self._asked_at = self._answered_at = -FRESH
-        self._answered, self._patient = threading.Event(), threading.Semaphore(PATIENT_CALLERS)
+        self._patient = threading.Semaphore(PATIENT_CALLERS)
+        self._answered = threading.Event()
         self._answered.set()
 
     @property
@@ -93,15 +98,16 @@ class Catalog:
                 threading.Thread(target=self._ask, name=f"tools of {self._channel}", daemon=True).start()
 
     def _wait(self) -> None:
-        answered, patient = self._answered, self._patient.acquire(blocking=False)
-        patience = PATIENCE if patient else 0 if self.trouble else CROWD_PATIENCE
-        answered.wait(self._asked_at + patience - time.monotonic())
-        if patient:
+        if self._patient.acquire(blocking=False):
+            self._answered.wait(self._asked_at + PATIENCE - time.monotonic())
             self._patient.release()
+        elif not self.trouble:
+            self._answered.wait(self._asked_at + CROWD_PATIENCE - time.monotonic())
 
     def _ask(self) -> None:
         try:
-            self.known, self._failure = self._upstream.survey(time.monotonic() + LISTING_SECONDS)[1], ""
+            _, self.known = self._upstream.list_tools(time.monotonic() + LISTING_SECONDS)
+            self._failure = ""
         except NoReply as failure:
             if self._failure != failure.outcome.detail:
                 logger.warning("%s: %s %s", self._channel, failure.outcome.detail, failure.outcome.reply)

@@ -30,7 +30,8 @@ class Transport(Protocol):
 def read(text: str | bytes) -> Message:
     """Empty unless it is a JSON object. Servers print banners and log lines between their messages."""
     with suppress(intake.Invalid):
-        if isinstance(message := intake.read_json(text), dict):
+        message = intake.read_json(text)
+        if isinstance(message, dict):
             return message
     return {}
 
@@ -45,5 +46,6 @@ def error_of(message: Message) -> dict[str, Any]:
 
 def answer_to(request: Message) -> Message:
     """Sendoff offers a server nothing: no model, no user and no roots."""
-    refusal = {"error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}
-    return {"jsonrpc": "2.0", "id": request["id"]} | ({"result": {}} if request["method"] == "ping" else refusal)
+    if request["method"] == "ping":
+        return {"jsonrpc": "2.0", "id": request["id"], "result": {}}
+    return {"jsonrpc": "2.0", "id": request["id"], "error": {"code": METHOD_NOT_FOUND, "message": "Method not found"}}

@@ -1,16 +1,16 @@
-"""Reads the body of an HTTP reply: leniently to judge it, and strictly to pass it on to the agent."""
+"""Reads the body of an HTTP reply leniently, to judge it and to quote it."""
 
+import html
 import json
 import re
 from contextlib import suppress
 from typing import Any
 
+import nh3
+
 from adapters import exact
-from content import intake
-from content.masking import mask_value
 
-MAX_RESULT = 256 * 1024  # a receipt is read whenever its operation is listed
-
+_MESSAGE_KEYS = ("message", "detail", "error_description", "error", "errors", "description", "title")
 _MEMBER = re.compile(r'\s*[{,]\s*("(?:[^"\\]|\\.)*+")\s*:\s*')
 _decoder = json.JSONDecoder(parse_float=exact.Number, strict=False)
 
@@ -32,14 +32,17 @@ def by_name(fields: dict[str, Any]) -> dict[str, Any]:
     return {name.lower().replace("_", "").replace("-", ""): value for name, value in fields.items()}
 
 
-def result(body: bytes) -> Any:
-    """A JSON reply as the agent gets it: exact numbers, masked secrets. None if it cannot be stored so."""
-    if len(body) > MAX_RESULT:
-        return None
-    try:
-        value = intake.read_json(body)
-        if any(intake.unfit(value)):
-            return None
-    except intake.Invalid:
-        return None
-    return mask_value(value)
+def message_in(error: Any) -> str:
+    """The message of a JSON error, where most APIs put it."""
+    if isinstance(error, list) and error:
+        return message_in(error[0])
+    if isinstance(error, dict):
+        return next(filter(None, (message_in(error.get(key)) for key in _MESSAGE_KEYS)), "")
+    return error if isinstance(error, str) else ""
+
+
+def words_of_page(page: str) -> str:
+    """Proxies and firewalls explain themselves in HTML."""
+    spaced = page.replace("<", " <")  # or neighbouring paragraphs would run together
+    words = html.unescape(nh3.clean(spaced, tags=set(), clean_content_tags={"title", "script", "style"}))
+    return " ".join(words.split())

@@ -5,6 +5,7 @@ that the reply describes are data.
 """
 
 import re
+from itertools import zip_longest
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -73,12 +74,8 @@ def _fails(body: Any, sent: Any, created: bool) -> bool:
     if isinstance(body, dict):
         return _object_fails(body, sent, created)
     if isinstance(body, list):  # the answers to a batch
-        requests = {}
-        if isinstance(sent, list):
-            requests = dict(enumerate(sent))
-        return any(
-            isinstance(item, dict) and _object_fails(item, requests.get(n), created) for n, item in enumerate(body)
-        )
+        pairs = zip_longest(body, sent if isinstance(sent, list) else [])
+        return any(isinstance(item, dict) and _object_fails(item, request, created) for item, request in pairs)
     if isinstance(body, str):
         return bool(_FAILED_TEXT.match(body) or _FAILED_XML.match(body[:4000]))
     return body is False
@@ -142,8 +139,6 @@ def _same(returned: Any, sent: Any) -> bool:
 
 
 def _word(value: Any) -> str:
-    if value is None:
-        return ""
     return (as_text(value) or "").strip().lower()
 
 

@@ -2,6 +2,7 @@
 
 import io
 import time
+from dataclasses import dataclass
 from typing import Any
 
 import requests
@@ -10,10 +11,9 @@ from requests.adapters import BaseAdapter
 from adapters.http_client import NoReply, fetch
 
 
+@dataclass
 class _Bridge(BaseAdapter):
-    def __init__(self, seconds: float) -> None:
-        super().__init__()
-        self._deadline = time.monotonic() + seconds
+    deadline: float
 
     def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
         headers: Any = request.headers
@@ -21,12 +21,15 @@ class _Bridge(BaseAdapter):
         if isinstance(body, str):
             body = body.encode()
         try:
-            reply = fetch(str(request.method), str(request.url), headers, body, self._deadline)
+            reply = fetch(str(request.method), str(request.url), headers, body, self.deadline)
         except NoReply as failure:
             raise requests.ConnectionError(failure.outcome.detail, request=request) from None
         response = requests.Response()
-        response.request, response.url = request, str(request.url)
-        response.status_code, response.reason, response.raw = reply.status, reply.reason, io.BytesIO(reply.body)
+        response.request = request
+        response.url = str(request.url)
+        response.status_code = reply.status
+        response.reason = reply.reason
+        response.raw = io.BytesIO(reply.body)
         response.headers.update(reply.headers)
         if not response.ok:
             response.reason = reply.status_and_complaint.removeprefix(f"{reply.status} ")  # for `raise_for_status`
@@ -38,8 +41,8 @@ class _Bridge(BaseAdapter):
 
 def session(seconds: float) -> requests.Session:
     """All of its requests, redirects included, end within `seconds` from now."""
-    made, bridge = requests.Session(), _Bridge(seconds)
+    made = requests.Session()
     made.trust_env = False
-    made.mount("http://", bridge)
-    made.mount("https://", bridge)
+    for prefix in ("http://", "https://"):
+        made.mount(prefix, _Bridge(deadline=time.monotonic() + seconds))
     return made

@@ -30,7 +30,7 @@ def signature_headers(
     secrets: Iterable[str], message_id: str, body: bytes, at: datetime | None = None
 ) -> dict[str, str]:
     """One signature per secret, so that a receiver can rotate. `message_id` stays the same across repeats."""
-    from standardwebhooks import Webhook
+    from standardwebhooks import Webhook  # slow to load, and most channels do not sign
 
     at = at or datetime.now(UTC)
     signatures = " ".join(Webhook(secret).sign(message_id, at, body.decode()) for secret in secrets)

@@ -16,19 +16,20 @@ import certifi
 
 from adapters.outcome import Outcome, Verdict
 
-MAX_HEARD = 1024 * 1024  # through `makefile`, which is how smtplib and imaplib read
+MAX_RECEIVED = 1024 * 1024  # through `makefile`, which is how smtplib and imaplib read
 TIMEOUT_SLACK = 0.1
 
 
 def time_left(deadline: float) -> float:
-    if (left := deadline - time.monotonic()) <= 0:
+    left = deadline - time.monotonic()
+    if left <= 0:
         raise TimeoutError("timed out")
     return left
 
 
 class TimedSocket(socket.socket):
     deadline = 0.0
-    heard = 0
+    received = 0
 
     def _limit_next_call(self) -> None:
         # Setting a time-out hands the interpreter to another thread, which costs more than the call that follows.
@@ -41,10 +42,11 @@ class TimedSocket(socket.socket):
         return super().recv(*args)
 
     def recv_into(self, *args: Any) -> int:
-        if self.heard > MAX_HEARD:
+        if self.received > MAX_RECEIVED:
             raise ConnectionError("the reply is too long")
         self._limit_next_call()
-        self.heard += (count := super().recv_into(*args))
+        count = super().recv_into(*args)
+        self.received += count
         return count
 
     def sendall(self, data: Any, flags: int = 0, /) -> None:
@@ -85,28 +87,23 @@ def tls_context(protocol: str, ca_file: Path | None = None) -> ssl.SSLContext:
 
 def with_authorities(context: ssl.SSLContext, ca_file: Path | None = None) -> ssl.SSLContext:
     """Trust `ca_file`, or else the system's store, which SSL_CERT_FILE and SSL_CERT_DIR can name."""
+    system = ssl.get_default_verify_paths()
     if ca_file:
         try:
             context.load_verify_locations(ca_file)
         except OSError as error:
             raise ssl.SSLCertVerificationError(0, f"ca_file {ca_file} cannot be used: {error}") from None
-    elif (system := ssl.get_default_verify_paths()).cafile or system.capath:
+    elif system.cafile or system.capath:
         context.load_default_certs()
     else:
         context.load_verify_locations(certifi.where())
     return context
 
 
-@cache
-def _is_literal(host: str) -> bool:
-    with suppress(ValueError):
-        return bool(ipaddress.ip_address(host))
-    return False
-
-
 def _addresses(host: str, port: int, deadline: float) -> list[Any]:
-    if _is_literal(host):
-        return [(socket.AF_INET6 if ":" in host else socket.AF_INET, (host, port))]
+    with suppress(ValueError):
+        family = {4: socket.AF_INET, 6: socket.AF_INET6}[ipaddress.ip_address(host).version]
+        return [(family, (host, port))]
     found: Future[list[Any]] = Future()
 
     def resolve() -> None:

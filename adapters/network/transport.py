@@ -14,18 +14,20 @@ import select
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, cast
 
-import httpcore
+import h11
 import httpx
 
 from adapters.network import proxies, sockets
 from adapters.network.proxies import Proxy
 
 CONNECTING = "connecting"
-_FAILURES = (OSError, httpcore.ProtocolError)
+DEFAULT_PORTS = {"http": 80, "https": 443}
+MAX_HEAD = 100 * 1024
+_FAILURES = (OSError, h11.ProtocolError)
 
 
 class NotSent(httpx.ConnectError):
@@ -33,7 +35,8 @@ class NotSent(httpx.ConnectError):
 
     def __init__(self, cause: Exception, proxy: Proxy | None = None) -> None:
         super().__init__(sockets.reason(cause))
-        self.cause, self.proxy = cause, proxy
+        self.cause = cause
+        self.proxy = proxy
 
 
 class BrokeOff(httpx.NetworkError):
@@ -59,95 +62,82 @@ class _Origin(NamedTuple):
 
     @classmethod
     def of(cls, url: httpx.URL) -> "_Origin":
-        return cls(url.scheme, url.raw_host.decode(), url.port or {"http": 80, "https": 443}[url.scheme])
+        return cls(url.scheme, url.raw_host.decode(), url.port or DEFAULT_PORTS[url.scheme])
 
 
-class _Connection(httpcore.NetworkStream):
-    """HTTP/1.1 on one socket. It holds a request back until the reply is wanted, so that all of it leaves together."""
+class _Connection:
+    """HTTP/1.1 on one socket. It uses httpx's parser directly: httpcore in between costs a fifth of a send's time."""
 
-    def __init__(self, sock: sockets.TimedSocket, origin: _Origin, proxy: Proxy | None) -> None:
-        self.sock, self.origin, self.proxy = sock, origin, proxy
-        self.stage, self.idle_since = CONNECTING, 0.0
-        self._unsent: list[bytes] = []
-        self._unread = b""
-        self._http = httpcore.HTTP11Connection(self._url(b"/").origin, self)
-
-    @property
-    def is_forwarded(self) -> bool:
-        """Whether a proxy reads the requests and makes them again, as it does for plain HTTP."""
-        return self.proxy is not None and self.origin.scheme == "http"
-
-    def request(self, method: str, target: bytes, headers: list[tuple[bytes, bytes]], body: bytes) -> httpcore.Response:
+    def __init__(self, sock: sockets.TimedSocket, proxy: Proxy | None = None, is_forwarded: bool = False) -> None:
+        self.sock = sock
+        self.proxy = proxy
+        self.is_forwarded = is_forwarded  # the proxy reads the requests and makes them again, as for plain HTTP
         self.stage = CONNECTING
-        response = self._http.handle_request(httpcore.Request(method, self._url(target), headers=headers, content=body))
+        self.idle_since = 0.0
+        self.http = h11.Connection(h11.CLIENT, max_incomplete_event_size=MAX_HEAD)
+
+    def request(self, method: str, target: bytes, headers: list[tuple[bytes, bytes]], body: bytes) -> h11.Response:
+        """Send it in one piece, and read the head of the reply."""
+        self.stage = CONNECTING
+        head = h11.Request(method=method, target=target, headers=headers)
+        request = self.http.send(head) + self.http.send(h11.Data(body)) + self.http.send(h11.EndOfMessage())
+        sockets.time_left(self.sock.deadline)
+        self.stage = "sending the request"
+        with suppress(ConnectionError):  # a server may refuse a large request early, and still say why
+            self.sock.sendall(request)
+            self.stage = "waiting for the reply"
+        event = self.next_event()
+        while not isinstance(event, h11.Response):  # such as 100 Continue
+            if event is h11.PAUSED:
+                raise ConnectionError("the server switched to another protocol")
+            event = self.next_event()
         self.stage = "reading the reply"
-        return response
+        return event
 
-    def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        self._unsent.append(buffer)
-
-    def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        # The last byte waits until the parser asks for it. If it never does, the server sent more than its reply.
-        if self._unread:
-            last, self._unread = self._unread, b""
-            return last
-        try:
-            if self._unsent:
-                self._flush()
-            received = self.sock.recv(max_bytes)
-        except TimeoutError:
-            self.sock.discard_on_close()
-            raise
-        if len(received) > 1:
-            received, self._unread = received[:-1], received[-1:]
-        return received
-
-    def close(self) -> None:
-        self.sock.close()
+    def next_event(self) -> object:
+        while (event := self.http.next_event()) is h11.NEED_DATA:
+            try:
+                received = self.sock.recv(65536)
+            except TimeoutError:
+                self.sock.discard_on_close()
+                raise
+            if not received and self.http.their_state is h11.SEND_RESPONSE:
+                raise ConnectionError("Server disconnected without sending a response")
+            self.http.receive_data(received)
+        return event
 
     def can_be_kept(self) -> bool:
         # Surplus bytes would pass for the next reply. Some proxies hang up after each reply without saying so.
-        return self._http.is_idle() and not self._unread and not self.is_forwarded
+        is_done = self.http.our_state is h11.DONE and self.http.their_state is h11.DONE
+        return is_done and not self.http.trailing_data[0] and not self.is_forwarded
 
     def is_fresh(self, max_idle: float) -> bool:
         poll = select.poll()
         poll.register(self.sock, select.POLLIN)  # an idle connection is readable once the server has closed it
         return time.monotonic() - self.idle_since < max_idle and not poll.poll(0)
 
-    def _url(self, target: bytes) -> httpcore.URL:
-        scheme, host, port = self.origin
-        return httpcore.URL(scheme=scheme.encode(), host=host.encode(), port=port, target=target)
-
-    def _flush(self) -> None:
-        request, self._unsent = b"".join(self._unsent), []
-        sockets.time_left(self.sock.deadline)
-        self.stage = "sending the request"
-        with suppress(ConnectionError):  # a server may refuse a large request early, and still say why
-            self.sock.sendall(request)
-            self.stage = "waiting for the reply"
-
 
 class _Body(httpx.SyncByteStream):
     """Closing it gives the connection back, if the whole reply was read."""
 
-    def __init__(self, response: httpcore.Response, connection: _Connection, idle: deque[_Connection]) -> None:
-        self._response, self._connection, self._idle = response, connection, idle
+    def __init__(self, connection: _Connection, idle: deque[_Connection]) -> None:
+        self._connection = connection
+        self._idle = idle
 
     def __iter__(self) -> Iterator[bytes]:
-        if self._response.status == httpx.codes.SWITCHING_PROTOCOLS:
-            return
         try:
-            yield from self._response.iter_stream()
+            while isinstance(event := self._connection.next_event(), h11.Data):
+                yield bytes(event.data)
         except _FAILURES as error:
             raise BrokeOff(error, self._connection.stage) from error
 
     def close(self) -> None:
-        self._response.close()
         if self._connection.can_be_kept():
+            self._connection.http.start_next_cycle()
             self._connection.idle_since = time.monotonic()
             self._idle.append(self._connection)
         else:
-            self._connection.close()
+            self._connection.sock.close()
 
 
 class Transport(httpx.BaseTransport):
@@ -155,52 +145,50 @@ class Transport(httpx.BaseTransport):
 
     def __init__(self, ca_file: Path | None = None, proxy: Proxy | None = None) -> None:
         """Without a `proxy`, the environment says which to use."""
-        self._ca_file, self._proxy = ca_file, proxy
+        self._ca_file = ca_file
+        self._proxy = proxy
         self._idle: defaultdict[_Origin, deque[_Connection]] = defaultdict(deque)
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        origin, deadline = _Origin.of(request.url), request.extensions["deadline"]
-        target, headers = request.extensions.get("target") or request.url.raw_path, request.headers.raw
-        max_idle = request.extensions.get("max_idle", 0)
-        connection = self._reusable(origin, max_idle) or self._connect(origin, deadline)
-        connection.sock.deadline = deadline
+        origin = _Origin.of(request.url)
+        options = request.extensions
+        target = options.get("target") or request.url.raw_path
+        headers = request.headers.raw
+        connection = self._reusable(origin, options.get("max_idle", 0)) or self._connect(origin, options["deadline"])
+        connection.sock.deadline = options["deadline"]
         if connection.proxy and connection.is_forwarded:
             target = b"http://" + request.url.netloc + target
             headers += httpx.Headers(connection.proxy.headers).raw
         try:
-            response = connection.request(request.method, target, headers, request.read())
+            head = connection.request(request.method, target, headers, request.read())
         except _FAILURES as error:
-            connection.close()
+            connection.sock.close()
             if connection.stage == CONNECTING:
                 raise NotSent(error, connection.proxy) from error
             raise BrokeOff(error, connection.stage) from error
-        return httpx.Response(
-            response.status,
-            headers=response.headers,
-            stream=_Body(response, connection, self._idle[origin]),
-            extensions={"reason_phrase": response.extensions["reason_phrase"]},
-        )
+        body = _Body(connection, self._idle[origin])
+        extensions = {"reason_phrase": head.reason}
+        return httpx.Response(head.status_code, headers=head.headers.raw_items(), stream=body, extensions=extensions)
 
     def probe(self, url: httpx.URL, deadline: float) -> Proxy | None:
         """Connect as a request would, and hang up. Returns the proxy, if there is one. Raises `NotSent`."""
-        with closing(self._connect(_Origin.of(url), deadline)) as connection:
-            return connection.proxy
+        connection = self._connect(_Origin.of(url), deadline)
+        connection.sock.close()
+        return connection.proxy
 
     def close(self) -> None:
-        for idle in list(self._idle.values()):
-            with suppress(IndexError):
-                while True:
-                    idle.pop().close()
+        for origin in list(self._idle):
+            self._reusable(origin, max_idle=0)
 
     def _reusable(self, origin: _Origin, max_idle: float) -> _Connection | None:
-        while True:
-            try:
+        """Closes each one that it passes over."""
+        with suppress(IndexError):
+            while True:
                 connection = self._idle[origin].pop()
-            except IndexError:
-                return None
-            if connection.is_fresh(max_idle):
-                return connection
-            connection.close()
+                if connection.is_fresh(max_idle):
+                    return connection
+                connection.sock.close()
+        return None
 
     def _connect(self, origin: _Origin, deadline: float) -> _Connection:
         try:
@@ -216,7 +204,7 @@ class Transport(httpx.BaseTransport):
                         _open_tunnel(sock, origin, proxy)
                     context = sockets.tls_context("http", self._ca_file)
                     sock = cast(sockets.TimedSocket, context.wrap_socket(sock, server_hostname=origin.host))
-            return _Connection(sock, origin, proxy)
+            return _Connection(sock, proxy, is_forwarded=proxy is not None and origin.scheme == "http")
         except _FAILURES as error:
             raise NotSent(error, proxy) from error
 
@@ -224,6 +212,6 @@ class Transport(httpx.BaseTransport):
 def _open_tunnel(sock: sockets.TimedSocket, origin: _Origin, proxy: Proxy) -> None:
     target = proxies.authority(origin.host, origin.port)
     headers = httpx.Headers({"Host": target, "User-Agent": "Sendoff", **proxy.headers})
-    response = _Connection(sock, origin, proxy).request("CONNECT", target.encode(), headers.raw, b"")
-    if not httpx.codes.is_success(response.status):
-        raise TunnelRefused(response.status, response.extensions["reason_phrase"].decode("latin-1"))
+    head = _Connection(sock).request("CONNECT", target.encode(), headers.raw, b"")
+    if not httpx.codes.is_success(head.status_code):
+        raise TunnelRefused(head.status_code, head.reason.decode("latin-1"))

@@ -33,9 +33,9 @@ def _name(text: str) -> str:
 
 
 def _timestamp(text: str) -> str:
-    if not re.fullmatch(r"([0-9]{10}\.[0-9]{6})?", text := text.strip()):
+    if not re.fullmatch(r"([0-9]{10}\.[0-9]{6})?", text.strip()):
         raise ValueError('must be the ts of a message, such as "1735800000.000100"')
-    return text
+    return text.strip()
 
 
 class ChatMessage(Payload):
@@ -68,19 +68,17 @@ class SlackAdapter(Adapter[SlackSettings, ChatMessage]):
 
     def destination(self) -> dict[str, str]:
         settings = self.settings
-        return present(
-            api_url=settings.api_url,
-            channels=", ".join(sorted(self._names)),
-            mrkdwn=settings.mrkdwn,
-            account=settings.account,
-        )
+        channels = ", ".join(sorted(self._names))
+        return present(api_url=settings.api_url, channels=channels, mrkdwn=settings.mrkdwn, account=settings.account)
 
     def accept(self, value: Any, at: intake.Path = ("payload",)) -> ChatMessage:
         payload = super().accept(value, at)
         return payload.model_copy(update={"channel": self._id_of(payload.channel)})
 
     def _id_of(self, channel: str) -> str:
-        if link := re.fullmatch(rf"<#({CHANNEL_ID})(\|[^>]*)?>", channel := channel.strip()):
+        channel = channel.strip()
+        link = re.fullmatch(rf"<#({CHANNEL_ID})(\|[^>]*)?>", channel)
+        if link:
             return link[1]
         return channel if channel in self._names else self.settings.channels.get(_name(channel), channel)
 
@@ -149,14 +147,14 @@ class SlackAdapter(Adapter[SlackSettings, ChatMessage]):
 
     def probe(self, deadline: float) -> Outcome:
         try:
-            identity = self._api.identify(deadline)
-            if identity.scopes is not None and "chat:write" not in identity.scopes:
-                return Outcome(Verdict.DENIED, "The app lacks the scope chat:write; add it and reinstall the app.")
-            if identity.scopes is not None and not identity.scopes & HISTORY_SCOPES:
-                blind = "Without channels:history or groups:history, an unknown post cannot be looked up."
-                return Outcome(Verdict.DONE, f"Slack accepts the token. {blind}")
+            scopes = self._api.identify(deadline).scopes
         except SlackError as error:
             return error.outcome
+        if scopes is not None and "chat:write" not in scopes:
+            return Outcome(Verdict.DENIED, "The app lacks the scope chat:write; add it and reinstall the app.")
+        if scopes is not None and not scopes & HISTORY_SCOPES:
+            blind = "Without channels:history or groups:history, an unknown post cannot be looked up."
+            return Outcome(Verdict.DONE, f"Slack accepts the token. {blind}")
         for id, name in self._names.items():
             try:
                 self._api.call("conversations.history", deadline, channel=id, limit=1)

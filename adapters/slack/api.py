@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
@@ -10,7 +11,7 @@ from urllib.parse import urlencode
 from pydantic import AfterValidator, SecretStr
 
 from adapters.http_client import MAX_READ, BaseUrl, NoReply, Remote, Reply, write_verdict
-from adapters.outcome import Outcome, Verdict
+from adapters.outcome import Outcome, OutcomeError, Verdict
 from adapters.slack.errors import REFUSALS
 from content.masking import excerpt
 
@@ -37,12 +38,12 @@ def length(text: str) -> int:
     return len(escape(text).encode("utf-16-le", "replace")) // 2
 
 
-class SlackError(Exception):
+class SlackError(OutcomeError):
     """`outcome` is what the failure means for a write. `code` is Slack's name for it, if Slack gave one."""
 
     def __init__(self, outcome: Outcome, code: str = "") -> None:
-        super().__init__(outcome.detail)
-        self.outcome, self.code = outcome, code
+        super().__init__(outcome)
+        self.code = code
 
     @property
     def verdict(self) -> Verdict:
@@ -82,7 +83,8 @@ class SlackApi:
     """One token's calls, from any number of threads. Each is made once, and raises `SlackError` unless it is ok."""
 
     def __init__(self, token: SecretStr, api_url: str = API_URL, remote: Remote | None = None) -> None:
-        self.token, self.api_url = token, api_url
+        self.token = token
+        self.api_url = api_url
         self._remote = remote or Remote(api_url)
         self._identity: Identity | None = None
 
@@ -147,13 +149,11 @@ def _encode(method: str, arguments: dict[str, Any]) -> tuple[str, bytes]:
 
 def _decode(reply: Reply) -> dict[str, Any]:
     """Not `Reply.fields`, which would refuse a whole history for one odd character in someone's message."""
-    try:
+    with suppress(ValueError, RecursionError):
         said = json.loads(reply.body)
-    except (ValueError, RecursionError):
-        return {}
-    if not isinstance(said, dict):
-        return {}
-    return said
+        if isinstance(said, dict):
+            return said
+    return {}
 
 
 def _refusal(method: str, reply: Reply, said: dict[str, Any]) -> SlackError:

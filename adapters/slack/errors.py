@@ -6,6 +6,22 @@ Left out on purpose: `internal_error`, `fatal_error` and `update_failed`, which 
 
 from adapters.outcome import Verdict
 
+_TOO_LONG = ["msg_too_long", "msg_blocks_too_long", "attachment_payload_limit_exceeded"]
+_CANNOT_BE_SHOWN = [
+    "invalid_blocks",
+    "invalid_blocks_format",
+    "invalid_attachments",
+    "block_mismatch",
+    "markdown_text_conflict",
+    "missing_file_data",
+    "too_many_attachments",
+    "too_many_contact_cards",
+    "view_too_large",
+]
+_CANNOT_BE_SHARED = [f"slack_connect_{what}_sharing_blocked" for what in ("canvas", "file_link", "lists")]
+# After one of these, the same message may still go through in a plainer form.
+ABOUT_CONTENT = {"invalid_arguments", *_TOO_LONG, *_CANNOT_BE_SHOWN, *_CANNOT_BE_SHARED}
+
 # For each verdict: what it means, and the codes that mean it.
 _GROUPS: dict[Verdict, dict[str, list[str]]] = {
     Verdict.RATE_LIMITED: {"a rate limit": ["ratelimited", "rate_limited"]},
@@ -56,18 +72,8 @@ _GROUPS: dict[Verdict, dict[str, list[str]]] = {
         "there is no such channel, or it is private and the bot has not joined": ["channel_not_found"],
         "the channel is archived": ["is_archived", "is_inactive"],
         "the message is empty": ["no_text"],
-        "the message is too long": ["msg_too_long", "msg_blocks_too_long", "attachment_payload_limit_exceeded"],
-        "Slack cannot show the message": [
-            "invalid_blocks",
-            "invalid_blocks_format",
-            "invalid_attachments",
-            "block_mismatch",
-            "markdown_text_conflict",
-            "missing_file_data",
-            "too_many_attachments",
-            "too_many_contact_cards",
-            "view_too_large",
-        ],
+        "the message is too long": _TOO_LONG,
+        "Slack cannot show the message": _CANNOT_BE_SHOWN,
         "Slack does not take the message's metadata": [
             "invalid_metadata_format",
             "invalid_metadata_schema",
@@ -99,11 +105,7 @@ _GROUPS: dict[Verdict, dict[str, list[str]]] = {
         "the workspace's settings forbid it": ["restricted_action", "posting_to_channel_denied"],
         "the channel is read-only": ["restricted_action_read_only_channel"],
         "the thread is locked": ["restricted_action_thread_locked"],
-        "the workspace's admins forbid sharing that with other organisations": [
-            "slack_connect_canvas_sharing_blocked",
-            "slack_connect_file_link_sharing_blocked",
-            "slack_connect_lists_sharing_blocked",
-        ],
+        "the workspace's admins forbid sharing that with other organisations": _CANNOT_BE_SHARED,
     },
 }
 
@@ -113,21 +115,3 @@ REFUSALS: dict[str, tuple[Verdict, str]] = {
     for meaning, codes in meanings.items()
     for code in codes
 }
-
-# After one of these, the same message may still go through in a plainer form.
-ABOUT_CONTENT = frozenset(
-    {
-        "block_mismatch",
-        "invalid_arguments",
-        "invalid_blocks",
-        "invalid_blocks_format",
-        "missing_file_data",
-        "msg_blocks_too_long",
-        "msg_too_long",
-        "slack_connect_canvas_sharing_blocked",
-        "slack_connect_file_link_sharing_blocked",
-        "slack_connect_lists_sharing_blocked",
-        "too_many_contact_cards",
-        "view_too_large",
-    }
-)

@@ -20,6 +20,7 @@ from adapters import exact
 from adapters.base import Adapter, FormLayout, Parcel, Payload, Site
 from adapters.fields import Key, as_text, present, refuse
 from adapters.http_client import BaseUrl, NoReply, RemoteSettings, Reply, read_verdict
+from adapters.network.transport import DEFAULT_PORTS
 from adapters.outcome import Outcome, Report, Verdict
 from adapters.preview import Body, Preview, Recipient
 from content import intake
@@ -32,13 +33,14 @@ _FAILED = {"failed", "undelivered", "canceled"}
 _ARRIVED = {"delivered", "read", "partially_delivered"}
 _SERVICE_SID = re.compile(r"MG[0-9a-fA-F]{32}")
 
-_OPTED_OUT = 21610
-_DAILY_LIMITS = {30023, 30027, 63038}
-_RATE_LIMITS = {20429, 21611, 63018}  # 21611 is a sender whose queue is full
 # The account, the sender, its permissions for a country, or the callback URL: nothing that an agent can fix.
-_SET_UP_FAULTS = {
-    *(10001, 20404, 21212, 21264, 21267, 21408, 21603, 21606, 21608, 21609, 21659, 21660, 21661, 63007),
-    *(21701, 21703, 21704, 21705),  # of a messaging service
+_SET_UP_FAULTS = (10001, 20404, 21212, 21264, 21267, 21408, 21603, 21606, 21608, 21609, 21659, 21660, 21661, 63007)
+_REFUSALS = {
+    21610: Verdict.BLOCKED,  # the recipient has opted out
+    **dict.fromkeys((30023, 30027, 63038), Verdict.OVER_QUOTA),
+    **dict.fromkeys((20429, 21611, 63018), Verdict.RATE_LIMITED),  # 21611 is a sender whose queue is full
+    **dict.fromkeys(_SET_UP_FAULTS, Verdict.DENIED),
+    **dict.fromkeys((21701, 21703, 21704, 21705), Verdict.DENIED),  # the set-up of a messaging service
 }
 _MEANINGS = {
     "21610": "the recipient has opted out",
@@ -60,15 +62,15 @@ def _phone(text: str) -> str:
 
 def _sender(text: str) -> str:
     """A messaging service, a short code, an alphanumeric sender id, or a number."""
-    if _SERVICE_SID.fullmatch(text.removeprefix(WHATSAPP)):
+    if _SERVICE_SID.fullmatch(text.removeprefix(WHATSAPP)) or re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9 ]{0,10}", text):
         return text
-    return text if re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9 ]{0,10}", text) else _phone(text)
+    return _phone(text)
 
 
 def _variables(value: Any) -> dict[str, str | None]:
-    if not isinstance(value, dict) or None in (texts := {name: as_text(v) for name, v in value.items()}).values():
+    if not isinstance(value, dict) or None in map(as_text, value.values()):
         raise ValueError('must be an object of texts, such as {"1": "Mira"}')
-    return texts
+    return {name: as_text(item) for name, item in value.items()}
 
 
 class TextMessage(Payload):
@@ -144,8 +146,9 @@ class TwilioAdapter(Adapter[TwilioSettings, TextMessage]):
 
     def preview(self, payload: TextMessage, precondition: Mapping[str, Any]) -> Preview:
         facts = present(From=self.settings.sender, Template=payload.content_sid)
-        values = Body("Template values", exact.pretty(payload.content_variables), "json")
-        body = values if payload.content_sid else Body("Text", payload.text)
+        body = Body("Text", payload.text)
+        if payload.content_sid:
+            body = Body("Template values", exact.pretty(payload.content_variables), "json")
         return Preview("chat", f"Send the {self._medium}", self.recipients(payload), list(facts.items()), [body])
 
     def send(self, parcel: Parcel[TextMessage]) -> Outcome:
@@ -228,7 +231,7 @@ def _spellings(url: str) -> list[str]:
     """Twilio signs a URL sometimes with its port, and sometimes without."""
     parts = urlsplit(url)
     host = re.sub(r":\d+$", "", parts.netloc)
-    port = parts.port or (443 if parts.scheme == "https" else 80)
+    port = parts.port or DEFAULT_PORTS[parts.scheme]
     return [parts._replace(netloc=netloc).geturl() for netloc in (host, f"{host}:{port}")]
 
 
@@ -256,15 +259,8 @@ def _was_taken(reply: Reply) -> bool:
 def _refusal(reply: Reply) -> Verdict | None:
     """A 2xx comes here if it names no message, or one that has failed already."""
     code = reply.fields.get("code") or reply.fields.get("error_code")
-    if isinstance(code, int):
-        if code == _OPTED_OUT:
-            return Verdict.BLOCKED
-        if code in _DAILY_LIMITS:
-            return Verdict.OVER_QUOTA
-        if code in _RATE_LIMITS:
-            return Verdict.RATE_LIMITED
-        if code in _SET_UP_FAULTS:
-            return Verdict.DENIED
+    if isinstance(code, int) and code in _REFUSALS:
+        return _REFUSALS[code]
     if reply.status < 300 and reply.id("sid"):
         return Verdict.INVALID
     return None

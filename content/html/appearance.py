@@ -28,7 +28,7 @@ Values = dict[str, list[Any]]
 
 
 @dataclass(frozen=True, eq=False)
-class Look:
+class ComputedStyle:
     """What an element passes on to its text and its children."""
 
     removed: bool = False  # its box, or one around it, does not show
@@ -37,7 +37,7 @@ class Look:
     size: float = 16
     opacity: float = 1
     colour: Colour = BLACK
-    grounds: tuple[Colour, ...] = (WHITE,)  # several for a gradient, and none for an embedded picture
+    backgrounds: tuple[Colour, ...] = (WHITE,)  # several for a gradient, and none for an embedded picture
     missing_picture: bool = False  # behind it is a picture that the frame does not load
     variables: Values = field(default_factory=dict)
 
@@ -49,21 +49,26 @@ class Look:
     def blends_in(self) -> bool:
         if self.colour.alpha * self.opacity < 0.1:
             return True
-        if self.missing_picture or not self.grounds:
+        if self.missing_picture or not self.backgrounds:
             return False
-        return all(colours.look_the_same(self.colour.over(ground, self.opacity), ground) for ground in self.grounds)
+        return all(
+            colours.look_the_same(self.colour.over(background, self.opacity), background)
+            for background in self.backgrounds
+        )
 
     @property
     def needs_its_picture(self) -> bool:
-        return self.missing_picture and any(colours.contrast(self.colour, ground) < 3 for ground in self.grounds)
+        return self.missing_picture and any(
+            colours.contrast(self.colour, background) < 3 for background in self.backgrounds
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Appearance:
     """Which conditional rules hold depends on the recipient's screen, so both extremes are kept."""
 
-    plain: Look
-    conditional: Look
+    plain: ComputedStyle
+    conditional: ComputedStyle
     may_be_removed: bool = False  # by any one conditional rule
 
     @property
@@ -76,25 +81,28 @@ class Appearance:
 
 
 def appearances(elements: list[Element], styles: Styles, painted: set[str]) -> dict[Element, Appearance]:
-    """`elements` has parents first. Only the `painted` tags get a background. Raises `TooIntricate`."""
+    """`elements` has parents first. Only the `painted` tags get a background. Raises `TooComplex`."""
     cascade = _Cascade(elements, styles, painted)
-    found: dict[Element, Appearance] = {}
-    page = Appearance(Look(), Look())
+    found: dict[Any, Appearance] = {None: Appearance(ComputedStyle(), ComputedStyle())}  # what <html> inherits
     for element in elements:
-        found[element] = cascade.appearance(element, found[element.parent] if element.parent else page)
+        found[element] = cascade.appearance(element, found[element.parent])
     return found
 
 
 class _Cascade:
     def __init__(self, elements: list[Element], styles: Styles, painted: set[str]) -> None:
-        self.styles, self.painted, self.budget = styles, painted, Budget(MAX_STEPS)
+        self.styles = styles
+        self.painted = painted
+        self.budget = Budget(MAX_STEPS)
         self.known: dict[tuple[Any, ...], Appearance] = {}
         body = next(element for element in elements if element.tag == "body")
         self.link_colour = colours.from_attribute(body.attributes.get("link", "")) or "#00e"
 
         present: set[str] = set()
         for element in elements:
-            element.names = selectors.names_of(element)
+            element.names = selectors.names_of(
+                element.tag, element.attributes.get("class", ""), element.attributes.get("id")
+            )
             present |= element.names
         self.rules_by_name: dict[str, list[tuple[int, Rule]]] = defaultdict(list)
         for rank, rule in enumerate(sorted(styles.rules, key=lambda rule: rule.selector.specificity)):
@@ -111,7 +119,7 @@ class _Cascade:
             return parent
         key = (parent, rules, implied, inline, element.tag in self.painted)
         if key not in self.known:
-            self.known[key] = self._work_out(*key)
+            self.known[key] = self._compute(*key)
         return self.known[key]
 
     def _implied_css(self, element: Element) -> str:
@@ -134,21 +142,21 @@ class _Cascade:
                 css += "background-image:url(picture);"
         return css
 
-    def _work_out(
+    def _compute(
         self, parent: Appearance, rules: tuple[Rule, ...], implied: str, inline: str, paints: bool
     ) -> Appearance:
         first, last = self.styles.inline(implied), self.styles.inline(inline)
 
-        def look(around: Look, chosen: Iterable[Rule]) -> Look:
+        def look(around: ComputedStyle, chosen: Iterable[Rule]) -> ComputedStyle:
             declarations = [*first, *(each for rule in chosen for each in _for_this_screen(rule)), *last]
-            return _look(around, declarations, paints, self.budget)
+            return _computed(around, declarations, paints, self.budget)
 
         plain = look(parent.plain, [rule for rule in rules if rule.certain])
         uncertain = [rule for rule in rules if not rule.certain]
         if not uncertain and parent.conditional is parent.plain:
             return Appearance(plain, plain, parent.may_be_removed)
         conditional = look(parent.conditional, rules)
-        removed = any(_look(Look(), rule.declarations, paints, self.budget).removed for rule in uncertain)
+        removed = any(_computed(ComputedStyle(), rule.declarations, paints, self.budget).removed for rule in uncertain)
         return Appearance(plain, conditional, parent.may_be_removed or removed)
 
 
@@ -158,12 +166,13 @@ def _for_this_screen(rule: Rule) -> list[Declaration]:
     return rule.declarations
 
 
-def _look(parent: Look, declarations: list[Declaration], paints: bool, budget: Budget) -> Look:
+def _computed(parent: ComputedStyle, declarations: list[Declaration], paints: bool, budget: Budget) -> ComputedStyle:
     """From its declarations, the weakest first."""
     budget.spend(5 + len(declarations))
     declarations = sorted(declarations, key=lambda declaration: declaration.important)
     variables = parent.variables
-    if own := {each.name: each.value for each in declarations if each.name.startswith("--")}:
+    own = {each.name: each.value for each in declarations if each.name.startswith("--")}
+    if own:
         budget.spend(len(variables) // 10)
         variables = variables | own
 
@@ -211,7 +220,7 @@ def _resolved(value: list[Any], variables: Values, budget: Budget, depth: int = 
     return tokens
 
 
-def _inherited(look: Look, parent: Look, name: str, value: list[Any]) -> Look:
+def _inherited(look: ComputedStyle, parent: ComputedStyle, name: str, value: list[Any]) -> ComputedStyle:
     """`look` after one declaration of a property that a child may set anew."""
     word = keyword(value[0])
     if name == "color":
@@ -224,9 +233,10 @@ def _inherited(look: Look, parent: Look, name: str, value: list[Any]) -> Look:
         return replace(look, invisible=word != "visible")
     elif name in ("font", "font-size"):
         for token in value:
-            if keyword(token) in _NAMED_SIZES or (token.type == "function" and _pixels(token, 0) is None):
+            size = _pixels(token, parent.size, parent.size)
+            if keyword(token) in _NAMED_SIZES or (token.type == "function" and size is None):
                 return replace(look, size=16)
-            if (size := _pixels(token, parent.size, parent.size)) is not None:
+            if size is not None:
                 return replace(look, size=size)
     return look
 
@@ -277,27 +287,27 @@ def _is_removed(box: Values, em: float) -> bool:
             continue
         if token.lower_name.startswith(("scale", "opacity")) and _fraction(token.arguments) < 0.1:
             return True
-        if token.lower_name.startswith("translate") and any(
-            abs(_pixels(part, em, whole=0) or 0) >= FAR for part in token.arguments
-        ):
+        distances = (abs(_pixels(part, em, whole=0) or 0) for part in token.arguments)
+        if token.lower_name.startswith("translate") and max(distances, default=0) >= FAR:
             return True
     return _fraction(box.get("scale", [])) < 0.1
 
 
-def _painted(look: Look, fill: Colour, layers: list[Any]) -> Look:
+def _painted(look: ComputedStyle, fill: Colour, layers: list[Any]) -> ComputedStyle:
     if fill.alpha == 1:
-        look = replace(look, grounds=(fill,), missing_picture=False)
+        look = replace(look, backgrounds=(fill,), missing_picture=False)
     elif fill.alpha:
-        look = replace(look, grounds=tuple(fill.over(ground) for ground in look.grounds))
-    under = (*look.grounds, WHITE)[0]
+        look = replace(look, backgrounds=tuple(fill.over(background) for background in look.backgrounds))
+    under = (*look.backgrounds, WHITE)[0]
     for layer in layers:
-        if (address := address_of(layer)) is not None:
+        address = address_of(layer)
+        if address is not None:
             if address.startswith("data:"):
-                return replace(look, grounds=(), missing_picture=False)
+                return replace(look, backgrounds=(), missing_picture=False)
             return replace(look, missing_picture=True)
         if layer.type == "function" and layer.lower_name.endswith("gradient"):
             stops = [stop for stop in map(colours.parse, layer.arguments[:50]) if isinstance(stop, Colour)]
             if stops and all(stop.alpha == 1 for stop in stops):
-                return replace(look, grounds=tuple(stops), missing_picture=False)
-            look = replace(look, grounds=tuple(stop.over(under) for stop in stops))
+                return replace(look, backgrounds=tuple(stops), missing_picture=False)
+            look = replace(look, backgrounds=tuple(stop.over(under) for stop in stops))
     return look

@@ -29,14 +29,14 @@ html, body { height: auto !important; max-height: none !important; overflow: vis
 [MARK=dark] { background-color: #4b5563 !important }
 [MARK=light] { background-color: #e5e7eb !important }
 }"""
-_TOO_INTRICATE = "<p>This HTML is too intricate to be drawn here. Read its words and its source below.</p>"
+_TOO_COMPLEX = "<p>This HTML is too intricate to be drawn here. Read its words and its source below.</p>"
 
 
 def document(source: str) -> str:
     """The page for the frame."""
     mark = f"data-{secrets.token_hex(8)}"  # a mail cannot style or borrow a name that it cannot guess
-    html, body, content = "", "", _TOO_INTRICATE
-    if not _too_intricate(source):
+    html, body, content = "", "", _TOO_COMPLEX
+    if not _too_complex(source):
         reading = markup.read(source)
         html, body = _spelled(reading.page["html"]), _spelled(reading.page["body"])
         if None in reading.backdrops:
@@ -56,7 +56,8 @@ def _with_backdrops(source: str, reading: markup.Reading, mark: str) -> str:
     line_starts = [0, *accumulate(len(line) + 1 for line in source.split("\n"))]
     pieces, done = [], 0
     for line, column in sorted(position for position in reading.backdrops if position):
-        if name := _TAG_NAME.match(source, line_starts[line - 1] + column):
+        name = _TAG_NAME.match(source, line_starts[line - 1] + column)
+        if name:
             pieces += [source[done : name.end()], f' {mark}="{reading.backdrops[line, column]}" ']
             done = name.end()
     return "".join([*pieces, source[done:]])
@@ -77,13 +78,13 @@ def _cleaned(source: str) -> str:
 
 def is_read_in_full(source: str) -> bool:
     """Whether `markup.read` found all the text that a browser does. Odd markup can make the two disagree."""
-    if _too_intricate(source) or markup.read(source).unchecked:
+    if _too_complex(source) or markup.read(source).unchecked:
         return False
     text = unescape(nh3.clean(source, tags=set(), clean_content_tags={"script", "style"}))
     return Counter("".join(text.split())) <= Counter(markup.read(source).text)
 
 
-def _too_intricate(source: str) -> bool:
+def _too_complex(source: str) -> bool:
     raw = source.encode()
     if len(raw) * sum(map(raw.count, b'&<>"\xc2')) > MAX_WORK:  # 0xC2 starts a no-break space
         return True

@@ -16,15 +16,14 @@ import nh3
 from content import characters, domains, masking
 from content.html import appearance
 from content.html.appearance import Appearance
-from content.html.selectors import Element, TooIntricate
+from content.html.selectors import Element, TooComplex
 from content.html.styles import Styles
 
 MAX_PREVIEW_TEXT = 250  # characters; no inbox shows more
 
 SPACERS = frozenset("\u200b\u200c\u200d")  # one of these alone keeps an empty cell open
-DRAWN = nh3.ALLOWED_TAGS | set(
-    re.findall(r"\w+", "style font tfoot section main address big label button nobr picture")
-)
+_ALSO_DRAWN = re.findall(r"\w+", "style font tfoot section main address big label button nobr picture")
+DRAWN = nh3.ALLOWED_TAGS | set(_ALSO_DRAWN)
 
 _EMPTY = frozenset(re.findall(r"\w+", "area base br col embed hr img input link meta param source track wbr"))
 _BLOCKS = frozenset(re.findall(r"\w+", "p div br hr li tr table h1 h2 h3 h4 h5 h6 blockquote pre section dt dd title"))
@@ -32,6 +31,7 @@ _CLOSED_BY_THE_NEXT = frozenset({"p", "li", "td", "th", "tr", "dt", "dd", "optio
 _IN_THE_HEAD = frozenset({"title", "style", "meta", "link", "base"})
 # Neither the cleaned HTML nor its words show what these do.
 _UNDRAWN = frozenset(re.findall(r"\w+", "script iframe object embed form base input select svg math video audio"))
+_LINKING = {"a": "href", "area": "href", "form": "action"}
 _LABELS = ("alt", "title", "aria-label", "placeholder", "label", "value", "start")
 _LOADED = ("src", "srcset", "background", "poster", "data")
 _SPACE = re.compile(r"\s+")
@@ -140,7 +140,8 @@ class _Reader(HTMLParser):
         if tag not in _IN_THE_HEAD:
             element.index = len(parent.children)
             parent.children.append(element)
-        if target := given.get({"a": "href", "area": "href", "form": "action"}.get(tag, "")):
+        target = given.get(_LINKING.get(tag, ""))
+        if target:
             self.link_around[element] = []
             self.links.append((_address(target), self.link_around[element]))
         elif parent in self.link_around:
@@ -212,7 +213,8 @@ def _distinct(texts: list[str]) -> list[str]:
 @lru_cache(maxsize=4)
 def read(html: str) -> Reading:
     found = _read(html)
-    if conditional := [match[1] for match in map(_FOR_OUTLOOK.fullmatch, found.comments) if match]:
+    conditional = [match[1] for match in map(_FOR_OUTLOOK.fullmatch, found.comments) if match]
+    if conditional:
         _add_outlooks_own(found, _read(_OUTLOOK_SETTING.sub("", "<br>".join(conditional))))
     found.hidden_words += found.not_in_outlook
     return found
@@ -252,7 +254,7 @@ def _apply_styles(reader: _Reader) -> None:
         for css, media in reader.sheets:
             styles.add_sheet(css, media)
         looks = appearance.appearances(reader.elements, styles, painted=DRAWN | {"html", "body"})
-    except TooIntricate:
+    except TooComplex:
         found.unchecked = True
     else:
         _note_hidden(reader, looks)

@@ -1,4 +1,7 @@
-"""CSS selectors, matched at a bounded cost: the mail's author chooses both the selectors and the elements."""
+"""CSS selectors, matched at a bounded cost: the mail's author chooses both the selectors and the elements.
+
+cssselect2 has no such bound, and refuses selectors that it does not know, though a browser may hide text by them.
+"""
 
 import operator
 from collections.abc import Callable, Iterator
@@ -25,7 +28,7 @@ _NOT_AT_REST = {"hover", "active", "focus", "focus-within", "focus-visible", "vi
 _NOT_THE_TEXT = {"before", "after", "marker", "selection", "placeholder"}
 
 
-class TooIntricate(Exception):
+class TooComplex(Exception):
     """Checking this would take too long."""
 
 
@@ -36,7 +39,7 @@ class Budget:
     def spend(self, amount: int = 1) -> None:
         self._left -= amount
         if self._left < 0:
-            raise TooIntricate
+            raise TooComplex
 
 
 @dataclass(eq=False, slots=True)
@@ -77,12 +80,8 @@ class Selector:
         return at == 0 or any(self._matches(at - 1, other, budget) for other in _related(element, compound.combinator))
 
 
-def names_of(element: Element) -> frozenset[str]:
-    return _names(element.tag, element.attributes.get("class", ""), element.attributes.get("id"))
-
-
 @lru_cache(maxsize=64)
-def _names(tag: str, classes: str, id: str | None) -> frozenset[str]:
+def names_of(tag: str, classes: str, id: str | None) -> frozenset[str]:
     names = {tag, *(f".{name}" for name in set(classes.split()))}
     if id:
         names.add(f"#{id}")
@@ -126,15 +125,14 @@ def parse(prelude: list[Any]) -> Iterator[Selector]:
             groups.append([])
         else:
             groups[-1].append(token)
-    for tokens in groups:
-        if len(tokens) > MAX_TOKENS:
-            raise TooIntricate
-        if selector := _selector(tokens):
-            yield selector
+    if max(map(len, groups)) > MAX_TOKENS:
+        raise TooComplex
+    yield from filter(None, map(_selector, groups))
 
 
 def _selector(tokens: list[Any]) -> Selector | None:
-    selector, combinator, prefix = Selector([]), " ", ""
+    selector = Selector([])
+    combinator, prefix = " ", ""
     ids = classes = tags = 0
     for token in tokens:
         if token.type == "whitespace":

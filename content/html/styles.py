@@ -7,7 +7,7 @@ from typing import Any
 import tinycss2
 
 from content.html import selectors
-from content.html.selectors import Budget, Selector, TooIntricate
+from content.html.selectors import Budget, Selector, TooComplex
 
 MAX_CHARACTERS = 200_000  # of distinct CSS; Gmail cuts a whole mail off at half of that
 MAX_NESTING = 20
@@ -44,7 +44,7 @@ class Rule:
 
 @dataclass
 class Styles:
-    """All the CSS of one mail. Its methods raise `TooIntricate`."""
+    """All the CSS of one mail. Its methods raise `TooComplex`."""
 
     rules: list[Rule] = field(default_factory=list)
     addresses: list[str] = field(default_factory=list)  # what it loads
@@ -68,19 +68,20 @@ class Styles:
         try:
             tokens: list[Any] = tinycss2.parse_component_value_list(css, skip_comments=True)
         except ValueError:  # a number with thousands of digits
-            raise TooIntricate from None
+            raise TooComplex from None
         self.addresses += _addresses(tokens)
         return tokens
 
     def _add_block(self, nodes: list[Any], applies_to: list[Selector], conditions: tuple[str, ...]) -> None:
-        if declarations := self._declarations(nodes):
+        declarations = self._declarations(nodes)
+        if declarations:
             other_scheme = any(_is_other_scheme(condition) for condition in conditions)
             for selector in applies_to:
                 self.rules.append(Rule(selector, declarations, not (conditions or selector.approximate), other_scheme))
         for node in nodes:
             if node.type not in ("qualified-rule", "at-rule") or node.content is None:
                 continue
-            inside, prelude = tinycss2.parse_blocks_contents(node.content), tinycss2.serialize(node.prelude).strip()
+            inside = tinycss2.parse_blocks_contents(node.content)
             if node.type == "qualified-rule":
                 own = list(selectors.parse(node.prelude))
                 if applies_to:  # nested, and matched without the rule around it
@@ -89,7 +90,9 @@ class Styles:
                     self._add_block(inside, own, conditions)
             elif not node.lower_at_keyword.endswith(_NOT_ABOUT_ELEMENTS):
                 self._budget.spend(len(applies_to))
-                self._add_block(inside, applies_to, (*conditions, prelude.lower()[:200]))
+                self._add_block(
+                    inside, applies_to, (*conditions, tinycss2.serialize(node.prelude).strip().lower()[:200])
+                )
             elif node.lower_at_keyword == "counter-style":
                 self.writing.append(node.serialize()[:200])
 
@@ -134,10 +137,11 @@ def address_of(token: Any) -> str | None:
 
 def _addresses(tokens: list[Any], depth: int = 0) -> Iterator[str]:
     if depth > MAX_NESTING:
-        raise TooIntricate
+        raise TooComplex
     importing = False
     for token in tokens:
-        if address := address_of(token):
+        address = address_of(token)
+        if address:
             yield address
         elif importing and token.type == "string":
             yield token.value

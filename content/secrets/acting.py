@@ -81,7 +81,8 @@ def inert_parts(value: str, *, stands_alone: bool = False) -> Iterator[Span]:
 
 def _between_operators(value: str) -> Iterator[Span]:
     start = 0
-    if plain := _BEFORE_COMMENT.match(value):
+    plain = _BEFORE_COMMENT.match(value)
+    if plain:
         yield plain.span()
         start = plain.end() + 1
         if value.startswith("--", plain.end()):

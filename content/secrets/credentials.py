@@ -25,12 +25,15 @@ _HARMLESS = re.compile(
 
 
 def _parts(secret: str) -> Iterator[str]:
-    yield (bare := secret[scheme.end() :] if (scheme := SCHEME.match(secret)) else secret)
+    scheme = SCHEME.match(secret)
+    bare = secret[scheme.end() :] if scheme else secret
+    yield bare
     if secret.lower().startswith("basic "):
         with suppress(ValueError):
             user, _, password = base64.b64decode(bare, validate=True).decode().partition(":")
             yield password or user  # Stripe and others take the key as the user name
-    if login := re.match(r"https?://([^/]*)@", secret):  # a proxy's URL
+    login = re.match(r"https?://([^/]*)@", secret)  # a proxy's URL
+    if login:
         user, _, password = login[1].partition(":")
         yield password or user
         yield unquote(password or user)
@@ -40,7 +43,8 @@ def _parts(secret: str) -> Iterator[str]:
 
 def _spellings(secret: str) -> Iterator[str]:
     yield from (secret, quote(secret), quote(secret, safe=""), quote_plus(secret), html.escape(secret))
-    yield from (escaped := json.dumps(secret)[1:-1], escaped.replace("/", "\\/"), repr(secret)[1:-1])
+    escaped = json.dumps(secret)[1:-1]
+    yield from (escaped, escaped.replace("/", "\\/"), repr(secret)[1:-1])
     raw = secret.encode()
     yield from (base64.b64encode(raw).decode().rstrip("="), base64.urlsafe_b64encode(raw).decode().rstrip("="))
     # Inside longer base64 (Basic, AUTH PLAIN) it can start at any of three offsets.
@@ -55,16 +59,16 @@ class Credentials:
         self.secrets = frozenset(secrets)
         parts = {part for secret in self.secrets for part in _parts(secret.strip())}
         real = {p for p in parts if len(p) >= SHORTEST and not _HARMLESS.fullmatch(p) and not _is_address(p)}
-        self._spellings = sorted({s for part in real for s in _spellings(part)}, key=lambda s: (-len(s), s))
-        words = {part for part in real if len(part) < DISTINCTIVE}
-        choices = [
-            rf"(?<![A-Za-z0-9]){re.escape(s)}(?![A-Za-z0-9])" if s in words else re.escape(s) for s in self._spellings
-        ]
-        self.any_spelling = re.compile("|".join(map(re.escape, self._spellings)) or r"\A(?!)")
-        self._choices = dict(zip(self._spellings, choices, strict=True))
+        spellings = sorted({s for part in real for s in _spellings(part)}, key=lambda s: (-len(s), s))
+        self._patterns = {spelling: re.escape(spelling) for spelling in spellings}
+        self.any_spelling = re.compile("|".join(self._patterns.values()) or r"\A(?!)")
+        for part in real:
+            if len(part) < DISTINCTIVE:
+                self._patterns[part] = rf"(?<![A-Za-z0-9]){re.escape(part)}(?![A-Za-z0-9])"
 
     def find(self, text: str) -> Iterator[Span]:
-        if present := [choice for spelling, choice in self._choices.items() if spelling in text]:
+        present = [pattern for spelling, pattern in self._patterns.items() if spelling in text]
+        if present:
             pattern = re.compile(f"{MASK.pattern}|({'|'.join(present)})")
             yield from (found.span() for found in pattern.finditer(text) if found[1])
 

@@ -5,9 +5,9 @@ Secrets are looked for in these readings too, since escapes and tags can stand b
 
 import html
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import accumulate
 
 from content.secrets import acting
@@ -33,7 +33,8 @@ class Reading:
     def __init__(self, source: str, pattern: re.Pattern[str], read: Callable[[str], str]) -> None:
         self._written = pattern.split(source)  # every second one is a match
         self._read = self._written.copy()
-        self._read[1::2] = map(lru_cache(maxsize=256)(read), self._written[1::2])
+        meanings = {match: read(match) for match in set(self._written[1::2])}
+        self._read[1::2] = [meanings[match] for match in self._written[1::2]]
         self._source = source
         self.text = "".join(self._read)
 
@@ -44,11 +45,8 @@ class Reading:
     def in_source(self, spans: Iterable[Span]) -> Iterator[Span]:
         """Where these parts of `text` are written, leaving out the tags and the operators that spell them."""
         for start, end in spans:
-            index = bisect_right(self._read_starts, start) - 1
-            while self._read_starts[index] < end:
-                if span := self._part(index, start, end):
-                    yield span
-                index += 1
+            touched = range(bisect_right(self._read_starts, start) - 1, bisect_left(self._read_starts, end))
+            yield from filter(None, (self._part(index, start, end) for index in touched))
 
     def _part(self, index: int, start: int, end: int) -> Span | None:
         written, written_at, read_at = self._written[index], self._written_starts[index], self._read_starts[index]

@@ -31,11 +31,8 @@ def _is_prose(text: str) -> bool:
     words = _WORD.findall(text)
     if len(text.split(maxsplit=7)) > 6 and len(words) > 6 and sum(map(len, words)) > len(text) / 2:
         return True
-    return len(text) > 64 and len(words) > 8 and sum(map(len, words)) > 0.7 * len(text) and _few_digits(text)
-
-
-def _few_digits(text: str) -> bool:
-    return sum(map(text.count, "0123456789")) < 0.08 * len(text)
+    is_wordy = len(text) > 64 and len(words) > 8 and sum(map(len, words)) > 0.7 * len(text)
+    return is_wordy and sum(map(text.count, "0123456789")) < 0.08 * len(text)
 
 
 def may_hide(text: str) -> bool:
@@ -67,18 +64,7 @@ _SECRET_NAME = re.compile(
     r"|\b(?:cookie|auth|pass|pin|otp|cvv|cvc|jwt|sessionid))$"
 )
 # Everyday words, which introduce a secret only if what follows does not read as another word.
-_EVERYDAY = {
-    "token",
-    "secret",
-    "secrets",
-    "authorization",
-    "credential",
-    "credentials",
-    "cookie",
-    "auth",
-    "pass",
-    "pin",
-}
+_EVERYDAY = re.compile("token|secrets?|authorization|credentials?|cookie|auth|pass|pin")
 _TICKER = re.compile("[A-Z]{2,5}")
 
 
@@ -139,17 +125,19 @@ _ELEMENT = re.compile(r"([^<>\n]++)</")
 def find_pairs(text: str) -> Iterator[Span]:
     """`password=…`, `"api_key": "…"`, `Authorization: Bearer …`, `?token=…`, `<secret>…</secret>`."""
     lowered = text.replace("İ", "i").lower()  # İ is the one letter whose lower case is longer
-    done, quotes = 0, _Quotes(text)
+    done = 0
+    quotes = _Quotes(text)
     for pair in _PAIR.finditer(lowered):
         if pair.start() < done:
             continue
-        name_end = pair.start("close") if pair["close"] else pair.start("joint")
+        name_end = pair.start("close" if pair["close"] else "joint")
         before = text[max(0, name_end - 64) : name_end].rstrip("]*`")[::-1]
         length = _NAME_BEFORE.match(before).end()  # type: ignore[union-attr]
         name, lead = before[:length][::-1], before[length : length + 1]
         if name.lower() == "key" and (kind := _KIND_OF_KEY.search(text, max(0, name_end - 20), name_end)):
             name = kind[0]
-        if not (value := _value_after(pair, text, name, lead)):
+        value = _value_after(pair, text, name, lead)
+        if not value:
             continue
         start, end = value.span(value.lastindex or 0)
         if value.re in (_BARE, _IN_QUERY):
@@ -171,7 +159,8 @@ class _Quotes:
     """Tells whether quotes enclose a value, or end one string and start another. Ask in the order of the text."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._read_to = text, 0
+        self._text = text
+        self._read_to = 0
         self._on_this_line = Counter[str]()
 
     def enclose(self, value: re.Match[str]) -> bool:
@@ -205,13 +194,14 @@ def _value_after(pair: re.Match[str], text: str, name: str, lead: str) -> re.Mat
         return None
     if joint == ">":
         return _ELEMENT.match(text, at) if lead in ("<", ":") else None
-    cookies = _COOKIES.match(text, at) if name.lower().endswith("cookie") else None
+    cookies = name.lower().endswith("cookie") and _COOKIES.match(text, at)
     return cookies or _QUOTED.match(text, at) or _BARE.match(text, at)
 
 
 def _reads_on(pair: re.Match[str], value: re.Match[str], name: str, found: str) -> bool:
     """Whether this is a sentence ("The secret: patience", "your password is wrong") and no pair."""
-    everyday, spoken = name.lower() in _EVERYDAY or " " in name, pair["joint"].startswith(" is")
+    everyday = bool(_EVERYDAY.fullmatch(name.lower())) or " " in name
+    spoken = pair["joint"].startswith(" is")
     if NEXT_BLOCK in pair["joint"]:
         return not _fills_next_block(pair, value, name, found)
     if value.re is not _BARE or "=" in pair["joint"]:
@@ -228,15 +218,14 @@ def _fills_next_block(pair: re.Match[str], value: re.Match[str], name: str, foun
     """A label's value in the next cell or line. A heading such as "Reset your password" has other things after it."""
     if acting.is_noise(found) and len(found) >= 6:
         return True
-    if not value.string[value.end() : value.end() + 2].strip(" ").startswith(NEXT_BLOCK) and value.end() < len(
-        value.string
-    ):
+    following = value.string[value.end() : value.end() + 2]
+    if following and not following.strip(" ").startswith(NEXT_BLOCK):
         return False
     if found.isdigit():
         return len(found) >= 3 and (":" in pair["joint"] or name.lower() in ("pin", "otp", "cvv", "cvc", "passcode"))
     if any(map(str.isdigit, found)) and any(map(str.isalpha, found)):
         return len(found) >= 6
-    return ":" in pair["joint"] and name.lower() not in _EVERYDAY
+    return ":" in pair["joint"] and not _EVERYDAY.fullmatch(name.lower())
 
 
 # Shapes
@@ -328,6 +317,7 @@ def _inert_in_context(found: re.Match[str]) -> list[Span]:
     start, end = found.span(1)
     if found.re is not _PRIVATE_KEY:
         return _inert(found.string, start, end)
-    if command := _COMMAND_IN_A_KEY.search(found[1]):  # a key's lines are jumbled, and a command or a path is not
+    command = _COMMAND_IN_A_KEY.search(found[1])
+    if command:  # a key's lines are jumbled, and a command or a path is not
         end = start + len(found[1][: command.start()].rstrip())
     return [(start, end)]

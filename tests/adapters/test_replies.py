@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from adapters import exact
-from adapters.network import replies
+from adapters.http_client import Reply
 from adapters.network.reply_failures import is_error_instead_of_data, reports_failure
 from tests.fakes.http import FAILING_200S
 
@@ -174,5 +174,5 @@ VALUES = st.recursive(
 def test_any_body_is_judged_and_storable(body, sent, cut):
     for text in (json.dumps(body), json.dumps(body)[:cut]):
         assert reports_failure(text, json.dumps(sent).encode()) in (True, False)
-        result = replies.result(text.encode())
+        result = Reply(200, "OK", {}, text.encode(), cut=False).result
         assert exact.loads(exact.dumps(result).decode()) == result
