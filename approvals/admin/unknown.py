@@ -42,7 +42,7 @@ class UnknownSendAdmin(OperationAdmin):
         except actions.Refusal:
             raise Http404 from None
         if request.method == "POST":
-            body = {name: request.POST.get(name) for name in ("resolution", "note", "attempts")}
+            body = {name: request.POST.get(name) for name in ("resolution", "note", "attempts", "seen")}
             try:
                 settled = actions.resolve(caller, operation.id, body)
             except actions.Refusal as refusal:
@@ -55,6 +55,7 @@ class UnknownSendAdmin(OperationAdmin):
             messages.info(request, f"“{title(operation)}” is no longer unknown: {state(operation)}.")
             return redirect(queue)
         context = {
+            "seen": actions.review_mark(operation),  # first, so that the page lacks nothing of it
             "title": title(operation),
             "hold": hold(operation),
             "opts": self.opts,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from adapters.outcome import Verdict
-from approvals.explanations import late_arrivals, what_happened
+from approvals.explanations import late_arrivals, what_happened, words_for
 from approvals.waits import Wait, why_waiting
 from ledger.models import Attempt, Event, Operation
 
@@ -49,6 +49,9 @@ class Outcome:
         late = late_arrivals(self.operation)
         if late:
             return " ".join(late)
+        sent = words_for(self.operation)["sent"]
         if self.operation.restored_at:
-            return "It may have been sent before Sendoff was restored from a backup."
-        return "Nothing was sent."
+            return f"It may have been {sent} before Sendoff was restored from a backup.".format(
+                **words_for(self.operation)
+            )
+        return f"Nothing was {sent}."

@@ -9,6 +9,7 @@ from approvals.admin import site
 from approvals.explanations import why_blocked
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, post
+from tests.world import refused
 
 pytestmark = pytest.mark.database
 
@@ -49,9 +50,18 @@ def test_an_admin_resolves_with_a_note(world, client, receiver, unknown):
     assert unknown.request_id in client.get(page).text
     assert "note" in client.post(page, {"resolution": "resend", "attempts": 1}).text
     assert world.get(unknown).state == "unknown"
-    assert client.post(page, {"resolution": "resend", "attempts": 1, "note": "Not in their log"}).status_code == 302
+    form = {"resolution": "resend", "attempts": 1, "note": "Not in their log", "seen": client.get(page).context["seen"]}
+    assert client.post(page, form).status_code == 302
     world.reaches(unknown, "sent")
     assert len(receiver.requests) == 2
+
+
+def test_a_resend_is_refused_if_it_was_revoked_after_the_page_opened(world, client, unknown):
+    page = reverse("admin:approvals_unknownsend_change", args=[unknown.id])
+    form = {"resolution": "resend", "attempts": 1, "note": "Not in their log", "seen": client.get(page).context["seen"]}
+    refused(world.decide, unknown, "revoke")
+    assert "revoked" in client.post(page, form).text
+    assert world.get(unknown).state == "unknown"
 
 
 def test_others_are_kept_out(world, client, unknown):

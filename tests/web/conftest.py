@@ -4,6 +4,7 @@ from html import unescape
 import pytest
 from django.test import Client
 
+from approvals import actions
 from tests.helpers import http_channel, mail, smtp_channel
 
 LOCAL_CHANNELS = '[channels.tools]\nadapter = "agent"\n[channels.reports]\nadapter = "file"\nroot = "reports"\n'
@@ -48,6 +49,7 @@ def url(operation, rest=""):
 def press(client, operation, action, rest="", **fields):
     """Post the form of a page that showed `operation` as it is given here."""
     shown = {"version": operation.version, "review_round": operation.review_round, "attempts": operation.attempts}
+    shown["seen"] = actions.review_mark(operation)
     return client.post(url(operation, rest), shown | {"action": action} | fields)
 
 

@@ -17,7 +17,9 @@ def items(*operations):
 
 
 def confirm(client, action, *operations, **fields):
-    return client.post("/bulk/", {"action": action, "item": items(*operations), "offered": items(*operations)} | fields)
+    form = {"action": action, "item": items(*operations), "offered": items(*operations)}
+    marks = {f"seen:{operation.id}": actions.review_mark(operation) for operation in operations}
+    return client.post("/bulk/", form | marks | fields)
 
 
 def test_only_the_versions_shown_are_approved(office, mira):

@@ -8,6 +8,7 @@ from ledger.models import Event
 from tests.fakes.http import DROP
 from tests.helpers import mail, post, smtp_channel
 from tests.web.conftest import TOKEN, press, signed_in, unknown, url
+from tests.world import refused
 
 
 def test_the_page_shows_everything_that_will_leave(office, mira):
@@ -214,3 +215,10 @@ def test_html_that_would_take_too_long_to_draw_is_shown_as_source(office, mira, 
     operation = office.submit("mail", mail(html=f"{html} the last words"))
     assert "too intricate" in mira.get(url(operation, "versions/1/html/")).text
     assert "the last words" in mira.get(url(operation)).text
+
+
+def test_the_poll_notices_that_an_unknown_send_was_cancelled(office, mira):
+    operation = unknown(office)
+    before = mira.get(url(operation, "pulse/")).json()
+    refused(actions.cancel, office.agent, operation.id)
+    assert mira.get(url(operation, "pulse/")).json() != before

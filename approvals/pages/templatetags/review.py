@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from adapters.preview import Body
 from approvals import titles
-from approvals.explanations import last_finding, what_happened
+from approvals.explanations import last_finding, late_arrivals, what_happened, words_for
 from approvals.pages.templatetags.pages import marked
 from content import characters, masking
 from content.html import markup
@@ -18,6 +18,8 @@ from ledger.models import Operation
 register = template.Library()
 register.filter(what_happened)
 register.filter(last_finding)
+register.filter(late_arrivals)
+register.simple_tag(words_for)
 register.filter("name", titles.title_of)
 register.filter("labelled", characters.mark)  # as `marked`, for where no element can stand
 

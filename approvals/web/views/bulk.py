@@ -133,8 +133,7 @@ class BulkPage:
             return self.show(as_left, NONE_TICKED, status=422)
         if self.action.choices and not (form.get("resolution") and self.comment.strip()):
             return self.show(as_left, NOTE_NEEDED, status=422)
-        refused = self._held_unseen(chosen)
-        refused |= self._carry_out(self.action, [chosen[id] for id in chosen if id not in refused], self.comment)
+        refused = self._carry_out(self.action, list(chosen.values()), self.comment)
         if refused:
             error = f"{count(len(refused), 'operation')} did not change."
             return self.show({id: chosen[id] for id in chosen if id in refused}, error, refused, status=409)
@@ -147,14 +146,6 @@ class BulkPage:
             return self.show(as_left, "It was not rejected. Nothing changed.", refused, status=409)
         self.request.session[_CARRIED_COMMENT] = {self._draft_key(as_left): self.comment}
         return redirect(f"{self.url(as_left)}#item-{seen.id}")
-
-    def _held_unseen(self, chosen: Selection) -> dict[UUID, str]:
-        """Those that were stopped, or marked as possibly sent, without the page having said so."""
-        if self.action is REJECT:
-            return {}
-        applicable = [operation for operation in self._visible(chosen) if operation.state == self.action.state]
-        reasons = holds.reasons_to_hold(applicable)
-        return {id: reason for id, reason in reasons.items() if chosen[id].mark != selection.mark_of(reason)}
 
     def _carry_out(self, action: Action, chosen: list[Seen], comment: str) -> dict[UUID, str]:
         """Says what was done, and returns why the rest were refused."""
@@ -241,10 +232,10 @@ class BulkPage:
 
 
 def _body(action: Action, seen: Seen, form: QueryDict, comment: str) -> dict[str, Any]:
-    body = {"id": str(seen.id), "version": seen.version}
+    body = {"id": str(seen.id), "version": seen.version, "seen": form.get(f"seen:{seen.id}")}
     if action.choices:
         return body | {"resolution": form.get("resolution"), "note": comment, "attempts": seen.attempts}
-    return body | {"decision": action.name, "comment": comment, "seen": form.get(f"seen:{seen.id}")}
+    return body | {"decision": action.name, "comment": comment}
 
 
 def _obstacle(action: Action, item: Item) -> str:

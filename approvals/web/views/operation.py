@@ -11,15 +11,14 @@ from django.utils.html import format_html
 from django.utils.text import Truncator
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals import actions, evidence, permissions, viewings
+from approvals import actions, evidence, holds, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.actions.reveal import reveal
-from approvals.explanations import late_arrivals
 from approvals.pages import requests
 from approvals.pages.access import caller_of, person_of, signed_in
 from approvals.pages.templatetags.pages import marked
 from approvals.titles import title_of
-from approvals.web import history
+from approvals.web import history, selection
 from approvals.web.filters import Filters
 from approvals.web.outcome import Outcome
 from approvals.web.preview_context import PreviewContext
@@ -53,10 +52,11 @@ def page(request: HttpRequest, id: UUID) -> HttpResponse:
         return _show(request, operation, requests.number(request.GET, "since"))
     seen = requests.number(request.POST, "version")
     try:
-        if mask := request.POST.get("reveal"):
+        if request.POST.get("reveal"):
+            mask = request.POST.get("reveal", "")
             secret = reveal(caller_of(request), id, seen, mask)
             return _show(request, requests.visible(request, id), seen, revealed=(mask, secret))
-        return _act(request, operation, seen)
+        return _act(request, operation)
     except Refusal as refusal:
         return _show(request, requests.visible(request, id), seen, refusal)
 
@@ -70,16 +70,17 @@ def skip(request: HttpRequest, id: UUID) -> HttpResponse:
 @signed_in
 @require_safe
 def pulse(request: HttpRequest, id: UUID) -> HttpResponse:
-    found = Operation.objects.load(id=[id])
-    if not found or not permissions.may_see(caller_of(request), found[0]):
+    found = Operation.objects.filter(id=id).first()
+    if not found or not permissions.may_see(caller_of(request), found):
         raise Http404
-    return JsonResponse({"mark": _mark(found[0])})
+    return JsonResponse({"mark": _mark(found)})
 
 
 def _mark(operation: Operation) -> str:
     """Changes whenever the page would offer something else."""
     facts = (operation.state, operation.version, operation.review_round, len(operation.approvals), operation.attempts)
-    return " ".join(map(str, (*facts, operation.resend_asked, operation.needs_attention_since is None)))
+    hold = selection.mark_of(holds.reasons_to_hold([operation]).get(operation.id, ""))
+    return " ".join(map(str, (*facts, operation.resend_asked, operation.needs_attention_since is None, hold)))
 
 
 def _show(
@@ -102,7 +103,6 @@ def _show(
         "changes": shown.changes_since(since),
         "earlier": range(max(1, version.number - 10), version.number),
         "evidence": evidence.evidence_for(operation) if evidence.is_needed(operation) else None,
-        "late_arrivals": late_arrivals(operation),
         "history": history.lines(operation, version.number),
         "filters": Filters.read(request.GET),
         "mark": _mark(operation),
@@ -112,43 +112,34 @@ def _show(
     return render(request, "web/operation.html", context | more, status=refusal.status if refusal else 200)
 
 
-def _act(request: HttpRequest, operation: Operation, seen: int) -> HttpResponse:
-    caller, form, comment = caller_of(request), request.POST, requests.text(request, "comment")
+def _act(request: HttpRequest, operation: Operation) -> HttpResponse:
+    caller = caller_of(request)
+    form = request.POST
+    comment = requests.text(request, "comment")
     action = form.get("action", "")
     if action == "look_up":
         asked = actions.look_up_again(caller, [operation.id])
         messages.info(request, "Sendoff is looking it up again." if asked else "It cannot be looked up any more.")
         return redirect("operation", operation.id)
+    shown = {name: requests.number(form, name) for name in ("version", "attempts")} | {"seen": requests.seen(request)}
     if action == "dismiss":
-        _require_unchanged(request, operation)
-        done = actions.dismiss(caller, operation.id, _note(comment))
+        done = actions.dismiss(caller, operation.id, _note(comment), shown)
     elif action == "resolve":
-        action, note = form.get("resolution", ""), form.get("note", comment)
+        action = form.get("resolution", "")
+        note = form.get("note", comment)
         if not action or not note.strip():
             raise Refusal(422, "invalid", NOTE_NEEDED)
-        body = {"resolution": action, "note": note, "version": seen, "attempts": requests.number(form, "attempts")}
-        done = actions.resolve(caller, operation.id, body)
+        done = actions.resolve(caller, operation.id, shown | {"resolution": action, "note": note})
     elif action == "request_changes" and not comment.strip():
         raise Refusal(422, "invalid", COMMENT_NEEDED)
     else:
-        ruling = {"version": seen, "decision": action, "comment": comment, "seen": requests.seen(request)}
-        # Only a page that showed this very request for a resend votes on it.
-        if operation.resend_asked and requests.number(form, "review_round") == operation.review_round:
-            ruling["attempts"] = operation.attempts
+        body = {"decision": action, "comment": comment, "review_round": requests.number(form, "review_round")}
         try:
-            done = actions.decide(caller, operation.id, ruling)
+            done = actions.decide(caller, operation.id, shown | body)
         except answers.RevokedTooLate as revoked:
             messages.warning(request, revoked.message)
             return redirect("operation", operation.id)
     return conclude(request, done, action)
-
-
-def _require_unchanged(request: HttpRequest, operation: Operation) -> None:
-    seen = requests.number(request.POST, "version")
-    if seen != operation.version:
-        raise answers.stale(operation, seen)
-    if requests.number(request.POST, "attempts") != operation.attempts:
-        raise Refusal(409, "stale", "Nothing changed: it has been tried again since you opened it. Look again.")
 
 
 def _note(text: str) -> str:
