@@ -15,6 +15,7 @@ from approvals import actions, audit, previews
 from approvals.actions import people, restoring
 from approvals.policies.results import PolicyResult
 from ledger.models import Attempt
+from ledger.reasons import Code, reason
 from ledger.transitions import doubt, transact
 from ledger.transitions import restoring as restore
 from sendoff.api.presenting import present
@@ -283,7 +284,7 @@ class TestAfterARestore:
             office.decide(operation, "request_changes")
         elif request.param == "failed":
             office.decide(operation)
-            transact(lambda c: doubt.fail(c, c.operations([operation.id])[operation.id], "Refused.", SET_UP))
+            transact(lambda c: doubt.fail(c, c.operations([operation.id])[operation.id], reason(Code.REFUSED), SET_UP))
         return self.restored(office, operation)
 
     def test_the_page_warns_gravely_and_says_how_to_check(self, mira, marked):

@@ -10,7 +10,7 @@ from approvals.config import config
 from approvals.console.counts import Count
 from approvals.console.pages import admin_page, list_query, page
 from content import masking
-from ledger.models import Agent, Run, Step
+from ledger.models import Agent, Operation, Run, Step
 from ledger.states import State
 
 PAGE_SIZE = 25
@@ -49,7 +49,8 @@ def runs(request: HttpRequest) -> HttpResponse:
 
 
 def _row(run: Run, step_problems: set[str]) -> dict[str, Any]:
-    newest = summaries.operations_of(run).order_by("-id").values_list("state", "receipt__failed")[:SAMPLED]
+    operations = Operation.objects.of_run(run.agent_id, run.name)
+    newest = operations.order_by("-id").values_list("state", "receipt__failed")[:SAMPLED]
     states = Counter(_outcome(state, failed) for state, failed in newest)
     badges = _badges(states, at_least=states.total() == SAMPLED)
     degraded = bool(step_problems) or any(_TONE_OF[state] in ("warning", "error") for state in states)
@@ -72,7 +73,8 @@ def _badges(states: dict[str, int], *, at_least: bool = False) -> list[tuple[str
 @admin_page
 def run(request: HttpRequest, id: int) -> HttpResponse:
     summary = summaries.summary(get_object_or_404(Run.objects.select_related("agent"), pk=id))
-    undelivered = summaries.operations_of(summary.run).filter(state=State.SENT, receipt__has_key="failed").count()
+    operations = Operation.objects.of_run(summary.run.agent_id, summary.run.name)
+    undelivered = operations.filter(state=State.SENT, receipt__has_key="failed").count()
     counts = Counter(summary.operation_counts)
     counts.update({State.SENT.value: -undelivered, UNDELIVERED: undelivered})
     steps = [
