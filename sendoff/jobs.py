@@ -17,7 +17,7 @@ from ledger.transitions.change import SYSTEM
 from ledger.transitions.purging import PURGED
 from sendoff import purging
 from sendoff.config import config
-from workflows.retention import purge_some_runs
+from workflows.engine.runs import purge_some_runs
 
 logger = logging.getLogger("sendoff.events")
 

@@ -1,7 +1,7 @@
 """Saving, activating, renaming and deleting workflows. `actor` has been authorised by the interface."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 
@@ -27,7 +27,8 @@ NAME_TAKEN = "There is already a workflow of that name. Choose another, or edit 
 
 def checked_name(text: str) -> str:
     """In lower case, with hyphens for spaces."""
-    if not re.fullmatch(r"\w[\w-]{0,49}", name := "-".join(text.lower().split())):
+    name = "-".join(text.lower().split())
+    if not re.fullmatch(r"\w[\w-]{0,49}", name):
         raise invalid([intake.fault(("name",), "must be 1 to 50 letters, digits, spaces, _ or -")])
     return name
 
@@ -42,30 +43,25 @@ def faults_of(errors: Sequence[Error]) -> list[intake.Fault]:
     return [intake.Fault(found.path, found.message) for found in errors]
 
 
-def save(actor: str, name: str, graph: Graph) -> WorkflowVersion:
-    """A new, inactive version of the workflow of that name, which is created if need be."""
-    name, text = checked_name(name), _checked_text(graph)
-    with transaction.atomic():
-        return _add_version(actor, _find_or_create(actor, name), text)
-
-
-def create(actor: str, name: str, graph: Graph) -> WorkflowVersion:
-    """Like `save`, but a workflow that exists is left alone. Creating the same one again changes nothing."""
+def save(actor: str, name: str, graph: Graph, *, must_be_new: bool = False) -> WorkflowVersion:
+    """A new, inactive version of the workflow of that name, which is created if need be. Repeating it is safe."""
     name, text = checked_name(name), _checked_text(graph)
     with transaction.atomic():
         workflow = _find_or_create(actor, name)
-        if workflow.versions.exclude(number=1, text=text).exists():
+        if must_be_new and workflow.versions.exclude(number=1, text=text).exists():
             raise Refusal(422, "exists", NAME_TAKEN)
         return _add_version(actor, workflow, text)
 
 
-def change(actor: str, workflow: Workflow, graph: Graph, seen: int) -> WorkflowVersion:
-    """A new version, unless someone has saved another since the newest one that its author knew of."""
+def save_edited(actor: str, name: str, base: WorkflowVersion | None, graph: Graph, seen: int | None) -> WorkflowVersion:
+    """A new workflow, or a version of `base`'s unless one was saved after `seen`, the newest that its author knew."""
+    if base is None:
+        return save(actor, name, graph, must_be_new=True)
     text = _checked_text(graph)
     with transaction.atomic():
-        workflow = _locked(workflow)
+        workflow = _locked(base.workflow)
         newest = workflow.newest
-        if newest.number != seen and newest.text != text:
+        if newest.number != (seen or base.number) and newest.text != text:
             raise Refusal(409, "stale", f"Nothing was saved, because {newest} was saved in the meantime.")
         return _add_version(actor, workflow, text)
 
@@ -85,13 +81,12 @@ def _locked(workflow: Workflow) -> Workflow:
 
 def _add_version(actor: str, workflow: Workflow, text: str) -> WorkflowVersion:
     """Saving the newest one again changes nothing. The order of keys counts, since payloads keep it."""
-    newest, number = workflow.versions.order_by("number").last(), 1
+    newest = workflow.versions.order_by("number").last()
     if newest and newest.text == text:
         return newest
-    if newest:
-        number = newest.number + 1
+    number = workflow.versions.count() + 1
     note(actor, "workflow.saved", workflow=workflow.name, number=number, digest=exact.sha256(text))
-    return WorkflowVersion.objects.create(workflow=workflow, number=number, author=actor, text=text)
+    return workflow.versions.create(number=number, author=actor, text=text)
 
 
 def _find_or_create(actor: str, name: str) -> Workflow:
@@ -124,7 +119,7 @@ def rename(actor: str, workflow: Workflow, name: str, *, was: str | None = None)
 
 def delete(actor: str, workflow: Workflow, *, cancel_runs: bool = False) -> None:
     """It never runs again, and its name is free. Its versions and runs stay on record."""
-    unfinished = workflow.runs.filter(finished_at=None)
+    unfinished = workflow.runs.unfinished()
     if cancel_runs:
         deactivate(actor, workflow)
         for run in unfinished.all():
@@ -141,10 +136,9 @@ def delete(actor: str, workflow: Workflow, *, cancel_runs: bool = False) -> None
         note(actor, "workflow.deleted", workflow=workflow.name)
 
 
-def obstacles(graph: Graph) -> Iterator[Error]:
+def obstacles(graph: Graph) -> list[Error]:
     """What keeps a version from being activated under today's configuration."""
-    yield from validation.errors_in(graph)
-    yield from validation.missing_model(graph)
+    return [*validation.errors_in(graph), *validation.missing_model(graph)]
 
 
 def fault_of(workflow: Workflow) -> str:
@@ -159,16 +153,15 @@ def fault_of(workflow: Workflow) -> str:
 @lru_cache(maxsize=256)
 def _first_obstacle(text: str, config_digest: str) -> str:
     """Cached for each configuration, since the list would otherwise validate every workflow each time."""
-    return str(next(obstacles(parsing.read_stored(text)), ""))
+    return next(map(str, obstacles(parsing.read_stored(text))), "")
 
 
 @transaction.atomic
 def activate(actor: str, version: WorkflowVersion, *, replacing: int | None = None) -> None:
     """Runs that have started keep their version. `replacing` is the active one that the admin saw, or 0 for none."""
-    if found := list(obstacles(version.graph)):
-        raise Refusal(
-            409, "invalid", f"It cannot be activated. {'; '.join(map(str, found[:10]))}", faults=faults_of(found)
-        )
+    if errors := obstacles(version.graph):
+        message = f"It cannot be activated. {'; '.join(map(str, errors[:10]))}"
+        raise Refusal(409, "invalid", message, faults=faults_of(errors))
     workflow, trigger = _locked(version.workflow), version.graph.trigger.config
     if workflow.active == version and not workflow.skip_reason:
         return

@@ -1,6 +1,5 @@
 """A model drafts a workflow from a description. Only if validation finds errors is it asked to repair them."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from approvals.actions.answers import invalid
 from approvals.config import config
 from approvals.llm.client import Answer, ask
 from approvals.llm.prompts import Prompt, render
+from approvals.llm.replies import unfenced
 from content import intake, masking
 from content.secrets.secret_shapes import MASK, MASK_START
 from workflows import catalog
@@ -27,8 +27,6 @@ JOB = "workflows.draft"
 MAX_REPAIRS = 2
 MAX_WISH = 10_000
 COUNTED = 1000  # the newest drafts, in the statistics
-
-_FENCE = re.compile(r"^[ \t]*```[\w+-]*[ \t\r]*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,8 @@ def request(
     editing: Editing | None = None,
 ) -> WorkflowDraft:
     """Record the wish. `write` or the job does the drafting. The same form, posted again, gives the same draft."""
-    name, wish, chosen = catalog.checked_name(name), wish.strip(), validation.model_for(model)
+    name, wish = catalog.checked_name(name), wish.strip()
+    chosen = model or config().first_model
     if not 0 < len(wish) <= MAX_WISH or next(intake.unfit(wish), None):
         raise invalid([intake.fault(("description",), f"must be 1 to {MAX_WISH:,} characters of text")])
     if chosen not in config().models:
@@ -63,7 +62,7 @@ def request(
     if len(start) > 4 * format.MAX_BYTES:
         raise invalid([intake.fault(("JSON",), f"is larger than {format.MAX_BYTES >> 20} MB")])
     originals = [text for text in dict.fromkeys(editing.originals) if masking.secrets_in(_decoded(text))]
-    key = exact.sha256(editing.form_key or uuid4().hex, actor, name, wish, str(chosen), start)
+    key = exact.sha256(editing.form_key or uuid4().hex, actor, name, wish, chosen, start)
     if not base and Workflow.undeleted.filter(name=name).exists() and not WorkflowDraft.objects.filter(key=key):
         raise Refusal(422, "exists", catalog.NAME_TAKEN)
     fields |= {"start": start, "originals": originals, "newest_seen": editing.newest_seen}
@@ -113,17 +112,16 @@ def write(draft: WorkflowDraft) -> None:
     best = _attempt(draft, draft_prompt(system, draft.wish, *_starting_point(draft)))
     if best:
         draft.first_errors = [found.code for found in best.errors]
-    while best and best.errors and draft.repairs < MAX_REPAIRS and not draft.trouble:
-        draft.repairs += 1
-        repaired = _attempt(draft, repair_prompt(system, draft.wish, best.text, best.errors))
-        best = repaired if repaired and repaired.badness < best.badness else best
+        while best.errors and draft.repairs < MAX_REPAIRS and not draft.trouble:
+            draft.repairs += 1
+            repaired = _attempt(draft, repair_prompt(system, draft.wish, best.text, best.errors))
+            best = min(best, repaired or best, key=lambda attempt: attempt.badness)
+        draft.last_errors = [found.code for found in best.errors]
+        draft.text = exact.pretty(best.graph.document) if best.graph.nodes else best.text
     with transaction.atomic():
-        if best:
-            draft.last_errors = [found.code for found in best.errors]
-            draft.text = exact.pretty(best.graph.document) if best.graph.nodes else best.text
         try:
             if best and not best.errors:
-                draft.saved = _save(draft, best.graph)
+                draft.saved = catalog.save_edited(draft.author, draft.name, draft.base, best.graph, draft.newest_seen)
         except Refusal as refusal:
             draft.trouble = refusal.message
         draft.finished_at = timezone.now()
@@ -143,22 +141,17 @@ def _starting_point(draft: WorkflowDraft) -> tuple[str, list[Error]]:
     return text, validation.errors_in(graph)
 
 
-def _save(draft: WorkflowDraft, graph: Graph) -> WorkflowVersion:
-    if draft.base:
-        return catalog.change(draft.author, draft.base.workflow, graph, draft.newest_seen or draft.base.number)
-    return catalog.create(draft.author, draft.name, graph)
-
-
 def _attempt(draft: WorkflowDraft, prompt: Prompt) -> _Attempt | None:
+    purpose, failure = "workflow draft", "The model gave no draft"
+    if draft.repairs:
+        purpose, failure = "workflow repair", "The repair gave nothing"
     # Asked for as text: a reply that is not JSON is a draft with an error, which the repair can be told of.
-    answer = ask(draft.model, prompt, purpose="workflow repair" if draft.repairs else "workflow draft")
+    answer = ask(draft.model, prompt, purpose=purpose)
     draft.cost += answer.usage.cost
     if not isinstance(answer, Answer):
-        draft.trouble = (
-            f"The {'repair gave nothing' if draft.repairs else 'model gave no draft'}, because {answer.reason}."
-        )
+        draft.trouble = f"{failure}, because {answer.reason}."
         return None
-    text = parts[1] if len(parts := _FENCE.split(answer.value)) == 3 else answer.value
+    text = unfenced(answer.value)
     graph = unmasked(parsing.read_text(text), draft.base, [*draft.originals, draft.start, draft.wish])
     return _Attempt(text, graph, validation.errors_in(graph) or list(validation.emptiness(graph)))
 
@@ -183,25 +176,15 @@ def unmasked(graph: Graph, base: WorkflowVersion | None, originals: Sequence[str
         return graph
 
 
-@dataclass(frozen=True)
-class Statistics:
-    drafts: int
-    clean: int
-    repaired: int
-    unresolved: int
-    kinds: list[tuple[str, int, int]]  # each code, how often first drafts had it, and how often it was left
-
-    @property
-    def repair_rate(self) -> int | None:
-        """In per cent, of the drafts that needed a repair."""
-        needed = self.repaired + self.unresolved
-        return round(100 * self.repaired / needed) if needed else None
-
-
-def statistics() -> Statistics:
+def statistics() -> dict[str, Any]:
     newest = WorkflowDraft.objects.filter(first_errors__isnull=False).order_by("-id")
     drafts = list(newest.values_list("first_errors", "last_errors")[:COUNTED])
-    found, left = (Counter(code for draft in drafts for code in draft[side]) for side in (0, 1))
-    clean, unresolved = sum(not first for first, _ in drafts), sum(bool(last) for _, last in drafts)
-    kinds = [(code, found[code], left[code]) for code, _ in (found | left).most_common()]
-    return Statistics(len(drafts), clean, len(drafts) - clean - unresolved, unresolved, kinds)
+    found = Counter(code for first, _ in drafts for code in first)
+    left = Counter(code for _, last in drafts for code in last)
+    clean = sum(not first for first, _ in drafts)
+    unresolved = sum(bool(last) for _, last in drafts)
+    repaired = len(drafts) - clean - unresolved
+    counts: dict[str, Any] = {"drafts": len(drafts), "clean": clean, "repaired": repaired, "unresolved": unresolved}
+    if repaired or unresolved:
+        counts["repair_rate"] = round(100 * repaired / (repaired + unresolved))
+    return counts | {"kinds": [(code, found[code], left[code]) for code, _ in (found | left).most_common()]}

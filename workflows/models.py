@@ -1,6 +1,7 @@
+from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 from uuid import UUID
 
 from django.db import models
@@ -39,7 +40,7 @@ class Workflow(models.Model):
     agent_id: int
     active_id: int | None
     versions: "models.Manager[WorkflowVersion]"
-    runs: "models.Manager[WorkflowRun]"
+    runs: "RunQuerySet"
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["name"], condition=Q(deleted_at=None), name="one_workflow_name")]
@@ -76,6 +77,17 @@ class WorkflowVersion(models.Model):
         return parsing.read_stored(self.text)
 
 
+class RunQuerySet(models.QuerySet["WorkflowRun"]):
+    def unfinished(self) -> Self:
+        return self.filter(finished_at=None)
+
+    def unpurged(self) -> Self:
+        return self.filter(purged_at=None)
+
+    def for_listing(self) -> Self:
+        return self.select_related("workflow", "version").defer("input", "version__text").order_by("-id")
+
+
 class WorkflowRun(models.Model):
     class State(models.TextChoices):
         RUNNING = "running"
@@ -99,9 +111,11 @@ class WorkflowRun(models.Model):
     input_digest = models.TextField()
     input = models.TextField()  # JSON; "" once purged
 
+    objects: RunQuerySet = RunQuerySet.as_manager()  # type: ignore[assignment]
+
     id: int
     workflow_id: int
-    results: "models.Manager[Result]"
+    results: "ResultQuerySet"
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["workflow", "key"], name="one_workflow_run_per_key")]
@@ -134,6 +148,17 @@ class NodeState(models.TextChoices):
     FAILED = "failed"
 
 
+class ResultQuerySet(models.QuerySet["Result"]):
+    def unsettled(self) -> Self:
+        return self.filter(state__in=[NodeState.RUNNING, NodeState.WAITING])
+
+    def for_display(self) -> Self:
+        return self.defer("output").prefetch_related("operation").order_by("item")
+
+    def failed_on_any_of(self, channels: Iterable[str]) -> Self:
+        return self.filter(failed_on__gt="", failed_on__in=channels)  # the first test is the index's condition
+
+
 class Result(models.Model):
     """Where one node stands in one run, for one item. A node that has not been reached has none."""
 
@@ -162,6 +187,8 @@ class Result(models.Model):
 
     excerpt = models.TextField(default="")  # the start of its output, masked
     output = models.TextField(default="")  # JSON; last, so that SQLite reads the others without paging through it
+
+    objects: ResultQuerySet = ResultQuerySet.as_manager()  # type: ignore[assignment]
 
     run_id: int
     operation_id: UUID | None
@@ -219,4 +246,6 @@ class WorkflowDraft(models.Model):
             return "no draft" if self.finished_at else "drafting"
         if self.last_errors:
             return f"{len(self.last_errors)} unresolved"
-        return f"{len(self.first_errors)} fixed" if self.first_errors else "no errors"
+        if self.first_errors:
+            return f"{len(self.first_errors)} fixed"
+        return "no errors"

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from workflows.pages import authoring, editor, running, starting
+from workflows.pages import authoring, editor, running
 
 app_name = "workflows"
 
@@ -10,11 +10,11 @@ urlpatterns = [
     path("new/<slug:key>/", editor.from_template, name="from_template"),
     path("drafts/<int:id>/", editor.draft, name="draft"),
     path("<int:id>/", authoring.workflow, name="workflow"),
-    path("<int:id>/start/", starting.start, name="start"),
+    path("<int:id>/start/", authoring.start, name="start"),
     path("<int:id>/deactivate/", authoring.deactivate, name="deactivate"),
     path("<int:id>/rename/", authoring.rename, name="rename"),
     path("<int:id>/delete/", authoring.delete, name="delete"),
-    path("<int:id>/starters/", authoring.starters, name="starters"),
+    path("<int:id>/starters/", authoring.allow_agents, name="starters"),
     path("<int:id>/versions/<int:number>/", authoring.workflow, name="version"),
     path("<int:id>/versions/<int:number>/edit/", editor.edit, name="edit"),
     path("<int:id>/versions/<int:number>/activate/", authoring.activate, name="activate"),

@@ -21,8 +21,9 @@ NOTHING = Check(0, 0, [])
 
 def figure_check(operation: Operation) -> Check | None:
     """Of the current version. None while it is under way."""
-    if operation.purged_at or not (version := operation.current).sources:
+    if operation.purged_at or not operation.current.sources:
         return NOTHING
+    version = operation.current
     if len(version.payload) + len(version.sources) <= SMALL:
         return _just_checked(operation, version.number)
     if stored := FigureCheck.objects.filter(operation_id=operation.id, version=version.number).first():
@@ -52,7 +53,8 @@ def check_and_store(id: UUID) -> None:
     checked = _check(seen)
 
     def apply(change: Change) -> None:
-        if not (operation := change.operations([id])[id]).purged_at:
+        operation = change.operations([id])[id]
+        if not operation.purged_at:
             FigureCheck.objects.create(operation_id=id, version=seen.version, result=asdict(checked))
             facts = {"of_version": seen.version, "figures_without_a_source": checked.missing}
             change.note(operation, "advice.given", "judge", **facts)

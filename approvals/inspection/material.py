@@ -25,14 +25,14 @@ class Material:
     @property
     def statements(self) -> list[Part]:
         """What the agent wrote for the recipient, without the plumbing around it."""
-        facts = [(label, text) for label, text in self.preview.facts if label in ("Subject", "Summary")]
-        bodies = [body for body in self.preview.bodies if body.format != "diff" and body.label != "Headers"]
-        return facts + [(body.label, readable(body)) for body in bodies]
+        found = [(body.label, readable(body)) for body in self.preview.bodies if not body.is_metadata]
+        return [self.preview.heading, *found] if self.preview.heading else found
 
 
 def material_of(operation: Operation, version: Version) -> Material | None:
     """None once it is purged."""
-    if not (preview := previews.unmasked(operation, version)):
+    preview = previews.unmasked(operation, version)
+    if preview is None:
         return None
     return Material.masked(preview, [(s["name"], s["text"]) for s in exact.loads(version.sources or "[]")])
 
@@ -50,6 +50,7 @@ def _masked(source: str) -> str:
     """A source is often an API's reply, whose secrets are known by their field names."""
     with suppress(ValueError, ArithmeticError, RecursionError):
         if source.lstrip().startswith(("{", "[")):
-            masked = masking.mask_value(value := exact.loads(source))
+            value = exact.loads(source)
+            masked = masking.mask_value(value)
             return source if masked is value else exact.pretty(masked)
     return masking.mask(source)

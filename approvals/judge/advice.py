@@ -1,9 +1,13 @@
 """What a reviewer is told about an operation's current version. All of it is plain text, with secrets masked."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from approvals.callers import Caller
 from approvals.config import config
-from approvals.inspection.figures import figure_check
+from approvals.inspection import flags
+from approvals.inspection.content import Flag
+from approvals.inspection.figures import about_figures, figure_check
 from approvals.judge.models import Advice
 from content.figures import checking
 from ledger.models import Operation
@@ -60,15 +64,16 @@ def opinion(operation: Operation) -> Opinion | None:
     """None if it was not judged and is not meant to be."""
     if operation.purged_at:
         return None
-    pending, judge = operation.state == State.PENDING, config().judge
-    judged = bool(judge and judge.rubric_for(operation.channel))
+    judge = config().judge
+    is_judged = bool(judge and judge.rubric_for(operation.channel))
+    awaited = is_judged and operation.state == State.PENDING
     stored = Advice.objects.filter(operation_id=operation.id, version=operation.version).first()
     if stored and (stored.scores or stored.why_none):
-        scores, awaited = [Score(**score) for score in stored.scores], judged and pending and stored.due_at is not None
-        return Opinion(scores, stored.model, stored.unseen, stored.why_none, awaited)
-    if not judged:
-        return None
-    return Opinion(awaited=True) if pending else Opinion(why_none="the review ended before the judge got to it")
+        scores = [Score(**score) for score in stored.scores]
+        return Opinion(scores, stored.model, stored.unseen, stored.why_none, awaited and stored.due_at is not None)
+    if awaited:
+        return Opinion(awaited=True)
+    return Opinion(why_none="the review ended before the judge got to it") if is_judged else None
 
 
 def concern(operation: Operation) -> str:
@@ -78,27 +83,40 @@ def concern(operation: Operation) -> str:
     return ""
 
 
+def all_flags(operation: Operation, reader: Caller) -> list[Flag]:
+    """Everything that the operation's page warns of, the gravest first."""
+    found = []
+    if not operation.final:
+        found = flags.flags_for(operation, reader=reader) + about_figures(operation)
+    if poor_score := concern(operation):
+        found.append(Flag("warning", "judge", poor_score))
+    return sorted(found, key=flags.by_gravity)
+
+
 def lines(operation: Operation) -> list[str]:
     """At most four short lines, for a chat card. They quote a model and an agent, so show them as plain text."""
-    said, checked = opinion(operation), figure_check(operation)
-    found = (_opinion_lines(said) if said else []) + _figure_lines(checked)
+    found = [*_opinion_lines(opinion(operation) or Opinion()), *_figure_lines(figure_check(operation))]
     return [line if len(line) <= MAX_LINE else line[: MAX_LINE - 1] + "…" for line in found]
 
 
-def _opinion_lines(said: Opinion) -> list[str]:
-    if not said.scores:
-        return [f"No advice, because {said.why_none}."] if said.why_none else []
-    found = ["Advice from a model: " + ", ".join(f"{score.label} {score.score}/5" for score in said.scores)]
-    if (lowest := min(said.scores, key=lambda score: score.score)).score < 4:
-        found.append(f"On {lowest.label}: {lowest.reason}")
-    return found + [f"The model did not see {' or '.join(said.unseen)}."] * bool(said.unseen)
+def _opinion_lines(said: Opinion) -> Iterator[str]:
+    if said.scores:
+        yield "Advice from a model: " + ", ".join(f"{score.label} {score.score}/5" for score in said.scores)
+        lowest = min(said.scores, key=lambda score: score.score)
+        if lowest.score < 4:
+            yield f"On {lowest.label}: {lowest.reason}"
+        if said.unseen:
+            yield f"The model did not see {' or '.join(said.unseen)}."
+    elif said.why_none:
+        yield f"No advice, because {said.why_none}."
 
 
-def _figure_lines(checked: checking.Check | None) -> list[str]:
+def _figure_lines(checked: checking.Check | None) -> Iterator[str]:
     if checked is None:
-        return ["Its figures are still being checked against its sources."]
-    if not checked.missing:
-        return []
-    named = [f"{f.spelled[:40]} (rounded from {f.rounds})" if f.rounds else f.spelled[:40] for f in checked.listed[:5]]
-    more = f" and {checked.missing - len(named):,} more" if checked.missing > len(named) else ""
-    return [f"Figures without a source: {'; '.join(named)}{more}"]
+        yield "Its figures are still being checked against its sources."
+    elif checked.missing:
+        named = [
+            f"{f.spelled[:40]} (rounded from {f.rounds})" if f.rounds else f.spelled[:40] for f in checked.listed[:5]
+        ]
+        more = f" and {checked.missing - len(named):,} more" if checked.missing > len(named) else ""
+        yield f"Figures without a source: {'; '.join(named)}{more}"

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from approvals.cautions import warnings_for
 from approvals.inspection.material import material_of
-from approvals.judge.briefing import Briefing, briefing
+from approvals.judge.briefing import briefing
 from approvals.judge.config import JudgeConfig
 from approvals.judge.models import Advice
 from approvals.llm.client import Answer, ask
@@ -26,13 +26,22 @@ def judge_version(judge: JudgeConfig, row: Advice) -> Delay | None:
     """Returns a delay if the model cannot be asked about any version for now."""
     # Counted beforehand, so that a version which crashes the judge cannot do so for ever.
     Advice.objects.filter(id=row.id).update(tries=row.tries + 1)
-    if isinstance(brief := _brief(judge, row), str):
-        _record(row, why_none=brief)
+    if row.tries >= MAX_TRIES:
+        _record(row, why_none="the judge broke off each time that it tried; the log has the cause")
         return None
+    operation = Operation.objects.get(id=row.operation_id)
+    material = material_of(operation, operation.versions.get(number=row.version))
+    if material is None:
+        _record(row, why_none="its content has been purged")
+        return None
+    warnings = "\n".join(warnings_for([operation])[operation.id])
+    claims = [("Title", operation.title), ("Reason", operation.reason), ("Warnings", warnings)]
+    brief = briefing(material, claims, judge.rubric_for(operation.channel) or {}, judge.max_characters)
     # No run is named: the judge must not use up the caps that the operation's own send needs.
     result = ask(judge.model, brief.prompt, schema=brief.schema, purpose=PURPOSE)
     if isinstance(result, Answer):
-        _record(row, scores=_scores(result), model=result.model, unseen=brief.unseen, why_none="")
+        scores = [_score(name, **given) for name, given in result.value.model_dump().items()]
+        _record(row, scores=scores, model=result.model, unseen=brief.unseen, why_none="")
     elif result.retry_after is None or (result.usage.requests and row.tries + 1 == MAX_TRIES):
         _record(row, why_none=result.reason)
     elif result.usage.requests:
@@ -43,23 +52,8 @@ def judge_version(judge: JudgeConfig, row: Advice) -> Delay | None:
     return None
 
 
-def _brief(judge: JudgeConfig, row: Advice) -> Briefing | str:
-    """Or why there can be none."""
-    if row.tries >= MAX_TRIES:
-        return "the judge broke off each time that it tried; the log has the cause"
-    operation = Operation.objects.get(id=row.operation_id)
-    if not (material := material_of(operation, operation.versions.get(number=row.version))):
-        return "its content has been purged"
-    warnings = "\n".join(warnings_for([operation])[operation.id])
-    claims = [("Title", operation.title), ("Reason", operation.reason), ("Warnings", warnings)]
-    return briefing(material, claims, judge.rubric_for(operation.channel) or {}, judge.max_characters)
-
-
-def _scores(answer: Answer) -> list[dict[str, Any]]:
-    return [
-        {"criterion": name, "score": given["score"], "reason": " ".join(masking.excerpt(given["reason"], 300).split())}
-        for name, given in answer.value.model_dump().items()
-    ]
+def _score(criterion: str, score: int, reason: str) -> dict[str, Any]:
+    return {"criterion": criterion, "score": score, "reason": " ".join(masking.excerpt(reason, 300).split())}
 
 
 def _record(row: Advice, **fields: Any) -> None:

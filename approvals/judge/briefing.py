@@ -41,8 +41,8 @@ class Briefing:
 
 def briefing(material: Material, claims: list[Part], rubric: dict[str, str], limit: int) -> Briefing:
     """`claims` are the agent's own words about its proposal."""
-    proposal, said = list(_proposal(material)), [(label, masking.mask(text)) for label, text in claims if text]
-    groups = {"proposal": proposal, "claims": said, "sources": material.sources}
+    said = [(label, masking.mask(text)) for label, text in claims if text]
+    groups = {"proposal": list(_proposal(material)), "claims": said, "sources": material.sources}
     texts = {name: [f"{label}:\n{text}" for label, text in parts] for name, parts in groups.items()}
     sizes = {name: sum(map(len, parts)) for name, parts in texts.items()}
     shown, unseen = {}, []
@@ -73,7 +73,8 @@ def _proposal(material: Material) -> Iterator[Part]:
 
 def _text_of(attachment: Attachment) -> str | None:
     with suppress(UnicodeDecodeError):
-        return None if b"\0" in attachment.content else attachment.content.decode()
+        if b"\0" not in attachment.content:
+            return attachment.content.decode()
     return None
 
 

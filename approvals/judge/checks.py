@@ -6,6 +6,7 @@ from django.core.checks import CheckMessage, Info, Warning
 from adapters.fields import count
 from approvals.config import config
 from approvals.judge import judging
+from approvals.judge.models import Advice
 from ledger.checks import doctor_check
 
 
@@ -14,7 +15,7 @@ def judge(**kwargs: Any) -> Iterator[CheckMessage]:
     settings = config().judge
     if settings:
         calls_left, cap = judging.allowance(settings)
-        backlog = f"{count(judging.waiting().count(), 'version')} waiting"
+        backlog = f"{count(Advice.objects.awaited().count(), 'version')} waiting"
         if cap:
             yield Warning(f"{backlog}; {cap}", obj="judge")
         else:

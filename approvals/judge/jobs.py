@@ -35,7 +35,7 @@ def enlist(events: list[Event]) -> None:
         jobs.enqueue("judge.advise")
 
 
-@jobs.job("judge.advise", slow=True, at_start=True, when=lambda: _configured() and judging.waiting().exists())
+@jobs.job("judge.advise", slow=True, at_start=True, when=lambda: _configured() and Advice.objects.awaited().exists())
 def advise(key: str = "") -> float | None:
     """One job for all versions, so that the judge never takes more than one of the processes for slow jobs."""
     judge = config().judge

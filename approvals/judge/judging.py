@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 
 from django.db import connection
-from django.db.models import Count, F, QuerySet, Sum
+from django.db.models import Count, F, Sum
 from django.utils import timezone
 
 from adapters.fields import count
@@ -22,27 +22,26 @@ logger = logging.getLogger(__name__)
 AT_ONCE = 100  # rows in one transaction, so that a backlog never holds up a decision
 
 
-def waiting() -> QuerySet[Advice]:
-    return Advice.objects.filter(due_at__isnull=False)
-
-
 def step(judge: JudgeConfig) -> float | None:
     """Judge the next few versions. Returns the seconds until there is more to do, or None if nothing waits."""
     now = timezone.now()
-    if not (rows := list(waiting().order_by("due_at", "id")[:AT_ONCE])):
+    rows = list(Advice.objects.awaited().order_by("due_at", "id")[:AT_ONCE])
+    if not rows:
         return None
     wanted = _still_wanted(judge, rows)
-    if not (due := [row for row in wanted if row.due_at and row.due_at <= now]):
-        return (wanted[0].due_at - now).total_seconds() if wanted and wanted[0].due_at else 0
+    due = [row for row in wanted if row.due_at and row.due_at <= now]
+    if not due:
+        return min(((row.due_at - now).total_seconds() for row in wanted if row.due_at), default=0)
     calls_left, cap = allowance(judge)
     if cap:
         return _hold(cap, (_midnight(now) + timedelta(days=1) - now).total_seconds())
-    if len(batch := due[: min(judge.concurrency, calls_left)]) == 1:
-        holds = [judge_version(judge, batch[0])]
+    batch = due[: min(judge.concurrency, calls_left)]
+    if len(batch) == 1:
+        delays = [judge_version(judge, batch[0])]
     else:
         with ThreadPoolExecutor(len(batch)) as pool:
-            holds = list(pool.map(lambda row: _judge_in_thread(judge, row), batch))
-    return next((_hold(*hold) for hold in holds if hold), 0)
+            delays = list(pool.map(lambda row: _judge_in_thread(judge, row), batch))
+    return next((_hold(*delay) for delay in delays if delay), 0)
 
 
 def allowance(judge: JudgeConfig) -> tuple[int, str]:
@@ -80,14 +79,16 @@ def _judge_in_thread(judge: JudgeConfig, row: Advice) -> Delay | None:
 
 def _hold(reason: str, seconds: float) -> float:
     """Tell every version that has heard nothing yet why it has no advice for now."""
-    if not (untold := list(waiting().filter(why_none="").order_by("due_at")[:AT_ONCE])):
+    untold = list(Advice.objects.awaited().filter(why_none="").order_by("due_at")[:AT_ONCE])
+    if not untold:
         return seconds
 
     def apply(change: Change) -> None:
         operations = change.operations(row.operation_id for row in untold)
         Advice.objects.filter(id__in=[row.id for row in untold]).update(why_none=reason)
         for row in untold:
-            if (operation := operations[row.operation_id]).state == State.PENDING and operation.version == row.version:
+            operation = operations[row.operation_id]
+            if operation.state == State.PENDING and operation.version == row.version:
                 change.note(operation, GIVEN, ACTOR, of_version=row.version, scores={})
 
     transact(apply)

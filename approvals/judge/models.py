@@ -1,9 +1,15 @@
+from typing import Self
 from uuid import UUID
 
 from django.db import models
 from django.db.models import Q
 
 from ledger.models import Operation
+
+
+class AdviceQuerySet(models.QuerySet["Advice"]):
+    def awaited(self) -> Self:
+        return self.filter(due_at__isnull=False)
 
 
 class Advice(models.Model):
@@ -17,6 +23,8 @@ class Advice(models.Model):
     scores = models.JSONField(default=list)  # of {"criterion", "score", "reason"}
     unseen = models.JSONField(default=list)  # what was too long for the prompt, in words
     why_none = models.TextField(default="")
+
+    objects: AdviceQuerySet = AdviceQuerySet.as_manager()  # type: ignore[assignment]
 
     id: int
     operation_id: UUID

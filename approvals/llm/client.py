@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from adapters.outcome import Outcome, Verdict
@@ -56,12 +57,19 @@ def ask(
     """
     if model not in config().models:
         return NoAnswer(f"there is no table [models.{model}] in sendoff.toml")
-    if len(prompt if isinstance(prompt, str) else prompt.text + prompt.system) > MAX_PROMPT:
+    if isinstance(prompt, str):
+        prompt = Prompt(prompt)
+    if len(prompt.text) + len(prompt.system) > MAX_PROMPT:
         return NoAnswer(f"the prompt is longer than {MAX_PROMPT:,} characters")
     question = _Question(prompt, schema, purpose, run)
-    result = question.put_to(model)
-    if isinstance(result, NoAnswer) and result.unavailable and (fallback := config().models[model].fallback):
-        result = _after_fallback(result, question.put_to(fallback))
+    result = first = question.put_to(model)
+    fallback = config().models[model].fallback
+    if isinstance(first, NoAnswer) and first.unavailable and fallback:
+        result = question.put_to(fallback)
+        if isinstance(result, NoAnswer):
+            waits = [wait for wait in (first.retry_after, result.retry_after) if wait is not None]
+            reason = ", and ".join(dict.fromkeys([first.reason, result.reason]))
+            result = replace(result, reason=reason, retry_after=min(waits, default=None))
     return replace(result, usage=question.usage())
 
 
@@ -70,21 +78,13 @@ def upstream(model: str) -> str:
     return f"model:{model}"
 
 
-def _after_fallback(first: NoAnswer, second: Answer | NoAnswer) -> Answer | NoAnswer:
-    if isinstance(second, Answer):
-        return second
-    waits = [wait for wait in (first.retry_after, second.retry_after) if wait is not None]
-    reason = first.reason if first.reason == second.reason else f"{first.reason}, and {second.reason}"
-    return replace(second, reason=reason, retry_after=min(waits, default=None))
-
-
 def _clause(sentence: str) -> str:
     return sentence[:1].lower() + sentence[1:].rstrip(".")
 
 
 @dataclass
 class _Question:
-    prompt: Prompt | str
+    prompt: Prompt
     schema: Schema | None
     purpose: str
     run: RunKey | None
@@ -98,9 +98,9 @@ class _Question:
         model, placeholders = config().models[name], Placeholders(keyed_hash("placeholders", ""))
         sent = prompts.scrubbed(self.prompt, self.schema, placeholders if model.placeholders else None)
         try:
-            from approvals.llm import providers
+            from approvals.llm import providers  # its libraries are optional
 
-            attempt = self._recorded(name, providers.caller(model, sent), sent)
+            attempt = partial(self._recorded, name, providers.caller(model, sent), sent)
         except ImportError:
             return NoAnswer(NOT_INSTALLED, unavailable=True)
         try:
@@ -130,27 +130,22 @@ class _Question:
             return NoAnswer(f"the reply of the model {name} cannot be used: {listed}{more}", faults=error.faults)
 
     def _recorded(
-        self, name: str, attempt: Callable[[float], Outcome], sent: prompts.Scrubbed
-    ) -> Callable[[float], Outcome]:
-        model = config().models[name]
-
-        def attempt_and_record(deadline: float) -> Outcome:
-            started = time.monotonic()
-            outcome = attempt(deadline)
-            call = ModelCall(model=name, purpose=self.purpose, outcome=outcome.verdict.value)
-            call.seconds = time.monotonic() - started
-            if outcome.value and outcome.value.tokens:
-                call.input_tokens, call.output_tokens = outcome.value.tokens
-            elif outcome.value or outcome.stage not in ("", "connecting"):
-                # A request that timed out is usually billed, so it must count against the caps.
-                texts = sent.system + sent.text, outcome.value.text if outcome.value else ""
-                call.input_tokens, call.output_tokens = (len(text.encode()) // 4 for text in texts)
-                call.estimated = True
-            call.cost = (call.input_tokens * model.input_price + call.output_tokens * model.output_price) / 1_000_000
-            call.save()
-            self.calls.append(call)
-            if self.run and call.cost:
-                reads.charge(self.run, call.cost)
-            return outcome
-
-        return attempt_and_record
+        self, name: str, attempt: Callable[[float], Outcome], sent: prompts.Scrubbed, deadline: float
+    ) -> Outcome:
+        model, started = config().models[name], time.monotonic()
+        outcome = attempt(deadline)
+        call = ModelCall(model=name, purpose=self.purpose, outcome=outcome.verdict.value)
+        call.seconds = time.monotonic() - started
+        if outcome.value and outcome.value.tokens:
+            call.input_tokens, call.output_tokens = outcome.value.tokens
+        elif outcome.value or outcome.stage not in ("", "connecting"):
+            # A request that timed out is usually billed, so it must count against the caps.
+            call.input_tokens = len((sent.system + sent.text).encode()) // 4
+            call.output_tokens = len(getattr(outcome.value, "text", "").encode()) // 4
+            call.estimated = True
+        call.cost = (call.input_tokens * model.input_price + call.output_tokens * model.output_price) / 1_000_000
+        call.save()
+        self.calls.append(call)
+        if self.run and call.cost:
+            reads.charge(self.run, call.cost)
+        return outcome

@@ -1,7 +1,6 @@
 """Prompts are the files in templates/prompts/. What a model receives is always a `scrubbed` prompt."""
 
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from content.placeholders import PLACEHOLDER, Placeholders, each_text
 from content.secrets.secret_shapes import MASK
 
 FOLDER = Path(__file__).parents[2] / "templates" / "prompts"
+_ENGINE = Engine(dirs=[str(FOLDER)], autoescape=False)
 
 Schema = type[BaseModel] | dict[str, Any]
 
@@ -33,14 +33,9 @@ class Scrubbed:
     schema: dict[str, Any] | None
 
 
-@cache
-def _engine() -> Engine:
-    return Engine(dirs=[str(FOLDER)], autoescape=False)
-
-
 def render(name: str, /, **values: Any) -> str:
     """A file of templates/prompts/, in Django's template language but without HTML escaping."""
-    return _engine().get_template(name).render(Context(values, autoescape=False, use_l10n=False)).strip()
+    return _ENGINE.get_template(name).render(Context(values, autoescape=False, use_l10n=False)).strip()
 
 
 def scrubbed(prompt: Prompt | str, schema: Schema | None, placeholders: Placeholders | None) -> Scrubbed:
@@ -50,9 +45,12 @@ def scrubbed(prompt: Prompt | str, schema: Schema | None, placeholders: Placehol
         masked = masking.mask(intake.printable(text))
         return placeholders.hide(masked) if placeholders else masked
 
-    prompt = Prompt(prompt) if isinstance(prompt, str) else prompt
+    if isinstance(prompt, str):
+        prompt = Prompt(prompt)
     system, text = scrub(prompt.system), scrub(prompt.text)
-    form = each_text(schema.model_json_schema() if isinstance(schema, type) else schema, scrub)
+    if isinstance(schema, type):
+        schema = schema.model_json_schema()
+    form = each_text(schema, scrub)
     spelled = "" if form is None else exact.dumps(form).decode()
     hides = any(shape.search(system + text + spelled) for shape in (MASK, PLACEHOLDER))
     return Scrubbed(render("frame.txt", system=system, hides=hides, schema=spelled), text, form)

@@ -1,15 +1,17 @@
 """One request to a model, through its provider's SDK. Import this only to make one: the SDKs are optional and slow."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
+from types import ModuleType
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 import httpx2
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field
 
 from adapters import exact
 from adapters.http_client import MAX_READ, NoReply, Reply, fetch, read_verdict
@@ -21,11 +23,13 @@ from content import intake
 
 NO_KEY = "none"  # without one, the SDKs would send whatever key the environment holds
 
+Ending = Literal["complete", "cut off", "refused"]
+
 
 @dataclass(frozen=True)
 class Completion:
     text: str
-    ending: Literal["complete", "cut off", "refused"]
+    ending: Ending
     tokens: tuple[int, int] | None  # in and out
 
 
@@ -44,38 +48,31 @@ class _Wire(httpx2.BaseTransport):
 
 def caller(model: ModelConfig, prompt: Scrubbed) -> Callable[[float], Outcome]:
     """Makes one attempt by a deadline. The `value` of a success is a `Completion`. Raises `ImportError`."""
-    if model.provider == "openai":
-        import openai
-
-        return partial(_attempt, model, partial(_ask_openai, model, prompt), _OpenAiReply, openai.APIError)
-    import anthropic
-
-    return partial(_attempt, model, partial(_ask_anthropic, model, prompt), _AnthropicReply, anthropic.APIError)
+    return partial(_attempt, import_module(model.provider), model, prompt)
 
 
-def _attempt(
-    model: ModelConfig,
-    send: Callable[[dict[str, Any]], None],
-    form: "type[_OpenAiReply | _AnthropicReply]",
-    sdk_error: type[Exception],
-    deadline: float,
-) -> Outcome:
-    wire, key = _Wire(deadline), model.api_key.get_secret_value() if model.api_key else NO_KEY
+def _attempt(sdk: ModuleType, model: ModelConfig, prompt: Scrubbed, deadline: float) -> Outcome:
+    send, form = _PROVIDERS[model.provider]
+    wire = _Wire(deadline)
+    key = model.api_key.get_secret_value() if model.api_key else NO_KEY
+    connection = {"api_key": key, "base_url": model.url, "max_retries": 0, "timeout": model.retry.timeout}
     try:
         with httpx2.Client(transport=wire, trust_env=False) as http:
-            timeout = model.retry.timeout
-            send({"api_key": key, "base_url": model.url, "max_retries": 0, "timeout": timeout, "http_client": http})
-    except (sdk_error, NoReply) as error:
-        if isinstance(lost := error.__cause__ or error, NoReply):
-            return lost.for_a_read
+            send(sdk, model, prompt, connection | {"http_client": http})
+    except (sdk.APIError, NoReply) as error:
+        cause = error.__cause__ or error
+        if isinstance(cause, NoReply):
+            return cause.for_a_read
         if wire.reply is None:
             raise
     assert wire.reply
     return _outcome(wire.reply, form, model.provider)
 
 
-def _outcome(reply: Reply, form: "type[_OpenAiReply | _AnthropicReply]", provider: str) -> Outcome:
-    verdict = Verdict.DENIED if reply.status in (402, 404) or 300 <= reply.status < 400 else read_verdict(reply.status)
+def _outcome(reply: Reply, form: "type[_Reply]", provider: str) -> Outcome:
+    verdict = read_verdict(reply.status)
+    if reply.status in (402, 404) or 300 <= reply.status < 400:
+        verdict = Verdict.DENIED
     if verdict is not Verdict.DONE:
         said = f" ({reply.complaint})" if reply.complaint else ""
         return Outcome(verdict, f"It answered {reply.status_line}{said}.", retry_after=reply.retry_after)
@@ -86,28 +83,24 @@ def _outcome(reply: Reply, form: "type[_OpenAiReply | _AnthropicReply]", provide
         return Outcome(Verdict.DENIED, f"Its answer is not in {provider}'s format: {why}.", "reply received")
 
 
-def _objects(node: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(node, dict) and (node.get("type") == "object" or isinstance(node.get("properties"), dict)):
-        yield node
-    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        yield from _objects(child)
+def _is_closed(node: Any) -> bool:
+    """Whether no object in a schema allows other keys than those it names."""
+    if isinstance(node, list):
+        return all(map(_is_closed, node))
+    if not isinstance(node, dict):
+        return True
+    is_object = node.get("type") == "object" or isinstance(node.get("properties"), dict)
+    return (not is_object or node.get("additionalProperties") is False) and all(map(_is_closed, node.values()))
 
 
 def _enforceable(model: ModelConfig, prompt: Scrubbed) -> Any:
     """Servers close every object of a schema, so one that allows any keys would come back empty."""
-    schema = prompt.schema if model.enforce_schema else None
-    if (
-        schema
-        and schema.get("type") == "object"
-        and all(o.get("additionalProperties") is False for o in _objects(schema))
-    ):
-        return json.loads(exact.dumps(schema))
+    if model.enforce_schema and prompt.schema and prompt.schema.get("type") == "object" and _is_closed(prompt.schema):
+        return json.loads(exact.dumps(prompt.schema))
     return None
 
 
-def _ask_openai(model: ModelConfig, prompt: Scrubbed, connection: dict[str, Any]) -> None:
-    import openai
-
+def _ask_openai(openai: ModuleType, model: ModelConfig, prompt: Scrubbed, connection: dict[str, Any]) -> None:
     # OpenAI's newer models refuse the old name, and many compatible servers ignore the new one.
     hosted = (urlsplit(model.url).hostname or "").endswith((".openai.com", ".azure.com"))
     options: dict[str, Any] = {"max_completion_tokens" if hosted else "max_tokens": model.max_tokens}
@@ -118,16 +111,15 @@ def _ask_openai(model: ModelConfig, prompt: Scrubbed, connection: dict[str, Any]
         if strict := strict_schema(schema):
             form |= {"schema": strict, "strict": True}
         options["response_format"] = {"type": "json_schema", "json_schema": form}
-    messages: Any = [{"role": "system", "content": prompt.system}] * bool(prompt.system)
-    messages.append({"role": "user", "content": prompt.text})
+    messages = [{"role": "user", "content": prompt.text}]
+    if prompt.system:
+        messages.insert(0, {"role": "system", "content": prompt.system})
     openai.OpenAI(**connection).chat.completions.with_raw_response.create(
         model=model.model, messages=messages, **options
     )
 
 
-def _ask_anthropic(model: ModelConfig, prompt: Scrubbed, connection: dict[str, Any]) -> None:
-    import anthropic
-
+def _ask_anthropic(anthropic: ModuleType, model: ModelConfig, prompt: Scrubbed, connection: dict[str, Any]) -> None:
     options: dict[str, Any] = {"system": prompt.system} if prompt.system else {}
     if model.temperature is not None:
         options["extra_body"] = {"temperature": model.temperature}
@@ -149,11 +141,26 @@ class _Block(BaseModel):
     text: str = ""
 
 
-def _text_of(content: str | list[_Block] | None) -> str:
-    return "".join(b.text for b in content if b.type == "text") if isinstance(content, list) else content or ""
+class _Usage(BaseModel):
+    read: _Count = Field(None, validation_alias=AliasChoices("input_tokens", "prompt_tokens"))
+    written: _Count = Field(None, validation_alias=AliasChoices("output_tokens", "completion_tokens"))
 
 
-class _OpenAiReply(BaseModel):
+class _Reply(BaseModel):
+    usage: _Usage | None = None
+
+    def completion(self) -> Completion:
+        raise NotImplementedError
+
+    def _completed(self, content: str | list[_Block] | None, ending: Ending) -> Completion:
+        if isinstance(content, list):
+            content = "".join(block.text for block in content if block.type == "text")
+        if self.usage and self.usage.read:
+            return Completion(content or "", ending, (self.usage.read, self.usage.written or 0))
+        return Completion(content or "", ending, None)
+
+
+class _OpenAiReply(_Reply):
     class Message(BaseModel):
         content: str | list[_Block] | None = None
         refusal: str | None = None
@@ -162,35 +169,25 @@ class _OpenAiReply(BaseModel):
         message: "_OpenAiReply.Message"
         finish_reason: str | None = None
 
-    class Usage(BaseModel):
-        prompt_tokens: _Count = None
-        completion_tokens: _Count = None
-
     choices: list[Choice] = Field(min_length=1)
-    usage: Usage | None = None
 
     def completion(self) -> Completion:
-        choice, usage = self.choices[0], self.usage
-        tokens = (usage.prompt_tokens, usage.completion_tokens or 0) if usage and usage.prompt_tokens else None
+        choice = self.choices[0]
         if choice.message.refusal or choice.finish_reason == "content_filter":
-            return Completion("", "refused", tokens)
+            return self._completed("", "refused")
         cut = choice.finish_reason in ("length", "model_length", "error")
-        return Completion(_text_of(choice.message.content), "cut off" if cut else "complete", tokens)
+        return self._completed(choice.message.content, "cut off" if cut else "complete")
 
 
-class _AnthropicReply(BaseModel):
-    class Usage(BaseModel):
-        input_tokens: _Count = None
-        output_tokens: _Count = None
-
+class _AnthropicReply(_Reply):
     content: list[_Block]
     stop_reason: str | None = None
-    usage: Usage | None = None
 
     def completion(self) -> Completion:
-        usage = self.usage
-        tokens = (usage.input_tokens, usage.output_tokens or 0) if usage and usage.input_tokens else None
         if self.stop_reason == "refusal":
-            return Completion("", "refused", tokens)
+            return self._completed("", "refused")
         whole = self.stop_reason in (None, "end_turn", "stop_sequence")
-        return Completion(_text_of(self.content), "complete" if whole else "cut off", tokens)
+        return self._completed(self.content, "complete" if whole else "cut off")
+
+
+_PROVIDERS: dict[str, Any] = {"openai": (_ask_openai, _OpenAiReply), "anthropic": (_ask_anthropic, _AnthropicReply)}

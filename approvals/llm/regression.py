@@ -5,7 +5,6 @@ def drafting() -> Iterator[Case]:
     yield Case("drafting/new", Prompt(render("draft.txt", wish="A weekly memo")), built_in=True)
 """
 
-import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from approvals.llm import prompts
 from approvals.llm.client import Answer, ask
 from approvals.llm.config import config
 from approvals.llm.prompts import Prompt, Schema
-from content import masking
+from content import diff, masking
 from content.placeholders import Placeholders
 from content.secrets.secret_shapes import MASK
 
@@ -59,8 +58,9 @@ class Comparison:
     def diff(self) -> str:
         """Empty if nothing changed."""
         accepted = self.golden.read_bytes().decode() if self.golden.exists() else ""
-        before, after = accepted.splitlines(True), (self.now or "").splitlines(True)
-        return "".join(difflib.unified_diff(before, after, str(self.golden), "now"))
+        if changes := diff.unified(accepted, self.now or ""):
+            return f"--- {self.golden}\n+++ now\n{changes}"
+        return ""
 
     def accept(self) -> None:
         if self.now is None:
@@ -77,7 +77,8 @@ class Unanswered(Exception):
 def compare_prompts(found: list[Case]) -> Iterator[Comparison]:
     own, kept = config().home / "prompts" / "rendered", set()
     for case in found:
-        kept.add(golden := (BUILT_IN if case.built_in else own) / _file_name(case))
+        golden = (BUILT_IN if case.built_in else own) / _file_name(case)
+        kept.add(golden)
         yield Comparison(f"prompt {case.name}", golden, _rendered(case))
     for folder in (BUILT_IN, own):
         for golden in sorted(set(folder.rglob("*.txt")) - kept):

@@ -1,6 +1,7 @@
 """A model's text becomes a typed value here, through the same intake as an agent's."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from adapters.json_schema import FieldSchema
@@ -15,28 +16,36 @@ _FENCE = re.compile(r"^[ \t]*```[\w+-]*[ \t\r]*$", re.MULTILINE)
 
 def read(text: str, schema: Schema | None, placeholders: Placeholders) -> Any:
     """The reply with its personal data put back: text, decoded JSON or a pydantic model. Raises `intake.Invalid`."""
-    if not (text := _THINKING.sub("", text).strip()):
+    value: Any = _THINKING.sub("", text).strip()
+    if not value:
         raise intake.Invalid([intake.fault((), "it is empty")])
-    value = text if schema is None else _decoded(text)
-    if faults := list(intake.unfit(value)):
-        raise intake.Invalid(faults)
+    if schema is not None:
+        value = _decoded(unfenced(value))
+    _refuse(intake.unfit(value))
     try:
         value = each_text(value, placeholders.restore)
     except LookupError as error:
         raise intake.Invalid([intake.fault((), f"it holds a made-up placeholder, [{error.args[0]}]")]) from None
     if isinstance(schema, type):
         return intake.parse(schema, value)
-    if schema is None:
-        return value
-    value = without_fillers(value, schema)
-    if faults := [intake.fault(*found) for found in FieldSchema(schema).faults(value, ())]:
-        raise intake.Invalid(faults)
+    if schema is not None:
+        value = without_fillers(value, schema)
+        _refuse(intake.fault(*found) for found in FieldSchema(schema).faults(value, ()))
     return value
 
 
+def _refuse(faults: Iterable[intake.Fault]) -> None:
+    if found := list(faults):
+        raise intake.Invalid(found)
+
+
+def unfenced(text: str) -> str:
+    """Words around a single fenced block leave no doubt about what is meant."""
+    parts = _FENCE.split(text)
+    return parts[1] if len(parts) == 3 else text
+
+
 def _decoded(text: str) -> Any:
-    if len(parts := _FENCE.split(text)) == 3:  # words around a single fenced block leave no doubt
-        text = parts[1]
     try:
         value = intake.embedded(text)
         return intake.read_json(text) if value is text else value

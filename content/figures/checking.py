@@ -90,9 +90,10 @@ class _Evidence:
 
     def rounded_to(self, numeral: Numeral) -> str:
         """The source's spelling of a figure that rounds to this one, if this one has at least two digits."""
-        if numeral.value is None or len((written := numeral.value.as_tuple()).digits) < 2:
+        if numeral.value is None or len(numeral.value.as_tuple().digits) < 2:
             return ""
-        spellings, half = self.spellings[numeral.percent], Decimal(5).scaleb(int(written.exponent) - 1)
+        spellings = self.spellings[numeral.percent]
+        half = Decimal(5).scaleb(int(numeral.value.as_tuple().exponent) - 1)
         if numeral.percent not in self.ordered:
             self.ordered[numeral.percent] = sorted(spellings)
         values = self.ordered[numeral.percent]

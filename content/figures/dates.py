@@ -56,7 +56,9 @@ def at(text: str, start: int) -> Moment | None:
             return _date(start, found.end(), parts["year"], [(month, int(parts.get("day") or 0))])
     if found := _EITHER_ORDER.match(text, start):
         first, second = int(found[1]), int(found[3])
-        orders = [(second, first)] + [(first, second)] * (found[2] != ".")
+        orders = [(second, first)]
+        if found[2] != ".":  # with dots, the day always comes first
+            orders.append((first, second))
         if days := [(month, day) for month, day in orders if 1 <= month <= 12 and 1 <= day <= 31]:
             return _date(start, found.end(), ("20" + found[4])[-4:], days)
     named = text[start - 1 : start] == " " and _MONTH_BEFORE.search(text, max(start - 13, 0), start)
@@ -76,11 +78,13 @@ def _date(start: int, end: int, year: str | None, days: list[tuple[int, int]]) -
 
 
 def _time(text: str, start: int) -> Moment | None:
-    if not (found := _TIME.match(text, start)) or not (found["minute"] or found["half"]):
+    found = _TIME.match(text, start)
+    if not found or not (found["minute"] or found["half"]):
         return None
     hour, minute = int(found["hour"]), int(found["minute"] or 0)
+    hours = [hour]
     if found["half"]:
         hours = [hour % 12 + 12 * (found["half"][0] in "pP")]
-    else:
-        hours = [hour, hour + 12] if len(found["hour"]) == 1 else [hour]
+    elif len(found["hour"]) == 1:
+        hours.append(hour + 12)
     return start, found.end(), tuple(("time", hour, minute) for hour in hours), ()

@@ -103,7 +103,7 @@ def _numbers(text: str, start: int, end: int, comma_decimals: bool, table: bool)
     if len(run) <= LONGEST and (digits := _digits(run.translate(_SEPARATORS), comma_decimals or in_euros)):
         number = _with_suffix(text, start, end, digits)
         in_list = table or text[start - 1 : start] in (",", "[") or re.match(r",\S", text[end : end + 2])
-        pieces = run.split(" ") if " " in run else run.split(",") if in_list else []
+        pieces = run.split("," if in_list and " " not in run else " ")
         parts = [_digits(piece.translate(_SEPARATORS), comma_decimals) for piece in pieces if len(pieces) > 1]
         spelled = ((run, text[end : number.end]),)  # whichever way it is read, it equals itself
         return [number._replace(means=number.means + spelled, parts=tuple(Decimal(part) for part in parts if part))]
@@ -116,55 +116,70 @@ def _numbers(text: str, start: int, end: int, comma_decimals: bool, table: bool)
 
 def _digits(run: str, comma_decimals: bool) -> str | None:
     """Digits and at most one point. None unless the separators are those of one number."""
+    if run.isdigit():
+        return run
     last = max(run.rfind("."), run.rfind(","))
     whole, mark, fraction = run[:last], run[last], run[last + 1 :]
     if _GROUPED.fullmatch(run) and not (run.count(mark) == 1 and mark == ".,"[comma_decimals]):
         return re.sub("[., ]", "", run)
     two_cells = mark == "," and len(fraction) > 2 and whole != "0" and not comma_decimals
-    if last < 0 or not fraction.isdigit() or mark in whole or two_cells:
-        return run if run.isdigit() else None
-    return f"{re.sub('[., ]', '', whole)}.{fraction}" if whole.isdigit() or _GROUPED.fullmatch(whole) else None
+    is_whole = whole.isdigit() or _GROUPED.fullmatch(whole)
+    if last < 0 or not fraction.isdigit() or mark in whole or two_cells or not is_whole:
+        return None
+    return f"{re.sub('[., ]', '', whole)}.{fraction}"
 
 
 def _with_suffix(text: str, start: int, end: int, digits: str) -> Numeral:
     value = Decimal(digits)
     priced = start > 0 and text[start - 1] in _CURRENCY
-    if not (suffix := _SUFFIX.match(text, end)):
-        means: tuple[Hashable, ...] = (value, ("%", value)) if not priced and _BARE.match(text, end) else (value,)
+    suffix = _SUFFIX.match(text, end)
+    if suffix is None:
+        means: tuple[Hashable, ...] = (value,)
+        if not priced and _BARE.match(text, end):
+            means += (("%", value),)
         if (rest := _REST_OF_RANGE.match(text, end)) and (shared := _SUFFIX.match(text, rest.end())):
             means += (Decimal(f"{digits}e{_power(shared)}"),)  # 1-2 million
         return Numeral(start, end, means, value=value)
     scaled = Decimal(f"{digits}e{_power(suffix)}")
     if suffix["percent"]:
         return Numeral(start, suffix.end(), (("%", value), scaled), value=value, percent=True)
-    may_be_a_unit = suffix["letter"] in ("m", "b", "B", "T") and not priced  # metres, bytes, tonnes
-    return Numeral(start, suffix.end(), (scaled, value) if may_be_a_unit else (scaled,), value=scaled)
+    if suffix["letter"] in ("m", "b", "B", "T") and not priced:  # it may as well be metres, bytes or tonnes
+        return Numeral(start, suffix.end(), (scaled, value), value=scaled)
+    return Numeral(start, suffix.end(), (scaled,), value=scaled)
 
 
 def _power(suffix: re.Match[str]) -> int:
-    if letter := suffix["letter"] or suffix["spaced"]:
-        return _LETTER_POWERS[letter]
-    return _POWERS.get(suffix["word"].lower(), 0) if suffix["word"] else int(suffix["exponent"] or -2)
+    if suffix["word"]:
+        return _POWERS.get(suffix["word"].lower(), 0)
+    return _LETTER_POWERS.get(suffix["letter"] or suffix["spaced"]) or int(suffix["exponent"] or -2)
 
 
 def _eastern(text: str, start: int) -> Numeral | None:
     """Counting in ten thousands: 1억 2,500만, 3万5千."""
-    if text[start - 1 : start] in ("제", "第") or not (found := _EASTERN.match(text, start)):  # 제3조 is an article
+    found = _EASTERN.match(text, start)
+    if not found or text[start - 1 : start] in ("제", "第"):  # 제3조 is an article
         return None
-    total, group, end, last = Decimal(0), Decimal(0), start, 0
+    total = group = Decimal(0)
+    end, precision = start, 0
     small_limit, large_limit = 4, 13
     for part in _EASTERN_PART.finditer(text, start, found.end()):
         count, unit = Decimal((part[1] or part[3] or "0").replace(",", "")), part[2]
-        limit = large_limit if unit in _LARGE_UNITS else small_limit
-        if (power := _LARGE_UNITS.get(unit) or _SMALL_UNITS.get(unit, 0)) >= limit:
-            total, group = (total, group) if unit in _SMALL_UNITS else (total, Decimal(0))
-            break  # the next number has begun
+        power = _LARGE_UNITS.get(unit) or _SMALL_UNITS.get(unit, 0)
+        if power >= (large_limit if unit in _LARGE_UNITS else small_limit):  # the next number has begun
+            if unit not in _SMALL_UNITS:
+                group = Decimal(0)
+            break
         if not unit and text[part.start() - 1] == " " and not text.startswith(("원", "명", "円", "元"), part.end()):
             break
         if unit in _LARGE_UNITS:
-            total, group, small_limit, large_limit = total + (group + count).scaleb(power), Decimal(0), 4, power
+            total += (group + count).scaleb(power)
+            group, small_limit, large_limit = Decimal(0), 4, power
         else:
-            group, small_limit = group + count.scaleb(power), power
-        end, last = part.end(), power + int(count.as_tuple().exponent) + (last if part[1] is None and unit else 0)
+            group += count.scaleb(power)
+            small_limit = power
+        if part[1] or not unit:  # a unit alone scales the precision of what it follows
+            precision = 0
+        precision += power + int(count.as_tuple().exponent)
+        end = part.end()
     value = total + group
-    return Numeral(start, end, (value,), value=value.quantize(Decimal(1).scaleb(last)) if last > 0 else value)
+    return Numeral(start, end, (value,), value=value.quantize(Decimal(1).scaleb(precision)) if precision > 0 else value)

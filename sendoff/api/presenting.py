@@ -12,7 +12,7 @@ from approvals.actions import review_mark
 from approvals.approvers import approvers_of_each
 from approvals.callers import Caller
 from approvals.cautions import warnings_for
-from approvals.judge.flags import all_flags
+from approvals.judge.advice import all_flags
 from approvals.links import operation_url
 from approvals.messages import is_agents_turn, message_for
 from content import masking

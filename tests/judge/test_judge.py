@@ -9,7 +9,7 @@ from django_q.models import Schedule
 
 from approvals import actions
 from approvals.actions import controls
-from approvals.judge import advice, asking, checks, jobs, judging
+from approvals.judge import advice, asking, checks, jobs
 from approvals.judge.models import Advice
 from approvals.llm import checks as llm_checks
 from approvals.llm.models import ModelCall
@@ -45,7 +45,7 @@ def panel(world, operation):
 
 
 def let_time_pass(world):
-    judging.waiting().update(due_at=timezone.now())
+    Advice.objects.awaited().update(due_at=timezone.now())
     world.run_jobs(early=True)
 
 

@@ -66,7 +66,7 @@ class TestDeleting:
             lambda: runs.start(SET_UP, run.workflow, {}),
             lambda: runs.try_again(SET_UP, run),
             lambda: catalog.activate(SET_UP, run.version),
-            lambda: catalog.change(SET_UP, run.workflow, run.version.graph, 1),
+            lambda: catalog.save_edited(SET_UP, "", run.version, run.version.graph, 1),
             lambda: catalog.find("weekly"),
         ):
             with pytest.raises(Refusal):
@@ -144,3 +144,7 @@ def test_a_double_click_on_cancel_is_no_error(desk, visit):
     path = f"{desk.run(flow(send('m'))).path}cancel/"
     visit(path, {})
     assert "already finished" not in visit(path, {}).text
+
+
+def test_a_new_name_that_was_typed_is_kept_as_a_draft(desk, visit):
+    assert '/rename/" data-drafts="rename"' in visit(f"{desk.activate(memo()).id}/").text

@@ -52,14 +52,9 @@ def test_the_kinds_of_error_and_the_rate_of_repair_are_counted(draft):
     for replies in ([memo()], [faulty(2), memo()], ["Sorry, no.", memo()], [faulty(1)], [400]):
         draft(*replies)
     counted = drafting.statistics()
-    assert (counted.drafts, counted.clean, counted.repaired, counted.unresolved, counted.repair_rate) == (
-        4,
-        1,
-        2,
-        1,
-        67,
-    )
-    assert counted.kinds == [("unknown_node", 3, 1), ("json", 1, 0)]
+    expected = {"drafts": 4, "clean": 1, "repaired": 2, "unresolved": 1, "repair_rate": 67}
+    assert {key: counted[key] for key in expected} == expected
+    assert counted["kinds"] == [("unknown_node", 3, 1), ("json", 1, 0)]
 
 
 def test_a_change_hides_secrets_and_addresses_from_the_model_and_gets_them_back(desk, draft):

@@ -6,6 +6,7 @@ import pytest
 from django.apps import apps
 
 from adapters.outcome import Report
+from approvals.actions import controls
 from approvals.actions.perform import take_report
 from ledger.models import Operation, Run, Step
 from tests.fakes.http import Answer
@@ -140,3 +141,23 @@ class TestAFailureAfterSending:
         desk.decide(desk.decide(run, "m[0]"), "m[1]")
         self.report_failure(desk, run, "m[1]")
         assert "1 of 2 items" in desk.warnings(desk.advance(run), "z")
+
+
+class TestResetBreaker:
+    BUSY = Answer(429, {}, {"Retry-After": "120"})
+
+    def test_it_ends_the_wait_of_a_read_on_that_channel_alone(self, desk):
+        desk.receiver.script("/a", self.BUSY, 200)
+        run = desk.run(flow(read("a")))
+        due = desk.result(run, "a").due_at
+        controls.reset_breaker(SET_UP, "mail")
+        assert desk.result(desk.advance(run), "a").due_at == due
+        controls.reset_breaker(SET_UP, "crm")
+        assert desk.advance(run).state == "done"
+
+    def test_it_ends_the_wait_for_a_model(self, desk):
+        desk.model.say(self.BUSY, "A good week.")
+        run = desk.run(flow(node("write", "ai", prompt="Write a memo")))
+        assert run.state == "waiting"
+        controls.reset_breaker(SET_UP, "model:local")
+        assert desk.advance(run).state == "done"

@@ -93,13 +93,14 @@ class TestReads:
 
     def test_an_absence_is_stated_to_the_model_the_reviewer_and_the_recipient(self, desk):
         desk.receiver.script("/figures", 503)
-        document = memo()
-        document["nodes"][1]["config"]["optional"] = True
-        document["nodes"][3]["config"]["payload"]["html"] = "<body><p>{{write.output}}</p></body>"
-        run = desk.run(document)
+        write = node("write", "ai", prompt="Write a memo on {{figures.output}} and {{staff.output}}")
+        mail = send("memo", "{{write.output}}", html="<body><p>{{write.output}}</p></body>")
+        run = desk.run(flow(read("staff"), read("figures", optional=True), write, mail))
         assert desk.result(run, "figures").output == '{"disabled":true,"warning":"Figures was unavailable."}'
-        assert "- Figures was unavailable." in desk.model.prompts[0] and '"disabled":true' in desk.model.prompts[0]
-        assert "503" in desk.operation(run, "memo").warnings[0] and not desk.hand_overs()
+        assert "- Figures was unavailable." in desk.model.prompts[0]
+        assert '"disabled":true' in desk.model.prompts[0]
+        assert "503" in desk.operation(run, "memo").warnings[0]
+        assert not desk.hand_overs()
         payload = desk.payload(run, "memo")
         assert payload["text"] == "OK\n\nNote: Figures was unavailable."
         assert payload["html"] == "<body><p>OK</p><p>Note: Figures was unavailable.</p></body>"

@@ -1,3 +1,4 @@
+import json
 import threading
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -7,7 +8,7 @@ from django.db import connection
 from django.utils import timezone
 from django_q.models import Schedule
 
-from approvals.actions import controls
+from approvals.actions import Refusal, controls
 from approvals.cautions import POSSIBLY_SENT
 from tests.workflows.graphs import flow, send
 from tests.world import SET_UP
@@ -112,3 +113,14 @@ def test_a_tick_that_the_lost_database_may_have_run_is_marked(desk):
     schedules.tick(timezone.now() + timedelta(days=1))
     desk.world.run_jobs()
     assert [desk.operation(run, "m").warnings for run in WorkflowRun.objects.order_by("id")] == [[POSSIBLY_SENT], []]
+
+
+@pytest.mark.parametrize("reference", ["trigger.output.company", "start.output.company", "prev.output.company"])
+def test_a_schedule_that_needs_input_is_neither_saved_nor_activated(desk, reference):
+    needy = daily("{{" + reference + "}}")
+    with pytest.raises(Refusal, match="needs the input 'company'"):
+        desk.save(needy)
+    version = desk.save(daily())
+    version.text = json.dumps(needy)  # as an earlier release could save it
+    with pytest.raises(Refusal, match="needs the input 'company'"):
+        catalog.activate(SET_UP, version)

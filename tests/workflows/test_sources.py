@@ -82,6 +82,14 @@ class TestRefusals:
         runs.try_again(SET_UP, run)
         assert desk.payload(desk.advance(run), "m")["text"] == "OK\n\nNote: B was unavailable."
 
+    def test_nor_if_its_only_source_is_optional_and_down(self, desk):
+        desk.receiver.script("/a", 404)
+        write = node("write", "ai", prompt="Sum up {{a.output}} for {{trigger.date}}")
+        run = desk.run(flow(read("a", optional=True), write, send("m", "{{write.output}}")))
+        assert "every source was unavailable: A" in desk.result(run, "write").detail
+        assert desk.model.prompts == []
+        assert not Operation.objects.exists()
+
     def test_nor_is_a_digest_without_a_model_proposed(self, desk):
         desk.receiver.answer = lambda request: 404
         run = desk.run(flow(read("a", optional=True), read("b", optional=True), send("m", "{{a.output}} {{b.output}}")))

@@ -6,17 +6,15 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from datetime import timedelta
 from typing import TypeVar
 from uuid import uuid4
 
 from django.db import Error, connection
 from django.utils import timezone
 
-from content import masking
 from ledger.models import Control
 from workflows.engine import control_flow, invalidation, reading, runs, sending, writing
-from workflows.engine.node_tasks import NO_OUTPUT, Call, NodeTask, NodeUpdate
+from workflows.engine.node_tasks import Call, NodeTask, NodeUpdate
 from workflows.engine.progress import Progress, Superseded
 from workflows.language.graph import Edge, Node
 from workflows.models import ONCE, NodeState, WorkflowRun
@@ -42,9 +40,10 @@ HANDLERS: dict[str, Callable[[NodeTask], NodeUpdate | Call | None]] = {
 
 def advance(run_id: int) -> float | None:
     """Returns the seconds until it should be called again."""
-    ticket, found = uuid4().hex, WorkflowRun.objects.filter(pk=run_id).select_related("workflow__agent", "version")
-    if not found.filter(finished_at=None).update(ticket=ticket):
-        if cancelled := found.filter(state=WorkflowRun.State.CANCELLED).first():
+    ticket = uuid4().hex
+    found = WorkflowRun.objects.filter(pk=run_id).select_related("workflow__agent", "version")
+    if not found.unfinished().update(ticket=ticket):
+        for cancelled in found.filter(state=WorkflowRun.State.CANCELLED):
             runs.withdraw_operations(cancelled)
         return None
     if Control.objects.current().paused:
@@ -81,12 +80,13 @@ def _on_a_thread(call: Call) -> NodeUpdate:
 
 class _Driver:
     def __init__(self, progress: Progress) -> None:
-        self.progress, self.graph, self.end = progress, progress.graph, time.monotonic() + SLICE
+        self.progress, self.graph = progress, progress.graph
+        self.end = time.monotonic() + SLICE
         self.agenda: list[tuple[int, int]] = []  # a heap of the ranks and items to look at
         self.listed: set[tuple[int, int]] = set()
         self.calling: set[tuple[str, int]] = set()
         self.ready: list[tuple[NodeTask, Call]] = []
-        self.flying: dict[Future[NodeUpdate], NodeTask] = {}
+        self.in_flight: dict[Future[NodeUpdate], NodeTask] = {}
         self.pools = {kind: ThreadPoolExecutor(size) for kind, size in AT_ONCE.items()}
         self.followers: dict[Node, list[Node]] = defaultdict(list)
         for node in self.graph.order:
@@ -96,20 +96,21 @@ class _Driver:
     def drive(self) -> float | None:
         self._put(self.graph.order)
         try:
-            while (self.agenda or self.ready or self.flying) and time.monotonic() < self.end:
+            while (self.agenda or self.ready or self.in_flight) and time.monotonic() < self.end:
                 while self.agenda and time.monotonic() < self.end:
-                    self.listed.remove(entry := heapq.heappop(self.agenda))
-                    self._visit(self.graph.order[entry[0]], entry[1])
+                    rank, item = heapq.heappop(self.agenda)
+                    self.listed.remove((rank, item))
+                    self._visit(self.graph.order[rank], item)
                 self._call()
-            unfinished = bool(self.agenda or self.ready or self.flying)
-            self.flying = {future: task for future, task in self.flying.items() if not future.cancel()}
-            while self.flying:
+            unfinished = bool(self.agenda or self.ready or self.in_flight)
+            self.in_flight = {future: task for future, task in self.in_flight.items() if not future.cancel()}
+            while self.in_flight:
                 self.progress.save()
-                self._land()
+                self._collect()
         finally:
             for pool in self.pools.values():
                 pool.shutdown(cancel_futures=True)
-        return self._rest(unfinished)
+        return self._finish(unfinished)
 
     def _put(self, nodes: list[Node], item: int = ONCE) -> None:
         for node in nodes:
@@ -118,17 +119,19 @@ class _Driver:
                 heapq.heappush(self.agenda, entry)
 
     def _visit(self, node: Node, item: int) -> None:
-        if (result := self.progress.result(node, item)) is None:
-            if not (way := self._way_in(node, item)):
-                return None
+        result = self.progress.result(node, item)
+        if result is None:
+            state = self._first_state(node, item)
+            if state is None:
+                return
             result = self.progress.begin(node, item)
-            if way != NodeState.RUNNING:
-                return self._apply(NodeTask(self.progress, node, result), NodeUpdate(way))
-        task, backing_off = NodeTask(self.progress, node, result), result.due_at and result.due_at > timezone.now()
-        if result.settled or backing_off or (node.id, item) in self.calling:
-            return None
+            if state != NodeState.RUNNING:
+                self._apply(NodeTask(self.progress, node, result), NodeUpdate(state))
+        if result.settled or (node.id, item) in self.calling or (result.due_at and result.due_at > timezone.now()):
+            return
+        task = NodeTask(self.progress, node, result)
         if not result.operation_id and not task.inputs_are_settled():
-            return None
+            return
         outcome = _guarded(lambda: HANDLERS[node.type](task))
         if isinstance(outcome, NodeUpdate):
             self._apply(task, outcome)
@@ -137,56 +140,54 @@ class _Driver:
             self.progress.touch(result)
             self.calling.add((node.id, item))
             self.ready.append((task, outcome))
-        return None
 
-    def _way_in(self, node: Node, item: int) -> str | None:
+    def _first_state(self, node: Node, item: int) -> str | None:
         """Whether a node runs, is skipped or is stopped. None while something before it is unsettled."""
-        ways = {self._way_along(edge, item) for edge in node.incoming} or {NodeState.RUNNING}
-        return next(way for way in (None, NodeState.STOPPED, NodeState.RUNNING, NodeState.SKIPPED) if way in ways)
+        states = {self._state_along(edge, item) for edge in node.incoming} or {NodeState.RUNNING}
+        return min(states, key=[None, NodeState.STOPPED, NodeState.RUNNING, NodeState.SKIPPED].index)
 
-    def _way_along(self, edge: Edge, item: int) -> str | None:
+    def _state_along(self, edge: Edge, item: int) -> NodeState | None:
         if edge.when == "each":
             return NodeState.RUNNING
-        if (before := self.progress.result(edge.source, item)) is None or not before.settled:
+        before = self.progress.result(edge.source, item)
+        if before is None or not before.settled:
             return None
-        if not before.has_output:
-            return NodeState.STOPPED if before.halts else NodeState.SKIPPED
-        taken = edge.source.type != "condition" or self.progress.value(before) == (edge.when == "true")
-        return NodeState.RUNNING if taken else NodeState.SKIPPED
+        if before.halts:
+            return NodeState.STOPPED
+        if before.has_output and (
+            edge.source.type != "condition" or self.progress.value(before) == (edge.when == "true")
+        ):
+            return NodeState.RUNNING
+        return NodeState.SKIPPED
 
     def _call(self) -> None:
         ready, self.ready = self.ready, []
-        if ready or self.flying:
+        if ready or self.in_flight:
             self.progress.save()
-        if len(ready) == 1 and not self.flying:  # nothing else can move meanwhile, so it needs no thread
-            return self._apply(ready[0][0], _guarded(ready[0][1]))
-        self.flying |= {self.pools[task.node.type].submit(_on_a_thread, call): task for task, call in ready}
-        return self._land()
+        if len(ready) == 1 and not self.in_flight:  # nothing else can move meanwhile, so it needs no thread
+            task, call = ready[0]
+            self._apply(task, _guarded(call))
+        else:
+            self.in_flight |= {self.pools[task.node.type].submit(_on_a_thread, call): task for task, call in ready}
+            self._collect()
 
-    def _land(self) -> None:
-        for future in wait(self.flying, return_when=FIRST_COMPLETED).done:
-            self._apply(self.flying.pop(future), future.result())
+    def _collect(self) -> None:
+        for future in wait(self.in_flight, return_when=FIRST_COMPLETED).done:
+            self._apply(self.in_flight.pop(future), future.result())
 
     def _apply(self, task: NodeTask, update: NodeUpdate) -> None:
         node, result = task.node, task.result
         self.calling.discard((node.id, result.item))
         if update.state == NodeState.FAILED or update.channel:
             self._hand_over(node, update)
-        is_news = result.outdated and invalidation.changes_output(task, update)
-        result.state, result.detail, result.failed_on = update.state, masking.excerpt(update.detail), update.channel
-        result.cost, result.attempts = result.cost + update.cost, result.attempts + update.attempts
-        result.due_at = None if update.wait is None else timezone.now() + timedelta(seconds=update.wait)
-        if update.output is not NO_OUTPUT:
-            result.gaps = update.gaps
-            self.progress.set_value(result, update.output)
-        if result.settled:
-            result.outdated = False
-        self.progress.touch(result)
-        if is_news:
-            update.reopened += invalidation.outdate_users(task)
+        has_new_output = result.outdated and invalidation.changes_output(task, update)
+        task.record(update)
+        if has_new_output:
+            invalidation.outdate_users(task)
         if result.state == NodeState.FAILED and result.operation_id:
-            update.reopened += invalidation.stop_descendants(task)
-        for other, item in update.reopened:
+            invalidation.stop_descendants(task)
+        while self.progress.to_revisit:
+            other, item = self.progress.to_revisit.pop()
             self._put([other], item)
         if result.settled or node.type == "loop":
             self._put(self.followers[node], result.item)
@@ -203,15 +204,16 @@ class _Driver:
             what += ", which refused it. The run went on without that source"
         self.progress.hand_over(f"{what}.", update.channel or None)
 
-    def _rest(self, unfinished: bool) -> float | None:
+    def _finish(self, unfinished: bool) -> float | None:
+        if unfinished:
+            self.progress.save(state=WorkflowRun.State.RUNNING)
+            return 0
         results, now = self.progress.results.values(), timezone.now()
-        if unfinished or not all(result.settled for result in results):
-            self.progress.save(state=WorkflowRun.State.RUNNING if unfinished else WorkflowRun.State.WAITING)
+        if not all(result.settled for result in results):
+            self.progress.save(state=WorkflowRun.State.WAITING)
             waits = [(r.due_at - now).total_seconds() for r in results if r.due_at and not r.settled]
-            return 0 if unfinished else max(min(waits, default=RECHECK), 0)
-        states = {result.state for result in results}
-        state = next(
-            (str(state) for state in (NodeState.FAILED, NodeState.STOPPED) if state in states), WorkflowRun.State.DONE
-        )
-        self.progress.save(state=state, finished_at=now)
+            return max(min(waits, default=RECHECK), 0)
+        halted = [result.state for result in results if result.halts]
+        # A run's states have the same names, and "failed" sorts before "stopped".
+        self.progress.save(state=min(halted, default=WorkflowRun.State.DONE), finished_at=now)
         return None

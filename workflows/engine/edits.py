@@ -3,20 +3,18 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import cached_property
+from itertools import groupby, pairwise
 from typing import Any
 from uuid import UUID
 
 from adapters import exact
-from content import intake, masking
+from content import diff, intake, masking
 from ledger.models import Version
 from workflows.language.references import spelled
 
 MISSING: Any = object()
-# Past either limit an edit counts as one correction, which keeps comparing and applying it linear.
-MAX_TOKENS = 5000
-MAX_CORRECTIONS = 50
+MAX_CORRECTIONS = 50  # past this, an edit counts as one, which keeps applying it linear
 CONTEXT = 2  # tokens: a word and the space beside it
 
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
@@ -27,11 +25,8 @@ def _places(words: str, text: str) -> list[int]:
     """Where the words stand in the text, other than as part of a longer word or figure."""
     if not words.strip():
         return []
-    return [found.start() for found in re.finditer(re.escape(words), text) if _stands_alone(found)]
-
-
-def _stands_alone(found: re.Match[str]) -> bool:
-    return not any(_is_inside_a_token(found.string, at) for at in found.span())
+    spans = (found.span() for found in re.finditer(re.escape(words), text))
+    return [start for start, end in spans if not _is_inside_a_token(text, start) and not _is_inside_a_token(text, end)]
 
 
 def _is_inside_a_token(text: str, at: int) -> bool:
@@ -84,30 +79,19 @@ class Correction:
         return text
 
 
-def _shared_start(old: list[str], new: list[str]) -> int:
-    differing = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
-    return next(differing, min(len(old), len(new)))
-
-
 def corrections_between(before: str, after: str) -> list[Correction]:
     old, new = _TOKEN.findall(before), _TOKEN.findall(after)
-    same_start = max(_shared_start(old, new) - CONTEXT, 0)
-    old, new = old[same_start:], new[same_start:]
-    same_end = max(_shared_start(old[::-1], new[::-1]) - CONTEXT, 0)
-    old, new = old[: len(old) - same_end], new[: len(new) - same_end]
-    whole = [Correction("", "".join(old), "".join(new), "")]
-    if len(old) + len(new) > MAX_TOKENS:
-        return whole
+    hunks = list(diff.hunks(old, new, CONTEXT))
+    if len(hunks) > MAX_CORRECTIONS:
+        hunks = [[*hunks[0], *hunks[-1]]]
     found = []
-    for group in SequenceMatcher(None, old, new).get_grouped_opcodes(CONTEXT):
-        changes = [step for step in group if step[0] != "equal"]
+    for hunk in hunks:
+        changes = [step for step in hunk if step[0] != "equal"]
         _, old_start, _, new_start, _ = changes[0]
         _, _, old_end, _, new_end = changes[-1]
-        left = "".join(old[group[0][1] : old_start]).rpartition("\n")[2]
-        right = "".join(old[old_end : group[-1][2]]).partition("\n")[0]
+        left = "".join(old[hunk[0][1] : old_start]).rpartition("\n")[2]
+        right = "".join(old[old_end : hunk[-1][2]]).partition("\n")[0]
         found.append(Correction(left, "".join(old[old_start:old_end]), "".join(new[new_start:new_end]), right))
-    if len(found) > MAX_CORRECTIONS:
-        return whole
     return found
 
 
@@ -121,12 +105,8 @@ class Edit:
     after: Any
 
     @property
-    def field(self) -> str:
-        return intake.fault(self.path, "").path
-
-    @property
-    def texts(self) -> tuple[str, str]:
-        return _as_text(self.before), _as_text(self.after)
+    def texts(self) -> list[str]:
+        return ["" if value is MISSING else spelled(value) for value in (self.before, self.after)]
 
     @cached_property
     def corrections(self) -> list[Correction]:
@@ -134,7 +114,7 @@ class Edit:
 
     @cached_property
     def secrets(self) -> list[str]:
-        return list(masking.secrets_in({str(self.path[-1]): list(self.texts)}).values())
+        return list(masking.secrets_in({str(self.path[-1]): self.texts}).values())
 
     def may_quote(self, correction: Correction) -> bool:
         """A part of a secret, quoted without what surrounds it, would no longer be masked."""
@@ -142,27 +122,15 @@ class Edit:
         return not any(part in secret or secret in part for part in parts for secret in self.secrets)
 
 
-def _as_text(value: Any) -> str:
-    if value is MISSING:
-        return ""
-    return spelled(value)
-
-
 def hand_edits(operation_id: UUID) -> list[Edit]:
     """Oldest first. Edits that follow each other count as one, so that one which was taken back is none."""
     versions = Version.objects.filter(operation_id=operation_id).exclude(payload="").order_by("number")
-    rounds: list[list[Version]] = []
-    for version in versions.only("number", "by_agent", "payload"):
-        if version.by_agent:
-            rounds.append([])
-        if rounds:
-            rounds[-1].append(version)
-    return [
-        edit
-        for proposed, *edited in rounds
-        if edited
-        for edit in _differences(edited[-1].number, (), exact.loads(proposed.payload), exact.loads(edited[-1].payload))
-    ]
+    grouped = groupby(versions.only("number", "by_agent", "payload"), key=lambda version: version.by_agent)
+    found: list[Edit] = []
+    for proposed, edited in pairwise(list(group)[-1] for _, group in grouped):
+        if proposed.by_agent:
+            found += _differences(edited.number, (), exact.loads(proposed.payload), exact.loads(edited.payload))
+    return found
 
 
 def _differences(version: int, path: intake.Path, before: Any, after: Any) -> Iterator[Edit]:
@@ -211,7 +179,8 @@ def make_again(edits: list[Edit], payload: dict[str, Any]) -> list[str]:
 
 
 def _lost(edit: Edit, correction: Correction | None) -> str:
-    warning = f"This does not hold an edit that was made by hand in version {edit.version}, in {edit.field}"
+    field = intake.fault(edit.path, "").path
+    warning = f"This does not hold an edit that was made by hand in version {edit.version}, in {field}"
     if correction is None or not edit.may_quote(correction):
         return f"{warning}."
     old, new = (masking.excerpt(text, 200) for text in (correction.old, correction.new))

@@ -9,9 +9,7 @@ from workflows.engine import runs
 from workflows.engine.node_tasks import NO_OUTPUT, NodeTask, NodeUpdate
 from workflows.engine.progress import Progress
 from workflows.language.graph import Node
-from workflows.models import ONCE, NodeState, Result
-
-Visits = list[tuple[Node, int]]  # the nodes and items to look at next
+from workflows.models import ONCE, NodeState
 
 
 def changes_output(task: NodeTask, update: NodeUpdate) -> bool:
@@ -21,9 +19,9 @@ def changes_output(task: NodeTask, update: NodeUpdate) -> bool:
     return notes_before != notes_now or task.result.output != exact.dumps(update.output).decode()
 
 
-def outdate_users(task: NodeTask) -> Visits:
+def outdate_users(task: NodeTask) -> None:
     """What was made from its old output is made again, and a proposal that still waits is revised."""
-    progress, visits = task.progress, []
+    progress = task.progress
     for node in progress.graph.users[task.node]:
         if node.type == "condition" or not _leads_to_an_unsent_send(progress, node):
             continue
@@ -35,17 +33,10 @@ def outdate_users(task: NodeTask) -> Visits:
                 result.outdated = True
                 progress.touch(result)
             elif node.type != "send" and result.has_output:
-                visits += _make_again(progress, node, result)
-    return visits
-
-
-def _make_again(progress: Progress, node: Node, result: Result) -> Visits:
-    result.outdated = True
-    progress.reopen(result)
-    if node.loop and (loop := progress.result(node.loop, ONCE)) and loop.settled:
-        loop.outdated = True
-        progress.reopen(loop)
-    return [(node, result.item)]
+                progress.reopen(result, outdated=True)
+                loop = node.loop and progress.result(node.loop, ONCE)
+                if loop and loop.settled:
+                    progress.reopen(loop, outdated=True)
 
 
 def _leads_to_an_unsent_send(progress: Progress, start: Node) -> bool:
@@ -54,9 +45,9 @@ def _leads_to_an_unsent_send(progress: Progress, start: Node) -> bool:
     return any(result is None or not result.settled for result in results)
 
 
-def stop_descendants(task: NodeTask) -> Visits:
+def stop_descendants(task: NodeTask) -> None:
     """They may have begun while the send looked like a success."""
-    progress, visits = task.progress, []
+    progress = task.progress
     for node in task.node.descendants():
         for item in progress.items_of(node, task.result.item):
             result = progress.result(node, item) or progress.begin(node, item)
@@ -67,5 +58,4 @@ def stop_descendants(task: NodeTask) -> Visits:
             else:
                 result.state, result.due_at = NodeState.STOPPED, None
                 progress.touch(result)
-                visits += [(child, item) for child in node.children]
-    return visits
+                progress.to_revisit += [(child, item) for child in node.children]

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
 from django.utils import timezone
 
 from adapters import exact
-from content import intake
+from content import intake, masking
 from ledger.calls import retry
 from ledger.config import Retry
 from ledger.models import Operation
@@ -31,7 +32,6 @@ class NodeUpdate:
     attempts: int = 0
     wait: float | None = None  # seconds until it is to be tried again
     channel: str = ""  # whose owner is told that it failed there
-    reopened: list[tuple[Node, int]] = field(default_factory=list)  # other nodes that it has set going again
 
 
 Call = Callable[[], NodeUpdate]  # goes to a remote, perhaps on a thread, and must not touch the `Progress`
@@ -49,14 +49,19 @@ class NodeTask:
     node: Node
     result: Result
 
-    def of(self, node: Node, item: int | None = None) -> "NodeTask | None":
-        result = self.progress.result(node, self.result.item if item is None else item)
-        return NodeTask(self.progress, node, result) if result else None
-
     def inputs(self) -> list["NodeTask"]:
         """The nodes that it refers to, less those on a branch that was not taken."""
-        found = map(self.of, self.progress.graph.inputs(self.node))
-        return [task for task in found if task and task.result.state != NodeState.SKIPPED]
+        found = self.of(self.progress.graph.inputs(self.node), self.result.item)
+        return [task for task in found if task.result.state != NodeState.SKIPPED]
+
+    def of(self, nodes: Iterable[Node], item: int) -> list["NodeTask"]:
+        """Those of these nodes that the run has reached."""
+        results = ((node, self.progress.result(node, item)) for node in nodes)
+        return [NodeTask(self.progress, node, result) for node, result in results if result]
+
+    def of_last_nodes(self) -> list["NodeTask"]:
+        """Of a loop: for every item, the nodes that give its output."""
+        return [task for item in range(self.result.items) for task in self.of(self.node.last_nodes, item)]
 
     def writers(self) -> list["NodeTask"]:
         return [each for each in self.inputs() if each.node.type == "ai"]
@@ -71,18 +76,17 @@ class NodeTask:
         return any(source.type == "ai" for source in sources)
 
     def require_a_source(self) -> None:
-        """Raises `BadValue` if it draws on several and all were down. To call the only one optional is to do without."""
+        """Raises `BadValue` if all its sources were down. Only a send may do without its one optional source."""
         sources = [each for each in self.inputs() if each.node.type != "trigger"]
-        count = sum(max(each.result.items, 1) for each in sources)
-        if count > 1 and all(each._is_down() for each in sources):
+        if self.node.type == "send" and sum(max(each.result.items, 1) for each in sources) == 1:
+            return
+        if sources and all(each._is_down() for each in sources):
             names = ", ".join(each.node.name for each in sources)
             raise BadValue(f"There is nothing to work from, since every source was unavailable: {names}")
 
     def _is_down(self) -> bool:
-        if self.node.type == "loop" and self.result.items and self.result.settled:
-            ends = [node for node in self.node.body if not node.outgoing]
-            results = [self.progress.result(end, item) for end in ends for item in range(self.result.items)]
-            return not any(result and result.state == NodeState.DONE for result in results)
+        if self.result.items and self.result.settled:
+            return all(task.result.state != NodeState.DONE for task in self.of_last_nodes())
         return self.result.state == NodeState.UNAVAILABLE
 
     def gaps(self) -> list[Gap]:
@@ -100,26 +104,20 @@ class NodeTask:
         return retry.exhausted(policy, self.result.attempts + attempts, wait, time_left) is None
 
     def origin(self, reference: Reference) -> "NodeTask":
-        for task in map(self.of, self.progress.graph.targets(self.node, reference)):
-            if task and (task.result.has_output or task.node is self.node.loop):
+        for task in self.of(self.progress.graph.targets(self.node, reference), self.result.item):
+            if task.result.has_output or task.node is self.node.loop:
                 return task
         raise BadValue(f"{reference} has no value, because its node was skipped or did not finish")
 
     def resolve(self, reference: Reference) -> Any:
-        origin, steps = self.origin(reference), reference.steps
-        if self.progress.graph.is_about_the_item(reference):
-            index, count = self.result.item, origin.result.items
-            item = self.progress.value(origin.result)[index]["item"]
-            position = {"index": index, "number": index + 1, "count": count, "item": item}
-            value = item if reference.head == "item" else position
-        else:
-            value = origin.output(with_payload=True)
-            keyed = reference.head != "trigger" or steps[:1] in (("output",), (origin.node.output_key,))
-            steps = steps[keyed:]
-        try:
-            return dig(value, steps)
-        except BadValue as problem:
-            raise BadValue(f"{reference} {problem}") from None
+        origin, graph = self.origin(reference), self.progress.graph
+        if not graph.is_about_the_item(reference):
+            return dig(origin.output(with_payload=True), graph.steps_into_output(reference), reference)
+        index = self.result.item
+        value = self.progress.value(origin.result)[index]["item"]
+        if reference.head == "loop":
+            value = {"index": index, "number": index + 1, "count": origin.result.items, "item": value}
+        return dig(value, reference.steps, reference)
 
     def output(self, *, with_payload: bool = False) -> Any:
         value = self.progress.value(self.result)
@@ -127,5 +125,20 @@ class NodeTask:
             return Absent(value["warning"])
         if with_payload and self.result.operation_id:  # not copied, so that it goes when the operation is purged
             payload = Operation.objects.get(id=self.result.operation_id).current.payload
-            return value | ({"payload": exact.loads(payload)} if payload else {})
+            if payload:
+                return value | {"payload": exact.loads(payload)}
         return value
+
+    def record(self, update: NodeUpdate) -> None:
+        result = self.result
+        result.state = update.state
+        result.detail = masking.excerpt(update.detail)
+        result.failed_on = update.channel
+        result.cost += update.cost
+        result.attempts += update.attempts
+        result.due_at = None if update.wait is None else timezone.now() + timedelta(seconds=update.wait)
+        result.outdated &= not result.settled
+        if update.output is not NO_OUTPUT:
+            result.gaps = update.gaps
+            self.progress.set_value(result, update.output)
+        self.progress.touch(result)

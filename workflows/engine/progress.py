@@ -9,20 +9,17 @@ from django.db import transaction
 from django.utils import timezone
 
 from adapters import exact
-from content import intake
+from content import intake, masking
 from ledger.calls.budget import RunKey
 from ledger.models import Event, Operation, Run, Step, Version
 from ledger.states import State
 from workflows.engine import edits, runs
-from workflows.engine.glimpses import excerpt
 from workflows.language.graph import Node
+from workflows.language.references import spelled
 from workflows.models import ONCE, NodeState, Result, WorkflowRun
 
-_STEP_OUTCOMES: dict[str, str] = {
-    NodeState.DONE: Step.Outcome.DONE,
-    NodeState.UNAVAILABLE: Step.Outcome.UNAVAILABLE,
-    NodeState.FAILED: Step.Outcome.FAILED,
-}
+EXCERPT = 1200  # characters
+_MARGIN = 8192  # what is masked beyond the cut, which could otherwise leave half a secret
 
 
 class Superseded(Exception):
@@ -37,7 +34,7 @@ class Progress:
         self._values: dict[tuple[str, int], Any] = {}
         self._unsaved: dict[tuple[str, int], Result] = {}
         self._troubles: list[tuple[str, str | None]] = []
-        self._hand_edits: list[tuple[Result, list[edits.Edit]]] | None = None
+        self.to_revisit: list[tuple[Node, int]] = []  # nodes and items that a change to another has set going
 
     def result(self, node: Node, item: int) -> Result | None:
         """`item` is that of whoever asks; a node outside the loop has one result for all."""
@@ -49,9 +46,9 @@ class Progress:
         return result
 
     def value(self, result: Result) -> Any:
-        if (key := (result.node, result.item)) not in self._values:
-            self._values[key] = exact.loads(result.output)
-        return self._values[key]
+        if (result.node, result.item) not in self._values:
+            self._values[result.node, result.item] = exact.loads(result.output)
+        return self._values[result.node, result.item]
 
     def set_value(self, result: Result, value: Any) -> None:
         self._values[result.node, result.item] = value
@@ -61,7 +58,7 @@ class Progress:
     def operations(self) -> dict[UUID, Operation]:
         """Those that the run waited for when this job first asked."""
         awaited = [r.operation_id for r in self.results.values() if r.operation_id and not r.settled]
-        return {operation.id: operation for operation in Operation.objects.load(id=awaited)} if awaited else {}
+        return {operation.id: operation for operation in Operation.objects.load(id=awaited)}
 
     def items_of(self, node: Node, item: int = ONCE) -> Sequence[int]:
         """Those for which the node runs. Given an item, only that one."""
@@ -73,22 +70,18 @@ class Progress:
             return range(loop.items)
         return []
 
-    @property
+    @cached_property
     def hand_edits(self) -> list[tuple[Result, list[edits.Edit]]]:
         """The sends that a reviewer has edited, less those that ended unsent. Read again after each save."""
-        if self._hand_edits is None:
-            versions = Version.objects.filter(operation__run=self.run.name, by_agent=False)
-            unsent = [State.REJECTED, State.CANCELLED, State.EXPIRED]
-            ids = set(versions.exclude(operation__state__in=unsent).values_list("operation_id", flat=True))
-            self._hand_edits = []
-            for result in self.results.values():
-                if (
-                    result.operation_id
-                    and result.operation_id in ids
-                    and (made := edits.hand_edits(result.operation_id))
-                ):
-                    self._hand_edits.append((result, made))
-        return self._hand_edits
+        versions = Version.objects.filter(operation__run=self.run.name, by_agent=False)
+        unsent = [State.REJECTED, State.CANCELLED, State.EXPIRED]
+        ids = set(versions.exclude(operation__state__in=unsent).values_list("operation_id", flat=True))
+        edited = [
+            (r, edits.hand_edits(r.operation_id))
+            for r in self.results.values()
+            if r.operation_id and r.operation_id in ids
+        ]
+        return [(result, made) for result, made in edited if made]
 
     @cached_property
     def spans_a_restore(self) -> bool:
@@ -99,10 +92,13 @@ class Progress:
     def touch(self, result: Result) -> None:
         self._unsaved[result.node, result.item] = result
 
-    def reopen(self, result: Result) -> None:
+    def reopen(self, result: Result, *, outdated: bool = False) -> None:
         """Have a node that has ended run again, with fresh limits."""
-        result.state, result.attempts, result.started_at, result.due_at = NodeState.RUNNING, 0, timezone.now(), None
+        result.state, result.due_at = NodeState.RUNNING, None
+        result.attempts, result.started_at = 0, timezone.now()
+        result.outdated |= outdated
         self.touch(result)
+        self.to_revisit.append((self.graph.nodes[result.node], result.item))
 
     def hand_over(self, what: str, channel: str | None = None) -> None:
         self._troubles.append((f"The workflow {self.run.workflow} needs a person: {what}", channel))
@@ -122,22 +118,44 @@ class Progress:
                 runs.hand_over(intake.printable(subject), self.run.path, channel)
         for result in self._unsaved.values():
             vars(result).pop("output", None)  # as if deferred, so that the next save does not write it again
-        self._unsaved, self._troubles, self._hand_edits = {}, [], None
-
-    @cached_property
-    def _ledger_run(self) -> Run:
-        return Run.objects.get_or_create(agent_id=self.key[0], name=self.key[1])[0]
-
-    def _is_a_step(self, result: Result) -> bool:
-        is_a_call = self.graph.nodes[result.node].type in ("read", "ai")
-        return result.state == NodeState.FAILED or (is_a_call and result.state in _STEP_OUTCOMES)
+        self._unsaved, self._troubles = {}, []
+        vars(self).pop("hand_edits", None)
 
     def _record_steps(self, results: Iterable[Result]) -> None:
         """For the ledger's summary of the run. A step's warning would reach every reviewer of it, so they have none."""
-        steps = [
-            Step(run=self._ledger_run, name=str(r), outcome=_STEP_OUTCOMES[r.state], cost=round(r.cost, 6))
-            for r in results
-            if self._is_a_step(r)
+        recorded = [
+            result
+            for result in results
+            if result.state == NodeState.FAILED
+            or (result.has_output and self.graph.nodes[result.node].type in ("read", "ai"))
         ]
-        changing = ["outcome", "cost", "recorded_at"]
-        Step.objects.bulk_create(steps, update_conflicts=True, unique_fields=["run", "name"], update_fields=changing)
+        if recorded:
+            run, _ = Run.objects.get_or_create(agent_id=self.run.workflow.agent_id, name=self.run.name)
+            steps = [Step(run=run, name=str(r), outcome=Step.Outcome(r.state), cost=round(r.cost, 6)) for r in recorded]
+            changing = ["outcome", "cost", "recorded_at"]
+            Step.objects.bulk_create(
+                steps, update_conflicts=True, unique_fields=["run", "name"], update_fields=changing
+            )
+
+
+def excerpt(value: Any) -> str:
+    """The start of an output, masked, so that a page of many nodes need not read their whole outputs."""
+    room = EXCERPT
+
+    def start_of(item: Any) -> Any:
+        nonlocal room
+        if isinstance(item, str):
+            room -= len(item)
+            return item[: EXCERPT + _MARGIN]
+        room -= 4
+        if isinstance(item, dict):
+            # Masking needs a value's label, wherever in the object that stands.
+            return {key: start_of(each) for key, each in item.items() if room > 0 or key in ("name", "key")}
+        if isinstance(item, list):
+            return [start_of(each) for each in item[:EXCERPT] if room > 0]
+        return item
+
+    text = spelled(masking.mask_value(start_of(value)))
+    if len(text) > EXCERPT or room <= 0:
+        return text[:EXCERPT] + "…"
+    return text

@@ -19,9 +19,9 @@ class Obstacle(StrEnum):
 @dataclass(frozen=True)
 class Outlook:
     run: WorkflowRun
-    obstacle: Obstacle | None
+    obstacle: str | None  # an `Obstacle`
     rewrites_left: int
-    detail: str  # why the model gave no text
+    detail: str = ""  # why the model gave no text
 
 
 def obstacle_to_asking(node: Node, send: Result, writers: Sequence[object]) -> Obstacle | None:
@@ -45,9 +45,8 @@ def outlook(operation: Operation) -> Outlook | None:
     writers = list(results.exclude(state=NodeState.SKIPPED))
     left = node.config.rewrites - send.rewrites
     if send.version_answered < operation.version:
-        return Outlook(send.run, obstacle_to_asking(node, send, writers), left, "")
-    if failed := next((writer for writer in writers if writer.state == NodeState.FAILED), None):
-        return Outlook(send.run, Obstacle.MODEL_FAILED, left, failed.detail)
-    if send.obstacle:
-        return Outlook(send.run, Obstacle(send.obstacle), left, "")
-    return Outlook(send.run, None, left, "")
+        return Outlook(send.run, obstacle_to_asking(node, send, writers), left)
+    for writer in writers:
+        if writer.state == NodeState.FAILED:
+            return Outlook(send.run, Obstacle.MODEL_FAILED, left, writer.detail)
+    return Outlook(send.run, send.obstacle or None, left)

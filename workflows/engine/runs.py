@@ -1,4 +1,4 @@
-"""Starting, cancelling and retrying runs. `actor` has been authorised by the interface."""
+"""Starting, waking, cancelling, retrying and purging runs. `actor` has been authorised by the interface."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -16,17 +16,30 @@ from approvals.actions.answers import invalid
 from approvals.actions.bodies import Blankable, Label
 from approvals.actions.controls import note
 from approvals.callers import Caller
+from approvals.config import config
+from approvals.llm.client import upstream
 from content import intake
 from ledger import jobs
 from ledger.jobs.consumers import newest_event
-from ledger.models import Control, Cursor, Operation, Step
-from ledger.states import OPEN, State
+from ledger.models import Control, Cursor, Event, Operation, Step
+from ledger.states import FINAL, OPEN, State
+from workflows.language.graph import Node
 from workflows.language.inputs import inputs_of
 from workflows.models import NodeState, Result, Workflow, WorkflowRun
 
 ADVANCE, CONSUMER = "workflows.run", "workflows.sends"
 MAX_OPEN_RUNS = 100
 MAX_INPUT = 256 * 1024
+
+PURGED_AT_ONCE = 50
+
+TROUBLED = "operation.troubled"
+
+WAITS_ENDED = "waits.ended"
+
+_MOVES = (*FINAL, State.CHANGES_REQUESTED, "edited", "revoked")
+
+EVENTS = {WAITS_ENDED, TROUBLED, *(f"operation.{kind}" for kind in _MOVES)}
 REPORTS_MAY_COME_FOR = timedelta(days=7)  # a provider can fail a send after its run has finished
 
 
@@ -61,14 +74,18 @@ def start(
     actor: str, workflow: Workflow, given: dict[str, Any], *, key: str | None = None, tick: datetime | None = None
 ) -> tuple[WorkflowRun, bool]:
     """The run, and whether it is new: a key starts one run, however often it is given."""
-    if len(text := exact.dumps(given).decode()) > MAX_INPUT:
+    text = exact.dumps(given).decode()
+    if len(text) > MAX_INPUT:
         raise invalid([intake.fault(("input",), f"is larger than {MAX_INPUT >> 10} KB")])
-    workflow, digest = Workflow.objects.select_for_update().get(pk=workflow.pk), exact.content_hash(text)
-    key = key and f"{actor} {key}"
-    if key and (known := workflow.runs.filter(key=key).first()):
-        if known.input_digest != digest:
+    digest = exact.content_hash(text)
+    workflow = Workflow.objects.select_for_update().get(pk=workflow.pk)
+    if key:
+        key = f"{actor} {key}"
+        known = workflow.runs.filter(key=key).first()
+        if known and known.input_digest != digest:
             raise Refusal(409, "key_conflict", f"Not started: the key belongs to run {known.id}, with other input.")
-        return known, False
+        if known:
+            return known, False
     if workflow.active is None:
         raise Refusal(409, "inactive", "Not started: no version of this workflow is active.")
     if not workflow.agent.is_active:
@@ -76,7 +93,7 @@ def start(
     missing = [field.name for field in inputs_of(workflow.active.graph) if field.required and field.name not in given]
     if missing:
         raise invalid([intake.fault(("input", name), "is required by this workflow") for name in missing])
-    if workflow.runs.filter(finished_at=None).count() >= MAX_OPEN_RUNS:
+    if workflow.runs.unfinished().count() >= MAX_OPEN_RUNS:
         raise Refusal(429, "too_many_runs", f"Not started: {MAX_OPEN_RUNS} of its runs are unfinished.", retry_after=60)
     _skip_idle_events()
     run = workflow.runs.create(
@@ -93,12 +110,46 @@ def start(
 
 
 def any_followed() -> bool:
-    recent = WorkflowRun.objects.filter(purged_at=None, finished_at__gt=timezone.now() - REPORTS_MAY_COME_FOR)
-    return WorkflowRun.objects.filter(finished_at=None).exists() or recent.exists()
+    recent = WorkflowRun.objects.unpurged().filter(finished_at__gt=timezone.now() - REPORTS_MAY_COME_FOR)
+    return WorkflowRun.objects.unfinished().exists() or recent.exists()
+
+
+def handle_events(events: list[Event]) -> None:
+    """Wake the runs that these `EVENTS` concern."""
+    for name in {event.facts["upstream"] for event in events if event.kind == WAITS_ENDED}:
+        _end_waits(name)
+    for operation in Operation.objects.filter(id__in=[e.operation_id for e in events if e.kind == TROUBLED]):
+        if operation.failed_after_sending:
+            _reconsider_send(operation)
+    # By agent, not by result: the operation may be decided before its node has recorded it.
+    moved = Operation.objects.filter(id__in=[event.operation_id for event in events if event.operation_id])
+    names = moved.filter(agent__in=Workflow.objects.values("agent")).values_list("run", flat=True)
+    for run_id in filter(None, {number_in(name) for name in names if name}):
+        wake(run_id)
+
+
+def _end_waits(name: str) -> None:
+    """An admin has reset that upstream's breaker, so no node need wait out its backoff or Retry-After."""
+    now = timezone.now()
+    waiting = Result.objects.unsettled().filter(run__in=WorkflowRun.objects.unfinished(), due_at__gt=now)
+    for result in waiting.select_related("run__version").only("node", "run__version__text"):
+        if name in _upstreams_of(result.run.version.graph.nodes[result.node]):
+            waiting.filter(pk=result.pk).update(due_at=now)
+            wake(result.run_id)
+
+
+def _upstreams_of(node: Node) -> list[str]:
+    if node.type != "ai":
+        return node.channels
+    name = node.config.model or config().first_model
+    model = config().models.get(name)
+    if model and model.fallback:
+        return [upstream(name), upstream(model.fallback)]
+    return [upstream(name)]
 
 
 def _skip_idle_events() -> None:
-    """The follower rests while no run is open or recent, and nothing that happened meanwhile concerns it."""
+    """The event consumer rests while no run is open or recent, and nothing that happened meanwhile concerns it."""
     newest = newest_event()  # read first, so that it is older than any event of a run that starts now
     if not any_followed():
         Cursor.objects.bulk_create([Cursor(name=CONSUMER)], ignore_conflicts=True)
@@ -108,13 +159,12 @@ def _skip_idle_events() -> None:
 def cancel(actor: str, run: WorkflowRun) -> None:
     """Nothing more starts, and its unsent operations are withdrawn."""
     with transaction.atomic():
-        still_open = WorkflowRun.objects.filter(pk=run.pk, finished_at=None)
+        still_open = WorkflowRun.objects.unfinished().filter(pk=run.pk)
         if not still_open.update(state=WorkflowRun.State.CANCELLED, finished_at=timezone.now(), ticket=""):
             if WorkflowRun.objects.filter(pk=run.pk, state=WorkflowRun.State.CANCELLED).exists():
                 return
             raise Refusal(409, "too_late", "The run has already finished.")
-        unsettled = run.results.filter(state__in=[NodeState.RUNNING, NodeState.WAITING])
-        unsettled.update(state=NodeState.STOPPED, detail="The run was cancelled.", due_at=None)
+        run.results.unsettled().update(state=NodeState.STOPPED, detail="The run was cancelled.", due_at=None)
         note(actor, "workflow.run_cancelled", workflow=run.workflow.name, run=run.id)
         wake(run.id)  # it withdraws them again, in case this process dies or a job is proposing one right now
     withdraw_operations(run)
@@ -160,7 +210,7 @@ def try_again(actor: str, run: WorkflowRun, retries_seen: int | None = None) -> 
 
 
 @transaction.atomic
-def reconsider_send(operation: Operation) -> None:
+def _reconsider_send(operation: Operation) -> None:
     """Its provider has reported a failure, perhaps after its node took it for sent."""
     for result in Result.objects.filter(operation=operation, state=NodeState.DONE).only("run", "node", "item"):
         run = WorkflowRun.objects.select_for_update().get(pk=result.run_id)
@@ -178,3 +228,12 @@ def _reopen(run: WorkflowRun, results: list[Result]) -> None:
     for reopened in (loops, run.results.filter(pk__in=[result.pk for result in results])):
         reopened.update(state=NodeState.RUNNING, **fresh)
     wake(run.id)
+
+
+@transaction.atomic
+def purge_some_runs(before: datetime) -> int:
+    """What a run read and wrote is kept no longer than an operation's content. Returns how many; 0 once none is due."""
+    due = WorkflowRun.objects.unpurged().select_for_update().filter(finished_at__lte=before)
+    ids = list(due.values_list("id", flat=True)[:PURGED_AT_ONCE])
+    Result.objects.filter(run__in=ids).update(output="", excerpt="", detail="", gaps=[], comments=[])
+    return WorkflowRun.objects.filter(id__in=ids).update(input="", purged_at=timezone.now())

@@ -32,13 +32,16 @@ def _start_due(id: int, now: datetime) -> None:
     workflow = Workflow.objects.select_for_update().get(pk=id)
     if workflow.active is None or workflow.next_tick is None or workflow.next_tick > now:
         return
-    trigger, skipping = workflow.active.graph.trigger.config, ""
+    trigger = workflow.active.graph.trigger.config
     due = cron.latest_tick(trigger.cron, trigger.timezone, workflow.next_tick, now)
     try:
         runs.start(SCHEDULE, workflow, {}, key=due.isoformat(), tick=due)
+        workflow.skip_reason = ""
     except Refusal as refusal:
-        if (skipping := refusal.message) != workflow.skip_reason:
-            runs.hand_over(f"The workflow {workflow} missed its schedule. {skipping}", f"/workflows/{workflow.id}/")
-    workflow.next_tick, workflow.skip_reason = cron.next_tick(trigger.cron, trigger.timezone, now), skipping
+        if refusal.message != workflow.skip_reason:
+            subject = f"The workflow {workflow} missed its schedule. {refusal.message}"
+            runs.hand_over(subject, f"/workflows/{workflow.id}/")
+        workflow.skip_reason = refusal.message
+    workflow.next_tick = cron.next_tick(trigger.cron, trigger.timezone, now)
     workflow.tick_set_at_seq = Control.objects.current().seq
     workflow.save()

@@ -8,11 +8,11 @@ from approvals import actions
 from approvals.actions import Refusal
 from approvals.actions.answers import answer_of, done
 from approvals.config import config
-from approvals.explanations import late_arrivals, what_happened
+from approvals.explanations import what_happened
 from approvals.messages import name_of
 from ledger.models import Operation
 from ledger.states import State
-from workflows.engine import corrections, edits, proposals, runs, writing
+from workflows.engine import edits, proposals, runs, writing
 from workflows.engine.node_tasks import NodeTask, NodeUpdate
 from workflows.engine.rewrites import Obstacle, obstacle_to_asking
 from workflows.language.references import BadValue
@@ -39,10 +39,8 @@ def send(task: NodeTask) -> NodeUpdate | None:
         if operation or (wait is not None and task.may_wait(policy, 0, wait)):
             return NodeUpdate(NodeState.WAITING, refusal.message, wait=wait or 1)
         if refusal.code == "twin" and refusal.operation:
-            twin = refusal.operation
-            raise BadValue(
-                f"It was not proposed: operation {twin.id}, which is {twin.state}, has the same content"
-            ) from None
+            twin = f"operation {refusal.operation.id}, which is {refusal.operation.state}"
+            raise BadValue(f"It was not proposed: {twin}, has the same content") from None
         raise BadValue("; ".join(map(str, refusal.faults)) or refusal.message) from None
 
 
@@ -62,22 +60,20 @@ def _comments(task: NodeTask) -> int:
 def _is_behind(task: NodeTask) -> bool:
     """Whether something that its proposal was made from has changed since."""
     result = task.result
-    return result.outdated or (result.comments_seen, result.edits_seen) != (
-        _comments(task),
-        corrections.edits_mark(task),
-    )
+    return result.outdated or result.comments_seen != _comments(task) or result.edits_seen != proposals.edits_mark(task)
 
 
 def _catch_up(task: NodeTask) -> None:
-    result = task.result
-    result.outdated, result.comments_seen, result.edits_seen = False, _comments(task), corrections.edits_mark(task)
+    task.result.outdated = False
+    task.result.comments_seen = _comments(task)
+    task.result.edits_seen = proposals.edits_mark(task)
 
 
 def _send_before(task: NodeTask) -> str | None:
     """As its `after`, that one's late failure stops this at the gate, however quick its reviewer is."""
-    for node in reversed(task.node.ancestors()):
-        result = task.progress.result(node, task.result.item)
-        if result and result.operation_id and result.state == NodeState.DONE and node.loop in (None, task.node.loop):
+    for before in reversed(task.of(task.node.ancestors(), task.result.item)):
+        result = before.result
+        if result.operation_id and result.state == NodeState.DONE and before.node.loop in (None, task.node.loop):
             return str(result.operation_id)
     return None
 
@@ -86,13 +82,15 @@ def _propose(task: NodeTask, key: str) -> NodeUpdate:
     node, run, item = task.node, task.progress.run, task.result.item
     task.require_a_source()
     payload, warnings = proposals.payload_and_warnings(task, _adapter(task))
+    reason = f'"{node.name}" in run {run.id} of the workflow {run.workflow}'
+    if item != ONCE:
+        reason += f", for item {item + 1}"
     body = {
         "channel": node.config.channel,
         "payload": payload,
         "key": key,
         "run": run.name,
-        "reason": f'"{node.name}" in run {run.id} of the workflow {run.workflow}'
-        + ("." if item == ONCE else f", for item {item + 1}."),
+        "reason": f"{reason}.",
         "requested_by": name_of(run.started_by) if run.started_by.startswith("person:") else "",
         "warnings": warnings,
         "sources": proposals.sources(task),
@@ -129,8 +127,9 @@ def _follow(task: NodeTask, operation: Operation) -> NodeUpdate | None:
         return _revise(task, operation)
     if result.obstacle and operation.edited and operation.state != State.CHANGES_REQUESTED:  # as was asked
         result.obstacle = ""
-        return NodeUpdate(NodeState.WAITING)
-    return NodeUpdate(NodeState.WAITING) if result.state != NodeState.WAITING or result.due_at else None
+    elif result.state == NodeState.WAITING and not result.due_at:
+        return None
+    return NodeUpdate(NodeState.WAITING)
 
 
 def _give_up_failed_rewrites(task: NodeTask) -> None:
@@ -141,14 +140,9 @@ def _give_up_failed_rewrites(task: NodeTask) -> None:
             task.progress.touch(result)
 
 
-def _rewritable(task: NodeTask) -> list[NodeTask]:
-    """In a loop, a comment on one item leaves the text that all items share alone, if the item has its own."""
-    writers = task.writers()
-    return [writer for writer in writers if writer.node.loop] or writers
-
-
 def _ask_for_a_rewrite(task: NodeTask, operation: Operation) -> NodeUpdate:
-    writers = _rewritable(task)
+    # In a loop, a comment on one item leaves the text that all items share alone, if the item has its own.
+    writers = [writer for writer in task.writers() if writer.node.loop] or task.writers()
     if obstacle := obstacle_to_asking(task.node, task.result, writers):
         return _left_to_a_person(task, obstacle)
     task.result.rewrites += 1
@@ -162,7 +156,7 @@ def _ask_for_a_rewrite(task: NodeTask, operation: Operation) -> NodeUpdate:
     for result in (writer.result for writer in writers):
         result.comments = [*result.comments, comment]
         task.progress.reopen(result)
-    return NodeUpdate(NodeState.WAITING, reopened=[(writer.node, writer.result.item) for writer in writers])
+    return NodeUpdate(NodeState.WAITING)
 
 
 def _left_to_a_person(task: NodeTask, obstacle: Obstacle) -> NodeUpdate:
@@ -186,7 +180,7 @@ def _needs_revising(task: NodeTask, operation: Operation) -> bool:
         return rewritten or result.outdated
     if operation.state != State.PENDING:
         return False
-    return result.outdated or result.edits_seen != corrections.edits_mark(task) or (rewritten and not operation.edited)
+    return result.outdated or result.edits_seen != proposals.edits_mark(task) or (rewritten and not operation.edited)
 
 
 def _revise(task: NodeTask, operation: Operation) -> NodeUpdate:
@@ -201,7 +195,7 @@ def _revise(task: NodeTask, operation: Operation) -> NodeUpdate:
             runs.agent_caller(task.progress.run),
             operation.id,
             {"version": operation.version, "payload": payload, "sources": proposals.sources(task)},
-            warnings=proposals.within_limits([*late_arrivals(operation), *warnings, *lost]),
+            warnings=proposals.within_limits([*warnings, *lost]),
         )
     except (ValueError, Refusal) as problem:
         if isinstance(problem, Refusal) and (problem.retry_after or problem.code in ("stale", "too_late")):

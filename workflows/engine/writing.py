@@ -11,20 +11,24 @@ from approvals.config import config
 from approvals.llm.client import Answer, NoAnswer, ask
 from approvals.llm.prompts import Prompt, render
 from content import intake, masking
-from content.secrets.secret_shapes import names_secret
+from content.placeholders import each_text
+from content.secrets.secret_shapes import MASK, names_secret
 from workflows.engine.edits import Edit
 from workflows.engine.node_tasks import Call, NodeTask, NodeUpdate
-from workflows.engine.unmasking import unmasked
-from workflows.language import filling
-from workflows.language.references import HOLE, Absent, BadValue, Resolver
-from workflows.language.validation import model_for
+from workflows.language import escaping, filling
+from workflows.language.references import Absent, BadValue, Resolver, as_json, strings_in
 from workflows.models import NodeState
+
+# Models escape or drop the brackets.
+_AS_REPEATED = re.compile(r"\\?\[(masked-[0-9a-f]{12})\\?\]|(masked-[0-9a-f]{12})")
+_LINK = re.compile(r"""https?://[^\s<>"'\\]+""", re.IGNORECASE)
 
 
 def as_data(value: Any) -> str:
     """Fenced, unless it is a single word, so that the model can tell fetched text from its instructions."""
-    value = masking.mask_value(value.as_json() if isinstance(value, Absent) else value)
-    text = value if isinstance(value, str) else exact.dumps(value).decode()
+    text = masking.mask_value(as_json(value))
+    if not isinstance(text, str):
+        text = exact.dumps(text).decode()
     if re.fullmatch(r"[0-9A-Za-z:.+-]{1,25}", text):
         return text
     return _fenced(text)
@@ -37,7 +41,7 @@ def _fenced(text: str) -> str:
 def prompt_for(
     template: str, resolve: Resolver, missing: Sequence[str] = (), previous: Any = None, comments: Sequence[str] = ()
 ) -> Prompt:
-    task = filling.text(template, lambda skeleton: [as_data] * skeleton.count(HOLE), resolve)
+    task = filling.text(template, escaping.everywhere(as_data), resolve)
     values = {"task": task, "missing": missing, "previous": as_data(previous), "comments": comments}
     return Prompt(render("workflows/write.txt", **values), render("workflows/write_system.txt"))
 
@@ -59,9 +63,9 @@ def with_hand_edits(comment: str, edits: Sequence[Edit]) -> str:
 
 def write(task: NodeTask) -> Call:
     node, comments, gaps = task.node, task.result.comments, task.gaps()
-    if (model := model_for(node.config.model)) not in config().models:
+    model = node.config.model or config().first_model
+    if model not in config().models:
         raise BadValue(f"sendoff.toml has no table [models.{model or 'NAME'}]")
-    assert model
     task.require_a_source()
     previous = task.progress.value(task.result) if comments else None
     prompt = prompt_for(node.config.prompt, task.resolve, [line for line, _ in gaps if line], previous, comments)
@@ -80,8 +84,8 @@ def write(task: NodeTask) -> Call:
 
     def call() -> NodeUpdate:
         answers = [put(prompt)]
-        if faults := getattr(answers[0], "faults", None):
-            answers.append(put(with_faults(prompt, faults)))
+        if isinstance(answers[0], NoAnswer) and answers[0].faults:
+            answers.append(put(with_faults(prompt, answers[0].faults)))
         last, cost = answers[-1], sum((answer.usage.cost for answer in answers), Decimal(0))
         if isinstance(last, Answer):
             return NodeUpdate(NodeState.DONE, "", last.value, gaps, cost)
@@ -91,3 +95,42 @@ def write(task: NodeTask) -> Call:
         return NodeUpdate(NodeState.FAILED, detail, cost=cost, attempts=requests)
 
     return call
+
+
+def unmasked(reply: Any, template: str, prompt: str, values: list[Any]) -> Any:
+    """A model sees secrets as masks. Where it copies one, as in a link with a token, the real value is put back.
+
+    `values` are those that filled the template in, before they were masked. Raises `intake.Invalid`.
+    """
+    reply = each_text(reply, lambda text: _AS_REPEATED.sub(lambda found: f"[{found[1] or found[2]}]", text))
+    named_by_the_author = {_site(link) for link in _LINK.findall(template)}
+    moved = _masks_in_links(reply) - _masks_in_links(masking.mask(prompt))
+    if any(site not in named_by_the_author for site, _ in moved):
+        raise _fault("it puts a masked value into a link to another site; copy each link exactly")
+    material = [*values, prompt]
+    restored = masking.unmask(reply, material, ())
+    copied = set(MASK.findall(_all_text(reply)))
+    secrets = [secret for mask, secret in masking.secrets_in(material).items() if mask in copied]
+    # Otherwise the next prompt, the judge's too, would show it.
+    as_shown = _all_text(masking.mask_value(restored))
+    if any(secret in as_shown for secret in secrets):
+        raise _fault("it holds a masked value away from its link or label; copy them together, or leave it out")
+    return restored
+
+
+def _fault(message: str) -> intake.Invalid:
+    return intake.Invalid([intake.fault((), message)])
+
+
+def _all_text(value: Any) -> str:
+    return "\n".join([exact.dumps(value).decode(), *(text for _, text in strings_in(value))])
+
+
+def _masks_in_links(value: Any) -> set[tuple[str, str]]:
+    """Each with the site that it would be sent to."""
+    links = (link for _, text in strings_in(value) for link in _LINK.findall(text))
+    return {(_site(link), mask) for link in links for mask in MASK.findall(link)}
+
+
+def _site(link: str) -> str:
+    return "/".join(re.split("[/?#]", link, maxsplit=3)[:3]).lower()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from workflows.language.references import Absent, BadValue, described, spelled
@@ -18,8 +19,9 @@ def _is_number(value: Any) -> bool:
 
 
 def _number(value: Any) -> Decimal | None:
-    readable = _is_number(value) or (isinstance(value, str) and _NUMERAL.fullmatch(value))
-    return Decimal(str(value).strip()) if readable else None
+    if _is_number(value) or (isinstance(value, str) and _NUMERAL.fullmatch(value)):
+        return Decimal(str(value).strip())
+    return None
 
 
 def _equal(left: Any, right: Any) -> bool:
@@ -30,15 +32,12 @@ def _equal(left: Any, right: Any) -> bool:
     return left == right
 
 
-def _ordered(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
-    def test(left: Any, right: Any) -> bool:
-        if None not in (numbers := (_number(left), _number(right))):
-            return compare(*numbers)
-        if all(isinstance(side, str) and _DATE.fullmatch(side) for side in (left, right)):
-            return compare(date.fromisoformat(left), date.fromisoformat(right))
-        raise BadValue(f"cannot order {described(left)} and {described(right)}, only numbers or dates like 2027-01-31")
-
-    return test
+def _ordered(compare: Callable[[Any, Any], bool], left: Any, right: Any) -> bool:
+    if _number(left) is not None and _number(right) is not None:
+        return compare(_number(left), _number(right))
+    if all(isinstance(side, str) and _DATE.fullmatch(side) for side in (left, right)):
+        return compare(date.fromisoformat(left), date.fromisoformat(right))
+    raise BadValue(f"cannot order {described(left)} and {described(right)}, only numbers or dates like 2027-01-31")
 
 
 def _contains(left: Any, right: Any) -> bool:
@@ -56,10 +55,10 @@ def _is_empty(value: Any) -> bool:
 COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
     "equals": _equal,
     "not_equals": lambda left, right: not _equal(left, right),
-    "greater_than": _ordered(operator.gt),
-    "less_than": _ordered(operator.lt),
-    "at_least": _ordered(operator.ge),
-    "at_most": _ordered(operator.le),
+    "greater_than": partial(_ordered, operator.gt),
+    "less_than": partial(_ordered, operator.lt),
+    "at_least": partial(_ordered, operator.ge),
+    "at_most": partial(_ordered, operator.le),
     "contains": _contains,
 }
 TESTS: dict[str, Callable[[Any], bool]] = {
@@ -80,7 +79,8 @@ _SPELLINGS = {name.replace("_", ""): name for name in (*COMPARISONS, *TESTS)} | 
 
 
 def operator_named(text: str) -> str:
-    if (name := _SPELLINGS.get(re.sub(r"[\s_-]", "", text).lower())) is None:
+    name = _SPELLINGS.get(re.sub(r"[\s_-]", "", text).lower())
+    if name is None:
         raise ValueError(f"there is no operator {text[:80]!r}; the operators are: {', '.join([*COMPARISONS, *TESTS])}")
     return name
 

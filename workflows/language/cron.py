@@ -31,9 +31,10 @@ def _zones() -> dict[str, str]:
 
 
 def zone_name(text: str) -> str:
-    if (name := _zones().get(text.strip().lower())) is None:
-        raise ValueError(f"there is no time zone {text[:80]!r}; give a name such as Asia/Seoul, or UTC")
-    return name
+    try:
+        return _zones()[text.strip().lower()]
+    except KeyError:
+        raise ValueError(f"there is no time zone {text[:80]!r}; give a name such as Asia/Seoul, or UTC") from None
 
 
 def next_tick(schedule: str, zone: str, after: datetime) -> datetime:

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from adapters import exact
 from adapters.fields import as_text
-from workflows.language.references import HOLE, Absent, BadValue, described, spelled
+from workflows.language.references import HOLE, Absent, BadValue, as_json, described, spelled
 
 Writer = Callable[[Any], str]
 Syntax = Callable[[str], list[Writer]]
@@ -26,7 +26,8 @@ class Sample(str):
 def scalar(value: Any) -> str:
     if isinstance(value, Absent):
         raise BadValue("comes from a source that was unavailable")
-    if (text := as_text(value)) is None:
+    text = as_text(value)
+    if text is None:
         raise BadValue(f"must be a text or a number here, but is {described(value)}")
     return text
 
@@ -46,13 +47,14 @@ def _in_url(value: Any) -> str:
 
 
 def _url_step(value: Any) -> str:
-    if not (text := scalar(value)).strip(" ."):
+    if not scalar(value).strip(" ."):
         raise BadValue("is empty or only dots, which would change the path")
-    return _in_url(text)
+    return _in_url(value)
 
 
 def _file_step(value: Any) -> str:
-    if re.search(r"[/\\]", text := scalar(value)) or not text.strip(" ."):
+    text = scalar(value)
+    if re.search(r"[/\\]", text) or not text.strip(" ."):
         raise BadValue("is empty, only dots or holds a slash, so it cannot be part of a file's name")
     return text
 
@@ -68,16 +70,16 @@ def _holes(
     return writers + [rest] * skeleton.count(HOLE, done)
 
 
-def _all(writer: Writer) -> Syntax:
+def everywhere(writer: Writer) -> Syntax:
     return lambda skeleton: [writer] * skeleton.count(HOLE)
 
 
 def url(skeleton: str) -> list[Writer]:
     path, _, query = skeleton.partition("?")
-    return _all(_url_step)(path) + form(query)
+    return everywhere(_url_step)(path) + form(query)
 
 
-form, field, file_name = _all(_in_url), _all(scalar), _all(_file_step)
+form, field, file_name = everywhere(_in_url), everywhere(scalar), everywhere(_file_step)
 
 _LINK = re.compile(r"""https?://[^\s<>|"')\]]*""", re.IGNORECASE)
 
@@ -94,27 +96,37 @@ _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 
 
 def json(skeleton: str) -> list[Writer]:
-    def quoted(text: str) -> list[Writer]:
-        return [lambda value, write=write: exact.dumps(write(value)).decode()[1:-1] for write in prose(text)]  # type: ignore[misc]
+    def escaped(write: Writer) -> Writer:
+        return lambda value: exact.dumps(write(value)).decode()[1:-1]
 
-    return _holes(skeleton, _JSON_STRING, quoted, lambda v: exact.pretty(v.as_json() if isinstance(v, Absent) else v))
+    return _holes(
+        skeleton, _JSON_STRING, lambda text: list(map(escaped, prose(text))), lambda v: exact.pretty(as_json(v))
+    )
 
 
 _CELL = re.compile(r'"(?:[^"]|"")*+"?|[^,;\t\r\n"]+')
 
 
 def _cell_text(value: Any) -> str:
-    text = "" if value is None else _words(value)
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-]?[\d.,]+", text)
-    return ("'" * is_formula + text).replace('"', '""')
+    if value is None:
+        return ""
+    text = _words(value).replace('"', '""')
+    if text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[+-]?[\d.,]+", text):
+        return f"'{text}"  # or a spreadsheet would take it for a formula
+    return text
+
+
+def _whole_cell(value: Any) -> str:
+    text = _cell_text(value)
+    return f'"{text}"' if re.search(r'[,;\t\r\n"]', text) else text
 
 
 def _cell(text: str) -> list[Writer]:
     if text.startswith('"'):
-        return _all(_cell_text)(text)
+        return everywhere(_cell_text)(text)
     if text != HOLE:
         raise BadValue("shares a CSV cell with other text; put the whole cell in quotes")
-    return [lambda value: f'"{cell}"' if re.search(r'[,;\t\r\n"]', cell := _cell_text(value)) else cell]
+    return [_whole_cell]
 
 
 def csv(skeleton: str) -> list[Writer]:
@@ -137,20 +149,24 @@ def _whole_link(value: Any) -> str:
 
 
 def _attributes(tag: str) -> Iterator[Writer]:
+    if re.match(r"<(?:!|script\b|style\b)", tag, re.IGNORECASE):
+        return
     for name, text in _ATTRIBUTE.findall(tag):
         if HOLE not in text:
             continue
         if re.fullmatch(r"on.*|style|srcdoc", name.lower()) or re.match(r".\s*(?:javascript|data):", text, re.I):
             raise BadValue(f"stands in the attribute {name}, where it could act as code")
         if not _LINKING.fullmatch(name.lower()):
-            yield from _all(lambda value: html.escape(_words(value)))(text)
+            yield from everywhere(lambda value: html.escape(_words(value)))(text)
+        elif text[1] == HOLE:
+            yield from [_whole_link, *url(text[2:])]
         else:
-            yield from [_whole_link, *url(text[2:])] if text[1] == HOLE else url(text)
+            yield from url(text)
 
 
 def _tag(tag: str) -> list[Writer]:
-    plain = not re.match(r"<(?:!|script\b|style\b)", tag, re.IGNORECASE)
-    if len(writers := list(_attributes(tag)) if plain else []) != tag.count(HOLE):
+    writers = list(_attributes(tag))
+    if len(writers) != tag.count(HOLE):
         raise BadValue("stands in a tag, a comment or a script; put it between tags, or in a quoted attribute")
     return writers
 

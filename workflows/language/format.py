@@ -134,7 +134,8 @@ _SPELLINGS = {"schema": "outputSchema"} | {
 def respelled(config: dict[str, Any]) -> dict[str, Any]:
     """`output_key` and `timeZone` can mean only one thing, unless the proper spelling is there too."""
     for key in list(config)[: intake.MAX_FAULTS]:
-        if (proper := _SPELLINGS.get(key.replace("_", "").lower(), key)) not in config:
+        proper = _SPELLINGS.get(key.replace("_", "").lower(), key)
+        if proper not in config:
             config = intake.replaced(config, proper, config[key])
             del config[key]
     return config

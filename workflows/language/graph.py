@@ -1,6 +1,6 @@
 """A workflow as a graph. One with errors is still a graph, so that the rest of it can be checked and drawn."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -53,6 +53,11 @@ class Node:
         return ("nodes", self.index)
 
     @property
+    def in_errors(self) -> str:
+        """What follows the message of each of its errors."""
+        return f" (node {self.id[:64]!r})" if self.id else ""
+
+    @property
     def output_key(self) -> str:
         key = self.written.get("outputKey")
         return key.strip() if isinstance(key, str) else "output"
@@ -66,20 +71,20 @@ class Node:
         return list(dict.fromkeys(edge.target for edge in self.outgoing))
 
     def ancestors(self) -> list["Node"]:
-        return self._reached(lambda node: node.parents)
+        return reachable(self.parents, lambda node: node.parents)
 
     def descendants(self) -> list["Node"]:
-        return self._reached(lambda node: node.children)
+        return reachable(self.children, lambda node: node.children)
 
-    def _reached(self, neighbours: Callable[["Node"], list["Node"]]) -> list["Node"]:
-        """In the graph's order."""
-        found: set[Node] = set()
-        waiting = [self]
-        while waiting:
-            new = set(neighbours(waiting.pop())) - found
-            found |= new
-            waiting += new
-        return sorted(found, key=lambda node: node.rank)
+    @property
+    def last_nodes(self) -> list["Node"]:
+        """Of a loop: those whose output is an item's."""
+        return [node for node in self.body if not node.outgoing]
+
+    @property
+    def channels(self) -> list[str]:
+        sources: Any = (self.config, getattr(self.config, "fallback", None))
+        return [source.channel for source in sources if hasattr(source, "channel")]
 
     @property
     def templates(self) -> dict[str, Any]:
@@ -107,8 +112,7 @@ class Graph:
 
     @property
     def channels(self) -> set[str]:
-        used = [node.config for node in self.order if node.type in ("read", "send")]
-        return {each.channel for config in used for each in (config, getattr(config, "fallback", None)) if each}
+        return {channel for node in self.order for channel in node.channels}
 
     @cached_property
     def read_as_json(self) -> set[Node]:
@@ -145,5 +149,23 @@ class Graph:
         return [self.trigger if reference.head == "trigger" else self.nodes[reference.head]]
 
     def inputs(self, node: Node, references: list[Reference] | None = None) -> list[Node]:
-        used = node.references if references is None else references
-        return list(dict.fromkeys(target for reference in used for target in self.targets(node, reference)))
+        if references is None:
+            references = node.references
+        return list(dict.fromkeys(target for reference in references for target in self.targets(node, reference)))
+
+    def steps_into_output(self, reference: Reference) -> tuple[str, ...]:
+        """Those after the output's key, which only {{trigger.FIELD}} may leave out."""
+        if reference.head == "trigger" and reference.steps[:1] not in (("output",), (self.trigger.output_key,)):
+            return reference.steps
+        return reference.steps[1:]
+
+
+def reachable(starts: Iterable[Node], neighbours: Callable[[Node], list[Node]]) -> list[Node]:
+    """The starts and all that they lead to, in the graph's order."""
+    found = set(starts)
+    waiting = list(found)
+    while waiting:
+        new = set(neighbours(waiting.pop())) - found
+        found |= new
+        waiting += new
+    return sorted(found, key=lambda node: node.rank)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from workflows.language.graph import Graph, Node
-from workflows.language.references import Reference, parse, strings_in
+from workflows.language.graph import Graph, reachable
+from workflows.language.references import parse, strings_in
 
 GIVEN_BY_SENDOFF = ("date", "time")
 
@@ -16,33 +16,20 @@ class Input:
     keeps_its_type: bool = False  # it stands alone in JSON or a condition, where 5 and "5" differ
 
 
-def _steps_into_input(graph: Graph, node: Node, reference: Reference) -> tuple[str, ...] | None:
-    """None if the reference is not to the trigger."""
-    if graph.targets(node, reference) != [graph.trigger]:
-        return None
-    if reference.head != "trigger" or reference.steps[:1] in (("output",), (graph.trigger.output_key,)):
-        return reference.steps[1:]
-    return reference.steps
-
-
 def inputs_of(graph: Graph) -> list[Input]:
     found: dict[str, Input] = {}
-    conditional: set[Node] = set()
+    conditional = {
+        *reachable((child for n in graph.of_type("condition") for child in n.children), lambda n: n.children)
+    }
     for node in graph.order:
-        if any(parent.type == "condition" or parent in conditional for parent in node.parents):
-            conditional.add(node)
         for path, template in strings_in(node.templates):
             text = parse(template)
+            is_typed = node.type == "condition" or path[:2] in (("payload", "json"), ("payload", "arguments"))
             for reference in text.references:
-                steps = _steps_into_input(graph, node, reference)
-                if not steps or steps[0] in GIVEN_BY_SENDOFF:
-                    continue
-                field = found.setdefault(steps[0], Input(steps[0]))
-                field.required |= node not in conditional
-                field.structured |= len(steps) > 1 or path == ("items",)
-                field.keeps_its_type |= bool(text.whole) and (node.type == "condition" or _is_in_json(path))
+                steps = graph.steps_into_output(reference)
+                if graph.targets(node, reference) == [graph.trigger] and steps and steps[0] not in GIVEN_BY_SENDOFF:
+                    field = found.setdefault(steps[0], Input(steps[0]))
+                    field.required |= node not in conditional
+                    field.structured |= len(steps) > 1 or path == ("items",)
+                    field.keeps_its_type |= bool(text.whole) and is_typed
     return list(found.values())
-
-
-def _is_in_json(path: tuple[str | int, ...]) -> bool:
-    return path[:2] in (("payload", "json"), ("payload", "arguments"))

@@ -1,7 +1,6 @@
 """Reads any JSON value as a graph. Each node and edge is read alone, so that one error hides no other."""
 
 import json
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any, TypeVar
 
@@ -10,7 +9,7 @@ from content import intake
 from workflows.language import format, structure
 from workflows.language.format import MAX_ERRORS
 from workflows.language.graph import Edge, Error, Graph, Node, error
-from workflows.language.references import BUILT_IN
+from workflows.language.references import BUILT_IN, decoded, entries
 
 M = TypeVar("M", bound=intake.Loose)
 
@@ -23,7 +22,8 @@ def read_text(text: str | bytes) -> Graph:
     if len(text) > 4 * format.MAX_BYTES:  # leaves room for indentation
         return Graph(errors=[error("size", (), _TOO_LARGE)])
     try:
-        text = text if isinstance(text, str) else text.decode(json.detect_encoding(text))
+        if isinstance(text, bytes):
+            text = text.decode(json.detect_encoding(text))
         return read(text if text.lstrip().startswith("```") else intake.read_json(text))
     except UnicodeDecodeError:
         return Graph(errors=[error("json", (), "The workflow is not UTF-8 text")])
@@ -51,7 +51,7 @@ def read(value: Any) -> Graph:
     written = [_add_node(graph, n, entry) for n, entry in enumerate(nodes or []) if len(graph.errors) <= MAX_ERRORS]
     graph.document = value | {
         "nodes": written + (nodes or [])[len(written) :],
-        "edges": list(map(_object, edges or [])),
+        "edges": list(map(decoded, edges or [])),
     }
     for index, entry in enumerate(edges or []):
         if nodes is not None and len(graph.errors) <= MAX_ERRORS:
@@ -68,21 +68,17 @@ def read_stored(text: str) -> Graph:
 
 
 def _entries(value: Any) -> list[Any] | None:
-    with suppress(ValueError):
-        value = intake.embedded(value)
-    return value if isinstance(value, list) else [value] if isinstance(value, dict) else None
-
-
-def _object(value: Any) -> Any:
-    with suppress(ValueError):
-        return intake.embedded(value)
-    return value
+    value = decoded(value)
+    if isinstance(value, dict):
+        return [value]
+    return value if isinstance(value, list) else None
 
 
 def _oversize(value: Any, nodes: list[Any], edges: list[Any]) -> list[Error]:
-    if len(text := exact.dumps(value)) > format.MAX_BYTES:
+    text = exact.dumps(value)
+    if len(text) > format.MAX_BYTES:
         return [error("size", (), _TOO_LARGE)]
-    configs = (_object(entry.get("config")) for entry in map(_object, nodes) if isinstance(entry, dict))
+    configs = (decoded(entry.get("config")) for entry in map(decoded, nodes) if isinstance(entry, dict))
     schemas = (format.respelled(config).get("outputSchema") for config in configs if isinstance(config, dict))
     counted = [
         ("nodes", "entries", len(nodes), format.MAX_NODES),
@@ -107,20 +103,23 @@ def _code(message: str) -> str:
 
 
 def _add_node(graph: Graph, index: int, entry: Any) -> Any:
-    at, fields = ("nodes", index), entry if isinstance(entry := _object(entry), dict) else {}
-    id, kind, name = (str(fields[key]).strip() if fields.get(key) is not None else "" for key in ("id", "type", "name"))
-    whose, kind = f" (node {id[:64]!r})" if id else "", kind.lower() if kind.lower() in format.CONFIGS else ""
-    _parse(graph, format.NodeFields, entry, at, whose)
-    node = Node(index, id, kind, name or id, {}, None)
-    if isinstance(written := _object(fields.get("config")), dict):
+    """Returns the entry as it is stored."""
+    at, entry = ("nodes", index), decoded(entry)
+    fields = {key: value for key, value in entries(entry) if value is not None}
+    id, kind, name = (str(fields.get(key, "")).strip() for key in ("id", "type", "name"))
+    node = Node(index, id, kind.lower() if kind.lower() in format.CONFIGS else "", name or id, {}, None)
+    _parse(graph, format.NodeFields, entry, at, node.in_errors)
+    written = decoded(fields.get("config"))
+    if isinstance(written, dict):
         node.written = format.respelled(written)
-        node.written |= {key: _object(node.written[key]) for key in _STRUCTURED if key in node.written}
-        node.config = _parse(graph, format.CONFIGS[kind], node.written, (*at, "config"), whose) if kind else None
+        node.written |= {key: decoded(node.written[key]) for key in _STRUCTURED if key in node.written}
+        if node.type:
+            node.config = _parse(graph, format.CONFIGS[node.type], node.written, (*at, "config"), node.in_errors)
         entry = entry | {"config": node.written}
     if id in graph.nodes:
         message = f"{id!r} is already the id of nodes[{graph.nodes[id].index}]; give each node its own"
         graph.errors.append(error("repeated_id", (*at, "id"), message))
-    elif id in BUILT_IN and id != kind:
+    elif id in BUILT_IN and id != node.type:
         graph.errors.append(error("bad_value", (*at, "id"), f"{id!r} is a built-in name; choose another id"))
     if id and id not in graph.nodes:
         graph.nodes[id] = node
@@ -130,27 +129,26 @@ def _add_node(graph: Graph, index: int, entry: Any) -> Any:
 
 
 def _add_edge(graph: Graph, index: int, entry: Any) -> None:
-    at, entry = ("edges", index), _object(entry)
+    at, entry = ("edges", index), decoded(entry)
     if not isinstance(entry, dict) or not {"from", "to"} & entry.keys():
-        given = (
-            f", not {', '.join(repr(key[:40]) for key in list(entry)[:5])}" if isinstance(entry, dict) and entry else ""
-        )
-        graph.errors.append(error("bad_edge", at, f"must be an object with the fields 'from' and 'to'{given}"))
+        message = "must be an object with the fields 'from' and 'to'"
+        if entry and isinstance(entry, dict):
+            message += f", not {', '.join(repr(key[:40]) for key in list(entry)[:5])}"
+        graph.errors.append(error("bad_edge", at, message))
     elif fields := _parse(graph, format.EdgeFields, entry, at):
-        ends = {"from": fields.source, "to": fields.target}
-        missing = {key: id for key, id in ends.items() if id not in graph.nodes}
-        graph.errors += [
-            error("unknown_node", (*at, key), f"there is no node {id[:80]!r}") for key, id in missing.items()
-        ]
-        if not missing:
-            _connect(graph, Edge(index, graph.nodes[fields.source], graph.nodes[fields.target], fields.when))
-        elif "to" not in missing:
-            graph.nodes[fields.target].disconnected = True
+        for key, id in (("from", fields.source), ("to", fields.target)):
+            if id not in graph.nodes:
+                graph.errors.append(error("unknown_node", (*at, key), f"there is no node {id[:80]!r}"))
+        source, target = graph.nodes.get(fields.source), graph.nodes.get(fields.target)
+        if source and target:
+            _connect(graph, Edge(index, source, target, fields.when))
+        elif target:
+            target.disconnected = True
         return
     # What a broken edge was meant to connect is not reported as unreachable on top of it.
-    for end in entry.values() if isinstance(entry, dict) else entry if isinstance(entry, list) else ():
-        if isinstance(end, str | int) and (node := graph.nodes.get(str(end).strip())) and node.type != "trigger":
-            node.disconnected = True
+    ids = {str(end).strip() for _, end in entries(entry) if isinstance(end, str | int)}
+    for id in ids & graph.nodes.keys():
+        graph.nodes[id].disconnected |= graph.nodes[id].type != "trigger"
 
 
 def _connect(graph: Graph, edge: Edge) -> None:

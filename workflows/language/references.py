@@ -1,7 +1,8 @@
 """References such as {{news.output.items[0].title}}, and the values that they stand for."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,9 +37,6 @@ class Absent:
     """The value of anything in a source that did not answer. It is never taken for an empty result."""
 
     warning: str
-
-    def as_json(self) -> dict[str, Any]:
-        return {"disabled": True, "warning": self.warning}
 
 
 Resolver = Callable[[Reference], Any]
@@ -83,16 +81,15 @@ def parse(text: str) -> Text:
 def strings_in(value: Any, at: intake.Path = ()) -> Iterator[tuple[intake.Path, str]]:
     if isinstance(value, str):
         yield at, value
-    elif isinstance(value, dict | list):
-        for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from strings_in(item, (*at, step))
+    for step, item in entries(value):
+        yield from strings_in(item, (*at, step))
 
 
 def references_in(value: Any) -> list[Reference]:
     return [reference for _, text in strings_in(value) if "{{" in text for reference in parse(text).references]
 
 
-def dig(value: Any, steps: tuple[str, ...]) -> Any:
+def dig(value: Any, steps: tuple[str, ...], reference: Reference) -> Any:
     for step in steps:
         if isinstance(value, Absent):
             break
@@ -101,20 +98,49 @@ def dig(value: Any, steps: tuple[str, ...]) -> Any:
         elif isinstance(value, list) and step.isdecimal() and len(step) < 10 and int(step) < len(value):
             value = value[int(step)]
         else:
-            raise BadValue(f"has no value: {step!r} is not in {described(value)}")
+            raise BadValue(f"{reference} has no value: {step!r} is not in {described(value)}")
     return value
 
 
 def described(value: Any) -> str:
     """What kind of value it is, without its content."""
+    if value in (None, True, False, {}):
+        return exact.pretty(value)
     if isinstance(value, dict):
-        return f"an object with the keys {', '.join(key[:40] for key in list(value)[:20])}" if value else "{}"
+        return f"an object with the keys {', '.join(key[:40] for key in list(value)[:20])}"
     if isinstance(value, list):
         return f"a list of {len(value)}"
-    return "a text" if isinstance(value, str) else exact.pretty(value) if value in (None, True, False) else "a number"
+    return "a text" if isinstance(value, str) else "a number"
 
 
 def spelled(value: Any) -> str:
     """Text as it is, and anything else as JSON."""
-    value = value.as_json() if isinstance(value, Absent) else value
-    return exact.pretty(value) if (text := as_text(value)) is None else text
+    text = as_text(value)
+    return exact.pretty(as_json(value)) if text is None else text
+
+
+def as_json(value: Any) -> Any:
+    if isinstance(value, Absent):
+        return {"disabled": True, "warning": value.warning}
+    return value
+
+
+def entries(value: Any) -> Iterable[tuple[Any, Any]]:
+    """The keys or indexes of a JSON value, with what they hold."""
+    if isinstance(value, dict):
+        return value.items()
+    return enumerate(value) if isinstance(value, list) else ()
+
+
+def decoded(value: Any) -> Any:
+    """An object or a list that was spelled as a string. Anything else stays as it is."""
+    with suppress(ValueError):
+        return intake.embedded(value)
+    return value
+
+
+def object_in(holder: Any, key: str) -> dict[str, Any]:
+    """Empty if there is none, or if either is malformed."""
+    if isinstance(holder, dict) and isinstance(holder.get(key), dict):
+        return holder[key]
+    return {}

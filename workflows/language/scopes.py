@@ -10,6 +10,7 @@ from workflows.language.references import LOOP_KEYS, Reference
 
 Problem = tuple[str, str] | None  # a code and a message
 
+ON_A_SCHEDULE = "a schedule, which has only {{trigger.date}} and {{trigger.time}}"
 _EXAMPLE = r"write {{node.output}} or {{node.output.field}}, with no expression; \{{ is a literal {{"
 
 
@@ -23,11 +24,12 @@ class Scopes:
         self.exclusive: dict[Node, bool] = {}
         for node in graph.order:
             self.upstream[node] = reduce(or_, (self.upstream[p] | 1 << p.rank for p in node.parents), 0)
-            self.needs[node] = reduce(and_, map(self._needs, node.incoming)) if node.incoming else 0
+            self.needs[node] = reduce(and_, list(map(self._needs, node.incoming)) or [0])
 
     def _needs(self, edge: Edge) -> int:
-        shift = {"true": 0, "false": self.width}.get(edge.when)
-        return self.needs[edge.source] | (0 if shift is None else 1 << edge.source.rank + shift)
+        if edge.when not in ("true", "false"):
+            return self.needs[edge.source]
+        return self.needs[edge.source] | 1 << (edge.source.rank + self.width * (edge.when == "false"))
 
     def errors(self, node: Node) -> Iterator[Error]:
         for at, text in references.strings_in(node.templates, (*node.at, "config")):
@@ -42,20 +44,19 @@ class Scopes:
         if self.graph.is_about_the_item(reference):
             if reference.head == "loop" and (reference.steps or ("",))[0] not in LOOP_KEYS:
                 return "unknown_key", f"names no key of the loop; they are: {', '.join(LOOP_KEYS)}"
-            return (
-                ("loop", f"is only known inside a loop, and {node.id!r} is in none")
-                if placed and not node.loop
-                else None
-            )
-        if reference.head == "trigger":
+            if placed and not node.loop:
+                return "loop", f"is only known inside a loop, and {node.id!r} is in none"
+        elif reference.head == "trigger":
             return self._trigger_problem(reference)
-        if reference.head == "prev":
+        elif reference.head == "prev":
             return self._previous_problem(node, reference) if placed else None
-        if (target := self.graph.nodes.get(reference.head)) is None:
-            owner = next((n for n in self.graph.order if n.output_key == reference.head != "output"), None)
-            hint = f"; did you mean {{{{{owner.id}.{owner.output_key}}}}}?" if owner else ""
+        elif target := self.graph.nodes.get(reference.head):
+            return _key_problem(target, reference) or (self._reach_problem(node, target) if placed else None)
+        else:
+            owners = (n for n in self.graph.order if n.output_key == reference.head != "output")
+            hint = next((f"; did you mean {{{{{owner.id}.{owner.output_key}}}}}?" for owner in owners), "")
             return "unknown_reference", f"names no node: there is no id {reference.head[:80]!r}{hint}"
-        return _key_problem(target, reference) or (self._reach_problem(node, target) if placed else None)
+        return None
 
     def _trigger_problem(self, reference: Reference) -> Problem:
         trigger = next(self.graph.of_type("trigger"), None)
@@ -63,14 +64,14 @@ class Scopes:
             return None
         if reference.steps[0] in ("date", "time", "output", trigger.output_key):
             return None
-        return "unknown_key", "is not known on a schedule, which has only {{trigger.date}} and {{trigger.time}}"
+        return "unknown_key", f"is not known on {ON_A_SCHEDULE}"
 
     def _previous_problem(self, node: Node, reference: Reference) -> Problem:
         if node.loop in node.parents:
             return "loop", "would be the loop, which has not finished; use {{item}}"
         if len(node.parents) > 1 and not self._on_exclusive_branches(node):
             return "bad_reference", f"is ambiguous, because several nodes lead to {node.id!r}; name the one you mean"
-        return next(filter(None, (_key_problem(p, reference) for p in node.parents)), None) if reference.steps else None
+        return next(filter(None, (_key_problem(parent, reference) for parent in node.parents if reference.steps)), None)
 
     def _on_exclusive_branches(self, node: Node) -> bool:
         if node not in self.exclusive:
@@ -101,11 +102,10 @@ def _key_problem(target: Node, reference: Reference) -> Problem:
     for step in reference.steps[1:]:
         if not isinstance(schema, dict) or schema.keys() & {"$ref", "allOf", "anyOf", "oneOf", "patternProperties"}:
             break
-        if (fields := schema.get("properties")) and step not in fields and not schema.get("additionalProperties"):
-            return (
-                "unknown_key",
-                f"names no field of the output schema of {target.id!r}; it has: {', '.join(fields)[:500]}",
-            )
+        fields = schema.get("properties")
+        if fields and step not in fields and not schema.get("additionalProperties"):
+            known = ", ".join(fields)[:500]
+            return "unknown_key", f"names no field of the output schema of {target.id!r}; it has: {known}"
         schema = fields.get(step) if fields else schema.get("items")
     if target.type == "ai" and target.config and not target.config.output_schema and reference.steps[1:]:
         return "unknown_key", f"names a field, but {target.id!r} has no outputSchema, so its output is plain text"

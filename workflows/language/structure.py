@@ -1,9 +1,9 @@
 """Orders a graph, finds each loop's nodes, and reports what is wrong with its shape. Nothing here recurses."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from workflows.language import format
-from workflows.language.graph import Edge, Error, Graph, Node, error
+from workflows.language.graph import Edge, Error, Graph, Node, error, reachable
 
 
 def arrange(graph: Graph, *, edges_known: bool) -> None:
@@ -15,7 +15,8 @@ def arrange(graph: Graph, *, edges_known: bool) -> None:
         graph, [*(node for node in triggers if node not in graph.nodes_without_id), *graph.nodes.values()]
     )
     start_known = edges_known and any(node.type == "trigger" for node in graph.order)
-    reached = _below(node for node in graph.order if node.type == "trigger" or node.disconnected or not start_known)
+    starts = [node for node in graph.order if node.type == "trigger" or node.disconnected or not start_known]
+    reached = set(reachable(starts, lambda node: node.children))
     for node in graph.order:
         if node not in reached:
             message = f"the node {node.id!r} is unreachable: no chain of edges leads to it from the trigger"
@@ -39,54 +40,42 @@ def _trigger_errors(triggers: list[Node]) -> Iterator[Error]:
 
 
 def _sort(graph: Graph, roots: list[Node]) -> list[Error]:
-    """Fill in `graph.order`. An edge that closes a cycle is reported and dropped."""
-    finished: list[Node] = []
-    seen, errors, closing = set[Node](), list[Error](), set[Edge]()
+    """Fill in `graph.order`. Every edge that closes a cycle is reported and dropped; graphlib would find only one."""
+    finished: dict[Node, None] = {}
+    closing: dict[Edge, Error] = {}
     for root in roots:
-        if root in seen:
-            continue
-        seen.add(root)
-        trail, depths, unvisited = [root], {root: 0}, [reversed(root.outgoing)]
-        while trail:
-            if (edge := next(unvisited[-1], None)) is None:
-                unvisited.pop()
-                finished.append(trail.pop())
-                del depths[finished[-1]]
-            elif edge.target in depths:
-                closing.add(edge)
-                errors.append(_cycle(edge, trail, depths[edge.target]))
-            elif edge.target not in seen:
-                seen.add(edge.target)
-                depths[edge.target] = len(trail)
-                trail.append(edge.target)
-                unvisited.append(reversed(edge.target.outgoing))
-    graph.order = finished[::-1]
+        trail = {root: reversed(root.outgoing)}  # the path from the root, with the edges that are yet to be followed
+        while trail and root not in finished:
+            edge = next(trail[next(reversed(trail))], None)
+            if edge is None:
+                finished[trail.popitem()[0]] = None
+            elif edge.target in trail:
+                closing[edge] = _cycle(edge, list(trail))
+            elif edge.target not in finished:
+                trail[edge.target] = reversed(edge.target.outgoing)
+    graph.order = list(reversed(finished))
     for rank, node in enumerate(graph.order):
         node.rank = rank
         node.incoming = [edge for edge in node.incoming if edge not in closing]
         node.outgoing = [edge for edge in node.outgoing if edge not in closing]
-    return errors
+    return list(closing.values())
 
 
-def _cycle(edge: Edge, trail: list[Node], start: int) -> Error:
-    shown = [node.id for node in trail[start : start + 6]] + (["…", edge.source.id] if len(trail) > start + 6 else [])
-    advice = "; a loop repeats by itself, and needs no edge back" if edge.target.type == "loop" else ""
-    return error("cycle", ("edges", edge.index), f"closes a cycle: {' -> '.join([*shown, edge.target.id])}{advice}")
-
-
-def _below(starts: Iterable[Node]) -> set[Node]:
-    found = set(waiting := list(starts))
-    while waiting:
-        fresh = {edge.target for edge in waiting.pop().outgoing} - found
-        found |= fresh
-        waiting += fresh
-    return found
+def _cycle(edge: Edge, trail: list[Node]) -> Error:
+    ids = [node.id for node in trail[trail.index(edge.target) :][:7]]
+    if len(ids) > 6:
+        ids[6:] = ["…", edge.source.id]
+    message = f"closes a cycle: {' -> '.join([*ids, edge.target.id])}"
+    if edge.target.type == "loop":
+        message += "; a loop repeats by itself, and needs no edge back"
+    return error("cycle", ("edges", edge.index), message)
 
 
 def _place_in_loop(node: Node) -> Iterator[Error]:
     """A node is in a loop if its edges come from that loop's `each` side. They must all agree."""
     sides = {edge: edge.source if edge.when == "each" else edge.source.loop for edge in node.incoming}
-    if len(loops := set(sides.values())) > 1:
+    loops = set(sides.values())
+    if len(loops) > 1:
         edge, loop = next((edge, loop) for edge, loop in sides.items() if loop)
         message = (
             f"{node.id!r} has edges from both inside and outside the loop {loop.id!r}. To run it once afterwards, "
@@ -94,9 +83,10 @@ def _place_in_loop(node: Node) -> Iterator[Error]:
         )
         yield error("loop", ("edges", edge.index), message)
         node.disconnected = True
-    elif loops and (around := loops.pop()):
-        node.loop = around
-        around.body.append(node)
+        return
+    node.loop = next(iter(loops), None)
+    if node.loop:
+        node.loop.body.append(node)
 
 
 def _loop_errors(loop: Node) -> Iterator[Error]:

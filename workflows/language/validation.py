@@ -10,23 +10,39 @@ from adapters.http.adapter import HttpAdapter
 from approvals.config import config
 from content import intake
 from workflows.language import filling, format, references
+from workflows.language.escaping import Sample
 from workflows.language.format import MAX_ERRORS
 from workflows.language.graph import Error, Graph, Node, error
-from workflows.language.scopes import Scopes
+from workflows.language.inputs import inputs_of
+from workflows.language.references import object_in
+from workflows.language.scopes import ON_A_SCHEDULE, Scopes
 
 MayUse = Callable[[str], bool]
+
+_CHANNELS: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "read": ("with the http adapter, which a read needs", lambda adapter: isinstance(adapter, HttpAdapter)),
+    "send": ("on which Sendoff delivers", lambda adapter: not adapter.performed_by_agent),
+}
 
 
 def errors_in(graph: Graph, may_use: MayUse = lambda channel: True) -> list[Error]:
     found, scopes = list(graph.errors), Scopes(graph)
     for node in (*graph.nodes.values(), *graph.nodes_without_id):
         if len(found) <= MAX_ERRORS:
-            whose = f" (node {node.id[:64]!r})" if node.id else ""
             own = (*scopes.errors(node), *_against_config(node, may_use))
-            found += [replace(each, message=each.message + whose) for each in own]
-    if len(found := list(dict.fromkeys(found))) > MAX_ERRORS:
+            found += [replace(each, message=each.message + node.in_errors) for each in own]
+    found = list(dict.fromkeys(found))
+    if len(found) > MAX_ERRORS:
         found[MAX_ERRORS:] = [error("size", (), f"There are more errors than these {MAX_ERRORS}")]
-    return found
+    return found or list(_inputs_that_no_tick_gives(graph))
+
+
+def _inputs_that_no_tick_gives(graph: Graph) -> Iterator[Error]:
+    """However they are referred to. A run without them is refused, so every tick would be missed."""
+    if graph.trigger.config.cron:
+        for name in (field.name for field in inputs_of(graph) if field.required):
+            message = f"the workflow needs the input {name[:80]!r}, which is not known on {ON_A_SCHEDULE}"
+            yield error("unknown_key", (*graph.trigger.at, "config", "cron"), message)
 
 
 def warnings_in(graph: Graph) -> list[Error]:
@@ -34,11 +50,8 @@ def warnings_in(graph: Graph) -> list[Error]:
     used = {target for node in graph.order for target in graph.inputs(node)}
     unused = [n for n in graph.order if n.type in ("read", "ai") and n not in used and (n.outgoing or not n.loop)]
     message = "nothing refers to the output of {!r}; an edge sets the order, and only a reference passes data"
-    return [
-        *missing_model(graph),
-        *emptiness(graph),
-        *(error("unused", node.at, message.format(node.id)) for node in unused),
-    ]
+    warnings = [error("unused", node.at, message.format(node.id)) for node in unused]
+    return [*missing_model(graph), *emptiness(graph), *warnings]
 
 
 def emptiness(graph: Graph) -> Iterator[Error]:
@@ -47,67 +60,48 @@ def emptiness(graph: Graph) -> Iterator[Error]:
 
 
 def missing_model(graph: Graph) -> Iterator[Error]:
-    if not config().models and (node := next(graph.of_type("ai"), None)):
+    node = next(graph.of_type("ai"), None)
+    if node and not config().models:
         yield error("unknown_model", node.at, f"{node.id!r} needs a model, and sendoff.toml has no [models.NAME] yet")
-
-
-def model_for(named: str) -> str | None:
-    """Unless one is named, the first in sendoff.toml."""
-    return named or next(iter(config().models), None)
 
 
 def _against_config(node: Node, may_use: MayUse) -> Iterator[Error]:
     at, written = (*node.at, "config"), node.written
+    model, items = written.get("model"), written.get("items", [])
+    if node.type in ("read", "send"):
+        yield from _channel_errors(node.type, written, at, may_use)
     if node.type == "read":
-        yield from _read_errors(written, at, may_use)
-        if isinstance(written.get("fallback"), dict):
-            yield from _read_errors(written["fallback"], (*at, "fallback"), may_use)
-    elif node.type == "send":
-        yield from _send_errors(written, at, may_use)
-    elif (
-        node.type == "ai"
-        and isinstance(name := written.get("model"), str)
-        and name.strip() not in ("", *config().models)
-    ):
+        yield from _channel_errors(node.type, object_in(written, "fallback"), (*at, "fallback"), may_use)
+    elif node.type == "ai" and isinstance(model, str) and model.strip() not in ("", *config().models):
         known = ", ".join(config().models) or "none is configured"
-        yield error("unknown_model", (*at, "model"), f"there is no model {name[:80]!r}; the models are: {known}")
-    elif node.type == "loop" and "items" in written:
-        yield from _items_errors(written["items"], (*at, "items"))
+        yield error("unknown_model", (*at, "model"), f"there is no model {model[:80]!r}; the models are: {known}")
+    elif node.type == "loop" and isinstance(items, list):
+        if len(items) > format.MAX_ITEMS:
+            yield error("size", (*at, "items"), f"has {len(items):,} items; the limit is {format.MAX_ITEMS}")
+    elif node.type == "loop" and not (isinstance(items, str) and references.parse(items).whole):
+        message = "must be a list, or one reference to a list, such as {{fetch.output.items}}"
+        yield error("bad_value", (*at, "items"), message)
 
 
-def _items_errors(items: Any, at: intake.Path) -> Iterator[Error]:
-    if not isinstance(items, list) and not (isinstance(items, str) and references.parse(items).whole):
-        yield error("bad_value", at, "must be a list, or one reference to a list, such as {{fetch.output.items}}")
-    elif isinstance(items, list) and len(items) > format.MAX_ITEMS:
-        yield error("size", at, f"has {len(items):,} items; the limit is {format.MAX_ITEMS}")
-
-
-def _channel_errors(name: Any, at: intake.Path, usable: list[str], purpose: str) -> Iterator[Error]:
-    if isinstance(name, str):  # anything else has been reported as malformed
-        message = f"there is no channel {name[:80]!r} {purpose}; those are: {', '.join(usable) or 'none yet'}"
-        yield error("unknown_channel", (*at, "channel"), message)
-
-
-def _read_errors(source: dict[str, Any], at: intake.Path, may_use: MayUse) -> Iterator[Error]:
-    routes, name = config().routes, source.get("channel")
-    usable = {key: c.adapter for key, c in routes.items() if may_use(key) and isinstance(c.adapter, HttpAdapter)}
-    if (adapter := usable.get(str(name).strip())) is None:
-        yield from _channel_errors(name, at, list(usable), "with the http adapter, which a read needs")
-    elif isinstance(source.get("path"), str):
-        query = source["query"] if isinstance(source.get("query"), dict) else {}
-        attempt = filling.Filling(filling.sample, adapter)
-        request = attempt.payload({"path": source["path"], "query": query})
+def _channel_errors(kind: str, written: dict[str, Any], at: intake.Path, may_use: MayUse) -> Iterator[Error]:
+    """Of a read, its fallback or a send. A malformed field has been reported already."""
+    purpose, suits = _CHANNELS[kind]
+    usable = {key: route.adapter for key, route in config().routes.items() if may_use(key) and suits(route.adapter)}
+    name = written.get("channel")
+    adapter = usable.get(str(name).strip())
+    if adapter is None:
+        if isinstance(name, str):
+            message = f"there is no channel {name[:80]!r} {purpose}; those are: {', '.join(usable) or 'none yet'}"
+            yield error("unknown_channel", (*at, "channel"), message)
+        return
+    attempt = filling.Filling(lambda reference: Sample("1"), adapter)
+    if kind == "send" and isinstance(written.get("payload"), dict):
+        yield from _refusals(
+            attempt, partial(adapter.accept, attempt.payload(written["payload"]), ()), (*at, "payload")
+        )
+    elif kind == "read" and isinstance(adapter, HttpAdapter) and isinstance(written.get("path"), str):
+        request = attempt.payload({"path": written["path"], "query": object_in(written, "query")})
         yield from _refusals(attempt, partial(adapter.accept_read, request["path"], request["query"]), at)
-
-
-def _send_errors(send: dict[str, Any], at: intake.Path, may_use: MayUse) -> Iterator[Error]:
-    routes, name = config().routes, send.get("channel")
-    usable = {key: c.adapter for key, c in routes.items() if may_use(key) and not c.adapter.performed_by_agent}
-    if (adapter := usable.get(str(name).strip())) is None:
-        yield from _channel_errors(name, at, list(usable), "on which Sendoff delivers")
-    elif isinstance(send.get("payload"), dict):
-        attempt = filling.Filling(filling.sample, adapter)
-        yield from _refusals(attempt, partial(adapter.accept, attempt.payload(send["payload"]), ()), (*at, "payload"))
 
 
 def _refusals(attempt: filling.Filling, accept: Callable[[], object], at: intake.Path) -> Iterator[Error]:

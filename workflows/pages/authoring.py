@@ -1,4 +1,4 @@
-"""Listing, activating, renaming and deleting workflows. All of it is for admins."""
+"""Listing, activating, starting, renaming and deleting workflows. All of it is for admins."""
 
 from typing import Any
 from uuid import uuid4
@@ -14,11 +14,12 @@ from approvals.pages.access import admins_only, person_of, signed_in
 from content import masking
 from ledger.models import Agent
 from workflows import catalog, drafting
+from workflows.engine import runs
 from workflows.language import validation
-from workflows.models import Workflow, WorkflowDraft, WorkflowRun, WorkflowVersion
-from workflows.pages import changes, definitions, running
-from workflows.pages.starting import StartForm
-from workflows.pages.submissions import act, number_in, words_of
+from workflows.models import Workflow, WorkflowDraft, WorkflowRun
+from workflows.pages import definitions, running
+from workflows.pages.editor import version_or_404
+from workflows.pages.forms import StartForm, act, number_in, parse_start, words_of
 
 
 @signed_in
@@ -48,12 +49,12 @@ def index(request: HttpRequest) -> HttpResponse:
 def workflow(request: HttpRequest, id: int, number: int | None = None) -> HttpResponse:
     """One version: the one asked for, else the active one, else the newest."""
     found = get_object_or_404(Workflow, id=id)
-    version = found.active or found.newest if number is None else _version(id, number)
-    obstacles = list(catalog.obstacles(version.graph))
-    before = int(text) if (text := request.GET.get("before", "")).isdecimal() and len(text) < 18 else 2**62
-    listed = list(
-        found.runs.filter(id__lt=before).select_related("version").defer("input", "version__text").order_by("-id")[:11]
-    )
+    version = found.active or found.newest
+    if number is not None:
+        version = version_or_404(id, number)
+    obstacles = catalog.obstacles(version.graph)
+    listed = list(found.runs.for_listing().filter(id__lt=number_in(request.GET, "before") or 2**62)[:11])
+    agents = Agent.objects.filter(is_active=True).exclude(id__in=Workflow.objects.values("agent"))
     context = {
         "workflow": found,
         "version": version,
@@ -62,31 +63,28 @@ def workflow(request: HttpRequest, id: int, number: int | None = None) -> HttpRe
         "schedule": definitions.schedule_of(version.graph),
         "shown": definitions.show(version.graph, obstacles),
         "errors": obstacles,
-        "warnings": [] if obstacles else validation.warnings_in(version.graph),
-        "changes": changes.between(found.active, version) if found.active and found.active != version else None,
         "draft": WorkflowDraft.objects.filter(saved=version).defer("text").last(),
         "versions": found.versions.defer("text").order_by("-number")[:20],
         "runs": listed[:10],
-        "older": listed[9].id if listed[10:] else None,
-        "agents": Agent.objects.filter(is_active=True)
-        .exclude(id__in=Workflow.objects.values("agent"))
-        .order_by("name"),
+        "agents": agents.order_by("name"),
         "key": uuid4(),
         "form": StartForm(found),
         "fault": catalog.fault_of(found),
-        "starters": set(found.allowed_agents.values_list("name", flat=True)),
+        "allowed_agents": set(found.allowed_agents.values_list("name", flat=True)),
     }
+    if not obstacles:
+        context["warnings"] = validation.warnings_in(version.graph)
+    if found.active and found.active != version:
+        context["changes"] = definitions.changes(found.active, version)
+    if len(listed) > 10:
+        context["older"] = listed[9].id
     return render(request, "workflows/workflow.html", context)
-
-
-def _version(id: int, number: int | None) -> WorkflowVersion:
-    return get_object_or_404(get_object_or_404(Workflow, id=id).versions.all(), number=number)
 
 
 @require_POST
 @admins_only
 def activate(request: HttpRequest, id: int, number: int) -> HttpResponse:
-    version, replacing = _version(id, number), number_in(request.POST, "replacing")
+    version, replacing = version_or_404(id, number), number_in(request.POST, "replacing")
     act(request, lambda actor: catalog.activate(actor, version, replacing=replacing), f"Version {number} is active.")
     return redirect("workflows:version", id, number)
 
@@ -101,7 +99,7 @@ def deactivate(request: HttpRequest, id: int) -> HttpResponse:
 
 @require_POST
 @admins_only
-def starters(request: HttpRequest, id: int) -> HttpResponse:
+def allow_agents(request: HttpRequest, id: int) -> HttpResponse:
     """Only the boxes that were changed count, so an old page undoes nothing that was saved since."""
     found = get_object_or_404(Workflow, id=id)
     ticked, shown = set(request.POST.getlist("agent")), set(request.POST.getlist("was"))
@@ -127,7 +125,7 @@ def rename(request: HttpRequest, id: int) -> HttpResponse:
 @admins_only
 def delete(request: HttpRequest, id: int) -> HttpResponse:
     found = get_object_or_404(Workflow, id=id)
-    context = {"workflow": found, "unfinished": found.runs.filter(finished_at=None).count()}
+    context = {"workflow": found, "unfinished": found.runs.unfinished().count()}
     if request.method != "POST":
         if found.deleted_at:
             return redirect("workflows:workflow", id)
@@ -138,3 +136,20 @@ def delete(request: HttpRequest, id: int) -> HttpResponse:
         return render(request, "workflows/delete.html", context | {"refusal": refusal.message}, status=refusal.status)
     messages.success(request, "The workflow is deleted. Its runs stay on record.")
     return redirect("workflows:index")
+
+
+@require_POST
+@admins_only
+def start(request: HttpRequest, id: int) -> HttpResponse:
+    """The form carries a key, so that a double click starts one run."""
+    workflow = get_object_or_404(Workflow, id=id)
+    form, status = StartForm(workflow, request.POST), 422
+    if form.is_valid():
+        try:
+            fields = parse_start({"input": form.given, "key": request.POST.get("key")})
+            run, _ = runs.start(person_of(request).actor, workflow, fields.input, key=fields.key)
+            return redirect("workflows:run", run.id)
+        except Refusal as refusal:
+            form.add_error(None, refusal.message)
+            status = refusal.status
+    return render(request, "workflows/start.html", {"workflow": workflow, "form": form, "key": uuid4()}, status=status)

@@ -1,7 +1,6 @@
 """A definition as an admin reviews it: the picture, and each node's config in full."""
 
 import re
-from dataclasses import dataclass
 from html import escape
 from typing import Any
 
@@ -9,26 +8,30 @@ from django.utils.safestring import SafeString, mark_safe
 
 from adapters import exact
 from approvals.pages.templatetags.pages import marked
-from content import masking
-from workflows.language import cron
+from content import diff, masking
+from workflows.language import cron, format
 from workflows.language.graph import Error, Graph, Node
-from workflows.language.references import spelled
+from workflows.language.references import object_in, spelled
+from workflows.models import WorkflowVersion
 from workflows.pages import picture
 
 
 def kind_of(node: Node) -> str:
     """Its type, and the one fact that matters most."""
     config, facts = node.config, [node.type or "unknown type"]
-    if config and node.type == "trigger":
-        facts.append(config.cron or "by hand or API")
-    elif config and node.type in ("read", "send"):
-        facts += [config.channel] + ["optional"] * getattr(config, "optional", False)
-    elif config and node.type == "ai":
-        facts.append("JSON" if config.output_schema else "text")
-    elif config and node.type == "condition":
-        facts.append(f"{config.operator} {'' if config.right is None else spelled(config.right)}".strip())
-    elif config and node.type == "loop":
-        facts.append(f"first {config.first} items" if config.first else "each item")
+    match config:
+        case format.Trigger():
+            facts.append(config.cron or "by hand or API")
+        case format.Read(optional=True):
+            facts += [config.channel, "optional"]
+        case format.Read() | format.Send():
+            facts.append(config.channel)
+        case format.Ai():
+            facts.append("JSON" if config.output_schema else "text")
+        case format.Condition():
+            facts.append(f"{config.operator} {'' if config.right is None else spelled(config.right)}".strip())
+        case format.Loop():
+            facts.append(f"first {config.first} items" if config.first else "each item")
     return masking.mask(" · ".join(facts)[:200])
 
 
@@ -37,38 +40,26 @@ def schedule_of(graph: Graph) -> str:
     return cron.in_words(trigger.cron, trigger.timezone) if trigger.cron else "By hand or by API"
 
 
-@dataclass(frozen=True)
-class Shown:
-    picture: SafeString
-    cards: SafeString
-
-
-def show(graph: Graph, errors: list[Error] | None = None) -> Shown | None:
+def show(graph: Graph, errors: list[Error]) -> dict[str, SafeString]:
     if not graph.order:
-        return None
-    faulty = {int(found[1]) for error in errors or () if (found := re.match(r"nodes\[(\d+)\]", error.path))}
-    captions = {
-        node: picture.Caption([kind_of(node)], "error" * (node.index in faulty), f"#node-{node.index}")
-        for node in graph.order
-    }
+        return {}
+    tones = {int(index): "error" for error in errors for index in re.findall(r"^nodes\[(\d+)\]", error.path)}
+    captions = {n: picture.Caption([kind_of(n)], tones.get(n.index, ""), f"#node-{n.index}") for n in graph.order}
     # Not a template: at a thousand nodes that would take most of the page's time.
-    return Shown(picture.draw(graph, captions), mark_safe("".join(map(_card, graph.order))))
+    return {"picture": picture.draw(graph, captions), "cards": mark_safe("".join(map(_card, graph.order)))}
 
 
 def _card(node: Node) -> str:
     config = masking.mask_value(node.written)
-    payload = config["payload"] if isinstance(config.get("payload"), dict) else None
+    payload = object_in(config, "payload")
     fields = [(key, value) for key, value in config.items() if key != "payload" or not payload]
     if node.type == "trigger" and node.config and node.config.cron:
         fields.append(("runs", cron.in_words(node.config.cron, node.config.timezone)))
-    facts = "".join(
-        f"<dt>{marked(key)}</dt><dd>{_value(value)}</dd>" for key, value in (*fields, *(payload or {}).items())
-    )
+    facts = "".join(f"<dt>{marked(key)}</dt><dd>{_value(value)}</dd>" for key, value in (*fields, *payload.items()))
+    body = f'<dl class="facts">{facts}</dl>' if facts else '<p class="muted">No settings.</p>'
     return (
         f'<section class="card node-card" id="node-{node.index}"><header><h3>{marked(masking.mask(node.name))}</h3>'
-        f'<span class="muted small">{node.type} <code>{escape(node.id)}</code></span></header>'
-        + (f'<dl class="facts">{facts}</dl>' if facts else '<p class="muted">No settings.</p>')
-        + "</section>"
+        f'<span class="muted small">{node.type} <code>{escape(node.id)}</code></span></header>{body}</section>'
     )
 
 
@@ -78,3 +69,28 @@ def _value(value: Any) -> str:
     if isinstance(value, dict | list):
         return f"<pre>{marked(exact.pretty(value))}</pre>"
     return f'<span class="wrap">{marked(spelled(value))}</span>'
+
+
+def masked_text(document: Any) -> str:
+    return exact.pretty(masking.mask_value(document))
+
+
+def changes(old: WorkflowVersion, new: WorkflowVersion) -> list[tuple[str, list[str]]]:
+    """The lines that differ, part by part, which keeps the comparison of large workflows quick."""
+    before, after = _parts(old.graph), _parts(new.graph)
+    # Compared as text, since the order of a payload's keys counts.
+    changed = [name for name in after | before if exact.dumps(before.get(name)) != exact.dumps(after.get(name))]
+    return [(name, diff.unified(_text(before.get(name)), _text(after.get(name)), 1).splitlines()) for name in changed]
+
+
+def _parts(graph: Graph) -> dict[str, Any]:
+    about = {key: graph.document[key] for key in ("name", "description") if graph.document.get(key)}
+    edges = sorted(f"{e.source.id} -> {e.target.id} {e.when}".strip() for n in graph.order for e in n.outgoing)
+    nodes = {f"node {n.id}": {"type": n.type, "name": n.name, "config": n.written} for n in graph.order}
+    return {"title": about, **nodes, "edges": edges}
+
+
+def _text(part: Any) -> str:
+    if part and isinstance(part, dict):
+        part = [line.rstrip(",") for line in masked_text(part).splitlines()]
+    return "".join(f"{line}\n" for line in part or ())

@@ -1,6 +1,5 @@
 """Writing a workflow: as JSON, by describing it to a model, or by filling in a template."""
 
-from dataclasses import dataclass, field
 from typing import Any
 from uuid import uuid4
 
@@ -18,8 +17,8 @@ from workflows import catalog, drafting
 from workflows.language import parsing, validation
 from workflows.language.graph import Graph
 from workflows.models import Workflow, WorkflowDraft, WorkflowVersion
-from workflows.pages import changes, definitions, template_form
-from workflows.pages.submissions import number_in, words_of
+from workflows.pages import definitions, template_form
+from workflows.pages.forms import number_in, words_of
 
 BLANK = {"nodes": [{"id": "start", "type": "trigger", "name": "Start", "config": {}}], "edges": []}
 NOT_DRAFTED = (
@@ -28,26 +27,109 @@ NOT_DRAFTED = (
 )
 
 
-@dataclass(frozen=True)
-class _Opened:
-    """What the editor held before anyone typed in it."""
+class _Editor:
+    """One request to the editor. Secrets are shown as masks, and put back when the form returns."""
 
-    name: str
-    text: str
-    base: WorkflowVersion | None = None
-    draft: WorkflowDraft | None = None
-    originals: list[str] = field(default_factory=list)  # other texts that hold the secrets behind its masks
+    def __init__(
+        self, request: HttpRequest, base: WorkflowVersion | None = None, draft: WorkflowDraft | None = None
+    ) -> None:
+        self.request, self.posted = request, request.POST
+        self.base, self.draft = base, draft
+        self.name, self.wish, text = "", "", exact.pretty(BLANK)
+        self.originals: list[str] = []  # other texts that hold the secrets behind its masks
+        self.seen = 0  # the number of the workflow's newest version when its author began
+        if base:
+            text, self.seen = base.text, base.workflow.newest.number
+        if draft:
+            self.name, self.wish, text = draft.name, draft.wish, draft.text or draft.start or text
+            self.originals = [*draft.originals, draft.start, draft.wish, draft.text]
+        if base and request.method == "POST":
+            self.seen = number_in(self.posted, "seen") or base.number
+        elif base and draft:
+            self.seen = draft.newest_seen or base.number
+        self.name = base.workflow.name if base else self.posted.get("name", self.name)
+        self.text = self.posted["definition"] if "definition" in self.posted else _masked(text)
+
+    def respond(self) -> HttpResponse:
+        graph = drafting.unmasked(parsing.read_text(self.text), self.base, self.originals)
+        intent = self.posted.get("intent")
+        if intent == "save" and self.posted.get("wish", "").split() not in ([], self.wish.split()):
+            return self._page({"refusal": NOT_DRAFTED}, 422)
+        findings = {}
+        if intent in ("validate", "save") or (self.draft and self.draft.text):
+            findings = _findings(graph)
+        actor = person_of(self.request).actor
+        try:
+            if intent == "draft":
+                return self._request_draft(actor)
+            if intent == "save" and not findings["errors"]:
+                return _to_version(catalog.save_edited(actor, self.name, self.base, graph, self.seen))
+        except Refusal as refusal:
+            return self._page(findings | {"refusal": words_of(refusal)} | self._conflict(refusal), refusal.status)
+        return self._page(findings, 422 if intent == "save" else 200)
+
+    def _page(self, findings: dict[str, Any], status: int) -> HttpResponse:
+        context: dict[str, Any] = {
+            "base": self.base,
+            "name": self.name,
+            "text": intake.printable(self.text),
+            "wish": self.posted.get("wish", self.wish),
+            "models": list(config().models),
+            "model": self.posted.get("model"),
+            "key": uuid4(),
+            "seen": self.seen,
+        }
+        if not self.posted:
+            context["draft"] = self.draft
+            if not self.base and not self.draft:
+                context["templates"] = template_form.available()
+        return render(self.request, "workflows/edit.html", context | findings, status=status)
+
+    def _conflict(self, refusal: Refusal) -> dict[str, Any]:
+        """Once its author has been shown the other's changes, the next Save goes through."""
+        if self.base is None or refusal.code != "stale":
+            return {}
+        newest = self.base.workflow.newest
+        known = self.base.workflow.versions.filter(number=self.seen).first() or self.base
+        return {"newer": newest, "changes": definitions.changes(known, newest), "seen": newest.number}
+
+    @transaction.atomic
+    def _request_draft(self, actor: str) -> HttpResponse:
+        text = "" if parsing.read_text(self.text).document == BLANK else self.text
+        editing = drafting.Editing(text, self.originals, self.seen, self.posted.get("key", ""))
+        wish, model = self.posted.get("wish", ""), self.posted.get("model", "")
+        asked = drafting.request(actor, self.name, wish, self.base, model, editing=editing)
+        jobs.enqueue(drafting.JOB, str(asked.id))
+        return redirect("workflows:draft", asked.id)
+
+
+def _masked(text: str) -> str:
+    graph = parsing.read_text(text)
+    if graph.nodes:
+        return definitions.masked_text(graph.document)
+    return masking.mask(text)
+
+
+def _findings(graph: Graph) -> dict[str, Any]:
+    errors = validation.errors_in(graph) or list(validation.emptiness(graph))
+    found: dict[str, Any] = {"errors": errors, "shown": definitions.show(graph, errors)}
+    if not errors:
+        found |= {"is_valid": True, "warnings": validation.warnings_in(graph)}
+    return found
+
+
+def version_or_404(id: int, number: int) -> WorkflowVersion:
+    return get_object_or_404(get_object_or_404(Workflow, id=id).versions.all(), number=number)
 
 
 @admins_only
 def new(request: HttpRequest) -> HttpResponse:
-    return _editor(request, _Opened("", exact.pretty(BLANK)))
+    return _Editor(request).respond()
 
 
 @admins_only
 def edit(request: HttpRequest, id: int, number: int) -> HttpResponse:
-    base = get_object_or_404(get_object_or_404(Workflow, id=id).versions.all(), number=number)
-    return _editor(request, _Opened(base.workflow.name, base.text, base))
+    return _Editor(request, version_or_404(id, number)).respond()
 
 
 @admins_only
@@ -57,148 +139,25 @@ def draft(request: HttpRequest, id: int) -> HttpResponse:
         return _to_version(found.saved)
     if not found.finished_at:
         return render(request, "workflows/drafting.html", {"draft": found})
-    name, text = found.name, exact.pretty(BLANK)
-    if found.base:
-        name, text = found.base.workflow.name, found.base.text
-    originals = [*found.originals, found.start, found.wish, found.text]
-    return _editor(request, _Opened(name, found.text or found.start or text, found.base, found, originals))
+    return _Editor(request, found.base, found).respond()
 
 
 def _to_version(version: WorkflowVersion) -> HttpResponse:
     return redirect("workflows:version", version.workflow.id, version.number)
 
 
-def _editor(request: HttpRequest, opened: _Opened) -> HttpResponse:
-    """Secrets are shown as masks, and put back when the form returns."""
-    posted, base = request.POST, opened.base
-    text = posted.get("definition")
-    if text is None:
-        text = _masked(opened.text)
-    graph = drafting.unmasked(parsing.read_text(text), base, opened.originals)
-    intent, seen, refusal = posted.get("intent"), _newest_seen(request, opened), None
-    is_checked = intent in ("validate", "save") or bool(opened.draft and opened.draft.text)
-    errors = []
-    if is_checked:
-        errors = validation.errors_in(graph) or list(validation.emptiness(graph))
-    try:
-        if intent == "draft":
-            return _request_draft(request, opened, text, seen)
-        if intent == "save" and _has_undrafted_words(request, opened):
-            errors, is_checked = [], False
-            raise Refusal(422, "not_drafted", NOT_DRAFTED)
-        if intent == "save" and not errors:
-            return _to_version(_save(request, opened, graph, seen))
-    except Refusal as refused:
-        refusal = refused
-    context: dict[str, Any] = {
-        "base": base,
-        "name": _name(request, opened),
-        "text": intake.printable(text),
-        "wish": posted.get("wish", _first_wish(opened)),
-        "models": list(config().models),
-        "model": posted.get("model"),
-        "key": uuid4(),
-        "seen": seen,
-        "errors": errors,
-    }
-    if opened.draft and not posted:
-        context["draft"] = opened.draft
-    if not base and not opened.draft and not posted:
-        context["starters"] = template_form.available()
-    if is_checked:
-        context |= _findings(graph, errors)
-    status = 200
-    if refusal:
-        context |= {"refusal": words_of(refusal)} | _conflict(refusal, base, seen)
-        status = refusal.status
-    elif errors and intent == "save":
-        status = 422
-    return render(request, "workflows/edit.html", context, status=status)
-
-
-def _masked(text: str) -> str:
-    graph = parsing.read_text(text)
-    if graph.nodes:
-        return changes.masked_text(graph.document)
-    return masking.mask(text)
-
-
-def _name(request: HttpRequest, opened: _Opened) -> str:
-    if opened.base:
-        return opened.name
-    return request.POST.get("name", opened.name)
-
-
-def _first_wish(opened: _Opened) -> str:
-    if opened.draft:
-        return opened.draft.wish
-    return ""
-
-
-def _has_undrafted_words(request: HttpRequest, opened: _Opened) -> bool:
-    return request.POST.get("wish", "").split() not in ([], _first_wish(opened).split())
-
-
-def _newest_seen(request: HttpRequest, opened: _Opened) -> int:
-    """The number of the workflow's newest version when its author began."""
-    if opened.base is None:
-        return 0
-    if request.method == "POST":
-        return number_in(request.POST, "seen") or opened.base.number
-    if opened.draft:
-        return opened.draft.newest_seen or opened.base.number
-    return opened.base.workflow.newest.number
-
-
-def _findings(graph: Graph, errors: list[Any]) -> dict[str, Any]:
-    found: dict[str, Any] = {"shown": definitions.show(graph, errors)}
-    if not errors:
-        found |= {"is_valid": True, "warnings": validation.warnings_in(graph)}
-    return found
-
-
-def _conflict(refusal: Refusal, base: WorkflowVersion | None, seen: int) -> dict[str, Any]:
-    """Once its author has been shown the other's changes, the next Save goes through."""
-    if base is None or refusal.code != "stale":
-        return {}
-    newest, known = base.workflow.newest, base.workflow.versions.filter(number=seen).first()
-    return {"newer": newest, "changes": changes.between(known or base, newest), "seen": newest.number}
-
-
-def _save(request: HttpRequest, opened: _Opened, graph: Graph, seen: int) -> WorkflowVersion:
-    actor = person_of(request).actor
-    if opened.base:
-        return catalog.change(actor, opened.base.workflow, graph, seen)
-    return catalog.create(actor, _name(request, opened), graph)
-
-
-@transaction.atomic
-def _request_draft(request: HttpRequest, opened: _Opened, text: str, seen: int) -> HttpResponse:
-    if parsing.read_text(text).document == BLANK:
-        text = ""
-    asked = drafting.request(
-        person_of(request).actor,
-        _name(request, opened),
-        request.POST.get("wish", ""),
-        opened.base,
-        request.POST.get("model", ""),
-        editing=drafting.Editing(text, opened.originals, seen, request.POST.get("key", "")),
-    )
-    jobs.enqueue(drafting.JOB, str(asked.id))
-    return redirect("workflows:draft", asked.id)
-
-
 @admins_only
 def from_template(request: HttpRequest, key: str) -> HttpResponse:
-    form_class = next((starter for starter in template_form.ALL if starter.key == key), None)
-    if form_class is None:
+    if key not in template_form.templates():
         raise Http404
     if request.method != "POST":
-        return render(request, "workflows/starter.html", {"form": form_class()})
-    form = form_class(request.POST)
+        return render(request, "workflows/from_template.html", {"form": template_form.TemplateForm(key)})
+    form = template_form.TemplateForm(key, request.POST)
     if form.is_valid():
         try:
-            return _to_version(catalog.create(person_of(request).actor, form.cleaned_data["name"], form.graph))
+            return _to_version(
+                catalog.save(person_of(request).actor, form.cleaned_data["name"], form.graph, must_be_new=True)
+            )
         except Refusal as refusal:
             form.add_error("name", words_of(refusal))
-    return render(request, "workflows/starter.html", {"form": form}, status=422)
+    return render(request, "workflows/from_template.html", {"form": form}, status=422)

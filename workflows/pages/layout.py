@@ -48,15 +48,12 @@ class _Block:
 
 
 def lay_out(graph: Graph, height: int) -> Layout:
-    def single(node: Node) -> Layout:
-        return Layout(WIDTH, height, {node: (0, 0)})
-
-    groups: dict[Node, list[Node]] = defaultdict(list)
+    groups: dict[Node, list[Layout]] = defaultdict(list)
     outermost: dict[Node, Node] = {}
     for node in graph.order:
         outermost[node] = outermost[node.loop] if node.loop else node
-        groups[outermost[node]].append(node)
-    return _arrange([_framed(_arrange(list(map(single, g)))) if g[1:] else single(g[0]) for g in groups.values()])
+        groups[outermost[node]].append(Layout(WIDTH, height, {node: (0, 0)}))
+    return _arrange([_framed(_arrange(group)) if group[1:] else group[0] for group in groups.values()])
 
 
 def _framed(inner: Layout) -> Layout:
@@ -96,14 +93,15 @@ def _place(blocks: list[_Block]) -> tuple[Layout, list[float]]:
     for block in blocks:
         rows[block.row].append(block)
     bottoms: list[float] = []
+    top = 0.0
     for _, row in sorted(rows.items()):
-        top = bottoms[-1] + ROW_GAP if bottoms else 0
         for block in row:
-            block.x, block.y = fmean(upper.x for upper in block.above) if block.above else 0, top
+            block.x, block.y = fmean([upper.x for upper in block.above] or [0]), top
         _spread(sorted(row, key=lambda block: block.x))
         bottoms.append(top + max(block.inner.height for block in row))
+        top = bottoms[-1] + ROW_GAP
     left = min((block.x - block.inner.width / 2 for block in blocks), default=0)
-    whole = Layout(height=bottoms[-1] if bottoms else 0)
+    whole = Layout(height=max(bottoms, default=0))
     for block in blocks:
         block.x -= left
         whole.width = max(whole.width, block.x + block.inner.width / 2)

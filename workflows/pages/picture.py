@@ -32,9 +32,11 @@ def draw(graph: Graph, captions: Mapping[Node, Caption]) -> SafeString:
     height = 34 + LINE * max((len(caption.lines) for caption in captions.values()), default=0)
     layout = lay_out(graph, height)
     width, depth = round(layout.width) + 2 * MARGIN, round(layout.height) + 2 * MARGIN
-    shape = " broad" * (width > 760) + " short" * (depth < 640)
+    classes = " ".join(
+        name for name, applies in {"graph": True, "broad": width > 760, "short": depth < 640}.items() if applies
+    )
     parts = [
-        f'<svg class="graph{shape}" role="group" aria-label="The workflow as a graph" '
+        f'<svg class="{classes}" role="group" aria-label="The workflow as a graph" '
         f'width="{width}" height="{depth}" viewBox="{-MARGIN} {-MARGIN} {width} {depth}">{_ARROW}',
         *(
             f'<rect class="frame" x="{f.x:.0f}" y="{f.y:.0f}" width="{f.width:.0f}" height="{f.height:.0f}" rx="14"/>'
@@ -63,7 +65,8 @@ def _labels(layout: Layout) -> Iterator[str]:
 
 
 def _box(node: Node, corner: Point, height: int, caption: Caption) -> str:
-    name, rounding = mask(node.name[:200]), 22 if node.type == "trigger" else 8
+    name = mask(node.name[:200])
+    rounding = 22 if node.type == "trigger" else 8
     lines = "".join(
         f'<text class="line{n}" x="14" y="{39 + n * LINE}">{_fitted(line[:200], 30)}</text>'
         for n, line in enumerate(caption.lines)
@@ -83,7 +86,10 @@ def _fitted(text: str, room: int) -> str:
     if not text.isascii():
         text = "".join("\ufffd" if unicodedata.category(sign) == "Cf" else sign for sign in text)
     for end, sign in enumerate(text):
-        used += 2 if unicodedata.east_asian_width(sign) in "WF" else 1.25 if sign.isupper() else 1
+        if unicodedata.east_asian_width(sign) in "WF":
+            used += 2
+        else:
+            used += 1.25 if sign.isupper() else 1
         if used > room:
             return escape(text[: end - 1].rstrip()) + "…"
     return escape(text)

@@ -1,30 +1,26 @@
 """A run's pages. Admins see all of it. The owner of a channel on which it failed sees its states, but no data."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
 
 from django.core.exceptions import PermissionDenied
-from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from adapters import exact
 from approvals import permissions
 from approvals.config import config
-from approvals.models import Person
 from approvals.pages.access import admins_only, person_of, signed_in
 from content import masking
-from ledger.models import Operation, Run
-from ledger.states import State
+from ledger.models import Run
 from workflows.engine import runs
 from workflows.language.graph import Node
 from workflows.language.references import spelled
-from workflows.models import ONCE, NodeState, Result, WorkflowRun
+from workflows.models import NodeState, Result, WorkflowRun
 from workflows.pages import definitions, picture
-from workflows.pages.submissions import act, number_in
+from workflows.pages.forms import act, number_in
 
 MAX_CARDS = 50
 LARGE_OUTPUT = 100_000  # characters; masking and drawing more makes a page slow, so that is done only on request
@@ -48,53 +44,43 @@ _TONES: dict[str, str] = {
 
 def _word(result: Result) -> str:
     """A send stands as its operation does."""
-    if operation := result.operation if result.operation_id else None:
-        if operation.failed_after_sending:
-            return "failed after sending"
-        return "to approve" if operation.state == State.PENDING else operation.state.replace("_", " ")
-    return str(result.state)
+    if not result.operation:
+        return str(result.state)
+    if result.operation.failed_after_sending:
+        return "failed after sending"
+    return result.operation.state.replace("_", " ").replace("pending", "to approve")
+
+
+def _cost(result: Result) -> Decimal:
+    if result.operation and result.operation.route in config().channels:
+        return result.cost + result.operation.attempts * config().channels[result.operation.route].cost
+    return result.cost
 
 
 def _money(cost: Decimal) -> str:
     return f"{round(cost, 6).normalize():f} {config().runs.currency}" if cost else ""
 
 
-@dataclass
-class _Standing:
-    """One node in one run, over all its items."""
+class _NodeSummary:
+    """One node in one run: over all its items, or with `single` for one."""
 
-    node: Node
-    results: list[Result]
-    link: str
-
-    def __post_init__(self) -> None:
-        words = Counter(map(_word, self.results))
+    def __init__(self, node: Node, results: list[Result], link: str = "", *, single: bool = False) -> None:
+        self.node, self.results, self.link = node, results, link
+        self.name, self.kind = masking.mask(node.name), definitions.kind_of(node)
+        self.cost = _money(sum(map(_cost, results), Decimal(0)))
+        words = Counter(map(_word, results))
         self.tone = next((tone for word, tone in _TONES.items() if word in words), "idle")
-        self.state = ", ".join(f"{n} {word}" if self.node.loop else word for word, n in words.most_common())
-        self.state = self.state or "not reached"
-        self.cost = _money(sum((result.cost + _sending_cost(result) for result in self.results), Decimal(0)))
-        self.name, self.kind = masking.mask(self.node.name), definitions.kind_of(self.node)
-        self.single = self.results[0] if self.results and not self.node.loop else None
+        self.state = ", ".join(f"{n} {word}" for word, n in words.most_common()) or "not reached"
+        self.single = None
+        if results and (single or not node.loop):
+            self.single, self.state = results[0], _word(results[0])
 
     def caption(self, *, with_output: bool) -> picture.Caption:
-        output = self.single.excerpt if with_output and self.single and self.node.type != "send" else ""
-        lines = [self.kind, " · ".join(filter(None, [self.state, self.cost])), *[output] * with_output]
-        return picture.Caption(lines, self.tone, self.link)
-
-
-def _sending_cost(result: Result) -> Decimal:
-    operation = result.operation if result.operation_id else None
-    channel = config().channels.get(operation.route) if operation else None
-    return operation.attempts * channel.cost if operation and channel else Decimal(0)
-
-
-def _with_operations(results: QuerySet[Result]) -> list[Result]:
-    found = list(results.order_by("item"))
-    operations = {op.id: op for op in Operation.objects.load(id=[r.operation_id for r in found if r.operation_id])}
-    for result in found:
-        if result.operation_id:
-            result.operation = operations[result.operation_id]
-    return found
+        lines = [self.kind, " · ".join(filter(None, [self.state, self.cost]))]
+        if not with_output:
+            return picture.Caption(lines, self.tone)
+        output = self.single.excerpt if self.single and self.node.type != "send" else ""
+        return picture.Caption([*lines, output], self.tone, self.link)
 
 
 def _is_news(result: Result | None) -> bool:
@@ -103,45 +89,44 @@ def _is_news(result: Result | None) -> bool:
     return result.state == NodeState.UNAVAILABLE or (result.operation_id is not None and not result.settled)
 
 
-def _handed_to(person: Person) -> QuerySet[Result]:
-    return Result.objects.filter(failed_on__gt="", failed_on__in=permissions.owned_channels(person))
-
-
 def _visible(request: HttpRequest, id: int) -> WorkflowRun:
     person = person_of(request)
-    if not person.is_admin and not _handed_to(person).filter(run_id=id).exists():
+    handed_over = Result.objects.failed_on_any_of(permissions.owned_channels(person)).filter(run_id=id)
+    if not person.is_admin and not handed_over.exists():
         raise PermissionDenied("A run's page is for admins and, while a read has failed, for that channel's owners.")
     return get_object_or_404(WorkflowRun.objects.select_related("workflow", "version").defer("input"), id=id)
 
 
 def handed_over(request: HttpRequest) -> HttpResponse:
-    failed = _handed_to(person_of(request)).filter(run__purged_at=None).values("run_id")
-    listed = WorkflowRun.objects.filter(id__in=failed).select_related("workflow").defer("input").order_by("-id")[:50]
-    return render(request, "workflows/handed_over.html", {"runs": listed})
+    failed = Result.objects.failed_on_any_of(permissions.owned_channels(person_of(request)))
+    listed = WorkflowRun.objects.unpurged().for_listing().filter(id__in=failed.values("run_id"))
+    return render(request, "workflows/handed_over.html", {"runs": listed[:50]})
 
 
 @signed_in
 def run(request: HttpRequest, id: int) -> HttpResponse:
-    found, person, by_node = _visible(request, id), person_of(request), defaultdict(list)
-    for result in _with_operations(found.results.defer("output", "gaps", "comments", "started_at")):
+    found, person = _visible(request, id), person_of(request)
+    by_node = defaultdict(list)
+    for result in found.results.for_display().defer("gaps", "comments", "started_at"):
         by_node[result.node].append(result)
-    graph, nodes = found.version.graph, reverse("workflows:run", args=[id]) + "nodes/"
-    standings = [_Standing(n, by_node[n.id], f"{nodes}{n.index}/" * person.is_admin) for n in graph.order]
+    graph = found.version.graph
+    summaries = [_NodeSummary(n, by_node[n.id], f"{found.path}nodes/{n.index}/") for n in graph.order]
     owned = permissions.owned_channels(person)
-    failures = [(s, r) for s in standings for r in s.results if r.state == NodeState.FAILED or r.failed_on]
-    spent = Run.objects.filter(agent_id=found.workflow.agent_id, name=found.name).first()
-    notable = {s.node for s in sorted(standings, key=lambda s: s.tone in ("success", "idle"))[:MAX_CARDS]}
+    failures = [(s, r) for s in summaries for r in s.results if r.state == NodeState.FAILED or r.failed_on]
+    spent = Run.objects.filter(agent_id=found.workflow.agent_id, name=found.name).first() or Run()
     context = {
         "run": found,
-        "picture": picture.draw(graph, {s.node: s.caption(with_output=person.is_admin) for s in standings}),
-        "standings": [standing for standing in standings if standing.node in notable] if person.is_admin else [],
-        "left_out": len(standings) - len(notable),
+        "picture": picture.draw(graph, {s.node: s.caption(with_output=person.is_admin) for s in summaries}),
         "failures": [(s, r) for s, r in failures if person.is_admin or r.failed_on in owned][:20],
-        "news": [(s, s.single) for s in standings if person.is_admin and _is_news(s.single)][:5],
         "may_retry": runs.retriable(found).exists(),
-        "cost": _money(spent.cost) if spent else "",
-        "calls": spent.calls if spent else 0,
+        "cost": _money(spent.cost),
+        "calls": spent.calls,
     }
+    if person.is_admin:
+        notable = set(sorted(summaries, key=lambda s: s.tone in ("success", "idle"))[:MAX_CARDS])
+        context["summaries"] = [summary for summary in summaries if summary in notable]
+        context["left_out"] = len(summaries) - len(notable)
+        context["news"] = [(s, s.single) for s in summaries if _is_news(s.single)][:5]
     return render(request, "workflows/run.html", context)
 
 
@@ -149,30 +134,20 @@ def run(request: HttpRequest, id: int) -> HttpResponse:
 def node(request: HttpRequest, id: int, index: int) -> HttpResponse:
     """A node's output or, for one in a loop, the list of its items."""
     found = _visible(request, id)
-    if (shown := next((n for n in found.version.graph.order if n.index == index), None)) is None:
+    shown = next((n for n in found.version.graph.order if n.index == index), None)
+    if shown is None:
         raise Http404
-    results = _with_operations(found.results.filter(node=shown.id).defer("output"))
-    item = request.GET.get("item", "") if shown.loop else str(ONCE + 1)
-    chosen = next((result for result in results if str(result.item + 1) == item), None)
-    rows = [_Standing(shown, [result], f"?item={result.item + 1}") for result in ([chosen] if chosen else results)]
-    for row in rows:
-        row.single, row.state = row.results[0], _word(row.results[0])
-    context = {
-        "run": found,
-        "standing": _Standing(shown, results, ""),
-        "rows": rows,
-        "chosen": chosen,
-        "comments": masking.mask_value(chosen.comments) if chosen else [],
-    }
-    return render(request, "workflows/node.html", context | _output(chosen, whole="whole" in request.GET))
-
-
-def _output(result: Result | None, *, whole: bool) -> dict[str, str | int | None]:
-    if result is None or not result.output:
-        return {"output": None}
-    if len(result.output) > LARGE_OUTPUT and not whole:
-        return {"output": result.excerpt, "whole_size": len(result.output.encode())}
-    return {"output": spelled(masking.mask_value(exact.loads(result.output)))}
+    results = list(found.results.for_display().filter(node=shown.id))
+    chosen = [result for result in results if not shown.loop or str(result.item + 1) == request.GET.get("item")]
+    rows = [_NodeSummary(shown, [result], f"?item={result.item + 1}", single=True) for result in chosen or results]
+    context: dict[str, Any] = {"run": found, "summary": _NodeSummary(shown, results), "rows": rows, "output": None}
+    for result in chosen:
+        context |= {"chosen": result, "comments": masking.mask_value(result.comments)}
+        if len(result.output) > LARGE_OUTPUT and "whole" not in request.GET:
+            context |= {"output": result.excerpt, "whole_size": len(result.output.encode())}
+        elif result.output:
+            context["output"] = spelled(masking.mask_value(exact.loads(result.output)))
+    return render(request, "workflows/node.html", context)
 
 
 @require_POST

@@ -12,7 +12,7 @@ from ledger.sql.database import scrub
 from sendoff import purging
 from sendoff.config import config
 from sendoff.management.commands._progress import Progress
-from workflows.retention import purge_some_runs
+from workflows.engine.runs import purge_some_runs
 
 PATIENCE = 10  # seconds for which a reader may keep SQLite's journal
 

@@ -52,11 +52,11 @@ class Command(commands.Command):
         return "\n".join(map(_describe, Workflow.undeleted.order_by("name"))) or "There are no workflows yet."
 
     def _validate(self, file: str, **_: Any) -> str:
-        graph = _sound(_read(file))
+        graph = _valid(_read(file))
         return "\n".join([*(f"Warning: {found}" for found in validation.warnings_in(graph)), "No errors."])
 
     def _add(self, name: str, file: str, **_: Any) -> str:
-        return _saved(catalog.save(OPERATOR, name, _sound(_read(file))))
+        return _saved(catalog.save(OPERATOR, name, _valid(_read(file))))
 
     def _draft(self, name: str, description: str, model: str, **_: Any) -> str:
         known = Workflow.undeleted.filter(name=catalog.checked_name(name)).first()
@@ -106,7 +106,7 @@ def _read(file: str) -> Graph:
         raise CommandError(f"Cannot read {file}: {error.strerror}.") from None
 
 
-def _sound(graph: Graph) -> Graph:
+def _valid(graph: Graph) -> Graph:
     if errors := validation.errors_in(graph):
         raise CommandError("\n  ".join(["The workflow has errors:", *map(str, errors)]))
     return graph
@@ -114,9 +114,12 @@ def _sound(graph: Graph) -> Graph:
 
 def _version(name: str, number: int | None) -> WorkflowVersion:
     workflow = catalog.find(name)
-    if version := workflow.newest if number is None else workflow.versions.filter(number=number).first():
-        return version
-    raise CommandError(f"{workflow} has no version {number}; its newest is {workflow.newest.number}.")
+    if number is None:
+        return workflow.newest
+    try:
+        return workflow.versions.get(number=number)
+    except WorkflowVersion.DoesNotExist:
+        raise CommandError(f"{workflow} has no version {number}; its newest is {workflow.newest.number}.") from None
 
 
 def _saved(version: WorkflowVersion) -> str:
@@ -125,8 +128,11 @@ def _saved(version: WorkflowVersion) -> str:
 
 
 def _describe(workflow: Workflow) -> str:
-    state = f"{workflow.active} is active" if workflow.active else "not active"
+    columns = [workflow.name, "not active", f"newest is {workflow.newest.number}"]
     if fault := catalog.fault_of(workflow):
-        state = f"{workflow.active} cannot run ({fault})"
-    tick = f"\tnext run {workflow.next_tick:%Y-%m-%d %H:%M} UTC" if workflow.next_tick else ""
-    return f"{workflow}\t{state}\tnewest is {workflow.newest.number}{tick}"
+        columns[1] = f"{workflow.active} cannot run ({fault})"
+    elif workflow.active:
+        columns[1] = f"{workflow.active} is active"
+    if workflow.next_tick:
+        columns.append(f"next run {workflow.next_tick:%Y-%m-%d %H:%M} UTC")
+    return "\t".join(columns)

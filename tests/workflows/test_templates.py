@@ -30,8 +30,8 @@ def run_of(desk, **given):
 
 def test_only_what_the_configuration_allows_is_offered(desk, visit):
     desk.world.configure(smtp_channel(desk.mailbox))
-    assert [starter["key"] for starter in visit("new/").context["starters"]] == ["message"]
-    assert visit("new/message/").context["form"].fields["channel"].choices == [("mail", "mail")]
+    assert list(visit("new/").context["templates"]) == ["message"]
+    assert list(visit("new/message/").context["form"].fields["channel"].choices) == [("mail", "mail")]
     assert "needs a model" in visit("new/summary/").text
 
 

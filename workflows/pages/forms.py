@@ -1,30 +1,50 @@
-"""Run now: a form with a field for each input that the active version refers to."""
+"""The form of Run now, and what all the workflows' pages share in taking a form."""
 
+from collections.abc import Callable
 from typing import Any
-from uuid import uuid4
 
 from django import forms
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
-from django.views.decorators.http import require_POST
+from django.contrib import messages
+from django.http import HttpRequest, QueryDict
 
 from approvals.actions import Refusal
 from approvals.actions.answers import answer_of, done
-from approvals.pages.access import admins_only, person_of
+from approvals.pages.access import person_of
 from content import intake
 from workflows.engine import runs
 from workflows.language.inputs import Input, inputs_of
 from workflows.models import Workflow
 
 
+def number_in(values: QueryDict, name: str) -> int | None:
+    text = values.get(name, "")
+    if text.isdecimal() and len(text) < 10:
+        return int(text)
+    return None
+
+
+def words_of(refusal: Refusal) -> str:
+    if refusal.status == 422 and refusal.faults:
+        return " ".join(f"The {fault.path} {fault.message}." for fault in refusal.faults)
+    return refusal.message
+
+
+def act(request: HttpRequest, action: Callable[[str], None], success: str) -> None:
+    try:
+        action(person_of(request).actor)
+        messages.success(request, success)
+    except Refusal as refusal:
+        messages.error(request, words_of(refusal))
+
+
 class StartForm(forms.Form):
+    """A field for each input that the active version refers to."""
+
     input = forms.CharField(required=False)  # as JSON, for what has no field
 
     def __init__(self, workflow: Workflow, data: Any = None) -> None:
         super().__init__(data, label_suffix="")
-        self.inputs: list[Input] = []
-        if workflow.active:
-            self.inputs = inputs_of(workflow.active.graph)
+        self.inputs = inputs_of(workflow.active.graph) if workflow.active else []
         for each in self.inputs:
             self.fields[f"value-{each.name}"] = _field_for(each)
             if each.keeps_its_type and not each.structured:
@@ -38,7 +58,7 @@ class StartForm(forms.Form):
         if self.errors:
             return
         try:
-            self.given = dict(_parsed({"input": self.cleaned_data["input"]}).input)
+            self.given = dict(parse_start({"input": self.cleaned_data["input"]}).input)
         except Refusal as refusal:
             raise forms.ValidationError(refusal.message) from None
         for each in self.inputs:
@@ -59,7 +79,7 @@ class StartForm(forms.Form):
             self.given[field.name] = text
 
 
-def _parsed(body: dict[str, Any]) -> runs.Start:
+def parse_start(body: dict[str, Any]) -> runs.Start:
     return done(answer_of(intake.parse, runs.Start, body))
 
 
@@ -71,20 +91,3 @@ def _field_for(field: Input) -> forms.CharField:
         hints.append("Only some branches need it.")
     label = field.name.replace("_", " ").capitalize()
     return forms.CharField(label=label, required=False, help_text=" ".join(hints), widget=forms.Textarea({"rows": 1}))
-
-
-@require_POST
-@admins_only
-def start(request: HttpRequest, id: int) -> HttpResponse:
-    """The form carries a key, so that a double click starts one run."""
-    workflow = get_object_or_404(Workflow, id=id)
-    form, status = StartForm(workflow, request.POST), 422
-    if form.is_valid():
-        try:
-            fields = _parsed({"input": form.given, "key": request.POST.get("key")})
-            run, _ = runs.start(person_of(request).actor, workflow, fields.input, key=fields.key)
-            return redirect("workflows:run", run.id)
-        except Refusal as refusal:
-            form.add_error(None, refusal.message)
-            status = refusal.status
-    return render(request, "workflows/start.html", {"workflow": workflow, "form": form, "key": uuid4()}, status=status)
