@@ -11,8 +11,8 @@ from django.utils import timezone
 from adapters.fields import count
 from adapters.http_client import Remote
 from adapters.outcome import Verdict
-from approvals.config import config
 from approvals.llm.client import NOT_INSTALLED
+from approvals.llm.config import config
 from approvals.llm.models import ModelCall
 from ledger.checks import PROBE_SECONDS, doctor_check, probe_message
 
