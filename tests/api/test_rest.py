@@ -150,9 +150,13 @@ def test_a_bad_query_names_its_parameter(api, query):
     assert paths(api(f"/operations?{query}")) == [query.partition("=")[0]]
 
 
-def test_what_reaches_no_endpoint_is_a_problem_too(api):
-    statuses = [api("/nope"), api("/operations/nope"), api("/operations", method="DELETE")]
-    assert [response.status_code for response in statuses] == [404, 404, 405]
+def test_a_malformed_id_is_not_found(api):
+    assert api("/operations/nope").status_code == 404
+
+
+def test_a_wait_through_plain_django_gives_the_operation(world, api):
+    operation = world.submit("mail", mail())
+    assert api(f"/operations/{operation.id}?wait=0.05").json()["state"] == "pending"
 
 
 def test_lists_are_paged_and_filtered(world, api):

@@ -9,6 +9,7 @@ from adapters.outcome import Report
 from approvals import actions
 from approvals.actions import controls
 from approvals.actions.perform import take_report
+from approvals.cautions import warnings_for
 from approvals.messages import message_for
 from ledger.models import Attempt
 from tests.fakes.http import DROP, HANG
@@ -243,7 +244,7 @@ class TestLateResults:
         receiver.release()
         held = world.reaches(operation, "pending")
         assert (held.version, held.approvals) == (3, [])
-        assert "Version 1 was delivered" in held.warnings[0]
+        assert "Version 1 was delivered" in warnings_for([held])[held.id][0]
 
     @pytest.mark.parametrize("end", ["reject", "expire", "send"])
     def test_the_agent_hears_of_it_however_the_newer_version_ends(self, world, receiver, silent, end):

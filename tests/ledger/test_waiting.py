@@ -195,3 +195,14 @@ def test_each_wait_has_its_reason(world, receiver):
     assert "503" in why_waiting(world.get(operation)).text
     controls.set_paused(world.admin.actor, "crm", True)
     assert reason() == "paused"
+
+
+def test_an_admin_can_end_a_wait_that_the_remote_asked_for(world, receiver):
+    receiver.script("/v1/call", Answer(429, headers={"Retry-After": "1800"}), 200)
+    world.configure(http_channel(receiver))
+    operation = world.approved("crm", post())
+    world.settle()
+    assert world.get(operation).state == "approved"
+    controls.reset_breaker(world.admin.actor, "crm")
+    world.settle()
+    assert world.get(operation).state == "sent"
