@@ -44,18 +44,14 @@ FilledLine = Annotated[Line, AfterValidator(_filled)]
 Credential = Annotated[SecretStr, AfterValidator(_credential)]
 Key = Annotated[Credential, AfterValidator(lambda secret: _filled(secret.get_secret_value()) and secret)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
+Host = Annotated[str, Field(pattern=r"^([A-Za-z0-9_.-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
 
 
 def optional(description: str, **options: Any) -> Any:
     """A field for which being left out differs from being empty."""
-    return Field(
-        None,
-        description=description,
-        exclude_if=lambda value: value is None,
-        json_schema_extra=lambda schema: schema.pop("default", None),
-        **options,
-    )
+    options["json_schema_extra"] = lambda schema: schema.pop("default", None)
+    return Field(None, description=description, exclude_if=lambda value: value is None, **options)
 
 
 def normalise(model: intake.Loose, **fields: Any) -> None:

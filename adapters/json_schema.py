@@ -5,6 +5,8 @@ jsonschema is imported on first use: it is slow to load, and most channels have 
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from itertools import islice
@@ -41,18 +43,29 @@ def usable_schema(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
+@dataclass
 class FieldSchema:
-    def __init__(self, schema: dict[str, Any]) -> None:
-        self.schema = schema
+    schema: dict[str, Any]
+    # A remote's schema is read in the draft that it names, without formats and patterns that Python cannot read.
+    is_foreign: bool = False
 
     @cached_property
     def _validator(self) -> Any:
-        from jsonschema import Draft202012Validator
+        from jsonschema import Draft202012Validator, validators
         from referencing import Registry
 
         # Decimals on both sides, so that 19.99 is a multiple of 0.01. An empty registry fetches nothing.
-        schema = exact.loads(exact.canonical({k: v for k, v in self.schema.items() if k != "$schema"}))
-        return Draft202012Validator(schema, registry=Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER)
+        schema = {key: value for key, value in self.schema.items() if key != "$schema"}
+        if not self.is_foreign:
+            schema = exact.loads(exact.canonical(schema))
+            return Draft202012Validator(schema, registry=Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER)
+        draft: Any = validators.validator_for(self.schema, default=Draft202012Validator)
+
+        def pattern(*arguments: Any) -> Iterator[Any]:
+            with suppress(re.error):
+                yield from draft.VALIDATORS["pattern"](*arguments)
+
+        return validators.extend(draft, {"pattern": pattern})(schema, registry=Registry())
 
     def faults(self, value: Any, at: intake.Path) -> Iterator[tuple[intake.Path, str]]:
         try:

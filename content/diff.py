@@ -21,10 +21,6 @@ _WORD = re.compile(r" ?\d+(?:[.,]\d+)+|[\u3040-\u9fff]| ?[^\W\u3040-\u9fff]+|.",
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
-def opcodes(old: Sequence[str], new: Sequence[str]) -> Sequence[Opcode]:
-    return _Matcher(old, new).get_opcodes()
-
-
 def hunks(old: Sequence[str], new: Sequence[str], context: int) -> Iterator[Sequence[Opcode]]:
     """Each group of changes, with so many unchanged items around it."""
     yield from _Matcher(old, new).get_grouped_opcodes(context)
@@ -69,7 +65,7 @@ def _range(start: int, end: int) -> str:
 
 
 def _stretches(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
-    for _, old_start, old_end, new_start, new_end in opcodes(old, new):
+    for _, old_start, old_end, new_start, new_end in _Matcher(old, new).get_opcodes():
         yield "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
 
 

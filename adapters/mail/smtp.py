@@ -3,32 +3,19 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import Field, SecretStr, model_validator
+from pydantic import SecretStr, model_validator
 
 from adapters.base import Lookup, Parcel
-from adapters.fields import Credential, Line, Port, present, refuse
-from adapters.mail import mime
-from adapters.mail.imap import SentFolder
+from adapters.fields import Credential, Host, Line, Port, present, refuse
+from adapters.mail import imap, mime
 from adapters.mail.payload import Mail, MailAdapter, MailSettings
 from adapters.mail.smtp_session import Refused, Security, Session
 from adapters.outcome import Finding, Outcome, Presence, Verdict
 
-Host = Annotated[str, Field(pattern=r"^([A-Za-z0-9_.-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$")]
-
 _SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}
-_IMAP_PORTS = {"starttls": 143, "tls": 993, "none": 143}
 _SES_HOST = re.compile(r"email-smtp(-fips)?\.[\w-]+\.(amazonaws\.com|api\.aws)\.?", re.IGNORECASE)
-
-
-class ImapLookup(Lookup):
-    host: Host
-    port: Port | None = None
-    security: Security = "tls"
-    username: Line = ""  # by default, those of the SMTP server
-    password: Credential | None = None
-    folder: Line = ""
 
 
 class SmtpSettings(MailSettings):
@@ -38,7 +25,7 @@ class SmtpSettings(MailSettings):
     username: Line = ""
     password: Credential = SecretStr("")
     ca_file: str = ""
-    lookup: ImapLookup | None = None
+    lookup: imap.ImapLookup | None = None
 
     @model_validator(mode="after")
     def _whole_credentials(self) -> Self:
@@ -73,7 +60,7 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
         return self.settings.lookup
 
     def look_up(self, parcel: Parcel[Mail]) -> Finding:
-        return self._sent_folder().find(mime.message_id(parcel.request_id, self.sender), parcel.deadline)
+        return self._find(parcel.request_id, parcel.deadline)
 
     def where_to_check(self, request_id: str) -> str:
         if _SES_HOST.fullmatch(self.settings.host):
@@ -92,7 +79,7 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
         done = Outcome(Verdict.DONE, f"{reached} to {self.settings.host}.")
         outcome = self._in_session(deadline, lambda _: done)
         if outcome is done and self.settings.lookup:
-            finding = self._sent_folder().find(mime.message_id("probe", self.sender), deadline)
+            finding = self._find("probe", deadline)
             if finding.presence is Presence.UNSURE:
                 return Outcome(Verdict.UNREACHABLE, finding.detail, reply=finding.reply)
         return outcome
@@ -111,15 +98,9 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
         finally:
             session.leave()
 
-    def _sent_folder(self) -> SentFolder:
-        imap = self.settings.lookup
-        assert imap
-        return SentFolder(
-            host=imap.host,
-            port=imap.port or _IMAP_PORTS[imap.security],
-            security=imap.security,
-            ca_file=self.site.file(self.settings.ca_file),
-            username=imap.username or self.settings.username,
-            password=(imap.password or self.settings.password).get_secret_value(),
-            folder=imap.folder,
-        )
+    def _find(self, request_id: str, deadline: float) -> Finding:
+        settings = self.settings
+        assert settings.lookup
+        login = {name: getattr(settings.lookup, name) or getattr(settings, name) for name in ("username", "password")}
+        lookup = settings.lookup.model_copy(update=login)
+        return imap.find(lookup, self.site.file(settings.ca_file), mime.message_id(request_id, self.sender), deadline)

@@ -38,16 +38,10 @@ class Session(smtplib.SMTP):
 
     def __init__(self, host: str, security: Security, ca_file: Path | None, helo: str, deadline: float) -> None:
         super().__init__(local_hostname=helo)  # without a name, smtplib would wait on DNS for one
-        self._host = host
+        self.host = host
         self.security = security
         self.ca_file = ca_file
         self.deadline = deadline
-
-    def _get_socket(self, host: str, port: int, timeout: Any) -> Any:
-        self.sock = sockets.connect(host, port, self.deadline)
-        if self.security == "tls":
-            self.sock = sockets.tls_context("smtp", self.ca_file).wrap_socket(self.sock, server_hostname=host)
-        return self.sock
 
     def getreply(self) -> Reply:
         self.sock.discard_on_close()  # smtplib closes on a time-out; the rest of a message must not follow later
@@ -56,13 +50,19 @@ class Session(smtplib.SMTP):
         return reply
 
     def open(self, port: int, username: str, password: str) -> None:
-        self._expect(self.connect(self._host, port), "the connection", smtp_replies.on_connecting)
+        self.sock = sockets.connect(self.host, port, self.deadline)
+        if self.security == "tls":
+            self._start_tls()
+        self._expect(self.getreply(), "the connection", smtp_replies.on_connecting)
         self._greet()
         if self.security == "starttls":
             self.stage = "starting TLS"
             if not self.has_extn("starttls"):
                 raise self._refusal(Verdict.DENIED, "The server does not offer STARTTLS; check port and security.")
-            self.starttls(context=sockets.tls_context("smtp", self.ca_file))
+            reply = self.docmd("STARTTLS")
+            if reply[0] != 220:
+                raise self._refused("to go on while starting TLS", smtp_replies.on_session(reply))
+            self._start_tls()
             self._greet()
         if username:
             self._sign_in(username, password)
@@ -82,7 +82,7 @@ class Session(smtplib.SMTP):
         reply = self.getreply()
         if is_positive(reply):
             queued = _QUEUE_ID.search(reply[1])
-            return self._outcome(Verdict.DONE, f"{self._host} accepted the mail.", queued[1].decode() if queued else "")
+            return self._outcome(Verdict.DONE, f"{self.host} accepted the mail.", queued[1].decode() if queued else "")
         if 400 <= reply[0] < 600:
             raise self._refused("the message", smtp_replies.on_content(reply))
         detail = f"The server got the message, but its reply made no sense ({one_line(self.last_reply, 400)})."
@@ -96,11 +96,11 @@ class Session(smtplib.SMTP):
             why = sockets.reason(error)
             if isinstance(error, smtplib.SMTPResponseException):
                 why = "its reply was too long"
-            return self._outcome(Verdict.UNKNOWN, f"The talk with {self._host} broke off while {self.stage}: {why}.")
+            return self._outcome(Verdict.UNKNOWN, f"The talk with {self.host} broke off while {self.stage}: {why}.")
         if isinstance(error, smtplib.SMTPResponseException):
             reply = error.smtp_code, self.last_reply.partition(" ")[2].encode()
             return self._refused(f"to go on while {self.stage}", smtp_replies.on_session(reply)).outcome
-        lost = sockets.not_reached(self._host, error)
+        lost = sockets.not_reached(self.host, error)
         return self._outcome(lost.verdict, lost.detail)
 
     def leave(self) -> None:
@@ -110,6 +110,10 @@ class Session(smtplib.SMTP):
                 self.sock.deadline = min(self.deadline, time.monotonic() + 1)
                 self.docmd("QUIT")
         self.close()
+
+    def _start_tls(self) -> None:
+        self.file = None  # whatever was read ahead came in the clear
+        self.sock = sockets.start_tls(self.sock, self.host, "smtp", self.ca_file)
 
     def _greet(self) -> None:
         self.stage = "greeting"

@@ -12,8 +12,8 @@ from adapters.base import Adapter, Parcel, Site
 from adapters.fields import Credential, HeaderName, count, present, refuse
 from adapters.http_client import BaseUrl, NoReply, RemoteSettings
 from adapters.mcp import wire
-from adapters.mcp.stdio import Child
-from adapters.mcp.streamable import Streamable
+from adapters.mcp.stdio import StdioTransport
+from adapters.mcp.streamable import HttpTransport
 from adapters.mcp.tools import Faults, Tool
 from adapters.mcp.upstream import Catalog, Upstream
 from adapters.outcome import Outcome, Verdict
@@ -61,10 +61,10 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
         self._upstream = Upstream(self._connect)
         self.catalog = Catalog(site.channel, self._upstream)
 
-    def _connect(self) -> wire.Transport:
+    def _connect(self) -> StdioTransport | HttpTransport:
         if self._remote:
-            return Streamable(self._remote, _revealed(self.settings.headers))
-        return Child(self.settings.command, _revealed(self.settings.env), self.site.home / self.settings.cwd)
+            return HttpTransport(self._remote, _revealed(self.settings.headers))
+        return StdioTransport(self.settings.command, _revealed(self.settings.env), self.site.home / self.settings.cwd)
 
     def destination(self) -> dict[str, str]:
         settings = self.settings

@@ -7,6 +7,8 @@ from typing import Any
 
 from adapters.http_client import NoReply
 from adapters.mcp import wire
+from adapters.mcp.stdio import StdioTransport
+from adapters.mcp.streamable import HttpTransport
 from adapters.mcp.tools import Tool
 from adapters.outcome import Outcome, Verdict
 from content.masking import excerpt
@@ -15,9 +17,13 @@ WITH_HANDSHAKE = "2025-11-25"
 WITHOUT_HANDSHAKE = "2026-07-28"
 MAX_PAGES = 100
 
+Transport = (
+    StdioTransport | HttpTransport
+)  # `exchange` writes one message, once, and returns its answer or raises `NoReply`
+
 
 class Session:
-    def __init__(self, transport: wire.Transport) -> None:
+    def __init__(self, transport: Transport) -> None:
         self.transport = transport
         self.revision = ""
         self._ids = itertools.count(1)

@@ -30,7 +30,7 @@ INHERITED += ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS")
 GRACE = 2.0
 
 
-class Child:
+class StdioTransport:
     """Stays in Sendoff's process group. Its input ends when Sendoff does, which tells it to exit."""
 
     def __init__(self, command: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:

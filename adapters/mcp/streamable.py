@@ -20,7 +20,7 @@ _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, tex
 _FROM_A_HANDLER = (-32602, -32603)
 
 
-class Streamable:
+class HttpTransport:
     def __init__(self, remote: Remote, headers: Mapping[str, str]) -> None:
         self.name = remote.host
         self.usable = True

@@ -1,7 +1,5 @@
 """A tool that an MCP server lists, and the check of a call against its schema."""
 
-import re
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -16,24 +14,6 @@ from content.masking import excerpt
 Faults = list[tuple[intake.Path, str]]
 
 _SPELLED: dict[str, Any] = {"integer": int, "number": int | Decimal, "boolean": bool, "object": dict, "array": list}
-
-
-class _ForeignSchema(FieldSchema):
-    """In the draft that it names. Formats, and patterns that Python cannot read, are left to the server."""
-
-    @cached_property
-    def _validator(self) -> Any:
-        from jsonschema import Draft202012Validator, validators  # slow to load
-        from referencing import Registry
-
-        draft: Any = validators.validator_for(self.schema, default=Draft202012Validator)
-
-        def pattern(*arguments: Any) -> Iterator[Any]:
-            with suppress(re.error):
-                yield from draft.VALIDATORS["pattern"](*arguments)
-
-        schema = {key: value for key, value in self.schema.items() if key != "$schema"}
-        return validators.extend(draft, {"pattern": pattern})(schema, registry=Registry())
 
 
 @dataclass(frozen=True)
@@ -58,7 +38,7 @@ class Tool:
 
     @cached_property
     def _checker(self) -> FieldSchema:
-        return _ForeignSchema(self.schema)
+        return FieldSchema(self.schema, is_foreign=True)
 
     def faults(self, arguments: dict[str, Any]) -> Faults:
         try:

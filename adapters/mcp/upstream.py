@@ -7,9 +7,8 @@ from collections.abc import Callable
 
 from adapters.base import Unavailable
 from adapters.http_client import NoReply
-from adapters.mcp.session import Session
+from adapters.mcp.session import Session, Transport
 from adapters.mcp.tools import Tool
-from adapters.mcp.wire import Transport
 from adapters.outcome import Outcome, Verdict
 
 logger = logging.getLogger(__name__)

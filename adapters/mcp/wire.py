@@ -1,8 +1,7 @@
-"""JSON-RPC messages, and what a transport does with them."""
+"""JSON-RPC messages as MCP servers write them."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 from content import intake
 
@@ -13,18 +12,6 @@ HEADER_MISMATCH, UNSUPPORTED_VERSION = -32020, -32022
 # A server raises these before it runs a tool. JSON-RPC's own codes prove nothing: tools raise "invalid request" when
 # they fail, and pass on the "method not found" with which Sendoff answers their questions.
 BEFORE_DISPATCH = (HEADER_MISMATCH, UNSUPPORTED_VERSION)
-
-
-class Transport(Protocol):
-    name: str
-    usable: bool
-
-    def exchange(self, message: Message, headers: Mapping[str, str], deadline: float) -> Message:
-        """Write one message, once, and return its answer. Raises `NoReply`."""
-
-    def retire(self) -> None: ...
-
-    def close(self) -> None: ...
 
 
 def read(text: str | bytes) -> Message:

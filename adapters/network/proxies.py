@@ -1,4 +1,4 @@
-"""Which proxy, if any, a request goes through."""
+"""Which proxy, if any, a request goes through. httpx and urllib do not read networks or wildcards in NO_PROXY."""
 
 import base64
 import os
@@ -123,7 +123,6 @@ def _covers(entry: str, host: str, port: int) -> bool:
     address = _address(host)
     if address is None:
         return _is_within(host, entry.removeprefix("*"))
-    try:
+    with suppress(ValueError):
         return address in ip_network(entry.strip("[]"), strict=False)
-    except ValueError:
-        return False
+    return False

@@ -85,6 +85,11 @@ def tls_context(protocol: str, ca_file: Path | None = None) -> ssl.SSLContext:
     return with_authorities(_TimedContext(ssl.PROTOCOL_TLS_CLIENT), ca_file)
 
 
+def start_tls(sock: TimedSocket, host: str, protocol: str, ca_file: Path | None) -> Any:
+    with sock:  # wrapping takes the descriptor over, so this closes it only on failure
+        return tls_context(protocol, ca_file).wrap_socket(sock, server_hostname=host)
+
+
 def with_authorities(context: ssl.SSLContext, ca_file: Path | None = None) -> ssl.SSLContext:
     """Trust `ca_file`, or else the system's store, which SSL_CERT_FILE and SSL_CERT_DIR can name."""
     system = ssl.get_default_verify_paths()

@@ -16,7 +16,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import h11
 import httpx
@@ -199,11 +199,10 @@ class Transport(httpx.BaseTransport):
             first_hop = proxy or origin
             sock = sockets.connect(first_hop.host, first_hop.port, deadline)
             if origin.scheme == "https":
-                with sock:  # wrapping takes the descriptor over, so this closes it only on failure
+                with sock:
                     if proxy:
                         _open_tunnel(sock, origin, proxy)
-                    context = sockets.tls_context("http", self._ca_file)
-                    sock = cast(sockets.TimedSocket, context.wrap_socket(sock, server_hostname=origin.host))
+                    sock = sockets.start_tls(sock, origin.host, "http", self._ca_file)
             return _Connection(sock, proxy, is_forwarded=proxy is not None and origin.scheme == "http")
         except _FAILURES as error:
             raise NotSent(error, proxy) from error

@@ -55,7 +55,8 @@ class Bridge:
         if not isinstance(message, dict) or not isinstance(params := message.get("params") or {}, dict):
             return _write(_error(None, _INVALID_REQUEST, "Send one JSON-RPC object on each line."))
         if message.get("method") == "notifications/cancelled":  # over HTTP, hanging up is how to cancel
-            if task := self._requests.get(repr(params.get("requestId"))):
+            task = self._requests.get(repr(params.get("requestId")))
+            if task:
                 task.cancel()
         elif "method" in message and "id" in message:  # the server keeps no session, so nothing else concerns it
             name = repr(message["id"])
@@ -65,14 +66,15 @@ class Bridge:
 
     def _forward(self, line: bytes, message: dict[str, Any], params: dict[str, Any]) -> Flow[None]:
         send = Send("POST", "/mcp", line, ANSWER_TIMEOUT, headers=self._headers(str(message["method"]), params))
-        deadline, failure = Deadline(self.link.patience), NOT_STORED
+        deadline = Deadline(self.link.patience)
         while True:
             try:
                 return _write(self._answer(message, (yield send)))
-            except httpx.RequestError as error:
-                failure = failure if isinstance(error, NOT_SENT) else IN_DOUBT
-            if failure is IN_DOUBT or not deadline.left:
-                return _write(_error(message["id"], _SERVER_ERROR, failure.format(url=self.link.url)))
+            except NOT_SENT:
+                if not deadline.left:
+                    return _write(_error(message["id"], _SERVER_ERROR, NOT_STORED.format(url=self.link.url)))
+            except httpx.RequestError:
+                return _write(_error(message["id"], _SERVER_ERROR, IN_DOUBT.format(url=self.link.url)))
             yield Sleep(min(deadline.left, 0.5))
 
     def _headers(self, method: str, params: dict[str, Any]) -> dict[str, str]:

@@ -44,11 +44,11 @@ class Exit(IntEnum):
 
 
 def _code_of(operation: Operation) -> Exit:
-    if operation.receipt and operation.receipt.failed:
-        return Exit.FAILED
-    if operation.sent:
-        return Exit.DONE
-    return Exit.PENDING if operation.underway else Exit.__members__.get(operation.state.upper(), Exit.UNKNOWN)
+    if operation.underway:
+        return Exit.PENDING
+    if operation.state == "sent":
+        return Exit.DONE if operation.sent else Exit.FAILED
+    return Exit.__members__.get(operation.state.upper(), Exit.UNKNOWN)
 
 
 def _print(value: object) -> None:
@@ -77,13 +77,13 @@ def _text(source: str) -> str:
 
 
 def _seconds(text: str) -> float:
-    if not 0 <= (seconds := float(text)) < math.inf:
+    if not 0 <= float(text) < math.inf:
         raise argparse.ArgumentTypeError("must be a number of seconds, from 0")
-    return seconds
+    return float(text)
 
 
 def _options(given: Arguments) -> Any:
-    return {name: value for name in Options.__annotations__ if (value := getattr(given, name, None)) is not None}
+    return {name: value for name, value in vars(given).items() if name in Options.__annotations__ and value is not None}
 
 
 def _proposed(sendoff: Sendoff, operation: Operation, given: Arguments) -> Exit:
@@ -145,7 +145,7 @@ def confirm(sendoff: Sendoff, given: Arguments) -> Exit:
     asked = {"channel": given.channel, "timeout": given.timeout, **_options(given)}
     answer = sendoff.confirm(given.question, given.details, **asked)
     codes = {"approve": Exit.DONE, "revise": Exit.CHANGES_REQUESTED}
-    code = codes[answer.decision] if answer.decision in codes else _code_of(answer.operation)
+    code = codes.get(answer.decision, _code_of(answer.operation))
     return _show(answer, f"{answer.decision}: {answer.notes}".removesuffix(": "), code)
 
 
@@ -160,8 +160,8 @@ def execute(sendoff: Sendoff, given: Arguments) -> Exit:
             process = subprocess.Popen(command, cwd=directory)
         except (OSError, IndexError) as error:
             raise NoEffect(f"The command could not be started: {error}") from error
-        if status := process.wait():
-            raise subprocess.CalledProcessError(status, command[0])
+        if process.wait():
+            raise subprocess.CalledProcessError(process.returncode, command[0])
 
     run(given.command, os.fspath(Path.cwd()))
     return Exit.DONE
@@ -259,9 +259,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with Sendoff(patience=given.patience) as sendoff:
             return given.function(sendoff, given)
-    except (Conflict, NotDone) as error:
-        code = Exit.CONFLICT if isinstance(error, Conflict) else _code_of(error.operation)
-        return _show(error.operation, str(error), code)
+    except Conflict as error:
+        return _show(error.operation, str(error), Exit.CONFLICT)
+    except NotDone as error:
+        return _show(error.operation, str(error), _code_of(error.operation))
     except SendoffError as error:
         _say(error)
         return {Invalid: Exit.INVALID, Unreachable: Exit.UNREACHABLE}.get(type(error), Exit.ERROR)

@@ -1,4 +1,4 @@
-"""The public faces of the flows: one blocking, one async."""
+"""The two clients, one blocking and one async. Their logic is in flows: see `drivers`."""
 
 import functools
 import inspect
@@ -12,6 +12,7 @@ from sendoff_client.gating import Action, Gate
 from sendoff_client.models import Operation, RunSummary
 from sendoff_client.operations import Options, Payload
 from sendoff_client.performing import Exceptions
+from sendoff_client.steps import StepOptions
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,7 +30,7 @@ class _Proposing(Protocol):
 class _Client:
     def __init__(self, url: str | None = None, token: str | None = None, *, patience: float = 60) -> None:
         """The defaults are $SENDOFF_URL and $SENDOFF_TOKEN. A request is repeated for up to `patience` seconds."""
-        self.link = Link(url, token, patience)
+        self.link = Link(url, token, patience, keeps_async_connections=isinstance(self, AsyncSendoff))
 
     def gate(
         self,
@@ -144,10 +145,6 @@ class AsyncSendoff(_Client):
     confirm = _awaited(confirming.confirm)
     list = _awaited(operations.operations)
 
-    def __init__(self, url: str | None = None, token: str | None = None, *, patience: float = 60) -> None:
-        super().__init__(url, token, patience=patience)
-        self.link.keeps_async_connections = True
-
     def run(self, name: str) -> "AsyncRun":
         return AsyncRun(self.link, name)
 
@@ -167,27 +164,20 @@ class _Run:
     name: str
 
     def _submit(self, name: str, channel: str, payload: Payload, options: Options) -> Flow[Operation]:
-        options["run"], options["key"] = self.name, options.get("key") or steps.key_in(self.name, name)
+        options["run"] = self.name
+        options["key"] = options.get("key") or steps.key_in(self.name, name)
         return operations.submit(self.link, channel, payload, **options)
 
 
 class Run(_Run):
     """One piece of work. Give a rerun the same name."""
 
-    def step(
-        self,
-        name: str,
-        function: Callable[..., T],
-        *args: Any,
-        cost: steps.Cost = 0,
-        unavailable_on: Exceptions = (),
-        returns: Any = None,
-    ) -> T:
+    def step(self, name: str, function: Callable[..., T], *args: Any, **options: Unpack[StepOptions]) -> T:
         """The recorded output of this step, calling `function(*args)` only if there is none.
 
         A crash just after the function ends loses the record, so the function must be safe to run twice.
         """
-        return self.link.drive(steps.step(self.link, self.name, name, function, args, cost, unavailable_on, returns))
+        return self.link.drive(steps.step(self.link, self.name, name, function, args, **options))
 
     def submit(self, name: str, channel: str, payload: Payload, **options: Unpack[Options]) -> Operation:
         """Submit under a key made of the run's name and `name`, so that a rerun gets the same operation."""
@@ -202,35 +192,12 @@ class AsyncRun(_Run):
 
     @overload
     async def step(
-        self,
-        name: str,
-        function: Callable[..., Awaitable[T]],
-        *args: Any,
-        cost: steps.Cost = 0,
-        unavailable_on: Exceptions = (),
-        returns: Any = None,
+        self, name: str, function: Callable[..., Awaitable[T]], *args: Any, **options: Unpack[StepOptions]
     ) -> T: ...
     @overload
-    async def step(
-        self,
-        name: str,
-        function: Callable[..., T],
-        *args: Any,
-        cost: steps.Cost = 0,
-        unavailable_on: Exceptions = (),
-        returns: Any = None,
-    ) -> T: ...
-    async def step(
-        self,
-        name: str,
-        function: Callable[..., Any],
-        *args: Any,
-        cost: steps.Cost = 0,
-        unavailable_on: Exceptions = (),
-        returns: Any = None,
-    ) -> Any:
-        flow = steps.step(self.link, self.name, name, function, args, cost, unavailable_on, returns)
-        return await self.link.adrive(flow)
+    async def step(self, name: str, function: Callable[..., T], *args: Any, **options: Unpack[StepOptions]) -> T: ...
+    async def step(self, name: str, function: Callable[..., Any], *args: Any, **options: Unpack[StepOptions]) -> Any:
+        return await self.link.adrive(steps.step(self.link, self.name, name, function, args, **options))
 
     async def submit(self, name: str, channel: str, payload: Payload, **options: Unpack[Options]) -> Operation:
         return await self.link.adrive(self._submit(name, channel, payload, options))

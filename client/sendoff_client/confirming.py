@@ -1,6 +1,7 @@
 """A yes-or-no question, in place of a console prompt."""
 
 from contextlib import suppress
+from functools import partial
 from typing import Any, Unpack
 from uuid import uuid4
 
@@ -32,8 +33,11 @@ def confirm(
     details revise the question. An edit counts as `revise`, unless you promise with `accept_edits` to
     use the answer's `details`.
     """
-    arguments = {"question": question} | ({} if details is None else {"details": details})
-    payload, deadline = exact.loads(exact.dumps({"tool": "confirm", "arguments": arguments})), Deadline(timeout)
+    arguments = {"question": question}
+    if details is not None:
+        arguments["details"] = details
+    payload = exact.loads(exact.dumps({"tool": "confirm", "arguments": arguments}))
+    deadline = Deadline(timeout)
     options.setdefault("title", " ".join(question.split())[:500])
     remembered = bool(options.get("key"))
     while True:
@@ -48,7 +52,7 @@ def confirm(
                 taken = yield from report(link, operation.id, held.nonce, "done")
                 return _answer(taken or held.operation, payload, accept_edits)
             operation = held
-        if remembered or not operation.sent:  # otherwise another caller has used this approval
+        if remembered or operation.state != "sent":  # otherwise another caller has used this approval
             break
     answer = _answer(operation, payload, accept_edits, approved=operation.sent)
     if answer.decision == "revise" and not remembered:
@@ -76,7 +80,7 @@ def _ask(link: Link, channel: str, payload: dict[str, Any], options: Options) ->
 def _may_join(twin: Operation, options: Options) -> bool:
     """A restarted job joins the question that it left open. But a keyed question's approval is its key's alone."""
     unkeyed = all(str(key).startswith(_UNKEYED) for key in (twin.key, options["key"]))
-    return twin.state == "rejected" or (unkeyed and not twin.sent)
+    return twin.state == "rejected" or (unkeyed and twin.state != "sent")
 
 
 def _covers(operation: Operation, payload: dict[str, Any], accept_edits: bool) -> bool:
@@ -87,16 +91,16 @@ def _covers(operation: Operation, payload: dict[str, Any], accept_edits: bool) -
 
 
 def _answer(operation: Operation, payload: dict[str, Any], accept_edits: bool, approved: bool = True) -> Confirmation:
-    decision, notes = "reject", operation.comment or operation.message
-    if (approved or operation.claimable) and not _covers(operation, payload, accept_edits):
-        decision, notes = "revise", f"{operation.comment} {EDITED}".strip()
-    elif approved or operation.state == "changes_requested":
-        decision, notes = "approve" if approved else "revise", operation.comment
-    elif operation.underway:
-        decision, notes = "pending", ""
-    elif operation.state != "rejected":
-        notes = operation.message
     details = (operation.payload or {}).get("arguments", {}).get("details")
-    return Confirmation.model_validate(
-        {"decision": decision, "notes": notes, "details": details, "operation": operation}
-    )
+    answer = partial(Confirmation, details=details, operation=operation)
+    if (approved or operation.claimable) and not _covers(operation, payload, accept_edits):
+        return answer(decision="revise", notes=f"{operation.comment} {EDITED}".strip())
+    if approved:
+        return answer(decision="approve", notes=operation.comment)
+    if operation.state == "changes_requested":
+        return answer(decision="revise", notes=operation.comment)
+    if operation.underway:
+        return answer(decision="pending", notes="")
+    if operation.state == "rejected" and operation.comment:
+        return answer(decision="reject", notes=operation.comment)
+    return answer(decision="reject", notes=operation.message)

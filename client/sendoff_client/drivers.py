@@ -54,13 +54,15 @@ class Call:
 Flow = Generator[Send | Sleep | Call, Any, T]
 
 
+@dataclass(eq=False, repr=False)
 class Link:
     """The way to one server as one agent. Threads and event loops may share it."""
 
-    def __init__(self, url: str | None, token: str | None, patience: float) -> None:
-        self._url, self._token, self.patience = url, token, patience
-        self._idle: list[tuple[asyncio.AbstractEventLoop, httpx.AsyncClient]] = []
-        self.keeps_async_connections = False
+    _url: str | None
+    _token: str | None
+    patience: float
+    keeps_async_connections: bool = False
+    _idle: list[tuple[asyncio.AbstractEventLoop, httpx.AsyncClient]] = field(default_factory=list)
 
     @cached_property
     def url(self) -> str:
@@ -77,16 +79,15 @@ class Link:
         if not token or not (token.isascii() and token.isprintable()) or " " in token:
             raise SendoffError("Set SENDOFF_TOKEN to an agent's token: the last line of `sendoff agent add NAME`.")
         address = httpx.URL(self.url)
+        # Loading the certificates takes longer than a request, and plain HTTP needs none.
+        tls = httpx.create_ssl_context() if address.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         return {
             "base_url": self.url,
             "headers": {"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
             "limits": httpx.Limits(max_connections=None),  # waits must not use up the pool
             # A proxy named in the environment has no business seeing a token meant for this machine.
             "trust_env": address.host not in ("127.0.0.1", "::1", "localhost"),
-            # Loading the certificates takes longer than a request, and plain HTTP needs none.
-            "verify": httpx.create_ssl_context()
-            if address.scheme == "https"
-            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+            "verify": tls,
         }
 
     @cached_property
@@ -98,8 +99,8 @@ class Link:
         _ = self._options
 
     def close(self) -> None:
-        if http := self.__dict__.pop("_http", None):
-            http.close()
+        if "_http" in vars(self):
+            vars(self).pop("_http").close()
 
     async def aclose(self) -> None:
         self.close()
@@ -107,7 +108,9 @@ class Link:
             await http.aclose()
 
     def drive(self, flow: Flow[T], stop: threading.Event | None = None) -> T:
-        stop, advance, answer = stop or threading.Event(), flow.send, None
+        """Once `stop` is set, the flow's next sleep raises `CancelledError`, as it would in a cancelled task."""
+        stop = stop or threading.Event()
+        advance, answer = flow.send, None
         while True:
             try:
                 effect = advance(answer)
@@ -115,8 +118,6 @@ class Link:
                 return end.value
             try:
                 advance, answer = flow.send, self._do(effect, stop)
-            except _Stopped:
-                raise
             except BaseException as error:
                 advance, answer = flow.throw, error
 
@@ -125,7 +126,7 @@ class Link:
             return self._http.send(_request(self._http, effect))
         if isinstance(effect, Sleep):
             if stop.wait(effect.seconds):
-                raise _Stopped
+                raise asyncio.CancelledError
             return None
         ended = threading.Event()
         if effect.meanwhile:
@@ -138,7 +139,7 @@ class Link:
             ended.set()
 
     def _drive_until(self, flow: Flow[None], stop: threading.Event) -> None:
-        with suppress(_Stopped):
+        with suppress(asyncio.CancelledError):
             self.drive(flow, stop)
 
     async def adrive(self, flow: Flow[T]) -> T:
@@ -184,10 +185,6 @@ class Link:
         finally:
             if beside:
                 beside.cancel()
-
-
-class _Stopped(BaseException):
-    pass
 
 
 def _request(http: httpx.Client | httpx.AsyncClient, send: Send) -> httpx.Request:

@@ -60,7 +60,7 @@ class Rejected(NotDone):
 
 
 class ChangesRequested(NotDone):
-    """The reviewer's wishes are in `operation.comment`."""
+    """What the reviewer asks for is in `operation.comment`."""
 
 
 class Failed(NotDone):
@@ -72,16 +72,11 @@ class Unknown(NotDone):
 
 
 def not_done(operation: Operation) -> NotDone:
-    match operation.state:
-        case "pending" | "approved" | "sending":
-            return Pending(operation)
-        case "rejected" | "cancelled" | "expired":
-            return Rejected(operation)
-        case "changes_requested":
-            return ChangesRequested(operation)
-        case "failed":
-            return Failed(operation)
-    return Unknown(operation)
+    if operation.underway:
+        return Pending(operation)
+    if operation.state in ("rejected", "cancelled", "expired"):
+        return Rejected(operation)
+    return {"changes_requested": ChangesRequested, "failed": Failed}.get(operation.state, Unknown)(operation)
 
 
 class NoEffect(Exception):

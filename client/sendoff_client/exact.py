@@ -30,7 +30,7 @@ def encode(text: str) -> bytes:
 
 def store(value: object) -> str:
     """Like `dumps`, but a Decimal gets an exponent (19.99E0), by which `restore` tells it from a float."""
-    return _spell(value, lambda number: text if "E" in (text := str(number)) else f"{text}E0")
+    return _spell(value, lambda number: str(number) if "E" in str(number) else f"{number!s}E0")
 
 
 def restore(text: str | bytes) -> Any:
@@ -38,7 +38,7 @@ def restore(text: str | bytes) -> Any:
 
 
 def float_if_spelled_so(literal: str) -> float | Decimal:
-    return number if repr(number := float(literal)) == literal else Decimal(literal)
+    return float(literal) if repr(float(literal)) == literal else Decimal(literal)
 
 
 def key_of(*parts: object) -> str:

@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,26 +48,33 @@ def request(
     patience: float | None = None,
 ) -> Flow[Reply]:
     """GET, or POST if there is a body. `held` is how long the server may hold its answer."""
-    deadline, pause, in_doubt = Deadline(link.patience if patience is None else patience), FIRST_PAUSE, False
-    content = None if body is None else exact.encode(body)
+    deadline = Deadline(link.patience if patience is None else patience)
+    method, content = "GET", None
+    if body is not None:
+        method, content = "POST", exact.encode(body)
+    pause = FIRST_PAUSE
+    in_doubt = False
     while True:
-        timeout, asked = held + min(ANSWER_TIMEOUT, max(deadline.left - held, 5)), 0.0
+        timeout = held + min(ANSWER_TIMEOUT, max(deadline.left - held, 5))
+        asked = 0.0
         try:
-            response = yield Send("GET" if body is None else "POST", f"/api/v1{path}", content, timeout, query)
+            response = yield Send(method, f"/api/v1{path}", content, timeout, query)
         except httpx.RequestError as error:
-            trouble = f"{type(error).__name__}: {error}".removesuffix(": ")
+            reason = f"{type(error).__name__}: {error}".removesuffix(": ")
             in_doubt = in_doubt or not isinstance(error, NOT_SENT)
         else:
             # Some proxies answer 404 while the server behind them restarts, perhaps after it stored this request.
             restarting = in_doubt and response.status_code == 404 and "code" not in _json_in(response)
             if response.status_code not in (408, 429) and response.status_code < 500 and not restarting:
                 return _read(link, response)
-            refusal, asked = refusal_in(link, response), retry_after(response)
-            trouble, in_doubt = str(refusal), in_doubt or response.status_code != 429
+            refusal = refusal_in(link, response)
+            asked = retry_after(response)
+            reason = str(refusal)
+            in_doubt = in_doubt or response.status_code != 429
             if not in_doubt and asked >= deadline.left:
                 raise refusal
         if asked >= deadline.left:
-            raise Unreachable(f"Sendoff at {link.url} gave no answer ({trouble}).")
+            raise Unreachable(f"Sendoff at {link.url} gave no answer ({reason}).")
         yield Sleep(min(max(asked, pause * random.uniform(0.5, 1)), deadline.left))
         pause = min(pause * 2, LONGEST_PAUSE)
 
@@ -77,15 +85,16 @@ def retry_after(response: httpx.Response) -> float:
 
 
 def _json_in(response: httpx.Response) -> dict[str, Any]:
-    try:
+    with suppress(ValueError):
         body = exact.loads(response.content)
-    except ValueError:
-        return {}
-    return body if isinstance(body, dict) else {}
+        if isinstance(body, dict):
+            return body
+    return {}
 
 
 def _read(link: Link, response: httpx.Response) -> Reply:
-    if response.is_success and (body := _json_in(response)):
+    body = _json_in(response)
+    if response.is_success and body:
         return Reply(body, response)
     raise refusal_in(link, response)
 
@@ -98,5 +107,9 @@ def refusal_in(link: Link, response: httpx.Response) -> SendoffError:
         return Refused(message, status, "not_sendoff")
     if problem.get("operation"):
         return Conflict(problem["detail"], problem["code"], Operation.model_validate(problem["operation"]))
-    kind = Invalid if status in (413, 422) else CapReached if problem["code"] == "cap_reached" else Refused
+    kind: type[Refused] = Refused
+    if status in (413, 422):
+        kind = Invalid
+    elif problem["code"] == "cap_reached":
+        kind = CapReached
     return kind(problem["detail"], status, problem["code"], problem.get("errors", ()))

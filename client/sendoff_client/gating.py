@@ -43,7 +43,8 @@ class Action:
     def __post_init__(self) -> None:
         if inspect.isgeneratorfunction(self.function) or inspect.isasyncgenfunction(self.function):
             raise TypeError(f"{self.name} is a generator, whose work would be done after its approval has ended")
-        if strange := self.options.keys() - Options.__annotations__.keys():
+        strange = self.options.keys() - Options.__annotations__.keys()
+        if strange:
             raise TypeError(f"{min(strange)!r} is not an option; they are: {', '.join(Options.__annotations__)}")
         self.signature = Signature(self.function, self.unreviewed)
 
@@ -55,7 +56,8 @@ class Action:
         payload = yield from self.payload(call)
         arguments = {**self.signature.typed(call.reviewed), **call.unreviewed}
         options = {name: value(arguments) if callable(value) else value for name, value in self.options.items()}
-        if identified := identity is not None and not options.get("key"):
+        identified = identity is not None and not options.get("key")
+        if identified:
             options["key"] = exact.key_of(self.channel, self.name, options.get("run"), identity)
         submit = operations.submit_again_if_done if self.repeats else operations.submit
         try:
@@ -112,8 +114,7 @@ class Gate(Action):
                 raise NoEffect(f"Not run after its edit. {error}") from error
             return self.signature.call({**arguments, **call.unreviewed})
 
-        classes = {"no_effect": self.no_effect, "retry_on": self.retry_on}
-        return perform(self.link, operation, prepare, Deadline(timeout), **classes)
+        return perform(self.link, operation, prepare, Deadline(timeout), self.no_effect, self.retry_on)
 
     def result(self, ending: Ending) -> Flow[Any]:
         if ending.ran:

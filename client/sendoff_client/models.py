@@ -66,7 +66,8 @@ class Operation(_Answer):
 
     @property
     def sent(self) -> bool:
-        return self.state == "sent"
+        """The remote took it, and has reported no failure since."""
+        return self.state == "sent" and not (self.receipt and self.receipt.failed)
 
     @property
     def underway(self) -> bool:

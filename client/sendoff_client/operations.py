@@ -33,9 +33,13 @@ class Options(TypedDict, total=False):
     after: Reference | None
 
 
+def _id_of(value: Any) -> Any:
+    return value.id if isinstance(value, Operation) else value
+
+
 def path_of(operation: Reference) -> str:
     try:
-        return f"/operations/{UUID(operation.id if isinstance(operation, Operation) else str(operation).strip())}"
+        return f"/operations/{UUID(str(_id_of(operation)).strip())}"
     except ValueError:
         raise Refused(f"{operation!r} is not the id of an operation.", 404, "not_found") from None
 
@@ -45,7 +49,7 @@ def submit(link: Link, channel: str, payload: Payload, **options: Unpack[Options
 
     If the same content is already there under another key, that operation comes back with `twin` set.
     """
-    fields = {name: value.id if isinstance(value, Operation) else value for name, value in options.items()}
+    fields = {name: _id_of(value) for name, value in options.items()}
     key = fields["key"] = options.get("key") or str(uuid4())
     body = exact.dumps({"channel": channel, "payload": payload, **fields})
     try:
@@ -61,7 +65,7 @@ def submit(link: Link, channel: str, payload: Payload, **options: Unpack[Options
 def submit_again_if_done(link: Link, channel: str, payload: Payload, **options: Unpack[Options]) -> Flow[Operation]:
     """Like `submit`, but a twin that was sent is proposed anew, marked as a repeat."""
     operation = yield from submit(link, channel, payload, **options)
-    if operation.twin and operation.sent:
+    if operation.twin and operation.state == "sent":
         options["repeat_of"] = operation
         return (yield from submit(link, channel, payload, **options))
     return operation
@@ -77,16 +81,18 @@ def wait(link: Link, operation: Reference, timeout: float | None = None) -> Flow
 
     When `timeout` runs out the operation comes back as last seen, still underway. That is not a failure.
     """
-    deadline, latest = Deadline(timeout), operation if isinstance(operation, Operation) else None
+    deadline = Deadline(timeout)
+    latest = operation if isinstance(operation, Operation) else None
     twin = latest is not None and latest.twin
     while True:
         # The first answer for a bare id is not held, so that there is something to return in an outage.
-        held, began = min(deadline.left, LONGEST_HOLD) if latest else 0, time.monotonic()
+        held, patience = 0.0, deadline.left
+        if latest:
+            held, patience = min(deadline.left, LONGEST_HOLD), 0
+        began = time.monotonic()
         try:
             query = {"wait": f"{held:.3f}"}
-            reply = yield from request(
-                link, path_of(operation), query=query, held=held, patience=0 if latest else deadline.left
-            )
+            reply = yield from request(link, path_of(operation), query=query, held=held, patience=patience)
             latest = reply.operation.model_copy(update={"twin": twin})
             if not latest.underway or latest.claimable:
                 return latest

@@ -112,31 +112,29 @@ def perform(
     operation: Operation,
     prepare: Callable[[Operation], Callable[[], Any]],
     deadline: Deadline,
-    *,
-    no_effect: Exceptions = (),
-    retry_on: Exceptions = (),
+    no_effect: Exceptions,
+    retry_on: Exceptions,
 ) -> Flow[Ending]:
     """See an operation through. `prepare` makes the call from the approved version, or raises `NoEffect`."""
     error: Exception | None = None
     while isinstance(held := (yield from claim(link, operation, deadline)), Claim):
-        id, outcome = held.operation.id, "failed"
+        id = held.operation.id
+        function = None
         try:
             function = prepare(held.operation)
-            outcome = "unknown"
             value = yield Call(function, {_claim: held}, heartbeats(link, id, held.nonce, held.lease))
         except Exception as raised:
             error = raised
         except GeneratorExit:
             raise
         except BaseException as stopped:  # Ctrl-C, or a cancelled task
-            yield from report(
-                link, id, held.nonce, "unknown", detail=f"It was stopped: {described(stopped)}", hurried=True
-            )
+            detail = f"It was stopped: {described(stopped)}"
+            yield from report(link, id, held.nonce, "unknown", detail=detail, hurried=True)
             raise
         else:
             done = yield from report(link, id, held.nonce, "done", result=value)
             return Ending(done or _unreported(held.operation), True, value)
-        verdict: Outcome = "failed" if outcome == "failed" else _classify(error, no_effect, retry_on)
+        verdict: Outcome = "failed" if function is None else _classify(error, no_effect, retry_on)
         told = yield from report(link, id, held.nonce, verdict, detail=described(error))
         operation = told or _unreported(held.operation)
     return Ending(held, error=error)
@@ -145,7 +143,9 @@ def perform(
 def _classify(error: Exception, no_effect: Exceptions, retry_on: Exceptions) -> Outcome:
     if isinstance(error, NoEffect):
         return "retry" if error.retry else "failed"
-    return "retry" if isinstance(error, retry_on) else "failed" if isinstance(error, no_effect) else "unknown"
+    if isinstance(error, retry_on):
+        return "retry"
+    return "failed" if isinstance(error, no_effect) else "unknown"
 
 
 def _unreported(operation: Operation) -> Operation:

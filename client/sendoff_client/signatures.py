@@ -23,7 +23,8 @@ class Signature:
     def __init__(self, function: Callable[..., Any], unreviewed: Collection[str] = ()) -> None:
         self.function, self._signature = function, inspect.signature(function)
         parameters = self._signature.parameters
-        if strange := set(unreviewed) - parameters.keys():
+        strange = set(unreviewed) - parameters.keys()
+        if strange:
             raise TypeError(f"`unreviewed` names {min(strange)!r}, which is not a parameter")
         self.receiver = next((name for name in list(parameters)[:1] if name in ("self", "cls")), None)
         self.unreviewed = [parameters[name] for name in parameters if name in unreviewed or name == self.receiver]
@@ -112,9 +113,11 @@ def _numbers_like(value: Any, guide: Any) -> Any:
         return [_numbers_like(item, examples[min(n, len(examples) - 1)]) for n, item in enumerate(value)]
     if isinstance(guide, Decimal):
         return Decimal(value) if type(value) is int else value
-    if isinstance(value, Decimal) and isinstance(guide, float) and Decimal(repr(float(value))) == value:
+    if not isinstance(value, Decimal):
+        return value
+    if isinstance(guide, float) and Decimal(repr(float(value))) == value:
         return float(value)
-    return exact.float_if_spelled_so(str(value)) if isinstance(value, Decimal) else value
+    return exact.float_if_spelled_so(str(value))
 
 
 def _resolved(function: Callable[..., Any], annotation: Any) -> Any:

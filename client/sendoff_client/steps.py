@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 from uuid import uuid4
 
 from sendoff_client import exact
@@ -22,8 +22,14 @@ logger = logging.getLogger("sendoff_client")
 Cost = Decimal | float
 
 
+class StepOptions(TypedDict, total=False):
+    cost: Cost
+    unavailable_on: Exceptions
+    returns: Any
+
+
 @dataclass
-class _Try:
+class _Attempt:
     """One try at a step."""
 
     run: str
@@ -38,7 +44,7 @@ class _Try:
         body = fields | {"output": output, "warning": " ".join(self.warnings)[:2000]}
         return request(link, "/runs/steps", exact.store(body))
 
-    def record_trouble(self, link: Link, outcome: str, error: Exception) -> Flow[None]:
+    def record_error(self, link: Link, outcome: str, error: Exception) -> Flow[None]:
         self.warnings.insert(0, described(error))
         try:
             yield from self.record(link, outcome)
@@ -48,16 +54,19 @@ class _Try:
             logger.error("The failure of step %r could not be recorded: %s", self.name, unrecorded)
 
 
-_current: ContextVar[_Try] = ContextVar("sendoff_step")
+_current: ContextVar[_Attempt] = ContextVar("sendoff_step")
 
 
 def note_step(*, cost: Cost = 0, warning: str = "", empty: bool | None = None) -> None:
     """Inside a step: add to its cost, warn the run's reviewers, or say whether it found nothing."""
-    if (current := _current.get(None)) is None:
+    current = _current.get(None)
+    if current is None:
         raise SendoffError("note_step() works only inside a function that run.step() calls.")
     current.cost += Decimal(str(cost))
-    current.warnings += [warning] if warning else []
-    current.empty = current.empty if empty is None else empty
+    if warning:
+        current.warnings.append(warning)
+    if empty is not None:
+        current.empty = empty
 
 
 def step(
@@ -66,28 +75,29 @@ def step(
     name: str,
     function: Callable[..., Any],
     args: tuple[Any, ...],
-    cost: Cost,
-    unavailable_on: Exceptions,
-    returns: Any,
+    cost: Cost = 0,
+    unavailable_on: Exceptions = (),
+    returns: Any = None,
 ) -> Flow[Any]:
     reply = yield from request(link, "/runs/steps/start", exact.dumps({"run": run, "name": name, "cost": cost}))
     if reply.body["step"]:
         return as_result_of(function, exact.restore(reply.response.content)["step"]["output"], returns)
-    current = _Try(run, name, Decimal(str(cost)))
+    current = _Attempt(run, name, Decimal(str(cost)))
     try:
         output = yield Call(partial(function, *args), {_current: current})
     except Exception as error:
         unavailable = isinstance(error, (Unavailable, unavailable_on))
-        yield from current.record_trouble(link, "unavailable" if unavailable else "failed", error)
+        yield from current.record_error(link, "unavailable" if unavailable else "failed", error)
         if unavailable and not isinstance(error, Unavailable):
             raise Unavailable(described(error)) from error
         raise
-    empty = isinstance(output, list | tuple | dict | set) and not output if current.empty is None else current.empty
+    if current.empty is None:
+        current.empty = isinstance(output, list | tuple | dict | set) and not output
     try:
-        reply = yield from current.record(link, "empty" if empty else "done", output)
+        reply = yield from current.record(link, "empty" if current.empty else "done", output)
     except (Invalid, ValueError) as error:
         unfit = Invalid(f"The output of step {name!r} cannot be recorded. {error}", 422, "invalid")
-        yield from current.record_trouble(link, "failed", unfit)
+        yield from current.record_error(link, "failed", unfit)
         raise unfit from error
     # The recorded output, not ours: another process may have been first, and a rerun must see the same.
     return as_result_of(function, exact.restore(reply.response.content)["output"], returns)

@@ -11,8 +11,10 @@ LONGEST_QUOTE = 4000
 
 def outcome(operation: Operation, *, by_agent: bool, result: Any = None) -> str:
     """`by_agent`: nothing happens after the approval until the tool is called again."""
-    parts = ["This repeats an earlier call, so nothing new was proposed." if operation.twin else ""]
-    comment = f"The reviewer's comment: {operation.comment}" if operation.comment else ""
+    parts = [f"Operation {operation.id}:"]
+    if operation.twin:
+        parts += ["This repeats an earlier call, so nothing new was proposed."]
+    comment = reviewers_comment(operation)
     if operation.state == "changes_requested":
         parts += ["Not done: a reviewer asked for changes. Call the tool again only with corrected arguments.", comment]
     elif operation.state in ("pending", "approved") and by_agent:
@@ -27,12 +29,17 @@ def outcome(operation: Operation, *, by_agent: bool, result: Any = None) -> str:
         parts += [edit(operation)]
     if result is not None:
         parts += [f"Result: {_text(result)}"]
-    return " ".join([f"Operation {operation.id}:", *filter(None, parts)])
+    return " ".join(filter(None, parts))
+
+
+def reviewers_comment(operation: Operation) -> str:
+    return f"The reviewer's comment: {operation.comment}" if operation.comment else ""
 
 
 def edit(operation: Operation) -> str:
     quote = exact.dumps(operation.payload)
-    quote = quote if len(quote) <= LONGEST_QUOTE else f"{quote[:LONGEST_QUOTE]}… (shortened)"
+    if len(quote) > LONGEST_QUOTE:
+        quote = f"{quote[:LONGEST_QUOTE]}… (shortened)"
     return f"The reviewer's edit replaces your version on purpose; do not undo it. It is: {quote}"
 
 

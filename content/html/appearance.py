@@ -17,7 +17,6 @@ FAR = 500  # pixels: text moved this far is off the page
 
 _NEVER_SHOWN = {"title", "template", "script", "noscript", "noembed", "noframes", "iframe", "datalist", "dialog", "rp"}
 _PIXELS = {"px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 38, "mm": 3.8, "q": 1, "rem": 16, "vw": 6, "vh": 6}
-_FONT_UNITS = {"em": 1, "ex": 0.5, "ch": 0.5}
 _NAMED_SIZES = {"xx-small", "x-small", "small", "medium", "large", "x-large", "xx-large", "xxx-large", "initial"}
 _DISPLAYS = ("none", "block", "inline", "table", "flex", "grid", "contents", "list-item", "flow-root", "initial")
 _OFFSETS = ("text-indent", "left", "right", "top", "bottom", "margin", "margin-left", "margin-top")
@@ -248,10 +247,9 @@ def _pixels(token: Any, em: float, whole: float = 600) -> float | None:
         return 0
     if token.type == "percentage":
         return float(token.representation) * whole / 100
-    if token.type == "dimension" and token.lower_unit in _FONT_UNITS:
-        return float(token.representation) * _FONT_UNITS[token.lower_unit] * em
-    if token.type == "dimension" and token.lower_unit in _PIXELS:
-        return float(token.representation) * _PIXELS[token.lower_unit]
+    units = {**_PIXELS, "em": em, "ex": em / 2, "ch": em / 2}
+    if token.type == "dimension" and token.lower_unit in units:
+        return float(token.representation) * units[token.lower_unit]
     return None
 
 

@@ -3,9 +3,8 @@
 import time
 from contextlib import closing
 
-from adapters.fields import Port
+from adapters.fields import Host, Port
 from adapters.mail.addresses import Address
-from adapters.mail.smtp import Host
 from adapters.outcome import Verdict
 from ledger.checks import PROBE_SECONDS
 from sendoff.config import config

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from sendoff_client import wording
 from sendoff_client.cli import Exit, _code_of, main
 from sendoff_client.models import Receipt
 from tests.fakes.http import refusing_socket
@@ -77,4 +78,8 @@ def test_exec_runs_the_approved_command_once_and_a_failing_one_is_unknown(cli, m
 def test_a_failure_after_sending_is_no_success(sendoff, mira, tag):
     mira.will()
     sent = sendoff.wait(sendoff.submit("mail", mail(tag)))
-    assert _code_of(sent.model_copy(update={"receipt": Receipt(failed=True)})) == Exit.FAILED
+    bounced = sent.model_copy(update={"receipt": Receipt(failed=True)})
+    assert sent.sent
+    assert not bounced.sent
+    assert _code_of(bounced) == Exit.FAILED
+    assert "Done" not in wording.outcome(bounced, by_agent=True)

@@ -35,8 +35,8 @@ def hooks(
         return json.loads(exact.dumps(output))  # the SDK cannot write Decimals
 
     async def after(event: Any, *_: Any) -> Any:
-        if found := running.pop(call_id(event), None):
-            held, beating = found
+        if call_id(event) in running:
+            held, beating = running.pop(call_id(event))
             beating.cancel()
             await link.adrive(hook.after(event, held.operation.id, held.nonce))
         return {}

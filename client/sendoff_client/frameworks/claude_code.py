@@ -41,7 +41,8 @@ class Hook:
         tool, deadline = event["tool_name"], Deadline(self.timeout)
         arguments, options = dict(event["tool_input"]), self.options.copy()
         # Claude words this label anew on each try, which would hide that the command is the same.
-        if tool == "Bash" and (label := arguments.pop("description", None)):
+        label = tool == "Bash" and arguments.pop("description", None)
+        if label:
             options.setdefault("reason", str(label)[:10_000])
         payload = {"tool": tool, "arguments": arguments}
         options["key"] = exact.key_of(call_id(event), self.channel, payload)
@@ -54,9 +55,12 @@ class Hook:
         except NoEffect as error:
             yield from report(self.link, held.operation.id, held.nonce, "failed", detail=described(error))
             return denial(described(error)), None
-        notes = [wording.edit(held.operation)] if held.operation.edited else []
-        notes += [f"The reviewer's comment: {held.operation.comment}"] if held.operation.comment else []
-        extra = {"updatedInput": approved} | ({"additionalContext": " ".join(notes)} if notes else {})
+        extra: dict[str, Any] = {"updatedInput": approved}
+        notes = wording.reviewers_comment(held.operation)
+        if held.operation.edited:
+            notes = f"{wording.edit(held.operation)} {notes}".strip()
+        if notes:
+            extra["additionalContext"] = notes
         return _output("allow", f"Approved by {', '.join(held.operation.approvals)}.", **extra), held
 
     def after(self, event: Mapping[str, Any], id: str, nonce: str) -> Flow[None]:

@@ -22,7 +22,8 @@ class ToolCall:
 
 class Tool:
     def __init__(self, function: Callable[..., Any]) -> None:
-        if not isinstance(action := getattr(function, "__sendoff__", None), Action):
+        action = getattr(function, "__sendoff__", None)
+        if not isinstance(action, Action):
             raise TypeError("as_tool takes a function decorated with @sendoff.gate() or @sendoff.proposal(channel)")
         self.action, self.link, self.name = action, action.link, action.name
         self.description, self.schema = inspect.getdoc(function) or "", action.signature.schema()
@@ -31,9 +32,8 @@ class Tool:
     def _invocation(self, call: ToolCall) -> Invocation:
         signature = self.action.signature
         needed = [parameter.name for parameter in signature.unreviewed if parameter.default is parameter.empty]
-        return Invocation(
-            call.arguments, {n: self._receiver if n == signature.receiver else call.context for n in needed}
-        )
+        unreviewed = {name: self._receiver if name == signature.receiver else call.context for name in needed}
+        return Invocation(call.arguments, unreviewed)
 
     def propose(self, call: ToolCall) -> Flow[Operation | str]:
         """The operation, or words for the model if there is none. A resumed call finds the same one."""

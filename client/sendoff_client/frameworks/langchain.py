@@ -41,7 +41,7 @@ def as_tool(function: Callable[..., Any], *, pause: bool = False) -> BaseTool:
 
 def resume(interrupts: Iterable[Interrupt]) -> Command[Any]:
     """Continues Sendoff's interrupts. Each call looks at its operation again, and pauses anew if it is pending."""
-    ours = (one for one in interrupts if isinstance(one.value, dict) and "sendoff_operation" in one.value)
-    if not (answers := {one.id: "look again" for one in ours}):
+    ours = [one.id for one in interrupts if isinstance(one.value, dict) and "sendoff_operation" in one.value]
+    if not ours:
         raise ValueError("None of these interrupts is Sendoff's.")
-    return Command(resume=answers)
+    return Command(resume=dict.fromkeys(ours, "look again"))
