@@ -40,7 +40,7 @@ def set_agent_active(actor: str, agent: Agent, active: bool) -> None:
 def _granted_channels(holder: Agent | Person) -> set[str] | None:
     """Those that an agent was added with, which its first token records. None stands for all."""
     if isinstance(holder, Agent):
-        first = holder.tokens.order_by("id").first()
+        first = AgentToken.objects.filter(agent=holder).order_by("id").first()
         if first and first.channels:
             return set(first.channels.split(","))
     return None
@@ -48,7 +48,8 @@ def _granted_channels(holder: Agent | Person) -> set[str] | None:
 
 def default_channels(holder: Agent | Person) -> list[str] | None:
     """For a new token that names none: what the holder's tokens may use now, within the grant. None stands for all."""
-    tokens: list[Token] = list(holder.tokens.order_by("id"))  # revoked ones are never deleted
+    # Revoked tokens are never deleted, so the last one still tells.
+    tokens: list[Token] = list(holder.tokens.order_by("id"))  # type: ignore[union-attr]
     current = [token for token in tokens if token.revoked_at is None] or tokens[-1:]
     granted = _granted_channels(holder)
     if current and all(token.channels for token in current):

@@ -76,8 +76,8 @@ def _entry(operation: Operation) -> dict[str, Any]:
         "title": _line(titles.title_of(operation), 120),
         "summary": _line(operation.summary, 120),
         "recipients": _line(operation.recipients, 100),
-        "warning": cautions.POSSIBLY_SENT if operation.possibly_sent else "",
-        "problem": _problem(operation) if operation.needs_attention_since else "",
+        "warning": cautions.POSSIBLY_SENT,
+        "problem": _problem(operation),
         "operation": operation,
         "url": links.operation_url(operation),
     }

@@ -155,7 +155,7 @@ class Drawing:
     text: str  # for notifications
     blocks: list[Block]
     live: bool = True  # it waits for something, and so is worth posting
-    delay: float = 0  # seconds for which posting should wait
+    postponed: bool = False  # it may not be needed, so posting waits for a second
     text_is_mrkdwn: bool = False  # Sendoff's own, with mentions that are meant
 
     def message(self) -> dict[str, Any]:

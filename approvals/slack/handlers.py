@@ -83,8 +83,8 @@ def _record_refusal(interaction: Interaction, person: Person | None, why: str) -
     controls.note(person.actor if person else member.actor, "slack.refused", slack_user=member.id, **facts)
 
 
-def _forbid(caller: Caller, interaction: Interaction, message: str) -> Refusal:
-    _record_refusal(interaction, caller.who if isinstance(caller.who, Person) else None, "not permitted")
+def _forbid(interaction: Interaction, message: str) -> Refusal:
+    _record_refusal(interaction, interaction.member.person(), "not permitted")
     return answers.forbidden(message)
 
 
@@ -122,7 +122,7 @@ def _mark_seen(target: Target, operation: Operation) -> str:
     return mark
 
 
-def _outcome(operation: Operation, target: Target, progress: str = "") -> Say:
+def _outcome(operation: Operation, target: Target, progress: str) -> Say:
     """`progress` is said if it still waits for approval. Otherwise the card will soon say all there is to say."""
     text = f"{progress} {review.progress(operation)}" if progress else closed.status(operation)
     buttons = [announcements.next_button()] if target.queue else []
@@ -152,10 +152,10 @@ def _resolve(caller: Caller, interaction: Interaction, target: Target, operation
     return _outcome(settled, target, "The resend waits for approval." if settled.resend_asked else "")
 
 
-def _require_open(caller: Caller, interaction: Interaction, operation: Operation, *, allowed: bool) -> None:
+def _require_open(interaction: Interaction, operation: Operation, *, allowed: bool) -> None:
     """Before a dialog is opened or read, so that nobody works on one that can only be refused."""
     if not allowed:
-        raise _forbid(caller, interaction, f"You may not decide this one. {review.progress(operation)}")
+        raise _forbid(interaction, f"You may not decide this one. {review.progress(operation)}")
     if not pending.awaits_review(operation):
         raise answers.too_late(operation)
 
@@ -169,7 +169,7 @@ def _require_current(caller: Caller, target: Target, operation: Operation) -> No
 def _open_form(caller: Caller, interaction: Interaction, target: Target, operation: Operation) -> Reaction:
     may = permissions.may_approve if interaction.verb == Verb.EDIT else permissions.may_stop
     _require_current(caller, target, operation)
-    _require_open(caller, interaction, operation, allowed=may(caller, operation, timezone.now()))
+    _require_open(interaction, operation, allowed=may(caller, operation, timezone.now()))
     draft = interaction.typed(target.comment_id)
     if interaction.verb != Verb.EDIT:
         return Show(forms.comment_form(operation, interaction.verb, target, draft))
@@ -180,7 +180,7 @@ def _open_form(caller: Caller, interaction: Interaction, target: Target, operati
 def _save_edit(caller: Caller, interaction: Interaction, target: Target, operation: Operation) -> Reaction:
     """It is only saved. The approval is given to what was stored, not to what Slack's inputs seemed to hold."""
     _require_current(caller, target, operation)  # the inputs are read against the present version's fields
-    _require_open(caller, interaction, operation, allowed=permissions.may_see(caller, operation))
+    _require_open(interaction, operation, allowed=permissions.may_see(caller, operation))
     fields = editing.fields_of(operation)
     body = target.shown | {"decision": "edit", "comment": interaction.typed(target.comment_id)}
     try:
@@ -209,7 +209,7 @@ def _errors(messages: dict[str, list[str]], inputs: list[str]) -> Errors:
 
 
 def _open_review(caller: Caller, interaction: Interaction, target: Target, operation: Operation) -> Reaction:
-    _require_open(caller, interaction, operation, allowed=permissions.may_see(caller, operation))
+    _require_open(interaction, operation, allowed=permissions.may_see(caller, operation))
     preface = ""
     if target.version != operation.version:
         preface = f"Version {target.version} has been replaced. This is version {operation.version}."
@@ -226,7 +226,7 @@ def _open_next(caller: Caller, interaction: Interaction) -> Reaction:
 
 def _open_settling(caller: Caller, interaction: Interaction) -> Reaction:
     if not caller.is_admin:
-        raise _forbid(caller, interaction, "Only an admin settles a send.")
+        raise _forbid(interaction, "Only an admin settles a send.")
     found = [_targeted(interaction)[1]] if interaction.target else pending.to_settle(caller)
     if not found:
         return Say("Nothing more waits to be settled.")

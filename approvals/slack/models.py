@@ -1,4 +1,5 @@
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.db import models
@@ -64,7 +65,7 @@ class Card(models.Model):
     refused_at = models.DateTimeField(null=True)  # the last of those
     failure = models.TextField(default="")
 
-    objects = CardQuerySet.as_manager()
+    objects: Any = CardQuerySet.as_manager()
     operation_id: UUID | None
     summary_id: UUID | None
 
@@ -112,7 +113,7 @@ class SlackAccount(models.Model):
     team_id = models.CharField(max_length=32, blank=True)  # "" stands for the configured workspace
     member_id = models.CharField(max_length=32)
 
-    objects = SlackAccountQuerySet.as_manager()
+    objects: Any = SlackAccountQuerySet.as_manager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["team_id", "member_id"], name="one_person_per_member")]

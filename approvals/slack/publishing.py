@@ -137,8 +137,8 @@ class _Publisher:
         if not card.ts and not drawing.live:
             self.untouched.delete()
             return None
-        if not card.ts and drawing.delay:
-            return drawing.delay
+        if not card.ts and drawing.postponed:
+            return 1
         digest = exact.sha256(json.dumps([drawing.text, drawing.blocks]))
         wait = None
         if card.topic == Topic.HOME:

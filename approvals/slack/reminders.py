@@ -53,11 +53,13 @@ def _reminder(channel: str, pairs: list[tuple[Card, Operation]]) -> Card:
     for _, operation in pairs:
         wanted.update(p for p in quorum.deciders(operation.current, linked) if p.email not in operation.approvals)
         escalated_to.update(str(need.escalate_to) for need in pending.escalated(operation.current))
-    thread = ""
-    text = f"{count(len(pairs), 'request')} still wait for approval."
-    if len(pairs) == 1:
-        thread = pairs[0][0].ts
-        text = f"{'This' if thread else 1} request still waits for approval."
+    thread = pairs[0][0].ts
+    text = "This request still waits for approval."
+    if len(pairs) > 1:
+        thread = ""
+        text = f"{count(len(pairs), 'request')} still wait for approval."
+    elif not thread:  # its card is part of a summary
+        text = "1 request still waits for approval."
     if escalated_to:
         text += f" It has been escalated to {escape(', '.join(sorted(escalated_to)))}."
     text = f"{members.mentions(wanted)} {text}".strip()

@@ -33,8 +33,7 @@ def heading(operation: Operation) -> str:
 
 def card(operation: Operation, brief: bool) -> Drawing:
     drawn = _draw(operation, SMALL_CARD if brief else CARD)
-    delay = 1 if _may_settle_itself(operation) else 0
-    return Drawing(parts.marked(heading(operation), operation), drawn, delay=delay)
+    return Drawing(parts.marked(heading(operation), operation), drawn, postponed=_may_settle_itself(operation))
 
 
 def _may_settle_itself(operation: Operation) -> bool:
