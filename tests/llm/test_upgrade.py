@@ -1,7 +1,10 @@
+import pytest
+
 from approvals.llm.models import ModelCall
 from tests.migrating import migrate_back, migrate_forward
 
 
+@pytest.mark.database
 def test_the_calls_that_the_judges_table_held_are_kept(transactional_db):
     old = migrate_back("judge", "0001_initial").get_model("judge", "ModelCall")
     old.objects.create(model="local", purpose="judge", outcome="done", seconds=1)

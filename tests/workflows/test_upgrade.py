@@ -1,3 +1,4 @@
+import pytest
 from django.utils import timezone
 
 from ledger.models import Agent
@@ -5,6 +6,7 @@ from tests.migrating import migrate_back, migrate_forward
 from workflows.models import Result, WorkflowDraft
 
 
+@pytest.mark.database
 def test_runs_versions_and_drafts_outlive_their_renaming(transactional_db):
     agent = Agent.objects.create(name="workflow.weekly")
     old = migrate_back("workflows", "0003_record_earlier_failures")
