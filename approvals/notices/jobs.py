@@ -26,7 +26,8 @@ def _rest(timing: Timing, started: float) -> float:
 @jobs.job("notices.mail", at_start=True, when=mailer.is_configured)
 def mail_digests(key: str = "") -> float | None:
     timing = notices_config()
-    assert timing
+    if not timing:
+        return None
     started = time.process_time()
     now = timezone.now()
     everyone = list(Person.objects.filter(is_active=True))

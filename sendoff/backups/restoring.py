@@ -8,7 +8,7 @@ from pathlib import Path
 
 from django.conf import settings
 from django.core.management import call_command
-from django.db import DatabaseError, connection
+from django.db import DatabaseError, connection, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
@@ -112,7 +112,9 @@ def _require_movable(backup: Backup) -> None:
     if _holds_operations():
         raise BackupError("--move needs a PostgreSQL database that holds no operations yet.")
     replacing.require_unused(source)
-    old = ConnectionHandler({"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": source}})["default"]
+    # Under an alias of its own, since Django looks the connection up by that to read the applied migrations.
+    handler = ConnectionHandler({"default": {}, "old": {"ENGINE": "django.db.backends.sqlite3", "NAME": source}})
+    old = connections["old"] = handler["old"]
     try:
         with closing(old):
             is_same = _holds_exactly(old, backup)
