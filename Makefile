@@ -14,7 +14,7 @@ demo: .venv/.runtime
 dev: export SENDOFF_HOME := $(CURDIR)/.dev-home
 dev: export DATABASE_URL :=
 dev: .venv/.dev
-	$(BIN)/sendoff agent list
+	$(BIN)/sendoff agent list  # any command creates the home
 	$(BIN)/watchfiles '$(BIN)/sendoff serve --port $(PORT)' $(PACKAGES) templates .dev-home/sendoff.toml
 
 test: .venv/.dev
