@@ -178,8 +178,9 @@ class Adapter(ABC, Generic[S, P]):
         return None
 
     def lookup(self) -> Lookup | None:
-        """The look-up settings, if `look_up` works on this channel."""
-        return None
+        """The look-up settings, if `look_up` works on this channel. By default, the setting `lookup`."""
+        lookup = getattr(self.settings, "lookup", None)
+        return lookup if isinstance(lookup, Lookup) else None
 
     def look_up(self, parcel: Parcel[P]) -> Finding:
         raise NotImplementedError

@@ -28,10 +28,15 @@ def _filled(text: str) -> str:
     return text
 
 
-def _header_name(name: str) -> str:
-    if not HEADER_NAME.fullmatch(name):
-        raise ValueError("is not a valid header name")
-    return name
+def matching(pattern: str | re.Pattern[str], message: str) -> AfterValidator:
+    """Unlike `Field(pattern=…)`, it words the fault for people."""
+
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(message)
+        return text
+
+    return AfterValidator(check)
 
 
 def _credential(secret: SecretStr) -> SecretStr:
@@ -43,7 +48,7 @@ Filled = Annotated[str, AfterValidator(_filled)]
 FilledLine = Annotated[Line, AfterValidator(_filled)]
 Credential = Annotated[SecretStr, AfterValidator(_credential)]
 Key = Annotated[Credential, AfterValidator(lambda secret: _filled(secret.get_secret_value()) and secret)]
-HeaderName = Annotated[str, AfterValidator(_header_name)]
+HeaderName = Annotated[str, matching(HEADER_NAME, "is not a valid header name")]
 Host = Annotated[str, Field(pattern=r"^([A-Za-z0-9_.-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$")]
 Port = Annotated[int, Field(ge=1, le=65535)]
 

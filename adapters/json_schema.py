@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
 from adapters import exact
@@ -17,12 +17,6 @@ from content import intake
 from content.masking import excerpt
 
 _NUMERAL = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]{1,30})?")
-
-
-def _references(schema: dict[str, Any]) -> Iterator[str]:
-    for node in intake.walk(schema):
-        if isinstance(node, dict):
-            yield from (node[key] for key in ("$ref", "$dynamicRef") if isinstance(node.get(key), str))
 
 
 def usable_schema(schema: dict[str, Any]) -> dict[str, Any]:
@@ -34,8 +28,9 @@ def usable_schema(schema: dict[str, Any]) -> dict[str, Any]:
     try:
         Draft202012Validator.check_schema(schema)
         resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
-        for reference in _references(schema):
-            resolver.lookup(reference)
+        for node, key in product(intake.walk(schema), ("$ref", "$dynamicRef")):
+            if isinstance(node, dict) and isinstance(node.get(key), str):
+                resolver.lookup(node[key])
     except SchemaError as error:
         raise ValueError(f"is not a valid JSON Schema (2020-12): {error.message}") from None
     except Unresolvable as error:

@@ -114,9 +114,6 @@ class FileAdapter(Adapter[FileSettings, FileWrite]):
             verdict = Verdict.UNREACHABLE if error.errno in _PASSING else Verdict.DENIED
             return Outcome(verdict, f"Could not write {path}: {sockets.reason(error)}.", "preparing the file")
 
-    def lookup(self) -> Lookup:
-        return self.settings.lookup
-
     def look_up(self, parcel: Parcel[FileWrite]) -> Finding:
         path, now = parcel.payload.path, None
         try:

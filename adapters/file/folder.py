@@ -164,8 +164,7 @@ def _check(info: os.stat_result, name: str, kind: int, forbidden: list[Path]) ->
     if stat.S_ISLNK(info.st_mode):
         raise ForbiddenPath(f"leads through the symbolic link {name}, and links are never followed")
     if stat.S_IFMT(info.st_mode) != kind:
-        raise ForbiddenPath(
-            f"cannot be written, because {name} is not a {'folder' if kind == stat.S_IFDIR else 'file'}"
-        )
+        wanted = {stat.S_IFDIR: "folder", stat.S_IFREG: "file"}[kind]
+        raise ForbiddenPath(f"cannot be written, because {name} is not a {wanted}")
     if _is_among(info, forbidden):
         raise ForbiddenPath("is among Sendoff's own files, which no channel may write")

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from adapters import exact
 from adapters.base import Adapter, Dedupe, FormLayout, Lookup, Parcel, Seconds, Section, Site
-from adapters.fields import Credential, FilledLine, HeaderName, present, refuse
+from adapters.fields import Credential, FilledLine, HeaderName, matching, present, refuse
 from adapters.http.payload import HttpRequest, Method, RequestPath, header_key, is_framing, path_allowed
 from adapters.http.reply_patterns import NoEffect, Pattern, matches
 from adapters.http.summary import summarise, usable_template
@@ -28,13 +28,7 @@ Faults = Iterator[tuple[intake.Path, str]]
 _QUOTA = re.compile(r"\b(?:daily|monthly)\b.{0,30}\b(?:limit|quota)|\bper (?:day|month)\b", re.IGNORECASE)
 _RATE_LIMIT = re.compile(r"\brate.?limit", re.IGNORECASE)
 
-
-def _lookup_path(path: str) -> str:
-    if "{id}" not in path:
-        raise ValueError("must contain {id}, which stands for the request id")
-    return path
-
-
+LookupPath = Annotated[RequestPath, matching(r".*\{id\}.*", "must contain {id}, which stands for the request id")]
 JsonSchema = Annotated[dict[str, Any], BeforeValidator(intake.embedded), AfterValidator(usable_schema)]
 OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
 
@@ -46,7 +40,7 @@ class Idempotency(Section):
 
 
 class HttpLookup(Lookup):
-    path: Annotated[RequestPath, AfterValidator(_lookup_path)]
+    path: LookupPath
     success: Pattern | None = None  # by default, the channel's
 
 
@@ -201,9 +195,6 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
             return None
         scope = [self.settings.base_url, key.header.lower(), key.quoted, self._headers]
         return Dedupe(key.retention, exact.canonical(scope))
-
-    def lookup(self) -> Lookup | None:
-        return self.settings.lookup
 
     def look_up(self, parcel: Parcel[HttpRequest]) -> Finding:
         request = HttpRequest(path=self._lookup_path(parcel.request_id))

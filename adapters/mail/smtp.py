@@ -7,7 +7,7 @@ from typing import Self
 
 from pydantic import SecretStr, model_validator
 
-from adapters.base import Lookup, Parcel
+from adapters.base import Parcel
 from adapters.fields import Credential, Host, Line, Port, present, refuse
 from adapters.mail import imap, mime
 from adapters.mail.payload import Mail, MailAdapter, MailSettings
@@ -55,9 +55,6 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
         message = mime.message(parcel.payload, self.sender, parcel.request_id, datetime.now(UTC))
         recipients = parcel.payload.envelope
         return self._in_session(parcel.deadline, lambda smtp: smtp.deliver(self.sender.wire, recipients, message))
-
-    def lookup(self) -> Lookup | None:
-        return self.settings.lookup
 
     def look_up(self, parcel: Parcel[Mail]) -> Finding:
         return self._find(parcel.request_id, parcel.deadline)

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, StringConstraints
+from pydantic import AfterValidator, Field
 
 from adapters.base import Adapter, Lookup, Parcel, Payload, Site
-from adapters.fields import Filled, FilledLine, Key, present
+from adapters.fields import Filled, FilledLine, Key, matching, present
 from adapters.http_client import RemoteSettings
 from adapters.outcome import Finding, Outcome, Presence, Verdict
 from adapters.preview import Body, Preview, Recipient
@@ -18,24 +18,15 @@ from content import intake
 MAX_TEXT = 4000  # Slack splits a longer text into several messages, wherever it likes, and names only one of them
 HISTORY_SCOPES = {"channels:history", "groups:history", "im:history", "mpim:history"}
 
-
-def _channel_id(text: str) -> str:
-    if not re.fullmatch(CHANNEL_ID, text):
-        raise ValueError("must be a channel's id, such as C012AB3CD; Slack shows it under the channel's details")
-    return text
-
-
-ChannelId = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_channel_id)]
+_NO_CHANNEL_ID = "must be a channel's id, such as C012AB3CD; Slack shows it under the channel's details"
+_NO_TIMESTAMP = 'must be the ts of a message, such as "1735800000.000100"'
+Stripped = Annotated[str, AfterValidator(str.strip)]
+ChannelId = Annotated[Stripped, matching(CHANNEL_ID, _NO_CHANNEL_ID)]
+Timestamp = Annotated[Stripped, matching(r"([0-9]{10}\.[0-9]{6})?", _NO_TIMESTAMP)]
 
 
 def _name(text: str) -> str:
     return text.strip().removeprefix("#").lower()
-
-
-def _timestamp(text: str) -> str:
-    if not re.fullmatch(r"([0-9]{10}\.[0-9]{6})?", text.strip()):
-        raise ValueError('must be the ts of a message, such as "1735800000.000100"')
-    return text.strip()
 
 
 class ChatMessage(Payload):
@@ -43,9 +34,7 @@ class ChatMessage(Payload):
 
     channel: FilledLine = Field(max_length=100, description="The id of a Slack channel, such as C012AB3CD.")
     text: Filled = Field(description="The message.", json_schema_extra={"maxLength": MAX_TEXT})
-    thread_ts: Annotated[str, AfterValidator(_timestamp)] = Field(
-        "", description="To reply in a thread, the ts of its first message."
-    )
+    thread_ts: Timestamp = Field("", description="To reply in a thread, the ts of its first message.")
 
 
 class SlackSettings(RemoteSettings):
@@ -126,9 +115,6 @@ class SlackAdapter(Adapter[SlackSettings, ChatMessage]):
         except SlackError as error:
             return error.outcome
         return Outcome(Verdict.DONE, "Slack took the message.", "reply received", remote_id=str(posted.get("ts", "")))
-
-    def lookup(self) -> Lookup:
-        return self.settings.lookup
 
     def look_up(self, parcel: Parcel[ChatMessage]) -> Finding:
         message = parcel.payload

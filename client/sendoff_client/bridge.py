@@ -10,8 +10,9 @@ from typing import Any
 
 import httpx
 
+from sendoff_client import exact
 from sendoff_client.drivers import Flow, Link, Send, Sleep
-from sendoff_client.exchanges import NOT_SENT, Deadline, refusal_in
+from sendoff_client.exchanges import NOT_SENT, Deadline, json_in, refusal_in
 
 ANSWER_TIMEOUT = 330.0
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
@@ -87,15 +88,12 @@ class Bridge:
         return headers | {"Accept": "application/json, text/event-stream"}
 
     def _answer(self, message: dict[str, Any], response: httpx.Response) -> bytes:
-        try:
-            answer = response.json()
-        except ValueError:
-            answer = None
-        if not isinstance(answer, dict) or "jsonrpc" not in answer:
+        answer = json_in(response)
+        if "jsonrpc" not in answer:
             doubt = f" {IN_DOUBT.format(url=self.link.url)}" if response.is_server_error else ""
             return _error(message["id"], _SERVER_ERROR, f"{refusal_in(self.link, response)}{doubt}")
         if answer.get("id") != message["id"]:  # refused before its id was read
-            return json.dumps(answer | {"id": message["id"]}).encode()
+            return exact.encode(exact.dumps(answer | {"id": message["id"]}))
         if message["method"] == "initialize":
             self._version = answer.get("result", {}).get("protocolVersion", "")
         return response.content.replace(b"\n", b"").replace(b"\r", b"")

@@ -3,8 +3,9 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Collection, Coroutine
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from sendoff_client import confirming, operations, steps
 from sendoff_client.drivers import Flow, Link
@@ -108,7 +109,7 @@ def _returning_its_result(method: Any) -> Any:
     return method
 
 
-class Sendoff(_Client):
+class Sendoff(_Client, AbstractContextManager["Sendoff"]):
     """The blocking client. Threads may share one."""
 
     submit = _blocking(operations.submit)
@@ -126,14 +127,11 @@ class Sendoff(_Client):
     def close(self) -> None:
         self.link.close()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
 
-class AsyncSendoff(_Client):
+class AsyncSendoff(_Client, AbstractAsyncContextManager["AsyncSendoff"]):
     """The asyncio client. A wait holds a connection, but no thread."""
 
     submit = _awaited(operations.submit)
@@ -150,9 +148,6 @@ class AsyncSendoff(_Client):
 
     async def aclose(self) -> None:
         await self.link.aclose()
-
-    async def __aenter__(self) -> Self:
-        return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()

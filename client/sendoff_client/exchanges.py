@@ -63,11 +63,14 @@ def request(
             reason = f"{type(error).__name__}: {error}".removesuffix(": ")
             in_doubt = in_doubt or not isinstance(error, NOT_SENT)
         else:
-            # Some proxies answer 404 while the server behind them restarts, perhaps after it stored this request.
-            restarting = in_doubt and response.status_code == 404 and "code" not in _json_in(response)
-            if response.status_code not in (408, 429) and response.status_code < 500 and not restarting:
-                return _read(link, response)
+            answer = json_in(response)
+            if response.is_success and answer:
+                return Reply(answer, response)
             refusal = refusal_in(link, response)
+            # Some proxies answer 404 while the server behind them restarts, perhaps after it stored this request.
+            restarting = in_doubt and response.status_code == 404 and "code" not in answer
+            if response.status_code not in (408, 429) and response.status_code < 500 and not restarting:
+                raise refusal
             asked = retry_after(response)
             reason = str(refusal)
             in_doubt = in_doubt or response.status_code != 429
@@ -84,7 +87,7 @@ def retry_after(response: httpx.Response) -> float:
     return float(seconds) if seconds.isdecimal() else 0
 
 
-def _json_in(response: httpx.Response) -> dict[str, Any]:
+def json_in(response: httpx.Response) -> dict[str, Any]:
     with suppress(ValueError):
         body = exact.loads(response.content)
         if isinstance(body, dict):
@@ -92,15 +95,8 @@ def _json_in(response: httpx.Response) -> dict[str, Any]:
     return {}
 
 
-def _read(link: Link, response: httpx.Response) -> Reply:
-    body = _json_in(response)
-    if response.is_success and body:
-        return Reply(body, response)
-    raise refusal_in(link, response)
-
-
 def refusal_in(link: Link, response: httpx.Response) -> SendoffError:
-    problem, status = _json_in(response), response.status_code
+    problem, status = json_in(response), response.status_code
     if not {"code", "detail"} <= problem.keys():
         moved = f", pointing to {response.headers['Location']}" if response.has_redirect_location else ""
         message = f"{link.url} answered {status}{moved}, and not as Sendoff does. Check SENDOFF_URL and any proxy."

@@ -32,9 +32,9 @@ class TooComplex(Exception):
     """Checking this would take too long."""
 
 
+@dataclass
 class Budget:
-    def __init__(self, amount: int) -> None:
-        self._left = amount
+    _left: int
 
     def spend(self, amount: int = 1) -> None:
         self._left -= amount

@@ -58,7 +58,8 @@ class Credentials:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self.secrets = frozenset(secrets)
         parts = {part for secret in self.secrets for part in _parts(secret.strip())}
-        real = {p for p in parts if len(p) >= SHORTEST and not _HARMLESS.fullmatch(p) and not _is_address(p)}
+        real = {p for p in parts if len(p) >= SHORTEST and not _HARMLESS.fullmatch(p)}
+        real -= {p for p in real if ADDRESS.search(p) and re.fullmatch(r"[a-z0-9._+-]+@[a-z0-9.-]+", p)}  # addresses
         spellings = sorted({s for part in real for s in _spellings(part)}, key=lambda s: (-len(s), s))
         self._patterns = {spelling: re.escape(spelling) for spelling in spellings}
         self.any_spelling = re.compile("|".join(self._patterns.values()) or r"\A(?!)")
@@ -71,7 +72,3 @@ class Credentials:
         if present:
             pattern = re.compile(f"{MASK.pattern}|({'|'.join(present)})")
             yield from (found.span() for found in pattern.finditer(text) if found[1])
-
-
-def _is_address(text: str) -> bool:
-    return bool(ADDRESS.search(text) and re.fullmatch(r"[a-z0-9._+-]+@[a-z0-9.-]+", text))
