@@ -41,13 +41,6 @@ class Scope:
         found = {*self.extra, *search.newest(self.ranges, limit, before, self.channels)}
         return sorted((id for id in found if id < before), reverse=True)[:limit]
 
-    def oldest(self, limit: int) -> list[UUID]:
-        found = set(self.extra)
-        for columns, values in self.ranges:
-            operations = _on_channels(self.channels).filter(**dict(zip(columns, values, strict=True)))
-            found.update(operations.order_by("id").values_list("id", flat=True)[:limit])
-        return sorted(found)[:limit]
-
 
 def first_id_at(moment: datetime) -> UUID:
     """An operation's id starts with the millisecond in which it was made."""
@@ -62,12 +55,6 @@ def _of_audiences(person: Person, states: Collection[str], *, everyone: bool = F
     pairs = search.audiences(states)
     mine = [pair for pair in pairs if everyone or permissions.is_in_audience(person, pair[1])]
     return [Range(("state", "audience"), pair) for pair in mine]
-
-
-def _on_channels(channels: Sequence[str]) -> QuerySet[Operation]:
-    if channels:
-        return Operation.objects.filter(channel__in=channels)
-    return Operation.objects.all()
 
 
 def needing_attention(states: Collection[str]) -> QuerySet[Operation]:
@@ -114,11 +101,10 @@ def page(
 # "Waiting for me": `under_review` finds the candidates, and `awaiting` picks from them.
 
 
-def under_review(caller: Caller) -> Scope:
+def under_review(person: Person) -> Scope:
     """What is pending in this person's audiences, and every request for a resend."""
-    assert isinstance(caller.who, Person)
-    resends = _on_channels(caller.channels).filter(resend_asked=True).values_list("id", flat=True)[:MAX_EXAMINED]
-    return Scope(_of_audiences(caller.who, [State.PENDING]), caller.channels, list(resends))
+    resends = Operation.objects.filter(resend_asked=True).values_list("id", flat=True)[:MAX_EXAMINED]
+    return Scope(_of_audiences(person, [State.PENDING]), (), list(resends))
 
 
 def awaiting(person: Person, ids: Sequence[UUID]) -> list[UUID]:
@@ -137,5 +123,10 @@ def awaiting(person: Person, ids: Sequence[UUID]) -> list[UUID]:
 def waiting_for(caller: Caller, limit: int) -> list[Operation]:
     """What awaits this person among the oldest `limit` that are under review, oldest first."""
     assert isinstance(caller.who, Person)
-    ids = awaiting(caller.who, under_review(caller).oldest(limit))
+    scope = under_review(caller.who)
+    candidates = set(scope.extra)
+    for _, (state, audience) in scope.ranges:
+        oldest = Operation.objects.filter(state=state, audience=audience).order_by("id")
+        candidates.update(oldest.values_list("id", flat=True)[:limit])
+    ids = awaiting(caller.who, sorted(candidates)[:limit])
     return list(Operation.objects.filter(id__in=ids).order_by("id").defer("reason", "warnings"))

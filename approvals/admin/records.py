@@ -100,6 +100,7 @@ class ReadOnly(admin.ModelAdmin):
     search_fields = ["operation_id"]
     search_help_text = f"The id of an operation. Without one, the newest {NEWEST:,} rows are listed."
     large: tuple[str, ...] = ()
+    prefetched: tuple[str, ...] = ("operation",)
 
     def has_add_permission(self, request: HttpRequest, obj: Model | None = None) -> bool:
         return False
@@ -107,10 +108,7 @@ class ReadOnly(admin.ModelAdmin):
     has_change_permission = has_delete_permission = has_add_permission
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
-        rows = super().get_queryset(request).defer(*self.large)
-        if issubclass(self.model, Operation):
-            return rows
-        return rows.prefetch_related("operation")
+        return super().get_queryset(request).defer(*self.large).prefetch_related(*self.prefetched)
 
     def get_search_results(self, request: HttpRequest, queryset: QuerySet, search_term: str) -> tuple[QuerySet, bool]:
         if search_term:
@@ -151,6 +149,7 @@ class OperationAdmin(ReadOnly):
     list_display = [title, "summary", state, "channel", "version", "attempts", "created_at"]
     list_filter = [OpenStates]
     search_fields = ["id"]
+    prefetched = ()
 
 
 @admin.register(Version, site=site)
@@ -163,9 +162,7 @@ class VersionAdmin(ReadOnly):
 class DecisionAdmin(ReadOnly):
     list_display = ["__str__", title, "operation_id", "person", "via", "created_at"]
     list_select_related = ()
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet:
-        return super().get_queryset(request).prefetch_related("person")
+    prefetched = ("operation", "person")
 
 
 @admin.register(Attempt, site=site)

@@ -58,11 +58,11 @@ class Chart:
 
     @property
     def lines(self) -> list[tuple[str, str]]:
-        return [(_percent(FLOOR - (FLOOR - TOP) * part), _short(self.ceiling * part)) for part in (1, 0.5, 0)]
+        return [(f"{FLOOR - (FLOOR - TOP) * part:.2f}%", _short(self.ceiling * part)) for part in (1, 0.5, 0)]
 
     @property
     def ticks(self) -> list[tuple[str, str]]:
-        return [(_percent(self._middle(n)), column.tick) for n, column in enumerate(self.columns) if column.tick]
+        return [(f"{self._middle(n):.2f}%", column.tick) for n, column in enumerate(self.columns) if column.tick]
 
     @property
     def bars(self) -> list[dict[str, str]]:
@@ -77,15 +77,11 @@ class Chart:
                     y -= height
                     place = {"x": self._middle(n) - width / 2, "y": y, "width": width, "height": height}
                     words = {"series": name, "title": f"{column.label}: {value:,} {name.lower()}"}
-                    found.append({key: _percent(number) for key, number in place.items()} | words)
+                    found.append({key: f"{number:.2f}%" for key, number in place.items()} | words)
         return found
 
     def _middle(self, n: int) -> float:
         return 100 * (n + 0.5) / len(self.columns)
-
-
-def _percent(number: float) -> str:
-    return f"{number:.2f}%"
 
 
 def _short(number: float) -> str:

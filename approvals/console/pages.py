@@ -9,7 +9,6 @@ from django import forms
 from django.contrib import messages
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
-from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
 from approvals.actions import Refusal
@@ -46,13 +45,8 @@ def button(request: HttpRequest) -> str:
     return request.POST.get("do", "")
 
 
-def _tabs(section: str) -> list[tuple[str, str, bool]]:
-    tabs = [(name.capitalize(), reverse(f"console:{name}"), name == section) for name in SECTIONS]
-    return [*tabs, ("Django admin", reverse("admin:index"), False)]
-
-
 def page(request: HttpRequest, template: str, section: str, **context: Any) -> HttpResponse:
-    return render(request, template, {"tabs": _tabs(section), **context})
+    return render(request, template, {"sections": SECTIONS, "section": section, **context})
 
 
 def back(request: HttpRequest, success: str = "") -> HttpResponse:
@@ -63,8 +57,8 @@ def back(request: HttpRequest, success: str = "") -> HttpResponse:
 
 def show_once(request: HttpRequest, section: str, heading: str, secret: str, advice: str, then: str) -> HttpResponse:
     """In the answer to the post itself, so that the secret passes through no cookie or session."""
-    context = {"tabs": _tabs(section), "heading": heading, "secret": secret, "advice": advice, "then": then}
-    return render_secret(request, "console/once.html", context)
+    context = {"heading": heading, "secret": secret, "advice": advice, "then": then}
+    return render_secret(request, "console/once.html", context | {"sections": SECTIONS, "section": section})
 
 
 @contextmanager

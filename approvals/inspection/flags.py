@@ -67,10 +67,8 @@ def _about_unanswered_request(operation: Operation) -> Iterator[Flag]:
     )
     for decision in asked.select_related("person").order_by("-id")[:3]:
         text = f"{decision.person.email} asked for changes to version {decision.version}"
-        if decision.comment:
-            yield Flag("warning", "changes_requested", f"{text}: “{masking.mask(decision.comment)}”")
-        else:
-            yield Flag("warning", "changes_requested", f"{text}.")
+        ending = f": “{masking.mask(decision.comment)}”" if decision.comment else "."
+        yield Flag("warning", "changes_requested", text + ending)
 
 
 def _about_others(operation: Operation, reader: Caller | None) -> Iterator[Flag]:

@@ -28,9 +28,12 @@ _WORD = re.compile(r"\w+")
 
 def find(operation: Operation, reader: Caller | None) -> list[tuple[Operation, bool]]:
     """The few that matter most, each with whether it is identical."""
-    twins = _twins(operation)
+    twins = [id for id, state in _twins(operation).items() if state in _STATES]
     others = Operation.objects.filter(id__in=[*twins, *_similar(operation)]).defer("reason", "warnings")
-    found = [other for other in others if other.state in _STATES and _may_mention(other, operation, reader)]
+    if reader:
+        found = [other for other in others if permissions.may_see(reader, other)]
+    else:
+        found = [other for other in others if other.audience in ("", operation.audience)]
     found.sort(key=lambda other: (other.state in GRAVE, other.id in twins, other.id), reverse=True)
     return [(other, other.id in twins) for other in found[:REPORTED]]
 
@@ -38,12 +41,6 @@ def find(operation: Operation, reader: Caller | None) -> list[tuple[Operation, b
 def grave_twins(operation: Operation) -> list[UUID]:
     """The identical operations that were rejected, or may have been delivered."""
     return sorted(id for id, state in _twins(operation).items() if state in GRAVE)
-
-
-def _may_mention(other: Operation, operation: Operation, reader: Caller | None) -> bool:
-    if reader:
-        return permissions.may_see(reader, other)
-    return other.audience in ("", operation.audience)
 
 
 def _twins(operation: Operation) -> dict[UUID, str]:

@@ -67,14 +67,6 @@ def operations_by_row(ids: Iterable[UUID]) -> dict[int, UUID]:
     return dict(first_events.values_list("id", "operation_id"))
 
 
-def _approver_labels(ids: Iterable[UUID]) -> dict[UUID, set[str]]:
-    votes = Decision.objects.filter(operation__in=ids, kind=Decision.Kind.APPROVE)
-    labels = defaultdict(set)
-    for id, person_id in votes.values_list("operation_id", "person_id"):
-        labels[id].add(words.label("approver", person_id))
-    return labels
-
-
 def index_events(events: list[Event]) -> None:
     if not Progress().position:  # starting over, perhaps in a database that held other operations
         full_text.clear()
@@ -83,15 +75,18 @@ def index_events(events: list[Event]) -> None:
     sent = _operations_of(event for event in events if event.kind == SENT)
     changed = _operations_of(event for event in events if event.kind not in ANSWERED)
     row_of = {id: row for row, id in operations_by_row(changed).items()}
-    approvers = _approver_labels(changed)
+    labels = defaultdict(set)
+    votes = Decision.objects.filter(operation__in=changed, kind=Decision.Kind.APPROVE)
+    for id, person_id in votes.values_list("operation_id", "person_id"):
+        labels[id].add(words.label("approver", person_id))
     documents = {}
     delivered = []
     purging = False
     for operation, preview in with_previews(sorted(sent | changed)):
         if operation.id in row_of:
             about = {"audience": operation.audience, "channel": operation.channel, "agent": operation.agent_id}
-            labels = [words.label(*pair) for pair in about.items()] + sorted(approvers[operation.id])
-            documents[row_of[operation.id]] = labels + words_of(operation, preview)
+            labels[operation.id].update(words.label(*pair) for pair in about.items())
+            documents[row_of[operation.id]] = sorted(labels[operation.id]) + words_of(operation, preview)
             purging |= operation.purged_at is not None
         if operation.id in sent and preview:
             delivered.append((operation, preview.recipients))

@@ -24,16 +24,9 @@ class Search:
         if by_approver:
             changed |= Q(kind__in=indexing.VOTED)
         self.outdated = set(self.progress.unread(MAX_UNREAD).filter(changed).values_list("operation_id", flat=True))
-
-    @property
-    def is_current(self) -> bool:
-        """Whether few operations would have to be read one by one."""
-        return self.progress.backlog < 4 * BATCH
-
-    @property
-    def is_far_behind(self) -> bool:
-        """As while the index is rebuilt. An id that it has not reached may then be missed."""
-        return self.progress.backlog > references.MAX_UNREAD
+        self.is_current = self.progress.backlog < 4 * BATCH  # few operations have to be read one by one
+        # As while the index is rebuilt. An id that it has not reached may then be missed.
+        self.is_far_behind = self.progress.backlog > references.MAX_UNREAD
 
     def candidates(
         self, labels: Sequence[Sequence[str]], extra: Sequence[UUID], before: UUID | None, span: Sequence[UUID]

@@ -1,6 +1,5 @@
 """One version of an operation, ready for templates/web/preview.html."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 from adapters import exact
@@ -12,21 +11,21 @@ from approvals.inspection import changes, flags, recipients
 from approvals.inspection.content import Flag
 from approvals.inspection.figures import about_figures
 from approvals.inspection.recipients import Party
-from approvals.policies.results import PolicyResult, policy_of
+from approvals.policies.results import policy_of
 from content import masking
 from ledger.delivery import repeats
 from ledger.models import Operation, Version
 
 
-@dataclass(frozen=True)
 class PreviewContext:
-    reader: Caller
-    operation: Operation
-    version: Version
-
-    @property
-    def is_current(self) -> bool:
-        return self.version.number == self.operation.version
+    def __init__(self, reader: Caller, operation: Operation, version: Version) -> None:
+        self.reader = reader
+        self.operation = operation
+        self.version = version
+        self.is_current = version.number == operation.version
+        self.policy = policy_of(version)
+        self.title_fits = titles.title_fits(operation, version.number)
+        self.has_first_content = titles.has_first_content(operation.id, version.number)
 
     @property
     def title(self) -> str:
@@ -37,18 +36,6 @@ class PreviewContext:
         if self.preview and self.preview.heading and self.preview.heading[1]:
             return self.preview.heading[1]
         return f"Version {self.version.number} of an operation on {self.operation.channel}"
-
-    @property
-    def title_fits(self) -> bool:
-        return titles.title_fits(self.operation, self.version.number)
-
-    @property
-    def has_first_content(self) -> bool:
-        return titles.has_first_content(self.operation.id, self.version.number)
-
-    @property
-    def policy(self) -> PolicyResult:
-        return policy_of(self.version)
 
     @cached_property
     def approvers(self) -> list[str]:

@@ -73,6 +73,8 @@ class Queue:
         self.search = None
         if filters:
             self.search = Search(filters.q, by_approver=bool(filters.approver))
+            self._agent = Agent.objects.filter(name=filters.agent).first() or Agent(pk=0)
+            self._approver = Person.objects.filter(email__iexact=filters.approver).first() or Person(pk=0)
 
     def find(self, size: int, before: UUID | None = None) -> Found:
         """Those whose request id or remote id was asked for stand first, however old they are."""
@@ -114,7 +116,7 @@ class Queue:
     @cached_property
     def _scope(self) -> listing.Scope:
         if self.tab == "waiting":
-            return listing.under_review(self.caller)
+            return listing.under_review(self.person)
         scope = listing.visible(self.caller, _STATES[self.tab])
         if self.tab == "failed":  # with those that a provider took, and later could not deliver
             owned = permissions.owned_channels(self.person)
@@ -173,14 +175,6 @@ class Queue:
         if self.filters.approver:
             groups.append([words.label("approver", self._approver.pk)])
         return groups
-
-    @cached_property
-    def _agent(self) -> Agent:
-        return Agent.objects.filter(name=self.filters.agent).first() or Agent(pk=0)
-
-    @cached_property
-    def _approver(self) -> Person:
-        return Person.objects.filter(email__iexact=self.filters.approver).first() or Person(pk=0)
 
     # Testing them
 

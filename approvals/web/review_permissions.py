@@ -1,6 +1,6 @@
 """What one person can do with an operation now, and who else may decide."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import cached_property
 from uuid import UUID
@@ -11,19 +11,11 @@ from approvals import permissions
 from approvals.callers import Caller
 from approvals.explanations import explain
 from approvals.gate import gate
-from approvals.messages import is_agents_turn
 from approvals.models import Person
 from approvals.policies import quorum
 from approvals.policies.results import Requirement, policy_of
 from ledger.models import Operation
 from ledger.states import CHANGEABLE, State
-
-
-@dataclass(frozen=True)
-class Progress:
-    requirement: Requirement
-    have: int
-    escalates_at: datetime
 
 
 class ReviewPermissions:
@@ -42,6 +34,9 @@ class ReviewPermissions:
         self.can_turn_down = self.open_to_votes and self.may_stop
         self.can_edit = self.eligible and operation.state in CHANGEABLE and not operation.in_doubt
         self.can_settle = self.may_resolve and operation.needs_attention_since is not None
+        revocable = operation.state == State.APPROVED or (operation.state == State.PENDING and self.voted)
+        self.can_revoke = self.may_stop and revocable
+        self.takes_a_comment = self.can_turn_down or self.can_revoke or self.can_settle
 
     @property
     def can_approve_edit(self) -> bool:
@@ -54,19 +49,6 @@ class ReviewPermissions:
         """Whether this person's approval is enough for an edit that stays under the same rules."""
         version = self.operation.current
         return quorum.is_met(version, [quorum.Vote(self.person, version.created_at)])
-
-    @property
-    def can_revoke(self) -> bool:
-        state = self.operation.state
-        return self.may_stop and (state == State.APPROVED or (state == State.PENDING and self.voted))
-
-    @property
-    def takes_a_comment(self) -> bool:
-        return self.can_turn_down or self.can_revoke or self.can_settle
-
-    @property
-    def agents_turn(self) -> bool:
-        return is_agents_turn(self.operation)
 
     @cached_property
     def after(self) -> Operation | None:
@@ -95,14 +77,12 @@ class ReviewPermissions:
         return max(quorum.missing(self.policy, self.operation.current, cast).values(), default=0)
 
     @property
-    def progress(self) -> list[Progress]:
+    def progress(self) -> Iterator[tuple[Requirement, int, datetime]]:
+        """Each requirement, with the approvals that it has and the time when it escalates, if it does."""
         version = self.operation.current
         missing = quorum.missing(self.policy, version, self._votes)
-        found = []
         for need in self.policy.needs:
-            escalates_at = version.created_at + timedelta(seconds=need.escalate_after)
-            found.append(Progress(need, need.quorum - missing.get(need, 0), escalates_at))
-        return found
+            yield need, need.quorum - missing.get(need, 0), version.created_at + timedelta(seconds=need.escalate_after)
 
     @cached_property
     def _everyone(self) -> list[Person]:

@@ -50,17 +50,9 @@ class Seen:
     def is_current(self, operation: Operation) -> bool:
         return (self.version, self.attempts) == (operation.version, operation.attempts)
 
-
-@dataclass(frozen=True)
-class Box:
-    """For templates/web/tick.html."""
-
-    seen: Seen
-    suggested: bool = False
-
     @property
-    def name(self) -> str:
-        return f"{_BOX}{self.seen}"
+    def box_name(self) -> str:
+        return f"{_BOX}{self}"
 
 
 def mark_of(warning: str) -> str:

@@ -89,7 +89,7 @@ def as_drawn(response):
     items = response.context["items"]
     fields = {"action": response.context["action"], "offered": [str(Seen.of(item.operation)) for item in items]}
     fields |= {f"seen:{item.operation.id}": item.review_mark for item in items if item.review_mark}
-    return fields | {item.box.name: "on" for item in items if item.ticked}
+    return fields | {item.box.box_name: "on" for item in items if item.ticked}
 
 
 def opened(client, action, *operations):
@@ -124,7 +124,7 @@ def test_what_is_revoked_after_the_page_was_drawn_is_not_resent(office, mira):
     assert [office.get(op).state for op in (revoked, other)] == ["unknown", "approved"]
     [item] = response.context["items"]
     assert not item.ticked
-    mira.post("/bulk/", as_drawn(response) | note | {item.box.name: "on"})
+    mira.post("/bulk/", as_drawn(response) | note | {item.box.box_name: "on"})
     assert office.get(revoked).state == "approved"
 
 

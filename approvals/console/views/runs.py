@@ -77,19 +77,6 @@ def run(request: HttpRequest, id: int) -> HttpResponse:
     undelivered = operations.filter(state=State.SENT, receipt__has_key="failed").count()
     counts = Counter(summary.operation_counts)
     counts.update({State.SENT.value: -undelivered, UNDELIVERED: undelivered})
-    steps = [
-        (masking.mask(step.name), _TONE_OF[step.outcome], _STEP_LABELS[step.outcome], masking.mask(step.warning), step)
-        for step in summary.steps
-    ]
-    return page(
-        request,
-        "console/run.html",
-        "runs",
-        summary=summary,
-        name=masking.mask(summary.run.name),
-        sentence=masking.mask(summary.sentence),
-        warnings=[masking.mask(warning) for warning in summary.warnings],
-        badges=_badges(+counts),
-        steps=steps,
-        caps=config().runs,
-    )
+    steps = [(_TONE_OF[step.outcome], _STEP_LABELS[step.outcome], step) for step in summary.steps]
+    context = {"summary": summary, "badges": _badges(+counts), "steps": steps, "caps": config().runs}
+    return page(request, "console/run.html", "runs", **context)

@@ -7,9 +7,9 @@ from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from adapters.preview import Body
 from approvals import titles
 from approvals.explanations import last_finding, late_arrivals, what_happened, words_for
+from approvals.messages import is_agents_turn
 from approvals.pages.templatetags.pages import marked
 from content import characters, masking
 from content.html import markup
@@ -19,7 +19,11 @@ register = template.Library()
 register.filter(what_happened)
 register.filter(last_finding)
 register.filter(late_arrivals)
+register.filter(is_agents_turn)
+register.filter("masked", lambda text: masking.mask(text))
 register.simple_tag(words_for)
+register.filter("lines", lambda texts: "\n".join(texts))
+register.filter("reading", lambda body: markup.read(body.text))
 register.filter("name", titles.title_of)
 register.filter("labelled", characters.mark)  # as `marked`, for where no element can stand
 
@@ -51,16 +55,6 @@ def gist(operation: Operation) -> SafeString:
     if len(addresses) > 2:
         text += " and others"
     return format_html(" · <bdi>{}</bdi>", marked(text))
-
-
-@register.filter
-def lines(texts: Iterable[str]) -> str:
-    return "\n".join(texts)
-
-
-@register.filter
-def reading(body: Body) -> markup.Reading:
-    return markup.read(body.text)
 
 
 def _blocks(text: str) -> Iterator[str]:

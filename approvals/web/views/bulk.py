@@ -27,7 +27,7 @@ from approvals.web import queues, selection
 from approvals.web.filters import Filters
 from approvals.web.preview_context import PreviewContext
 from approvals.web.review_permissions import ReviewPermissions
-from approvals.web.selection import Box, Seen
+from approvals.web.selection import Seen
 from approvals.web.views.operation import NOTE_NEEDED
 from ledger.models import Operation, with_versions
 from ledger.states import State
@@ -71,11 +71,8 @@ class Item:
     obstacle: str = ""  # why it cannot be included
     note: str = ""  # why it is not ticked
     review_mark: str = ""
-    box: Box | None = None
-
-    @property
-    def ticked(self) -> bool:
-        return self.box is not None and self.box.suggested
+    box: Seen | None = None
+    ticked: bool = False
 
     @property
     def concern(self) -> str:
@@ -227,8 +224,8 @@ class BulkPage:
         elif self.action is APPROVE and any(flag.level == "danger" for flag in item.shown.flags):
             caution = "It starts unticked, because of the warning below."
         item.note = " ".join(dict.fromkeys(filter(None, [refusal, caution])))
-        current = Seen.of(item.operation, hold or caution or refusal)
-        item.box = Box(current, suggested=selected == current and not refusal)  # a tick beside this caution stands
+        item.box = Seen.of(item.operation, hold or caution or refusal)
+        item.ticked = selected == item.box and not refusal  # a tick given beside this very caution stands
 
 
 def _body(action: Action, seen: Seen, form: QueryDict, comment: str) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from approvals.policies import quorum
 from approvals.web import queues, selection
 from approvals.web.filters import Filters
 from approvals.web.queues import Queue
-from approvals.web.selection import Box, Seen
+from approvals.web.selection import Seen
 from ledger.models import Agent, Operation
 
 PAGE = 50
@@ -31,7 +31,8 @@ class Row:
     operation: Operation
     approved_at: datetime | None  # known only for an unknown send
     hold: str  # why it is not ticked along with the others
-    box: Box
+    box: Seen
+    ticked: bool
 
     @property
     def since(self) -> datetime:
@@ -103,7 +104,7 @@ def _rows(operations: list[Operation], tab: str) -> list[Row]:
         seen = Seen.of(operation)
         if hold:  # not the bulk page's mark for it, so that it starts unticked there too
             seen = replace(seen, mark=selection.LEFT_OUT)
-        rows.append(Row(operation, approved.get(operation), hold, Box(seen, suggested=tab == "unknown" and not hold)))
+        rows.append(Row(operation, approved.get(operation), hold, seen, ticked=tab == "unknown" and not hold))
     return rows
 
 
