@@ -12,20 +12,7 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationError, WithJson
 
 from content import intake
 
-CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}")
-
-
-def _one_line(text: str) -> str:
-    if CONTROL.search(text):
-        raise ValueError("must be one line, with no line break or control character")
-    return text
-
-
-def _filled(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must not be empty")
-    return text
 
 
 def matching(pattern: str | re.Pattern[str], message: str) -> AfterValidator:
@@ -40,14 +27,16 @@ def matching(pattern: str | re.Pattern[str], message: str) -> AfterValidator:
 
 
 def _credential(secret: SecretStr) -> SecretStr:
-    return SecretStr(_one_line(secret.get_secret_value().strip()))  # a secret read from a file ends in a line break
+    return SecretStr(
+        intake.one_line(secret.get_secret_value().strip())
+    )  # a secret read from a file ends in a line break
 
 
-Line = Annotated[str, AfterValidator(_one_line)]
-Filled = Annotated[str, AfterValidator(_filled)]
-FilledLine = Annotated[Line, AfterValidator(_filled)]
+Line = Annotated[str, AfterValidator(intake.one_line)]
+Filled = Annotated[str, AfterValidator(intake.filled)]
+FilledLine = Annotated[Line, AfterValidator(intake.filled)]
 Credential = Annotated[SecretStr, AfterValidator(_credential)]
-Key = Annotated[Credential, AfterValidator(lambda secret: _filled(secret.get_secret_value()) and secret)]
+Key = Annotated[Credential, AfterValidator(lambda secret: intake.filled(secret.get_secret_value()) and secret)]
 HeaderName = Annotated[str, matching(HEADER_NAME, "is not a valid header name")]
 Host = Annotated[str, Field(pattern=r"^([A-Za-z0-9_.-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$")]
 Port = Annotated[int, Field(ge=1, le=65535)]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from django.db.models import Q, QuerySet
 
 from approvals.models import Person, PersonalToken
-from ledger.models import Agent, AgentToken, Token
+from ledger import seals
+from ledger.models import Agent, AgentToken
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Caller:
 
 def authenticate(secret: str, via: str) -> Caller | None:
     """Read on every request, so that a revocation holds at once."""
-    valid = Q(digest=Token.digest_of(secret), revoked_at=None, suspended=False)
+    valid = Q(digest=seals.token_digest(secret), revoked_at=None, suspended=False)
     if secret.startswith(AgentToken.PREFIX):
         tokens: QuerySet = AgentToken.objects.select_related("agent")
     else:

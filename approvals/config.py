@@ -1,18 +1,18 @@
 """The part of sendoff.toml that the rules read. Each interface defines its own table, and the program joins them."""
 
-from collections.abc import Sequence
-from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING
 
 from django.conf import settings
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from adapters import exact
 from adapters.base import Section
 from adapters.mail.smtp import SmtpSettings
 from approvals.judge.config import AdviceConfig
-from approvals.policies.rules import Rule
+from approvals.policies.rules import PoliciesConfig
 from content.intake import Whole
+
+if TYPE_CHECKING:
+    from ledger.models import Operation
 
 
 class AgentLimits(Section):
@@ -20,28 +20,19 @@ class AgentLimits(Section):
     requests_per_second: Whole = Field(5_000, ge=1)  # for one agent, in each web process
 
 
-class ApprovalsConfig(AdviceConfig):
-    policies: Sequence[Rule] = []
+class ApprovalsConfig(PoliciesConfig, AdviceConfig):
     limits: AgentLimits = AgentLimits()
     notices: SmtpSettings | None = None  # for `approvals.mailer`
-
-    @model_validator(mode="after")
-    def _policies_name_real_channels(self) -> Self:
-        # A misspelt channel would silently leave the real one under a laxer rule.
-        for index, rule in enumerate(self.policies):
-            unknown = set(rule.channel or ()) - self.channels.keys()
-            if unknown:
-                raise ValueError(f"policies[{index}].channel: there is no channel {min(unknown)!r}")
-        return self
-
-    @cached_property
-    def named_rules(self) -> list[tuple[str, Rule]]:
-        return [(rule.name or f"policy {number}", rule) for number, rule in enumerate(self.policies, 1)]
-
-    @cached_property
-    def rules_digest(self) -> str:
-        return exact.sha256(*(rule.model_dump_json(exclude_defaults=True) for rule in self.policies))[:16]
 
 
 def config() -> ApprovalsConfig:
     return settings.SENDOFF
+
+
+def absolute(path: str) -> str:
+    """`path` starts with a slash and has no prefix."""
+    return config().public_url + path
+
+
+def operation_url(operation: "Operation") -> str:
+    return absolute(f"/operations/{operation.id}/")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from adapters import exact
 from adapters.base import Payload
 from approvals.config import config
-from approvals.policies.results import evaluate, policy_of
+from approvals.policies.rules import policy_of
 from content import masking
 from ledger.config import Channel
 from ledger.models import Operation, Version
@@ -18,7 +18,7 @@ POLICY = "policy"
 
 def draft(channel: Channel, payload: Payload, agent: str, requested_by: str, precondition: str | None = None) -> Draft:
     """Without `precondition` the adapter looks at the outside world, so call it that way only outside a transaction."""
-    text, terms, adapter = payload.freeze(), evaluate(channel, agent, requested_by, payload), channel.adapter
+    text, terms, adapter = payload.freeze(), config().policy_for(channel, agent, requested_by, payload), channel.adapter
     return Draft(
         payload=text,
         content_hash=exact.content_hash(text),

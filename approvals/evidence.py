@@ -8,7 +8,7 @@ from django.utils import timezone
 from approvals import previews
 from approvals.config import config
 from approvals.explanations import last_finding, what_happened, why_blocked
-from approvals.policies.results import policy_of
+from approvals.policies.rules import policy_of
 from content import masking
 from ledger.delivery import repeats
 from ledger.delivery.lookups import can_look_up
@@ -88,7 +88,7 @@ def evidence_for(operation: Operation) -> Evidence:
         can_look_up=looks,
         next_look_up=operation.look_up_at if looks else None,
         choices=[_resend(choice, operation) if choice.resolution == "resend" else choice for choice in CHOICES],
-        backup_taken_at=Control.objects.current().backup_taken_at if operation.restored_at else None,
+        backup_taken_at=Control.objects.get().backup_taken_at if operation.restored_at else None,
     )
 
 

@@ -1,7 +1,15 @@
-"""The reasons that the ledger stores, in words that suit the kind of action."""
+"""What people and agents are told about an operation: its reasons in words, its warnings, and who approved it."""
 
+from collections import defaultdict
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.db.models import Q
+
+from adapters.outcome import Verdict
 from approvals.config import config
-from ledger.models import Operation
+from approvals.models import Decision
+from ledger.models import Event, Operation, Step
 from ledger.reasons import Code, Reason, describe, reason
 from ledger.states import State
 
@@ -15,6 +23,15 @@ _MAY_HAVE_BEEN_RESENT = (
     "That was before the backup that Sendoff was restored from. It may have been resent since, "
     "under another request id: check at the remote before resending it."
 )
+POSSIBLY_SENT = (
+    "Possibly already sent: Sendoff was restored from a backup, and has no record of what it did after that."
+)
+
+MAX_OF_A_RUN = 50
+RESENT = "operation.resent"
+_RELEASES = ("operation.approved", "operation.resent")
+_WAIT = "Do not submit it again; check it later by its id."
+_APPROVED = "Approved. Sendoff will deliver it."
 
 
 def words_for(operation: Operation) -> dict[str, str]:
@@ -24,6 +41,8 @@ def words_for(operation: Operation) -> dict[str, str]:
 
 
 def explain(operation: Operation, why: Reason | None) -> str:
+    if not why:
+        return ""
     return describe(why, **words_for(operation))
 
 
@@ -47,3 +66,170 @@ def late_arrivals(operation: Operation) -> list[str]:
     """The warnings that an earlier version arrived after it had been replaced."""
     versions = operation.delivered_versions or ()
     return [explain(operation, reason(Code.ARRIVED_LATE, version=version)) for version in versions]
+
+
+def warnings_for(operations: Sequence[Operation]) -> dict[UUID, list[str]]:
+    """The agent's own, those of its run's steps, and the mark that a restore leaves."""
+    of_runs = _warnings_of_runs([operation for operation in operations if operation.run])
+    found = {}
+    for operation in operations:
+        warnings = [*operation.warnings, *late_arrivals(operation), *of_runs[operation.agent_id, operation.run]]
+        if operation.possibly_sent:
+            warnings.insert(0, POSSIBLY_SENT)
+        found[operation.id] = list(dict.fromkeys(warnings))
+    return found
+
+
+def _warnings_of_runs(operations: Sequence[Operation]) -> dict[tuple[int, str | None], list[str]]:
+    found: dict[tuple[int, str | None], list[str]] = defaultdict(list)
+    if not operations:
+        return found
+    agents = {operation.agent_id for operation in operations}
+    steps = Step.objects.filter(run__agent__in=agents, run__name__in={operation.run for operation in operations})
+    for agent, run, warning in (
+        steps.exclude(warning="").order_by("id").values_list("run__agent", "run__name", "warning")
+    ):
+        found[agent, run].append(warning)
+    for warnings in found.values():
+        if len(warnings) > MAX_OF_A_RUN + 1:
+            warnings[MAX_OF_A_RUN:] = [f"{len(warnings) - MAX_OF_A_RUN:,} more steps of this run have warnings."]
+    return found
+
+
+def reasons_to_hold(operations: Sequence[Operation]) -> dict[UUID, str]:
+    """An unmasked sentence for each one that was revoked, cancelled or otherwise stopped, or is possibly sent."""
+    stopped = _stopped([operation for operation in operations if operation.retry_blocked and not operation.final])
+    reasons = {}
+    for operation in operations:
+        if operation.id in stopped:
+            reasons[operation.id] = why_blocked(operation)
+        elif operation.possibly_sent:
+            reasons[operation.id] = POSSIBLY_SENT
+    return reasons
+
+
+def _stopped(barred: Sequence[Operation]) -> set[UUID]:
+    """Running out of attempts also bars an operation, but nobody has then said that it should not go."""
+    by_sendoff = Q(actor="system") | Q(actor__startswith="worker:")
+    stops = Q(kind__in=["operation.barred", "resend.declined"]) | (Q(kind="operation.unknown") & ~by_sendoff)
+    events = Event.objects.filter(stops | Q(kind=RESENT), operation__in=barred).order_by("seq")
+    latest_kind = dict(events.values_list("operation_id", "kind"))
+    return {id for id, kind in latest_kind.items() if kind != RESENT}
+
+
+def approvers_of(operation: Operation, version: int | None = None) -> list[str]:
+    """Their addresses, from the decisions: `approvals` holds only the present round. By default, of this version."""
+    if version is None or version == operation.version:
+        return approvers_of_each([operation])[operation.id]
+    released, last_round = _read_votes({operation.id: version})
+    return released[operation.id] or last_round[operation.id]
+
+
+def approvers_of_each(operations: Sequence[Operation]) -> dict[UUID, list[str]]:
+    # Each version starts one round. Until there is a further one, or an attempt, the row itself is complete.
+    unsure = {op.id: op.version for op in operations if op.attempts or op.review_round > op.version}
+    released, _ = _read_votes(unsure)
+    return {operation.id: released[operation.id] or operation.approvals for operation in operations}
+
+
+def _read_votes(versions: dict[UUID, int]) -> tuple[dict[UUID, list[str]], dict[UUID, list[str]]]:
+    """The voters of the rounds that released it for sending, and the voters of its last round."""
+    released: dict[UUID, list[str]] = defaultdict(list)
+    last_round: dict[UUID, list[str]] = defaultdict(list)
+    if not versions:
+        return released, last_round
+    releases = set(Event.objects.filter(operation__in=versions, kind__in=_RELEASES).values_list("operation_id", "at"))
+    votes = Decision.objects.filter(operation__in=versions, kind__in=(Decision.Kind.APPROVE, Decision.Kind.WITHDRAW))
+    rounds: dict[tuple[UUID, int], list[str]] = defaultdict(list)
+    columns = ("operation_id", "version", "review_round", "kind", "person__email", "created_at")
+    for id, version, review_round, kind, email, at in votes.order_by("id").values_list(*columns):
+        if version != versions[id]:
+            continue
+        voters = last_round[id] = rounds[id, review_round]
+        if kind == Decision.Kind.APPROVE:
+            voters.append(email)
+            if (id, at) in releases:  # the deciding vote and its event share one transaction's time
+                released[id] = list(dict.fromkeys(released[id] + voters))
+        elif email in voters:
+            voters.remove(email)
+    return released, last_round
+
+
+def name_of(actor: str) -> str:
+    """An actor as people say it: "person:mira@example.test" is "mira@example.test"."""
+    return actor.partition(":")[2] or f"the {actor}"
+
+
+def is_agents_turn(operation: Operation) -> bool:
+    channel = config().routes.get(operation.route)
+    return operation.state == State.APPROVED and channel is not None and channel.adapter.performed_by_agent
+
+
+def message_for(operation: Operation) -> str:
+    sentences = [*_sentences(operation), *late_arrivals(operation)]
+    return " ".join(dict.fromkeys(filter(None, sentences)))
+
+
+def _sentences(operation: Operation) -> list[str]:
+    words = words_for(operation)
+    send, sent, delivered = words["send"], words["sent"], words["delivered"]
+    decider = name_of(operation.decided_by)
+    detail = what_happened(operation)
+    comment = operation.comment and f"The reviewer's comment: {operation.comment}"
+    edited = ""
+    if operation.edited:
+        edited = f"A reviewer edited it: `payload` is their version, not yours. Do not {send} yours."
+    match operation.state:
+        case State.PENDING:
+            return [f"Pending, not {sent}: it waits for a person's approval.", detail, edited, _WAIT, comment]
+        case State.CHANGES_REQUESTED:
+            revise = f"Revise this operation (version {operation.version}) or cancel it; do not submit a new one."
+            return [f"Not {sent}: {decider} asked for changes.", revise, comment]
+        case State.APPROVED if is_agents_turn(operation):
+            return ["Approved. Claim it, perform the approved payload, then report the outcome.", edited, comment]
+        case State.APPROVED if operation.was_tried:
+            return [_APPROVED, "It will be tried again.", detail, edited, _WAIT, comment]
+        case State.APPROVED if operation.after_id:
+            return [_APPROVED, f"It goes once operation {operation.after_id} is sent.", edited, _WAIT, comment]
+        case State.APPROVED:
+            return [_APPROVED, edited, _WAIT, comment]
+        case State.SENDING:
+            return [f"Approved, and being {sent} now.", edited, _WAIT]
+        case State.SENT if operation.failed_after_sending:
+            told = "The channel's owner has been told. Do not submit it again unless the cause has been removed."
+            return ["Not delivered: the provider took it, but later reported a failure.", detail, edited, told, comment]
+        case State.SENT:
+            done = words["Sent"]
+            if operation.route != operation.channel:
+                done += f" through the fallback channel {operation.route}"
+            return [f"{done}.", detail, edited, f"Do not {send} it again.", comment]
+        case State.FAILED:
+            return [f"Not {sent}.", detail, _after_failure(operation)]
+        case State.UNKNOWN:
+            doubt = f"It may or may not have been {delivered}. This is not a failure."
+            settle = f"Do not {send} it again by any route: Sendoff looks it up, or an admin settles it."
+            if operation.resend_asked:
+                return [doubt, detail, "An admin has asked to resend it, which waits for approval.", settle]
+            return [doubt, detail, why_blocked(operation), settle]
+        case State.REJECTED if decider == "the policy":
+            return [f"Not {sent}.", operation.comment, "This is final: do not submit it again or try another route."]
+        case State.REJECTED:
+            final = "This is a decision, not an error, and it is final: do not submit it again or try another route."
+            return [f"Rejected by {decider} and not {sent}.", final, comment]
+        case State.CANCELLED:
+            return [f"Cancelled by {decider} and not {sent}."]
+        case State.EXPIRED:
+            sentences = [f"Expired and not {sent}.", operation.verdict and detail]
+            if not operation.delivered_versions:
+                sentences.append("Submit it again with a new key only if it is still wanted.")
+            return sentences
+    later_news = detail if operation.needs_attention_since else ""
+    return [f"Closed by an admin without knowing whether it was {delivered}.", later_news, f"Do not {send} it again."]
+
+
+def _after_failure(operation: Operation) -> str:
+    if operation.verdict == Verdict.INVALID:
+        return f"Fix the payload and revise this operation (version {operation.version}); the fix needs a new approval."
+    if operation.verdict == Verdict.BLOCKED:
+        return "The remote refuses it by policy: do not retry it or try another route."
+    return "The channel's owner has been told, and an admin can resend it. Do not submit it again."

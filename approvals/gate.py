@@ -9,7 +9,8 @@ from django.db import Error
 from approvals import drafts
 from approvals.config import config
 from approvals.policies import quorum
-from approvals.policies.results import PolicyResult, evaluate, policy_of
+from approvals.policies.rules import PolicyResult, policy_of
+from ledger import seals
 from ledger.config import Channel
 from ledger.models import Operation
 from ledger.reasons import Code, Reason, reason
@@ -27,7 +28,7 @@ class ApprovalGate:
         for operation in operations:
             with isolated(change, operation):
                 version = operation.current
-                if not version.stored_digest() == version.digest == operation.digest:
+                if not seals.content_digest(version) == version.digest == operation.digest:
                     doubt.fail(change, operation, reason(Code.ALTERED), SYSTEM)
                 elif not change.is_intact(operation):
                     doubt.fail(change, operation, reason(Code.SEAL_BROKEN), SYSTEM)
@@ -64,7 +65,7 @@ class ApprovalGate:
         if operation.in_doubt:
             doubt.block_retries(change, operation, why, SYSTEM)
             return
-        if operation.current.stored_digest() != operation.digest:
+        if seals.content_digest(operation.current) != operation.digest:
             obstacle = reason(Code.ALTERED)
         elif draft := drafts.redraft(operation):
             drafts.start_version(change, operation, draft, "reopened", SYSTEM)
@@ -96,7 +97,7 @@ def _policy_on(channel: Channel, operation: Operation) -> PolicyResult:
         payload = channel.adapter.thaw(operation.current.payload)
     except ValueError:
         return PolicyResult("", denial=Code.NO_CHANNEL.label)
-    return evaluate(channel, operation.agent.name, operation.requested_by, payload)
+    return config().policy_for(channel, operation.agent.name, operation.requested_by, payload)
 
 
 gate = ApprovalGate()

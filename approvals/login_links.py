@@ -6,10 +6,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from approvals.actions import Refusal
-from approvals.links import absolute
+from approvals.config import absolute
 from approvals.models import LoginLink, Person
-from ledger import jobs
-from ledger.models import Token
+from ledger import jobs, seals
 
 Purpose = LoginLink.Purpose
 
@@ -63,7 +62,7 @@ def url_of(secret: str) -> str:
 
 
 def find(secret: str) -> LoginLink | None:
-    link = LoginLink.objects.filter(digest=Token.digest_of(secret), expires_at__gt=timezone.now()).first()
+    link = LoginLink.objects.filter(digest=seals.token_digest(secret), expires_at__gt=timezone.now()).first()
     if link and link.person:
         return link if link.person.is_active else None
     return None if has_an_admin() else link

@@ -7,7 +7,7 @@ from adapters import exact
 from adapters.preview import Body, Preview
 from approvals.config import config
 from approvals.past_settings import AnyAdapter, adapter_as_of
-from approvals.policies.results import policy_of
+from approvals.policies.rules import policy_of
 from content import masking
 from ledger.models import Operation, Version
 from ledger.states import State

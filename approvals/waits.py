@@ -26,7 +26,7 @@ def why_waiting(operation: Operation) -> Wait | None:
     if operation.state != State.APPROVED or channel is None:
         return None
     upstream = Upstream.objects.filter(name=channel.name).first() or Upstream(name=channel.name)
-    if Control.objects.current().paused or upstream.paused:
+    if Control.objects.get().paused or upstream.paused:
         return Wait("paused", "An admin has paused sending.")
     if operation.after_id and (wait := _for_earlier(Operation.objects.load(id=[operation.after_id])[0])):
         return wait

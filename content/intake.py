@@ -10,7 +10,7 @@ import json
 import math
 import re
 import types
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -28,6 +28,8 @@ MAX_DEPTH = 64
 MAX_VALUES = 500_000
 MAX_FAULTS = 100
 MAX_EXPONENT = 1000
+
+CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
 
 M = TypeVar("M", bound=BaseModel)
 Path = tuple[str | int, ...]
@@ -63,6 +65,18 @@ def raise_faults(found: Iterable[tuple[Path, str]], at: Path = ()) -> None:
     faults = [fault((*at, *path), message) for path, message in found]
     if faults:
         raise Invalid(faults)
+
+
+def one_line(text: str) -> str:
+    if CONTROL.search(text):
+        raise ValueError("must be one line, with no line break or control character")
+    return text
+
+
+def filled(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text
 
 
 def printable(text: str) -> str:
@@ -216,6 +230,11 @@ def _readers(model: type[BaseModel]) -> dict[str, tuple[Any, bool]]:
     return readers
 
 
+T = TypeVar("T")
+# Models often fill an optional field with "" instead of leaving it out.
+Blankable = Annotated[T | None, BeforeValidator(lambda value: None if value == "" else value)]
+
+
 class Loose(BaseModel):
     """A schema for outside input. Fields that expect text are never reinterpreted; unknown fields are faults."""
 
@@ -311,3 +330,38 @@ def _not_a_truth_value(value: Any) -> Any:
 
 
 Whole = Annotated[int, BeforeValidator(_not_a_truth_value)]
+
+
+class Reading:
+    """Reads a body and the payload inside it, so that the faults of both are reported at once."""
+
+    def __init__(self, body: Any) -> None:
+        self.faults: list[Fault] = []
+        try:
+            self.raw = embedded(body)
+        except ValueError as error:
+            raise Invalid([fault((), f"The body {error}")]) from None
+        if not isinstance(self.raw, dict):
+            raise Invalid([fault((), "The body must be a JSON object")])
+
+    def envelope(self, model: type[M]) -> M | None:
+        """All but the payload, which is read once, by its channel."""
+        hollow = self.raw
+        if isinstance(self.raw.get("payload"), dict):
+            hollow = replaced(self.raw, "payload", {})
+        return self.collect(parse, model, hollow)
+
+    def parse(self, model: type[M]) -> M:
+        return self.raise_if_invalid(self.envelope(model))
+
+    def collect(self, read: Callable[..., T], *arguments: Any) -> T | None:
+        try:
+            return read(*arguments)
+        except Invalid as error:
+            self.faults += [found for found in error.faults if found not in self.faults]
+            return None
+
+    def raise_if_invalid(self, value: T | None) -> T:
+        if self.faults or value is None:
+            raise Invalid(self.faults)
+        return value

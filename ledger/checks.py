@@ -41,7 +41,7 @@ def probe_message(outcome: Outcome, subject: str) -> CheckMessage:
 @doctor_check
 def delivery(**kwargs: Any) -> Iterator[CheckMessage]:
     yield Info(f"{connection.display_name}, up to date", obj="database")
-    control = Control.objects.current()
+    control = Control.objects.get()
     if not processes.a_worker_is_acting():
         yield Warning("none is running, so nothing is sent", obj="worker")
     elif control.is_outdated:

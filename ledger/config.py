@@ -6,6 +6,7 @@ from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
+from urllib.parse import SplitResult, urlsplit
 
 from django.conf import settings as django_settings
 from pydantic import (
@@ -129,6 +130,10 @@ class LedgerConfig(Section):
             if first.performed_by_agent or second.performed_by_agent:
                 raise ValueError(f"channels.{name}.fallback: a channel that the agent performs has no fallback")
         return self
+
+    @cached_property
+    def address(self) -> SplitResult:
+        return urlsplit(self.public_url)
 
     @cached_property
     def home(self) -> Path:

@@ -15,8 +15,8 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from ledger.config import config
-from ledger.keys import own_key_check
 from ledger.models import Control, Process
+from ledger.seals import own_key_check
 from ledger.transitions.change import SYSTEM, Change, transact
 
 logger = logging.getLogger(__name__)
@@ -27,9 +27,9 @@ FORGET_AFTER = timedelta(days=1)
 def check_key() -> None:
     """Refuse to add to a trail that another key signed: it could never be verified again."""
     expected = own_key_check()
-    if not Control.objects.current().key_check:
+    if not Control.objects.get().key_check:
         Control.objects.filter(key_check="").update(key_check=expected)
-    if Control.objects.current().key_check != expected:
+    if Control.objects.get().key_check != expected:
         raise ImproperlyConfigured(
             "This database belongs to another secret key. Copy the file secret.key from the home that created it, "
             "or set SENDOFF_SECRET_KEY to its content."
@@ -54,7 +54,7 @@ def living() -> QuerySet[Process]:
 
 
 def a_worker_is_acting() -> bool:
-    return living().filter(role=Process.Role.WORKER, config_digest=Control.objects.current().config_digest).exists()
+    return living().filter(role=Process.Role.WORKER, config_digest=Control.objects.get().config_digest).exists()
 
 
 class Heartbeat:
@@ -91,7 +91,7 @@ class Heartbeat:
             try:
                 self.process.heartbeat_at = timezone.now()
                 self.process.save()
-                outdated = Control.objects.current().is_outdated
+                outdated = Control.objects.get().is_outdated
                 if outdated and not was_outdated:
                     logger.warning("A process with another sendoff.toml has started. This one is outdated: restart it.")
                 was_outdated = outdated

@@ -34,7 +34,7 @@ def private_files(**kwargs: Any) -> Iterator[CheckMessage]:
 
 @doctor_check
 def restore(**kwargs: Any) -> Iterator[CheckMessage]:
-    if Control.objects.current().restored_at:
+    if Control.objects.get().restored_at:
         left = f"not cleared yet, with {count(len(restoring.suspended_tokens()), 'token')} suspended"
         yield Warning(f"{left}; `sendoff restored` shows what is left to do", obj="restore")
 

@@ -4,10 +4,8 @@ import hmac
 import os
 import tomllib
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -48,10 +46,6 @@ class Config(ApprovalsConfig):
         if url.query or url.fragment or url.username:
             raise ValueError("must have no query, fragment or user")
         return str(url).rstrip("/")
-
-    @cached_property
-    def address(self) -> SplitResult:
-        return urlsplit(self.public_url)
 
 
 def config() -> Config:

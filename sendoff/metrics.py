@@ -99,7 +99,7 @@ def _upstreams(now: datetime) -> Iterator[Metric]:
 
 
 def _processes(now: datetime) -> Iterator[Metric]:
-    control, living = Control.objects.current(), list(processes.living())
+    control, living = Control.objects.get(), list(processes.living())
     acting = Counter(process.role for process in living if process.config_digest == control.config_digest)
     by_role = {role: acting[role] for role in Process.Role.values}
     yield _gauges("build_info", "The release of the process that answered", "version", {version("sendoff"): 1})

@@ -170,7 +170,7 @@ def activate(actor: str, version: WorkflowVersion, *, replacing: int | None = No
     before = workflow.active and workflow.active.graph.trigger.config
     if not before or (before.cron, before.timezone) != (trigger.cron, trigger.timezone):  # else a due tick stays due
         workflow.next_tick = cron.next_tick(trigger.cron, trigger.timezone, timezone.now()) if trigger.cron else None
-        workflow.tick_set_at_seq = Control.objects.current().seq
+        workflow.tick_set_at_seq = Control.objects.get().seq
     workflow.active, workflow.skip_reason = version, ""
     workflow.save()
     note(actor, "workflow.activated", workflow=workflow.name, number=version.number, digest=exact.sha256(version.text))

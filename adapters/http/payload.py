@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Wit
 
 from adapters import exact
 from adapters.base import Payload
-from adapters.fields import CONTROL, HEADER_NAME, as_text, climbs, decoded, normalise, optional, refuse
+from adapters.fields import HEADER_NAME, as_text, climbs, decoded, normalise, optional, refuse
 from adapters.http_client import escaped
 from content import intake
 
@@ -57,7 +57,7 @@ def _path(text: str) -> str:
         raise ValueError("must not contain a . or .. step, encoded or not")
     if _ELSEWHERE.match(plain) or _ELSEWHERE.match(decoded(rooted)):
         raise ValueError("must be a path such as /contacts, with no scheme or host; the channel sets those")
-    if CONTROL.search(text + plain) or "\t" in text or "\\" in path or "#" in text:
+    if intake.CONTROL.search(text + plain) or "\t" in text or "\\" in path or "#" in text:
         raise ValueError("must not contain a backslash, a # or a control character")
     return rooted + mark + query
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from adapters.base import Lookup
 from adapters.fields import Credential, Host, Line, Port
-from adapters.mail.addresses import quoted
+from adapters.mail.payload import quoted
 from adapters.mail.smtp_session import Security
 from adapters.network import sockets
 from adapters.outcome import Finding, Presence

@@ -12,8 +12,7 @@ from email.utils import format_datetime
 from urllib.parse import quote
 
 from adapters.fields import present
-from adapters.mail.addresses import Mailbox, mailbox, quoted_name
-from adapters.mail.payload import Mail, MailAttachment
+from adapters.mail.payload import Mail, MailAttachment, Mailbox, mailbox, quoted_name
 
 CRLF = "\r\n"
 _PLAIN = re.compile(r"[!-~]+(?: [!-~]+)*")

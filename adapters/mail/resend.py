@@ -12,8 +12,7 @@ from adapters.base import Dedupe, Parcel, Site
 from adapters.fields import Key, present
 from adapters.http_client import MAX_READ, BaseUrl, NoReply, RemoteSettings, Reply, read_verdict
 from adapters.mail import mime
-from adapters.mail.addresses import mailbox
-from adapters.mail.payload import Mail, MailAdapter, MailSettings
+from adapters.mail.payload import Mail, MailAdapter, MailSettings, mailbox
 from adapters.outcome import Outcome, Report, Verdict
 from content import intake
 from content.masking import excerpt

@@ -7,7 +7,7 @@ from requests import RequestException
 from adapters.network import requests_bridge
 from approvals.accounts import second_factor
 from approvals.accounts.config import signin_config
-from approvals.links import absolute
+from approvals.config import absolute
 from approvals.models import Person
 from content import masking
 from ledger.checks import PROBE_SECONDS, doctor_check

@@ -6,7 +6,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
-from ledger.keys import keyed_hash
+from ledger.seals import keyed_hash
 
 Address = IPv4Address | IPv6Address
 

@@ -2,7 +2,7 @@ import base64
 
 from cryptography.fernet import Fernet
 
-from ledger.keys import keyed_hash
+from ledger.seals import keyed_hash
 
 
 def cipher(purpose: str, text: str = "") -> Fernet:

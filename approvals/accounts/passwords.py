@@ -16,7 +16,7 @@ from approvals.accounts.config import signin_config
 from approvals.actions import invitations
 from approvals.actions.controls import note
 from approvals.models import Person
-from ledger.keys import keyed_hash
+from ledger.seals import keyed_hash
 
 STRANGER = "stranger"
 FRESH_SECONDS = 300

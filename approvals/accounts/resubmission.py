@@ -26,7 +26,7 @@ from approvals.accounts.encryption import cipher
 from approvals.accounts.models import PostedForm
 from approvals.pages.access import View
 from approvals.pages.responses import SecretResponse
-from ledger.keys import keyed_hash
+from ledger.seals import keyed_hash
 
 logger = logging.getLogger(__name__)
 

@@ -4,9 +4,8 @@ An action takes a `Caller` and fields as they came from outside. It returns the 
 `Refusal`. Its `_many` form takes a list and returns one answer for each item; `_each` also takes a caller for each.
 """
 
-from approvals.actions.answers import Answer, Done, Refusal
+from approvals.actions.answers import Answer, Done, Refusal, find
 from approvals.actions.decide import decide, decide_each, decide_many
-from approvals.actions.find import find
 from approvals.actions.resolve import dismiss, look_up_again, resolve, resolve_many
 from approvals.actions.revise import cancel, revise
 from approvals.actions.seen import review_mark

@@ -1,15 +1,16 @@
-"""How an action answers, and the path that a set of them takes into one transaction."""
+"""How an action finds its operation and answers, alone or in a set that shares a transaction."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
+from uuid import UUID
 
 from adapters.base import Unavailable
-from approvals.approvers import approvers_of
-from approvals.explanations import words_for
-from approvals.messages import name_of
+from approvals import permissions
+from approvals.callers import Caller
+from approvals.explanations import approvers_of, name_of, words_for
 from content import intake, masking
-from ledger.models import Operation
+from ledger.models import Agent, Operation, with_versions
 from ledger.states import State
 from ledger.transitions import Change
 
@@ -144,3 +145,24 @@ def done(answer: T | Refusal) -> T:
     if isinstance(answer, Refusal):
         raise answer
     return answer
+
+
+def operation_id(text: object) -> UUID:
+    try:
+        return UUID(str(text).strip())
+    except ValueError:
+        raise not_found() from None
+
+
+def find(caller: Caller, id: UUID | str) -> Operation:
+    """The operation with its current version, if the caller may see it."""
+    found = Operation.objects.load(id=[operation_id(id)])
+    if not found or not permissions.may_see(caller, found[0]):
+        raise not_found()
+    return with_versions(found)[0]
+
+
+def agent_of(caller: Caller) -> Agent:
+    if not isinstance(caller.who, Agent):
+        raise forbidden("This takes an agent's token, not a person's.")
+    return caller.who

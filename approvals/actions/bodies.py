@@ -1,21 +1,15 @@
 """The fields that each action takes. They are the schemas of the REST API and of the MCP tools."""
 
 from email.utils import parseaddr
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StringConstraints, WithJsonSchema
+from pydantic import AfterValidator, Field, StrictBool, StringConstraints, WithJsonSchema
 from pydantic.json_schema import SkipJsonSchema
 
-from adapters.base import TEN_YEARS, Adapter, Payload
-from content import intake
-from content.intake import Loose, Whole
+from adapters.base import TEN_YEARS
+from content.intake import Blankable, Loose, Whole
 
-B = TypeVar("B", bound=Loose)
-T = TypeVar("T")
-
-# Models often fill an optional field with "" instead of leaving it out.
-Blankable = Annotated[T | None, BeforeValidator(lambda value: None if value == "" else value)]
 Label = Annotated[str, StringConstraints(min_length=1, max_length=255)]
 Comment = Annotated[str, StringConstraints(strip_whitespace=True, max_length=10_000)]
 Count = Annotated[Whole, Field(ge=0, le=2**31 - 1)]
@@ -94,40 +88,3 @@ class DecisionItem(DecisionInput):
 
 class ResolutionItem(Resolution):
     id: UUID
-
-
-class Reading:
-    """Reads a body and the payload inside it, so that the faults of both are reported at once."""
-
-    def __init__(self, body: Any) -> None:
-        self.faults: list[intake.Fault] = []
-        try:
-            self.raw = intake.embedded(body)
-        except ValueError as error:
-            raise intake.Invalid([intake.fault((), f"The body {error}")]) from None
-        if not isinstance(self.raw, dict):
-            raise intake.Invalid([intake.fault((), "The body must be a JSON object")])
-
-    def envelope(self, model: type[B]) -> B | None:
-        hollow = self.raw
-        if isinstance(self.raw.get("payload"), dict):
-            hollow = intake.replaced(self.raw, "payload", {})  # it is read once, by `payload`
-        return self._collect(lambda: intake.parse(model, hollow))
-
-    def parse(self, model: type[B]) -> B:
-        return self.raise_if_invalid(self.envelope(model))
-
-    def payload(self, adapter: Adapter[Any, Any], value: Any) -> Payload | None:
-        return self._collect(lambda: adapter.accept(value))
-
-    def _collect(self, read: Any) -> Any:
-        try:
-            return read()
-        except intake.Invalid as error:
-            self.faults += [found for found in error.faults if found not in self.faults]
-            return None
-
-    def raise_if_invalid(self, value: T | None) -> T:
-        if self.faults or value is None:
-            raise intake.Invalid(self.faults)
-        return value

@@ -16,14 +16,14 @@ from approvals.actions.answers import (
     answer_of,
     done,
     in_order,
+    operation_id,
     request_for_changes,
     require_current_config,
     stale,
     too_late,
 )
-from approvals.actions.bodies import DecisionInput, DecisionItem, Reading
+from approvals.actions.bodies import DecisionInput, DecisionItem
 from approvals.actions.context import Contexts, DecisionContext
-from approvals.actions.find import operation_id
 from approvals.actions.resolve import vote_on_resend
 from approvals.actions.revise import channel_of, require_changeable
 from approvals.actions.submit import read_payload
@@ -32,8 +32,9 @@ from approvals.explanations import explain, words_for
 from approvals.gate import gate
 from approvals.models import Decision, Person
 from approvals.policies import quorum
-from approvals.policies.results import policy_of
+from approvals.policies.rules import policy_of
 from content import intake, masking
+from content.intake import Reading
 from ledger.models import Operation, Version
 from ledger.reasons import Code, reason
 from ledger.states import CHANGEABLE, State

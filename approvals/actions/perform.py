@@ -7,9 +7,8 @@ from pydantic import Field
 
 from adapters import exact
 from adapters.outcome import Outcome, Report, Verdict
-from approvals.actions.answers import Refusal, answer_of, done, require_current_config, stale, too_late
+from approvals.actions.answers import Refusal, agent_of, answer_of, done, find, require_current_config, stale, too_late
 from approvals.actions.bodies import VersionNumber
-from approvals.actions.find import agent_of, find
 from approvals.actions.revise import channel_of
 from approvals.callers import Caller
 from approvals.gate import gate

@@ -15,17 +15,18 @@ from approvals.actions.answers import (
     done,
     forbidden,
     in_order,
+    operation_id,
     require_current_config,
     too_late,
 )
-from approvals.actions.bodies import DecisionInput, Reading, Resolution, ResolutionItem, Shown
+from approvals.actions.bodies import DecisionInput, Resolution, ResolutionItem, Shown
 from approvals.actions.context import Contexts, DecisionContext, context_for
-from approvals.actions.find import operation_id
 from approvals.callers import Caller
 from approvals.explanations import explain
 from approvals.gate import gate
 from approvals.models import Decision
-from approvals.policies.results import policy_of
+from approvals.policies.rules import policy_of
+from content.intake import Reading
 from ledger.models import Operation, with_versions
 from ledger.reasons import Code, reason
 from ledger.states import State

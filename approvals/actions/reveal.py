@@ -4,9 +4,8 @@ from uuid import UUID
 
 from adapters import exact
 from approvals import previews
-from approvals.actions.answers import Refusal, answer_of, done
+from approvals.actions.answers import Refusal, answer_of, done, find
 from approvals.actions.context import context_for
-from approvals.actions.find import find
 from approvals.callers import Caller
 from content import masking
 from ledger.models import Operation, Version

@@ -4,13 +4,13 @@ from typing import Any
 from uuid import UUID
 
 from approvals import drafts
-from approvals.actions.answers import Refusal, answer_of, done, outdated, stale, too_late
-from approvals.actions.bodies import Reading, Revision
-from approvals.actions.find import agent_of, find
+from approvals.actions.answers import Refusal, agent_of, answer_of, done, find, outdated, stale, too_late
+from approvals.actions.bodies import Revision
 from approvals.actions.submit import Twins, freeze_sources, lock_agents, read_payload
 from approvals.callers import Caller
 from approvals.config import config
-from approvals.policies.results import thaw
+from approvals.policies.rules import thaw
+from content.intake import Reading
 from ledger.config import Channel
 from ledger.models import Operation
 from ledger.reasons import Code

@@ -6,9 +6,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from adapters import exact
-from approvals.actions.answers import Refusal, answer_of, done, forbidden
+from approvals.actions.answers import Refusal, agent_of, answer_of, done, forbidden
 from approvals.actions.bodies import Label
-from approvals.actions.find import agent_of
 from approvals.callers import Caller
 from approvals.runs import FINISHED
 from content import intake

@@ -11,7 +11,7 @@ from copy import copy
 from adapters import exact
 from adapters.base import Adapter
 from adapters.preview import Preview
-from approvals import cautions, holds, previews
+from approvals import explanations, previews
 from approvals.actions.answers import Refusal, request_for_changes, stale, too_late
 from approvals.actions.bodies import Shown
 from approvals.actions.repeats import FORMS
@@ -28,10 +28,10 @@ OTHER_PRECONDITION = "The edit affects something that the earlier version did no
 
 def review_mark(operation: Operation) -> str:
     """Short text that changes whenever a reviewer of the same version would be told something else."""
-    warnings = cautions.warnings_for([operation])[operation.id]
+    warnings = explanations.warnings_for([operation])[operation.id]
     facts = [operation.review_round, warnings, related.grave_twins(operation)]
     if operation.retry_blocked:
-        facts += holds.reasons_to_hold([operation]).values()
+        facts += explanations.reasons_to_hold([operation]).values()
     return f"{operation.state}.{exact.sha256(exact.canonical(facts))[:8]}"
 
 
@@ -65,7 +65,7 @@ def require_seen(operation: Operation, caller: Caller, seen: str | None) -> None
         return
     if seen.partition(".")[0] == operation.state:
         news = " ".join(
-            ["Its warnings have changed since you opened it.", *holds.reasons_to_hold([operation]).values()]
+            ["Its warnings have changed since you opened it.", *explanations.reasons_to_hold([operation]).values()]
         )
     elif operation.state == State.CHANGES_REQUESTED:
         news = f"Since you opened it, {request_for_changes(operation)}."

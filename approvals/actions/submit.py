@@ -8,22 +8,23 @@ from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
+from django.db.models import Q
+
 from adapters import exact
 from adapters.base import Payload
 from approvals import drafts
-from approvals.actions.answers import Answer, Done, Refusal, answer_of, done, forbidden, in_order, outdated
-from approvals.actions.bodies import Reading, Source, Submission
-from approvals.actions.find import agent_of
+from approvals.actions.answers import Answer, Done, Refusal, agent_of, answer_of, done, forbidden, in_order, outdated
+from approvals.actions.bodies import Source, Submission
 from approvals.callers import Caller
 from approvals.config import config
-from approvals.messages import message_for
-from approvals.policies.results import thaw
+from approvals.explanations import message_for
+from approvals.policies.rules import thaw
 from content import intake
+from content.intake import Reading
 from ledger.calls import budget
 from ledger.config import Channel
 from ledger.models import Agent, Operation, Version
-from ledger.sql import queries
-from ledger.states import State
+from ledger.states import FINAL, State
 from ledger.transitions import Change, review, transact
 from ledger.transitions.review import Draft
 
@@ -58,9 +59,9 @@ def submit_each(requests: Sequence[tuple[Caller, Any]]) -> list[Answer]:
 
 def read_payload(body: Reading, channel: Channel, value: Any) -> Payload | None:
     """A channel with a fallback takes only what both can deliver."""
-    payload = body.payload(channel.adapter, value)
+    payload = body.collect(channel.adapter.accept, value)
     if payload is not None and channel.config.fallback:
-        body.payload(config().routes[channel.config.fallback].adapter, value)
+        body.collect(config().routes[channel.config.fallback].adapter.accept, value)
     return payload
 
 
@@ -196,7 +197,11 @@ class Twins:
     def __init__(self, change: Change, contents: Iterable[str], runs: Iterable[str | None]) -> None:
         self._since = change.now - TWIN_WINDOW
         self._by_content: dict[str, list[Operation]] = defaultdict(list)
-        found = queries.with_content(set(contents), self._since, {run or "" for run in runs})
+        versions = Version.objects.filter(content_hash__in=set(contents))
+        recent = Q(operation__updated_at__gt=self._since) | Q(operation__run__in=set(runs))
+        found = list(
+            versions.filter(~Q(operation__state__in=FINAL) | recent).values_list("content_hash", "operation_id")
+        )
         operations = {operation.id: operation for operation in Operation.objects.load(id={id for _, id in found})}
         for content, id in found:
             self.add(content, operations[id])

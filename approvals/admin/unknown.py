@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from approvals import actions, holds
+from approvals import actions, explanations
 from approvals.admin.records import OperationAdmin, masked, state, title
 from approvals.admin.site import site
 from approvals.callers import Caller
@@ -21,7 +21,7 @@ from ledger.states import State
 
 @admin.display(description="before resending")
 def hold(operation: Operation) -> str:
-    return masking.mask(holds.reasons_to_hold([operation]).get(operation.id, ""))
+    return masking.mask(explanations.reasons_to_hold([operation]).get(operation.id, ""))
 
 
 @admin.register(UnknownSend, site=site)

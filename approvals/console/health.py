@@ -52,7 +52,7 @@ def of_upstream(upstream: Upstream) -> list[Status]:
 def of_processes() -> list[tuple[Process, list[Status]]]:
     """The living first. A process with no status is well."""
     living = {process.pk: process for process in processes.living()}
-    acting = Control.objects.current().config_digest
+    acting = Control.objects.get().config_digest
     workers = Counter(process.host for process in living.values() if process.role == Process.Role.WORKER)
 
     def statuses(process: Process) -> list[Status]:

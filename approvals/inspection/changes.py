@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from adapters import exact
 from adapters.preview import Preview, Recipient
 from approvals import previews
-from approvals.policies.results import policy_of
+from approvals.policies.rules import policy_of
 from content import diff, masking
 from ledger.models import Operation, Version
 

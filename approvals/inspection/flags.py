@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from adapters.fields import count
 from adapters.preview import Preview
-from approvals import cautions, previews, wording
+from approvals import explanations, previews, wording
 from approvals.callers import Caller
 from approvals.explanations import late_arrivals
 from approvals.inspection import recipients, related
@@ -49,8 +49,8 @@ def by_gravity(flag: Flag) -> int:
 
 
 def _about_warnings(operation: Operation) -> Iterator[Flag]:
-    grave = [cautions.POSSIBLY_SENT, *late_arrivals(operation)]
-    for text in cautions.warnings_for([operation])[operation.id]:
+    grave = [explanations.POSSIBLY_SENT, *late_arrivals(operation)]
+    for text in explanations.warnings_for([operation])[operation.id]:
         if text in grave:
             yield Flag("danger", "duplicate", text)
         else:

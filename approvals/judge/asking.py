@@ -5,7 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from approvals.cautions import warnings_for
+from approvals.explanations import warnings_for
 from approvals.inspection.material import material_of
 from approvals.judge.briefing import briefing
 from approvals.judge.config import JudgeConfig

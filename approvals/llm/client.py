@@ -16,7 +16,7 @@ from content import intake, masking
 from content.placeholders import Placeholders
 from ledger.calls import reads
 from ledger.calls.budget import RunKey
-from ledger.keys import keyed_hash
+from ledger.seals import keyed_hash
 
 MAX_PROMPT = 2_000_000  # characters
 NOT_INSTALLED = "the model libraries are not installed; install sendoff[models]"

@@ -3,7 +3,7 @@ import secrets
 from django.db import models
 
 from approvals.models.people import Person
-from ledger.models import Token
+from ledger import seals
 
 
 class LoginLink(models.Model):
@@ -34,5 +34,5 @@ class LoginLink(models.Model):
 
     def new_secret(self) -> str:
         secret = secrets.token_hex(24)
-        self.digest = Token.digest_of(secret)
+        self.digest = seals.token_digest(secret)
         return secret

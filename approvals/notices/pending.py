@@ -12,11 +12,11 @@ from uuid import UUID
 
 from django.db.models import F
 
-from approvals import links, outages
-from approvals.config import config
+from approvals import outages
+from approvals.config import absolute, config
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.results import policy_of, thaw
+from approvals.policies.rules import policy_of, thaw
 from approvals.surfaces import all_surfaces
 from ledger.models import Control, Event, Operation, Upstream, Version
 from ledger.states import State
@@ -84,7 +84,7 @@ def _handovers(people: Sequence[Person]) -> Iterator[ItemGroup]:
 
 def _recent(kind: str, now: datetime) -> list[Event]:
     recent = Event.objects.filter(
-        operation=None, seq__gt=Control.objects.current().seq - _RECENT_EVENTS, at__gt=now - _RECENT
+        operation=None, seq__gt=Control.objects.get().seq - _RECENT_EVENTS, at__gt=now - _RECENT
     )
     return list(recent.filter(kind=kind).order_by("seq"))
 
@@ -92,7 +92,7 @@ def _recent(kind: str, now: datetime) -> list[Event]:
 def _stalled(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:
     """The same problem again is one sentence, which links to its latest case."""
     for event in {event.facts["subject"]: event for event in _recent("trouble.handed_over", now)}.values():
-        text = f"{event.facts['subject'].replace('://', '[://]')} {links.absolute(event.facts['path'])}"
+        text = f"{event.facts['subject'].replace('://', '[://]')} {absolute(event.facts['path'])}"
         item = {_mark(Topic.STALLED, event.seq): PendingItem(event.at)}
         yield ItemGroup(Topic.STALLED, outages.owners(event.facts["channel"] or "", people), item, text, reminds=False)
 

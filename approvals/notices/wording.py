@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from adapters.fields import count
-from approvals import cautions, holds, links, titles
+from approvals import explanations, titles
+from approvals.config import operation_url
 from approvals.explanations import what_happened, why_blocked, words_for
 from approvals.notices.digests import Digest
 from approvals.notices.pending import ItemGroup, Topic
@@ -76,10 +77,10 @@ def _entry(operation: Operation) -> dict[str, Any]:
         "title": _line(titles.title_of(operation), 120),
         "summary": _line(operation.summary, 120),
         "recipients": _line(operation.recipients, 100),
-        "warning": cautions.POSSIBLY_SENT,
+        "warning": explanations.POSSIBLY_SENT,
         "problem": _problem(operation),
         "operation": operation,
-        "url": links.operation_url(operation),
+        "url": operation_url(operation),
     }
 
 
@@ -90,7 +91,7 @@ def _problem(operation: Operation) -> str:
     elif operation.state == State.FAILED and operation.possibly_sent:
         outcome = "It failed."
     sentences = [outcome.format_map(words_for(operation)), _line(what_happened(operation), 300)]
-    if why_blocked(operation) != what_happened(operation) and operation.id in holds.reasons_to_hold([operation]):
+    if why_blocked(operation) != what_happened(operation) and operation.id in explanations.reasons_to_hold([operation]):
         sentences.append(_line(why_blocked(operation), 300))
     if operation.resend_asked:
         sentences.append("An admin asks to resend it.")
@@ -115,5 +116,5 @@ def for_log(digest: Digest) -> Iterator[str]:
             yield _sentence(group)
             continue
         latest = Operation.objects.get(id=max(group.items.values()).operation)
-        url = links.operation_url(latest)
+        url = operation_url(latest)
         yield f"A person must settle these. {_tally(group)} The latest: {_problem(latest)} {url}"

@@ -19,7 +19,7 @@ class Notice:
 
 
 def about_the_system() -> Iterator[Notice]:
-    control = Control.objects.current()
+    control = Control.objects.get()
     if control.is_outdated:
         text = "Another process has started with a newer sendoff.toml. Nothing can be approved here until a restart."
         yield Notice("error", "This server is outdated.", text)

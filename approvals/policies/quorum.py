@@ -11,8 +11,7 @@ from django.utils import timezone
 
 from approvals.config import config
 from approvals.models import Decision, Person
-from approvals.policies.results import PolicyResult, Requirement, policy_of, requirement_of
-from approvals.policies.rules import Rule
+from approvals.policies.rules import PolicyResult, Requirement, Rule, policy_of, requirement_of
 from ledger.models import Operation, Version
 
 

@@ -6,16 +6,22 @@ A test answers True, False, or None when the payload does not let it tell.
 import re
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from functools import cached_property
-from typing import Annotated, Any, Self, TypeVar
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
 from urllib.parse import unquote
 
 import idna
+import msgspec
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictStr, model_validator
 
-from adapters.base import Seconds, Section
+from adapters import exact
+from adapters.base import Payload, Seconds, Section
+from approvals.past_settings import plain_settings
 from content.intake import Whole
-from ledger.config import GroupName
+from ledger.config import Channel, GroupName, LedgerConfig
+
+if TYPE_CHECKING:  # the settings import this module, before any model can be
+    from ledger.models import Version
 
 T = TypeVar("T")
 OneOrMore = Annotated[list[T], BeforeValidator(lambda v: v if isinstance(v, list) else [v]), Field(min_length=1)]
@@ -25,6 +31,7 @@ _PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
 _NAMED_ADDRESS = re.compile(r"<([^<>@]+@[^<>@]+)>$")
 _SLASHES = re.compile("//+")
 _MISSING = object()
+DEFAULT_LIFETIME = 7 * 86400.0
 
 
 def ascii_domain(domain: str) -> str:
@@ -172,4 +179,140 @@ class Rule(Section):
         answers = [(test.field, test.holds(payload)) for test in self.when or ()]
         return (
             None if _all([held for _, held in answers]) is False else [name for name, held in answers if held is None]
+        )
+
+
+class Requirement(msgspec.Struct, frozen=True, omit_defaults=True):
+    """So many distinct people out of a group."""
+
+    group: str | None = None  # None: any reviewer
+    quorum: int = 1
+    excluded: str = ""  # the requester's address
+    escalate_to: str | None = None  # this group may decide too, once `escalate_after` seconds have passed
+    escalate_after: float = 0
+
+    def __str__(self) -> str:
+        who = f"{self.quorum} of {self.group}" if self.group else f"any {self.quorum} reviewer{'s' * (self.quorum > 1)}"
+        return who + (f", other than {self.excluded}" if self.excluded else "")
+
+
+class PolicyResult(msgspec.Struct, frozen=True, omit_defaults=True):
+    rules_digest: str
+    rules: tuple[str, ...] = ()  # the names of those that applied
+    needs: tuple[Requirement, ...] = (Requirement(),)  # all must be met
+    denial: str = ""
+    unreadable: tuple[str, ...] = ()  # fields that a rule tests, but that are missing or of another type
+    lifetime: float = DEFAULT_LIFETIME
+    remind_after: float | None = None
+    surface_options: dict[str, Any] = {}  # see `Rule.surface_options`; stored as keys beside the others
+    settings: dict[str, Any] | None = None  # of the channel, for `past_settings`
+
+    @property
+    def quorum(self) -> int:
+        return max(need.quorum for need in self.needs)
+
+    @property
+    def audience(self) -> str:
+        if any(need.group is None for need in self.needs):
+            return ""
+        return ",".join(sorted({group for need in self.needs for group in (need.group, need.escalate_to) if group}))
+
+    def demands_the_same_as(self, other: "PolicyResult") -> bool:
+        return (set(self.needs), bool(self.denial), self.lifetime) == (
+            set(other.needs),
+            bool(other.denial),
+            other.lifetime,
+        )
+
+    def freeze(self) -> str:
+        stored = msgspec.to_builtins(self)
+        stored.update(stored.pop("surface_options", {}))
+        return msgspec.json.encode(stored).decode()
+
+
+@lru_cache(maxsize=1024)
+def thaw(text: str) -> PolicyResult:
+    stored = msgspec.json.decode(text)
+    options = {key: value for key, value in stored.items() if key not in PolicyResult.__struct_fields__}
+    return msgspec.convert(stored | {"surface_options": options}, PolicyResult)
+
+
+def policy_of(version: "Version") -> PolicyResult:
+    return thaw(version.terms)
+
+
+def requirement_of(rule: Rule, requested_by: str) -> Requirement:
+    return Requirement(
+        group=rule.reviewers,
+        quorum=rule.quorum,
+        excluded=requested_by if rule.exclude_requester else "",
+        escalate_to=rule.escalate.to if rule.escalate else None,
+        escalate_after=rule.escalate.after if rule.escalate else 0,
+    )
+
+
+def _denial(name: str, rule: Rule, unreadable: tuple[str, ...]) -> str:
+    reason = f"Denied by {name}" + (f": {rule.deny.rstrip('.')}." if isinstance(rule.deny, str) else ".")
+    unsure = [test.field for test in rule.when or () if test.field in unreadable]
+    return reason + (f" It tests {', '.join(unsure)}, which is missing or not of the expected type." if unsure else "")
+
+
+class PoliciesConfig(LedgerConfig):
+    policies: Sequence[Rule] = []
+
+    @model_validator(mode="after")
+    def _policies_name_real_channels(self) -> Self:
+        # A misspelt channel would silently leave the real one under a laxer rule.
+        for index, rule in enumerate(self.policies):
+            unknown = set(rule.channel or ()) - self.channels.keys()
+            if unknown:
+                raise ValueError(f"policies[{index}].channel: there is no channel {min(unknown)!r}")
+        return self
+
+    @cached_property
+    def named_rules(self) -> list[tuple[str, Rule]]:
+        return [(rule.name or f"policy {number}", rule) for number, rule in enumerate(self.policies, 1)]
+
+    @cached_property
+    def rules_digest(self) -> str:
+        return exact.sha256(*(rule.model_dump_json(exclude_defaults=True) for rule in self.policies))[:16]
+
+    def policy_for(self, channel: Channel, agent: str, requested_by: str, payload: Payload) -> PolicyResult:
+        """The first rule that matches applies. So does each earlier one that cannot tell, so nothing slips past it."""
+        applied: list[tuple[str, Rule]] = []
+        unreadable: list[str] = []
+        fields: dict[str, Any] | None = None
+        for name, rule in self.named_rules:
+            if not rule.concerns(channel.name, agent):
+                continue
+            if not rule.matches_domains([r.domain for r in channel.adapter.recipients(payload) if r.domain]):
+                continue
+            fields = fields or (payload.model_dump() if rule.when else {})
+            if (unsure := rule.unreadable_fields(fields)) is None:
+                continue
+            applied.append((name, rule))
+            unreadable += unsure
+            if not unsure:
+                break
+        return self._combine(applied, tuple(dict.fromkeys(unreadable)), requested_by, plain_settings(channel.adapter))
+
+    def _combine(
+        self, applied: list[tuple[str, Rule]], unreadable: tuple[str, ...], requested_by: str, settings: dict[str, Any]
+    ) -> PolicyResult:
+        if not applied:
+            return PolicyResult(self.rules_digest, settings=settings)
+        rules = [rule for _, rule in applied]
+        denial = next((_denial(name, rule, unreadable) for name, rule in applied if rule.deny), "")
+        # The first rule that sets an option decides it.
+        options = {key: value for rule in reversed(rules) for key, value in rule.surface_options.items() if value}
+        return PolicyResult(
+            rules_digest=self.rules_digest,
+            rules=tuple(name for name, _ in applied),
+            needs=tuple(dict.fromkeys(requirement_of(rule, requested_by) for rule in rules)),
+            denial=denial,
+            unreadable=unreadable,
+            lifetime=min(rule.expires_in or DEFAULT_LIFETIME for rule in rules),
+            remind_after=min((rule.remind_after for rule in rules if rule.remind_after), default=None),
+            surface_options=options,
+            settings=settings,
         )

@@ -8,8 +8,8 @@ from adapters.preview import Recipient
 from approvals.search.cursor import Progress
 from approvals.search.models import Contact
 from content import domains
-from ledger.keys import keyed_hash
 from ledger.models import Event, Operation
+from ledger.seals import keyed_hash
 
 MAX_UNREAD = 3000  # events past the index that a page reads for itself
 

@@ -14,14 +14,14 @@ from django.core import signing
 from django.utils.crypto import constant_time_compare
 
 from adapters.slack.api import SlackError
-from approvals import links
+from approvals.config import absolute
 from approvals.models import Person
 from approvals.slack import blocks, workspace
 from approvals.slack.blocks import Block
 from approvals.slack.interactions import Say, Verb
 from approvals.slack.members import Member
 from approvals.slack.models import SlackAccount
-from ledger.keys import keyed_hash
+from ledger.seals import keyed_hash
 
 CODE = "code"
 LINK_LIFETIME = 3600
@@ -36,7 +36,7 @@ def how_to_link(member: Member, person: Person | None) -> Say:
     if person:
         return Say("Your Sendoff account has been deactivated. An admin can activate it again.")
     token = signing.dumps([member.team, member.id], salt=_SALT)
-    sign_in = blocks.link("Sign in to link", links.absolute(f"/slack/link/?{urlencode({'token': token})}"))
+    sign_in = blocks.link("Sign in to link", absolute(f"/slack/link/?{urlencode({'token': token})}"))
     return Say(
         "Your Slack user is not linked to a Sendoff account, so it cannot decide anything. Sign in once to link it, "
         f"or ask an admin to enter your member id, {member.id}.",

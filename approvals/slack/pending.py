@@ -7,7 +7,7 @@ from django.db.models import F
 from django.utils import timezone
 
 from approvals.callers import Caller
-from approvals.policies.results import Requirement, policy_of
+from approvals.policies.rules import Requirement, policy_of
 from approvals.slack import workspace
 from approvals.slack.models import Topic
 from ledger.models import Operation, Version

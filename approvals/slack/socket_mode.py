@@ -65,7 +65,7 @@ def _ping(client: Any) -> None:
 
 def _is_outdated() -> bool:
     with suppress(Error):
-        return Control.objects.current().is_outdated
+        return Control.objects.get().is_outdated
     connection.close()
     return False
 

@@ -9,7 +9,8 @@ from django.db.models import Q
 from django.utils import timezone
 
 from adapters.slack.api import escape
-from approvals import links, outages
+from approvals import outages
+from approvals.config import absolute
 from approvals.slack import pending, workspace
 from approvals.slack.models import Card, Topic
 from ledger import jobs
@@ -110,7 +111,7 @@ def _new_card(topic: str, key: str, operation: Operation) -> Card:
 def _track_stalled(event: Event) -> None:
     """A hand-over with no operation, such as a workflow's failed read. The same one is posted at most every 15 min."""
     subject = event.facts["subject"]
-    text = f"⚠️ {escape(subject)} <{links.absolute(event.facts['path'])}|Open it>"
+    text = f"⚠️ {escape(subject)} <{absolute(event.facts['path'])}|Open it>"
     Card.objects.add_notice(f"{subject} {event.at.timestamp() // 900}", workspace.settings().attention_channel, text)
 
 

@@ -5,13 +5,13 @@ from functools import cached_property
 from adapters import exact
 from adapters.preview import Body, Preview
 from approvals import previews, titles
-from approvals.approvers import approvers_of
 from approvals.callers import Caller
+from approvals.explanations import approvers_of
 from approvals.inspection import changes, flags, recipients
 from approvals.inspection.content import Flag
 from approvals.inspection.figures import about_figures
 from approvals.inspection.recipients import Party
-from approvals.policies.results import policy_of
+from approvals.policies.rules import policy_of
 from content import masking
 from ledger.delivery import repeats
 from ledger.models import Operation, Version

@@ -11,8 +11,8 @@ from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 
 from approvals import listing, permissions
-from approvals.approvers import approvers_of_each
 from approvals.callers import Caller
+from approvals.explanations import approvers_of_each
 from approvals.models import Decision, Person
 from approvals.pages.requests import id_or_none
 from approvals.search import words

@@ -13,7 +13,7 @@ from approvals.explanations import explain
 from approvals.gate import gate
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.results import Requirement, policy_of
+from approvals.policies.rules import Requirement, policy_of
 from ledger.models import Operation
 from ledger.states import CHANGEABLE, State
 

@@ -10,7 +10,7 @@ from django.db import models
 from django.db.models import Sum
 from django.db.models.functions import Cast, Coalesce, Length
 
-from ledger.audit import seals
+from ledger import seals
 from ledger.models import Attempt, Event, Operation, Version
 from ledger.transitions import purging, sending
 
@@ -31,7 +31,7 @@ def broken_links(events: Iterable[Event], seq: int = 0, head: str = "") -> Itera
     for event in events:
         if event.seq > seq + 1:
             yield missing("event", seq + 1, event.seq - 1)
-        elif event.seq <= seq or event.hash != event.chained_to(head):
+        elif event.seq <= seq or event.hash != seals.of_event(event, head):
             yield f"event {event.seq} ({event.kind}) was altered"
         seq, head = event.seq, event.hash
 
@@ -95,7 +95,7 @@ class History:
         if self.is_purged(event):
             if version.payload or version.precondition or version.sources:
                 yield "content was put back after the purge"
-        elif version.stored_digest() != sealed["digest"]:
+        elif seals.content_digest(version) != sealed["digest"]:
             yield "its payload, basis or destination was altered" if version.payload else "its payload was erased"
         elif stored.get("sources") != sealed.get("sources"):
             yield "its sources were altered"

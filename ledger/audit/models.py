@@ -1,7 +1,7 @@
 from django.db import models
 
 from adapters import exact
-from ledger.keys import keyed_hash
+from ledger.seals import keyed_hash
 
 
 class Checkpoint(models.Model):

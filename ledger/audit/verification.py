@@ -90,7 +90,7 @@ def of_orphans(*further: type[Record]) -> Iterator[Fault]:
 def of_system_chain() -> Iterator[Fault]:
     chain = Event.objects.filter(operation=None).order_by("seq", "id")
     with snapshot():
-        control = Control.objects.current()
+        control = Control.objects.get()
         unchecked = chain.count()
         last = list(chain.reverse()[:1])
     seq, head = 0, ""

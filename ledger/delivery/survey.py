@@ -20,7 +20,7 @@ class Survey:
 
 def survey() -> Survey:
     found = Survey()
-    control = Control.objects.current()
+    [control] = Control.objects.load(id=[1])
     if control.is_outdated:
         return found
     now = datetime.now(UTC)

@@ -116,7 +116,7 @@ class Worker:
             self._timed = now if len(overdue) < timers.AT_ONCE else 0
             for claim, _ in self._outcomes.copy():  # their leases may have ended while the database was away
                 overdue.pop(claim.operation.id, None)
-            if overdue and not Control.objects.current().is_outdated:
+            if overdue and not Control.objects.get().is_outdated:
                 transact(lambda change: timers.run_out(change, self.gate, overdue))
                 more = True
         return self._exchange() or more

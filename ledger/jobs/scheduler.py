@@ -64,7 +64,7 @@ class Scheduler:
             time.sleep(TICK)
 
     def tick(self) -> None:
-        if Control.objects.current().is_outdated:
+        if Control.objects.load(id=[1])[0].is_outdated:
             self._stop_clusters()
             return
         now = time.monotonic()

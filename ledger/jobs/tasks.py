@@ -24,7 +24,7 @@ class JobFailed(Exception):
 
 def task(name: str, key: str) -> None:
     """What django-q2 calls."""
-    if Control.objects.current().is_outdated:
+    if Control.objects.get().is_outdated:
         enqueue(name, key)  # for a process that has the newest configuration
     else:
         run(name, key)

@@ -1,12 +1,11 @@
-from ledger.models.agents import Agent, AgentToken, Token
 from ledger.models.attempts import Attempt
 from ledger.models.events import Event
 from ledger.models.jobs import Cursor
-from ledger.models.operations import Operation
+from ledger.models.operations import Agent, Operation, Version, with_versions
 from ledger.models.processes import Control, Process
 from ledger.models.runs import Run, Step
+from ledger.models.tokens import AgentToken, Token
 from ledger.models.upstreams import Upstream
-from ledger.models.versions import Version, with_versions
 
 __all__ = [
     "Agent",

@@ -1,19 +1,10 @@
 """What the ledger's models share."""
 
-from collections.abc import Iterable
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from django.db import models
 
-from ledger.sql import rows
-
-M = TypeVar("M", bound=models.Model)
-
-
-class LoadManager(models.Manager[M]):
-    def load(self, *, lock: bool = False, **columns: Iterable[Any]) -> list[M]:
-        """As `list(filter(column__in=...))` for a fraction of the cost. For the paths that every operation takes."""
-        return rows.load(self.model, columns, lock=lock)
+from ledger.sql.rows import LoadManager
 
 
 class RecordError(Exception):

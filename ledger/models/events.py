@@ -6,7 +6,6 @@ from django.db import models
 from django.db.models import Q
 
 from adapters import exact
-from ledger.keys import keyed_hash
 from ledger.models.base import Record
 from ledger.models.operations import Operation
 
@@ -40,17 +39,3 @@ class Event(Record):
     @cached_property
     def facts(self) -> dict[str, Any]:
         return exact.loads(self.data)
-
-    def chained_to(self, previous: str) -> str:
-        link = [
-            previous,
-            self.operation_id,
-            self.seq,
-            self.kind,
-            self.state,
-            self.version,
-            self.actor,
-            self.at,
-            self.data,
-        ]
-        return keyed_hash("event", exact.canonical(link))

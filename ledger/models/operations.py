@@ -1,3 +1,6 @@
+"""Operations, their versions, and the agents that propose them."""
+
+from collections.abc import Iterable
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -5,22 +8,37 @@ from uuid import UUID
 
 from django.db import models
 from django.db.models import F, Q
+from django.utils import timezone
 from uuid_utils.compat import uuid7
 
-from ledger.models.agents import Agent
-from ledger.models.base import LoadManager, Record, RecordQuerySet
+from ledger.models.base import Record, RecordQuerySet
 from ledger.reasons import Reason
+from ledger.sql.rows import LoadManager
 from ledger.states import CHANGEABLE, FINAL, LOOKED_UP, State
 
 if TYPE_CHECKING:
     from ledger.models.attempts import Attempt
     from ledger.models.events import Event
-    from ledger.models.versions import Version
 
 
 def new_id() -> UUID:
     """Ordered by time, so ids sort like arrivals and indexes grow at one end."""
     return uuid7()
+
+
+class Agent(models.Model):
+    name = models.CharField(max_length=64, unique=True)
+    is_active = models.BooleanField(default=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects = LoadManager["Agent"]()
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def actor(self) -> str:
+        return f"agent:{self.name}"
 
 
 class OperationQuerySet(RecordQuerySet):
@@ -208,3 +226,42 @@ class Operation(Record):
         """The attempts under its present request id that may have taken effect."""
         attempts = self.attempt_set.filter(request_id=self.request_id).order_by("number")
         return [attempt for attempt in attempts if attempt.doubtful]
+
+
+class Version(Record):
+    """One frozen payload, with the destination and the terms of review that it was offered under."""
+
+    operation = models.ForeignKey(Operation, models.PROTECT, db_index=False, related_name="versions")
+    number = models.IntegerField()
+    digest = models.TextField()
+    content_hash = models.TextField()  # of the payload alone
+    author = models.TextField()
+    by_agent = models.BooleanField()
+    created_at = models.DateTimeField()
+    destination = models.TextField()
+    terms = models.TextField()  # written and read by the gate
+    precondition = models.TextField()
+    # The large columns come last, so that SQLite reads the others without paging through them.
+    sources = models.TextField(default="")  # a JSON list, or ""
+    payload = models.TextField()  # "" once purged
+
+    operation_id: UUID
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["operation", "number"], name="one_version_per_number")]
+        indexes = [models.Index(fields=["content_hash"], name="version_content_hash")]
+
+    def __str__(self) -> str:
+        return f"version {self.number}"
+
+
+def with_versions(operations: Iterable[Operation]) -> list[Operation]:
+    """Load `current` for all of them with one query."""
+    operations = list(operations)
+    missing = {(op.id, op.version): op for op in operations if "current" not in op.__dict__}
+    if missing:
+        ids, numbers = zip(*missing, strict=True)
+        for version in Version.objects.load(operation_id=ids, number=set(numbers)):
+            if (version.operation_id, version.number) in missing:
+                missing[version.operation_id, version.number].current = version
+    return operations

@@ -1,12 +1,7 @@
 from django.db import models
 
 from ledger.config import config
-from ledger.models.base import LoadManager
-
-
-class ControlManager(LoadManager["Control"]):
-    def current(self) -> "Control":
-        return self.load(id=[1])[0]
+from ledger.sql.rows import LoadManager
 
 
 class Control(models.Model):
@@ -21,7 +16,7 @@ class Control(models.Model):
     seq = models.IntegerField(default=0)  # the end of the system's event chain
     head = models.TextField(default="")
 
-    objects = ControlManager()
+    objects = LoadManager["Control"]()
 
     def __str__(self) -> str:
         return "control"

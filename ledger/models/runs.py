@@ -3,8 +3,8 @@ from decimal import Decimal
 from django.db import models
 from django.utils import timezone
 
-from ledger.models.agents import Agent
-from ledger.models.base import LoadManager
+from ledger.models.operations import Agent
+from ledger.sql.rows import LoadManager
 
 
 class Run(models.Model):

@@ -3,7 +3,7 @@ from typing import Literal
 
 from django.db import models
 
-from ledger.models.base import LoadManager
+from ledger.sql.rows import LoadManager
 
 
 class Upstream(models.Model):

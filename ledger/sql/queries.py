@@ -82,13 +82,6 @@ def workloads(now: datetime) -> list[Workload]:
     return [Workload(*row) for row in rows.query(sql, *_start_times(now), now, now, now)]
 
 
-def with_content(hashes: Collection[str], since: datetime, runs: Collection[str]) -> list[tuple[str, UUID]]:
-    """The operations that have had one of these contents, and are open, recent or in one of these runs."""
-    sql = f"""SELECT v.content_hash, t.id FROM ledger_version v JOIN ledger_operation t ON t.id = v.operation_id
-        WHERE v.content_hash IN %s AND (t.state NOT IN {_listed(FINAL)} OR t.updated_at > %s OR t.run IN %s)"""
-    return [(content, _as_id(id)) for content, id in rows.query(sql, list(hashes), since, list(runs))]
-
-
 def moved_on(ids: Collection[UUID], held: Iterable[str], agent_routes: Collection[str]) -> set[UUID]:
     """Those that have left the `held` states, or are approved on one of these routes."""
     sql = f"""SELECT id FROM ledger_operation WHERE id IN %s

@@ -144,15 +144,16 @@ def select(model: type[M], clause: str, *params: Any, lock: bool = False) -> lis
     return found
 
 
-def load(model: type[M], columns: dict[str, Iterable[Any]], *, lock: bool) -> list[M]:
-    table = _table(model)
-    lists = [list(values) for values in columns.values()]
-    if not all(lists):
-        return []
-    clause = "WHERE " + " AND ".join(f"t.{column} IN %s" for column in columns)
-    if lock:
-        clause += f" ORDER BY t.{table.columns[table.pk]}"  # one order for all, so that locks do not cross
-    return select(model, clause, *lists, lock=lock)
+class LoadManager(models.Manager[M]):
+    def load(self, *, lock: bool = False, **columns: Iterable[Any]) -> list[M]:
+        """As `list(filter(column__in=...))` for a fraction of the cost. For the paths that every operation takes."""
+        lists = [list(values) for values in columns.values()]
+        if not all(lists):
+            return []
+        clause = "WHERE " + " AND ".join(f"t.{column} IN %s" for column in columns)
+        if lock:
+            clause += f" ORDER BY t.{self.model._meta.pk.column}"  # one order for all, so that locks do not cross
+        return select(self.model, clause, *lists, lock=lock)
 
 
 def snapshot(row: models.Model) -> Snapshot:

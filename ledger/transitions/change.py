@@ -11,7 +11,7 @@ from django.db import connection, models, transaction
 from tenacity import retry, retry_if_exception, stop_after_attempt
 
 from adapters import exact
-from ledger.audit import seals
+from ledger import seals
 from ledger.models import Control, Event, Operation, Upstream
 from ledger.sql import rows, wakeups
 from ledger.states import LOOKED_UP, State, may_move
@@ -48,7 +48,7 @@ class Change:
 
     @cached_property
     def control(self) -> Control:
-        return Control.objects.current()
+        return Control.objects.load(id=[1])[0]
 
     def lock(self, queryset: models.QuerySet[M]) -> list[M]:
         return self.track(queryset.select_for_update(no_key=True, of=["self"]))
@@ -134,7 +134,7 @@ class Change:
 
     def _link(self, chain: Operation | Control, event: Event) -> None:
         chain.seq = event.seq = chain.seq + 1
-        chain.head = event.hash = event.chained_to(chain.head)
+        chain.head = event.hash = seals.of_event(event, chain.head)
         self.add(event)
 
     def flush(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ledger.audit import seals
+from ledger import seals
 from ledger.models import Attempt, Operation, Version
 from ledger.reasons import Code, reason
 from ledger.transitions.change import Change

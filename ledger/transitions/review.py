@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from ledger.audit import seals
+from ledger import seals
 from ledger.models import Operation, Version
 from ledger.models.operations import new_id
 from ledger.reasons import Code, reason
@@ -54,6 +54,10 @@ def reopen(
     if sources is None:
         sources = operation.current.sources
     _add_version(change, operation, draft, actor, by_agent=by_agent, sources=sources)
+    operation.decided_by = operation.comment = operation.verdict = ""
+    operation.set_cause(None)
+    operation.look_up_at = None  # nothing has left under the new request id
+    doubt.grant_fresh_limits(operation)
     change.move(operation, State.PENDING, f"operation.{kind}", actor, **seals.of_version(operation.current))
 
 
@@ -73,7 +77,7 @@ def _add_version(
         sources=sources,
         payload=draft.payload,
     )
-    operation.digest = version.digest = version.stored_digest()
+    operation.digest = version.digest = seals.content_digest(version)
     change.add(version)
     operation.current = version
     operation.version = version.number
@@ -83,11 +87,7 @@ def _add_version(
     operation.expires_at = operation.created_at + timedelta(seconds=lifetime)
     operation.route = operation.channel
     operation.request_id = str(new_id())
-    operation.decided_by = operation.comment = operation.verdict = ""
-    operation.set_cause(None)
-    operation.look_up_at = None  # nothing has left under the new request id
     new_review_round(operation)
-    doubt.grant_fresh_limits(operation)
 
 
 def new_review_round(operation: Operation) -> None:

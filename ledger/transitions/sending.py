@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 from adapters import exact
 from adapters.outcome import Outcome
 from content.masking import excerpt
-from ledger.audit import seals
+from ledger import seals
 from ledger.config import Channel, config
-from ledger.keys import keyed_hash
 from ledger.models import Attempt, Operation
+from ledger.seals import keyed_hash
 from ledger.states import State
 from ledger.transitions import doubt
 from ledger.transitions.change import Change

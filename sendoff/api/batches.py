@@ -11,9 +11,8 @@ from approvals import actions
 from approvals.actions import Answer, Done, bodies
 from approvals.callers import Caller
 from content import intake
-from sendoff.api import problems
-from sendoff.api.endpoints import body_of, caller_of, described, is_masked, reply, views_of
-from sendoff.api.presenting import OperationView
+from sendoff.api import endpoints
+from sendoff.api.endpoints import OperationView, body_of, caller_of, described, is_masked, reply, views_of
 
 router = Router(tags=["Batches"])
 
@@ -28,7 +27,7 @@ class Batch(intake.Loose, Generic[Item]):
 class ItemAnswer(BaseModel):
     status: int
     operation: OperationView | None = None
-    error: problems.Problem | None = None
+    error: endpoints.Problem | None = None
 
 
 class BatchAnswer(BaseModel):
@@ -36,7 +35,7 @@ class BatchAnswer(BaseModel):
 
 
 def _answer(request: HttpRequest, action: Callable[[Caller, Sequence[Any]], list[Answer]]) -> HttpResponse:
-    body = bodies.Reading(body_of(request)).raw
+    body = intake.Reading(body_of(request)).raw
     if isinstance(items := body.get("items"), list):  # a fault in one item is that item's alone
         intake.parse(Batch[Any], intake.replaced(body, "items", [None] * len(items)))
     else:
@@ -48,7 +47,7 @@ def _answer(request: HttpRequest, action: Callable[[Caller, Sequence[Any]], list
             "items": [
                 {"status": 201 if answer.created else 200, "operation": next(views)}
                 if isinstance(answer, Done)
-                else {"status": answer.status, "error": problems.describe(answer, masked=is_masked(request))}
+                else {"status": answer.status, "error": endpoints.describe_problem(answer, masked=is_masked(request))}
                 for answer in answers
             ]
         }

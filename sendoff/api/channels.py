@@ -9,11 +9,11 @@ from ninja import Router
 from pydantic import BaseModel, Field
 
 from approvals.callers import Caller
+from approvals.config import config
 from ledger import processes
 from ledger.config import Channel
 from ledger.models import Control, Upstream
 from sendoff.api.endpoints import caller_of, described, reply
-from sendoff.config import config
 
 router = Router(tags=["Channels"])
 
@@ -35,7 +35,7 @@ class ChannelList(BaseModel):
 
 
 def channels_for(caller: Caller) -> list[dict[str, Any]]:
-    now, paused, working = timezone.now(), Control.objects.current().paused, processes.a_worker_is_acting()
+    now, paused, working = timezone.now(), Control.objects.get().paused, processes.a_worker_is_acting()
     upstreams = Upstream.objects.in_bulk(list(config().routes))
 
     def view(channel: Channel) -> dict[str, Any]:

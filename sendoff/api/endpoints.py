@@ -1,31 +1,217 @@
 """What every endpoint shares: the caller, the body, the answer, and their description in OpenAPI."""
 
+import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from functools import cache, partial
-from typing import Any
+from http import HTTPStatus
+from typing import Any, Literal
+from uuid import UUID
 
+from django.core.exceptions import SuspiciousOperation
+from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
+from ninja.errors import AuthenticationError, ValidationError
 from ninja.security import HttpBearer
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from adapters import exact
-from approvals.actions import Refusal
-from approvals.actions.answers import answer_of, done
+from approvals.actions import Refusal, review_mark
+from approvals.actions.answers import answer_of, done, invalid
 from approvals.callers import Caller, authenticate
-from content import intake
-from ledger.models import Agent, Operation
-from sendoff.api import problems
-from sendoff.api.presenting import present
-from sendoff.config import config
+from approvals.config import config, operation_url
+from approvals.explanations import approvers_of_each, is_agents_turn, message_for, warnings_for
+from approvals.judge.advice import all_flags
+from content import intake, masking
+from ledger.models import Agent, Operation, with_versions
+from ledger.states import State
 from sendoff.server import threads
 
+logger = logging.getLogger(__name__)
+
+PROBLEM_TYPE = "application/problem+json"
 PROBLEMS = frozenset({400, 401, 403, 404, 409, 410, 413, 422, 429, 503})
 BURST_SECONDS = 2
 
 _buckets: dict[int, tuple[float, float]] = {}  # for each agent: the requests that it has left, and as of when
 _buckets_lock = threading.Lock()
+
+
+class Receipt(BaseModel):
+    request_id: str
+    channel: str = Field(description="The channel that delivered it, which may be the fallback")
+    remote_id: str
+    reply: str
+    result: Any = Field(None, description="What a tool returned, or the JSON reply of an `http` channel")
+    status: str | None = Field(None, description="The provider's latest report")
+    failed: bool = Field(False, description="The provider took it, but later reported a failure")
+
+
+class FlagView(BaseModel):
+    level: Literal["danger", "warning", "note"]
+    code: str
+    text: str
+
+
+class Review(BaseModel):
+    flags: list[FlagView] = Field(description="What the operation's page points out, the gravest first")
+    mark: str = Field(description="Give it as a decision's `seen`")
+
+
+class OperationView(BaseModel):
+    """Describes what `present` builds, for the OpenAPI document."""
+
+    id: UUID
+    key: str | None
+    run: str | None
+    channel: str
+    state: State
+    final: bool
+    claimable: bool = Field(description="Approved on an `agent` channel: the agent is to claim and perform it")
+    version: int
+    digest: str
+    payload: dict[str, Any] | None = Field(description="Null once purged. For a person's token, secrets are masked")
+    edited: bool = Field(description="A reviewer changed the payload")
+    approvals: list[str] = Field(description="Who has approved this version")
+    resend_approvals: list[str] | None = Field(description="Who has approved a resend that waits for its quorum")
+    possibly_sent: bool = Field(description="It may have left before Sendoff was restored from a backup")
+    attempts: int
+    receipt: Receipt | None
+    warnings: list[str]
+    title: str
+    reason: str
+    comment: str = Field(description="The latest reviewer's comment")
+    repeat_of: UUID | None
+    after: UUID | None
+    created_at: datetime
+    expires_at: datetime
+    url: str
+    message: str = Field(description="What happened and what to do next, in words for a model")
+    review: Review | None = Field(description="Null except when a person gets one operation that is not final")
+
+
+def present(operations: Sequence[Operation], *, masked: bool) -> list[dict[str, Any]]:
+    """Encode the result with `adapters.exact`, which keeps the payload's numbers as they are."""
+    warnings = warnings_for(with_versions(operations))
+    approvers = approvers_of_each(operations)
+    views = [_view(operation, warnings[operation.id], approvers[operation.id]) for operation in operations]
+    return [masked_view(view) for view in views] if masked else views
+
+
+def review_of(operation: Operation, reader: Caller) -> dict[str, Any]:
+    mark = review_mark(operation)
+    flags = all_flags(operation, reader)
+    return {"flags": [{"level": flag.level, "code": flag.code, "text": flag.text} for flag in flags], "mark": mark}
+
+
+def _view(operation: Operation, warnings: list[str], approvers: list[str]) -> dict[str, Any]:
+    receipt, payload = operation.receipt, operation.current.payload
+    if receipt and receipt.get("result"):
+        receipt = receipt | {"result": exact.loads(receipt["result"])}
+    return {
+        "id": operation.id,
+        "key": operation.key,
+        "run": operation.run,
+        "channel": operation.channel,
+        "state": operation.state,
+        "final": operation.final,
+        "claimable": is_agents_turn(operation),
+        "version": operation.version,
+        "digest": operation.digest,
+        "payload": exact.loads(payload) if payload else None,
+        "edited": operation.edited,
+        "approvals": approvers,
+        "resend_approvals": operation.approvals if operation.resend_asked else None,
+        "possibly_sent": operation.possibly_sent,
+        "attempts": operation.attempts,
+        "receipt": receipt,
+        "warnings": warnings,
+        "title": operation.title,
+        "reason": operation.reason,
+        "comment": operation.comment,
+        "repeat_of": operation.repeat_of_id,
+        "after": operation.after_id,
+        "created_at": operation.created_at,
+        "expires_at": operation.expires_at,
+        "url": operation_url(operation),
+        "message": message_for(operation),
+        "review": None,
+    }
+
+
+def masked_view(view: dict[str, Any]) -> dict[str, Any]:
+    written = ("payload", "receipt", "warnings", "title", "reason", "comment", "message")
+    return view | {name: masking.mask_value(view[name]) for name in written if view[name]}
+
+
+class Fault(BaseModel):
+    path: str
+    message: str
+
+
+class Problem(BaseModel):
+    """Describes what `describe` builds, for the OpenAPI document."""
+
+    type: str
+    title: str
+    status: int
+    code: str = Field(description="Such as `twin`, `key_conflict`, `stale` or `too_late`")
+    detail: str
+    errors: list[Fault] = Field([], description="With a 422: every fault")
+    operation: OperationView | None = Field(None, description="With a 409: the operation in the way, as it stands")
+
+
+def unauthenticated() -> Refusal:
+    why = "It may be mistyped or revoked, or wait to be reconfirmed after a restore."
+    return Refusal(401, "unauthenticated", f"Send a valid token as `Authorization: Bearer TOKEN`. {why}")
+
+
+def refusal_for(error: Exception) -> Refusal:
+    """What to tell the caller about any exception."""
+    match error:
+        case Refusal():
+            return error
+        case intake.Invalid():
+            return invalid(error.faults)
+        case ValidationError():
+            return invalid([intake.fault(entry["loc"][1:], entry["msg"]) for entry in error.errors])
+        case AuthenticationError():
+            return unauthenticated()
+        case SuspiciousOperation():
+            return Refusal(400, "bad_request", "The request could not be read.")
+        case OperationalError() | InterfaceError():
+            logger.error("The database could not be used: %s", error)
+            advice = "The database is unavailable or full. Send the same request again later, with the same key."
+            return Refusal(503, "unavailable", advice, retry_after=2)
+    logger.error("A request failed", exc_info=error)
+    return Refusal(500, "internal", "Sendoff failed to handle this. Sending it again with the same key is safe.")
+
+
+def describe_problem(refusal: Refusal, *, masked: bool = True) -> dict[str, Any]:
+    problem: dict[str, Any] = {
+        "type": "about:blank",
+        "title": HTTPStatus(refusal.status).phrase,
+        "status": refusal.status,
+        "code": refusal.code,
+        "detail": intake.printable(refusal.message),
+    }
+    if refusal.faults:
+        problem["errors"] = [{"path": fault.path, "message": fault.message} for fault in refusal.faults]
+    if refusal.operation:
+        [problem["operation"]] = present([refusal.operation], masked=masked)
+    return problem
+
+
+def problem_response(refusal: Refusal, *, masked: bool = True) -> HttpResponse:
+    answer = HttpResponse(exact.dumps(describe_problem(refusal, masked=masked)), PROBLEM_TYPE, refusal.status)
+    if refusal.retry_after is not None:
+        answer["Retry-After"] = str(math.ceil(refusal.retry_after))
+    if refusal.status == HTTPStatus.UNAUTHORIZED:
+        answer["WWW-Authenticate"] = "Bearer"
+    return answer
 
 
 def bearer_token(authorization: str) -> str:
@@ -35,7 +221,7 @@ def bearer_token(authorization: str) -> str:
 
 def admitted(caller: Caller | None) -> Caller:
     if caller is None:
-        raise problems.unauthenticated()
+        raise unauthenticated()
     if isinstance(caller.who, Agent):
         _limit_rate(caller.who)
     return caller
@@ -83,7 +269,7 @@ async def on_a_thread(view: Callable[..., Any], request: HttpRequest, *arguments
 
 
 def problem_for(request: HttpRequest, error: Any) -> HttpResponse:
-    return problems.response(problems.refusal_for(error), masked=is_masked(request))
+    return problem_response(refusal_for(error), masked=is_masked(request))
 
 
 def caller_of(request: HttpRequest) -> Caller:
@@ -118,7 +304,7 @@ def described(
     """Keyword arguments for a route. An asynchronous one `signs_in` by itself, on a thread."""
     extra: dict[str, Any] = {}
     route: dict[str, Any] = {
-        "response": {frozenset(statuses): answer, PROBLEMS: problems.Problem},
+        "response": {frozenset(statuses): answer, PROBLEMS: Problem},
         "openapi_extra": extra,
     }
     if signs_in:

@@ -13,23 +13,27 @@ from pydantic import BaseModel, Field
 from approvals import actions, listing
 from approvals.actions import bodies, perform
 from approvals.actions.answers import Answer, Done, Refusal, answer_of, in_order
+from approvals.config import config
 from approvals.models import Person
+from content import intake
 from ledger.models import Operation, with_versions
 from ledger.states import State
 from sendoff.api.endpoints import (
+    OperationView,
     body_of,
     caller_of,
     described,
     is_masked,
+    masked_view,
     on_a_thread,
+    present,
     problem_for,
     reply,
     reply_with,
+    review_of,
     sign_in,
     views_of,
 )
-from sendoff.api.presenting import OperationView, masked_view, present, review_of
-from sendoff.config import config
 from sendoff.server import threads
 from sendoff.server.threads import GroupCommit
 from sendoff.server.waiting import is_held, room
@@ -110,7 +114,7 @@ async def list_operations(
         "", pattern=f"^(({'|'.join(State.values)})(,|$))*$", description="One or more, joined by commas"
     ),
     run: str = Query("", pattern=r"^[^\x00]*$"),
-    cursor: bodies.Blankable[UUID] = None,
+    cursor: intake.Blankable[UUID] = None,
     limit: int = Query(50, ge=1, le=100),
 ) -> HttpResponse:
     """Newest first. A page of large payloads is shorter than `limit`, so follow `next` until it is null."""

@@ -7,7 +7,7 @@ from typing import Any
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, ValidationError
 
-from sendoff.api import batches, channels, operations, problems, runs, workflows
+from sendoff.api import batches, channels, endpoints, operations, runs, workflows
 from sendoff.api.endpoints import BearerToken, problem_for
 
 
@@ -26,7 +26,7 @@ class _Api(NinjaAPI):
             for status, answer in operation["responses"].items():
                 if int(status) >= 400 and "application/json" in answer.get("content", {}):
                     operation["responses"][status] = answer | {
-                        "content": {problems.MEDIA_TYPE: answer["content"]["application/json"]}
+                        "content": {endpoints.PROBLEM_TYPE: answer["content"]["application/json"]}
                     }
         return schema
 

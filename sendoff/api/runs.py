@@ -11,8 +11,8 @@ from pydantic import BaseModel, Field
 from adapters import exact
 from approvals import runs
 from approvals.actions import runs as actions
-from approvals.links import operation_url
-from approvals.messages import message_for
+from approvals.config import operation_url
+from approvals.explanations import message_for
 from content import masking
 from ledger.models import Operation, Step
 from ledger.states import State

@@ -17,8 +17,8 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
-from ledger.keys import own_key_check
 from ledger.models import Control, Event
+from ledger.seals import own_key_check
 from ledger.sql.database import snapshot
 from sendoff.backups import tables
 from sendoff.home import replace_durably

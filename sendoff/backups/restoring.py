@@ -19,8 +19,8 @@ from approvals.actions import controls, restoring
 from approvals.commands import OPERATOR
 from approvals.search.cursor import CONSUMER
 from ledger import processes
-from ledger.keys import own_key_check
 from ledger.models import Control, Cursor, Operation
+from ledger.seals import own_key_check
 from ledger.sql.database import refilling, sqlite_path
 from sendoff import database, home
 from sendoff.backups import archive, replacing, tables

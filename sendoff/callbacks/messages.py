@@ -14,8 +14,8 @@ from django.utils import timezone
 from adapters import exact
 from adapters.http_client import NoReply, Remote
 from adapters.network.signing import signature_headers
-from approvals.links import operation_url
-from approvals.messages import message_for
+from approvals.config import operation_url
+from approvals.explanations import message_for
 from content import masking
 from ledger.models import Event
 from ledger.states import FINAL

@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 from django.db import models
 from django.utils import timezone
 
-from ledger.keys import keyed_hash
 from ledger.models import Agent, Event
+from ledger.seals import keyed_hash
 
 OVERLAP = timedelta(days=1)  # for so long after a rotation, the old secret signs too
 

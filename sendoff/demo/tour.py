@@ -4,10 +4,11 @@ import json
 import socket
 from functools import partial
 
-from approvals import actions, links
+from approvals import actions
 from approvals.actions import access, people
 from approvals.callers import Caller
 from approvals.commands import OPERATOR
+from approvals.config import absolute
 from approvals.login_links import signin_link
 from sendoff import database
 from sendoff.demo import mailbox, samples
@@ -39,8 +40,8 @@ def run(port: int, smtp: socket.socket) -> None:
         actions.submit(Caller(agent, "demo"), sample)
     welcome = _WELCOME.format(
         signin=signin_link(admin),
-        mailbox=links.absolute("/demo/mailbox/"),
-        api=links.absolute("/api/v1/operations"),
+        mailbox=absolute("/demo/mailbox/"),
+        api=absolute("/api/v1/operations"),
         token=token,
         proposal=json.dumps(_PROPOSAL),
     )

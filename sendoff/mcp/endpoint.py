@@ -18,11 +18,10 @@ from starlette.types import Receive, Scope, Send
 
 from adapters import exact
 from approvals.actions import Refusal
-from approvals.actions.find import agent_of
+from approvals.actions.answers import agent_of
 from approvals.callers import Caller, authenticate
 from content import intake
-from sendoff.api.endpoints import admitted, bearer_token
-from sendoff.api.problems import refusal_for
+from sendoff.api.endpoints import admitted, bearer_token, refusal_for
 from sendoff.config import config
 from sendoff.mcp import gated, operations, registry, results, workflows  # noqa: F401 - for the tools that they register
 from sendoff.server import threads

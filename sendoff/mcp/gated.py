@@ -22,9 +22,10 @@ from adapters.tool_call import ToolCall
 from approvals import actions
 from approvals.actions import Refusal
 from approvals.actions.answers import answer_of, done, invalid
-from approvals.actions.bodies import Reading, Submission
+from approvals.actions.bodies import Submission
 from approvals.callers import Caller
 from content import intake
+from content.intake import Reading
 from ledger.calls import reads
 from ledger.config import Channel
 from sendoff.config import config

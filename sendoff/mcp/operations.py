@@ -29,7 +29,7 @@ class Naming(intake.Loose):
 
 
 class Inquiry(Naming):
-    wait: bodies.Blankable[Annotated[float, Field(ge=0, allow_inf_nan=False)]] = Field(
+    wait: intake.Blankable[Annotated[float, Field(ge=0, allow_inf_nan=False)]] = Field(
         None, description=f"Seconds to wait for a decision and its delivery, at most {MAX_WAIT}"
     )
     full: bool = Field(False, description="Return the payload even if it is large")
@@ -69,7 +69,7 @@ async def get_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
 def revise_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
     """Replace the whole payload of an operation that has not been sent, as when a reviewer asks for changes. This
     voids any approval, and a person reviews the new version."""
-    body = bodies.Reading(arguments)
+    body = intake.Reading(arguments)
     named = body.raise_if_invalid(body.envelope(NamedRevision))
     revision = copy.copy(body.raw)
     del revision["id"]

@@ -8,8 +8,8 @@ from typing import Any
 from adapters import exact
 from approvals.actions import Refusal
 from ledger.models import Operation
-from sendoff.api import problems
-from sendoff.api.presenting import present
+from sendoff.api import endpoints
+from sendoff.api.endpoints import present
 
 ECHO_LIMIT = 20_000
 
@@ -36,7 +36,7 @@ def answered(content: dict[str, Any], *, is_error: bool = False) -> dict[str, An
 
 
 def refused(refusal: Refusal) -> dict[str, Any]:
-    problem = problems.describe(refusal, masked=False)
+    problem = endpoints.describe_problem(refusal, masked=False)
     content = {"message": problem.pop("detail")} | {k: v for k, v in problem.items() if k not in ("type", "title")}
     if refusal.operation:
         content["operation"] = _for_a_model(content["operation"], refusal.operation)

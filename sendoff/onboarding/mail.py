@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 
 from adapters.fields import Host, Port
-from adapters.mail.addresses import Address
+from adapters.mail.payload import Address
 from adapters.outcome import Verdict
 from ledger.checks import PROBE_SECONDS
 from sendoff.config import config

@@ -24,13 +24,13 @@ from django.urls import Resolver404, resolve
 from starlette.types import Message, Receive, Scope, Send
 
 from approvals.actions import Refusal
+from approvals.config import config
 from approvals.slack import receiving as slack
 from content import intake
 from ledger import processes
 from ledger.models import Process
 from sendoff import database
-from sendoff.api import problems
-from sendoff.config import config
+from sendoff.api import endpoints
 from sendoff.server import threads
 from sendoff.server.waiting import room
 
@@ -65,7 +65,7 @@ class Application:
             try:
                 await self._route(_as_public(scope), receive, send)
             except Refusal as refusal:
-                await _respond(problems.response(refusal), send)
+                await _respond(endpoints.problem_response(refusal), send)
 
     def _start(self) -> None:
         if not self._prepared:
@@ -159,7 +159,7 @@ async def _call_api(scope: Scope, body: bytes) -> HttpResponse:
         response = await threads.api.run(lambda: view(request, **arguments))
     if response.status_code != 405:
         return response
-    problem = problems.response(Refusal(405, "wrong_method", "This call takes another method."))
+    problem = endpoints.problem_response(Refusal(405, "wrong_method", "This call takes another method."))
     problem["Allow"] = response["Allow"]
     return problem
 

@@ -10,11 +10,11 @@ from uuid import UUID
 
 from django.db import Error, connection
 
-from approvals.messages import is_agents_turn
+from approvals.config import config
+from approvals.explanations import is_agents_turn
 from ledger.models import Operation
 from ledger.sql import queries, wakeups
 from ledger.states import State
-from sendoff.config import config
 
 logger = logging.getLogger(__name__)
 

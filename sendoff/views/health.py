@@ -42,7 +42,7 @@ def ready(request: HttpRequest) -> HttpResponse:
     if not _checking.acquire(timeout=2):
         return _text(NO_DATABASE, 503)
     try:
-        if Control.objects.current().is_outdated:
+        if Control.objects.get().is_outdated:
             return _text("This process runs an outdated sendoff.toml. Restart it.", 503)
         caches["local"].get_or_set("writable", _try_a_write, TRIAL_WRITE_EVERY)
     except Error as error:

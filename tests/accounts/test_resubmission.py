@@ -90,4 +90,4 @@ def test_a_refused_form_is_judged_again(world, visitor):
 def test_pause_resume_and_pause_from_one_page_all_count(form, visitor):
     for order in ("pause", "resume", "pause"):
         visitor.post("/console/", form | {"do": order})
-    assert Control.objects.current().paused
+    assert Control.objects.get().paused

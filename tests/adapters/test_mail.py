@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from adapters import exact
 from adapters.mail import mime
-from adapters.mail.addresses import mailbox
-from adapters.mail.payload import Mail
+from adapters.mail.payload import Mail, mailbox
 from content import intake
 from tests.adapters.contract import faults
 

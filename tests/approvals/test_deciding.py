@@ -8,10 +8,10 @@ from django.db import IntegrityError, transaction
 from approvals import actions, listing
 from approvals.actions import people
 from approvals.callers import Caller, authenticate
-from approvals.explanations import what_happened
-from approvals.messages import message_for
+from approvals.explanations import message_for, what_happened
 from approvals.models import Decision
 from content import masking
+from ledger import seals
 from ledger.models import Attempt, Event, Operation, Version
 from ledger.models.base import RecordError
 from ledger.transitions import transact
@@ -291,7 +291,7 @@ class TestTheRecord:
     def test_altered_bytes_with_a_fresh_digest_do_not_leave(self, world, mailbox):
         operation = world.get(world.approved("mail", mail()))
         operation.current.payload = operation.current.payload.replace("hana", "eve")
-        digest = operation.current.stored_digest()
+        digest = seals.content_digest(operation.current)
         world.tamper(operation.current, payload=operation.current.payload, digest=digest)
         rewrite(operation, digest=digest)
         world.reaches(operation, "pending")

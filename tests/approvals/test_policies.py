@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from approvals.messages import message_for
+from approvals.explanations import message_for
 from approvals.policies import quorum
-from approvals.policies.results import policy_of
-from approvals.policies.rules import FieldTest
+from approvals.policies.rules import FieldTest, policy_of
 from content import intake
 from tests.helpers import http_channel, mail, post, smtp_channel
 

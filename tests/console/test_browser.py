@@ -129,10 +129,10 @@ def test_channels_are_paused_and_reset_without_javascript(enter, browser):
         for name in ("Reset breaker of crm", "Pause files", "Pause all delivery"):
             press(page, name)
         assert Upstream.objects.get(name="crm").open_until is None
-        assert Upstream.objects.get(name="files").paused and Control.objects.current().paused
+        assert Upstream.objects.get(name="files").paused and Control.objects.get().paused
         for name in ("Resume files", "Resume delivery"):
             press(page, name)
-    assert not Upstream.objects.get(name="files").paused and not Control.objects.current().paused
+    assert not Upstream.objects.get(name="files").paused and not Control.objects.get().paused
 
 
 def test_after_a_restore_tokens_are_settled_before_it_is_finished(enter, office, page):
@@ -148,4 +148,4 @@ def test_after_a_restore_tokens_are_settled_before_it_is_finished(enter, office,
     press(page, "Reconfirm those ticked")
     press(page, "Finish the restore")
     assert authenticate(kept, "api") and not authenticate(dropped, "api")
-    assert Control.objects.current().restored_at is None and Control.objects.current().paused
+    assert Control.objects.get().restored_at is None and Control.objects.get().paused

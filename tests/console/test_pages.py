@@ -38,7 +38,7 @@ def test_only_admins_see_or_change_anything(office, client):
     assert {client.post(each, {"do": "pause"}, headers=bearer).status_code for each in urls} == {302}
     client.force_login(office.add_person("joon").who)
     assert {ask(each, {"do": "pause"}).status_code for each in urls for ask in (client.get, client.post)} == {403}
-    assert not Control.objects.current().paused
+    assert not Control.objects.get().paused
 
 
 def test_a_get_changes_nothing_whatever_its_query_says(office, admin):
@@ -68,7 +68,7 @@ def test_queues_are_counted_up_to_a_cap(office, monkeypatch):
 def test_an_unknown_channel_cannot_be_paused(office, admin):
     for name in ("gone", ""):
         assert "no longer configured" in text(admin.post(url("channels"), {"do": "pause", "name": name}, follow=True))
-    assert not Control.objects.current().paused and not Upstream.objects.filter(paused=True).exists()
+    assert not Control.objects.get().paused and not Upstream.objects.filter(paused=True).exists()
 
 
 def test_a_policy_is_reported_until_enough_people_can_meet_it(office, admin):
@@ -139,7 +139,7 @@ def test_lists_page_through_everything(office, admin):
         office.add_agent(f"agent{n}")
     first = admin.get(url("audit")).context
     second = admin.get(url("audit"), {"before": first["older"]}).context
-    assert [row[0].seq for row in first["rows"] + second["rows"]] == list(range(Control.objects.current().seq, 0, -1))
+    assert [row[0].seq for row in first["rows"] + second["rows"]] == list(range(Control.objects.get().seq, 0, -1))
 
 
 def test_an_export_includes_its_last_day_and_is_itself_recorded(office, admin):

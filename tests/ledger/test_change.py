@@ -1,8 +1,7 @@
 import pytest
 
 from approvals import audit
-from approvals.explanations import what_happened
-from approvals.messages import message_for
+from approvals.explanations import message_for, what_happened
 from ledger.reasons import Code, reason
 from ledger.transitions import transact
 from tests.helpers import http_channel, post

@@ -7,8 +7,7 @@ from django.utils import timezone
 
 from adapters.http.adapter import HttpAdapter
 from approvals.actions import controls
-from approvals.explanations import what_happened
-from approvals.messages import message_for
+from approvals.explanations import message_for, what_happened
 from ledger.delivery.worker import Worker
 from ledger.models import Event, Run, Upstream
 from tests.fakes.http import DROP, HANG, Answer, Receiver, refusing_socket

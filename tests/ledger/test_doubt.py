@@ -9,8 +9,7 @@ from adapters.outcome import Report
 from approvals import actions
 from approvals.actions import controls
 from approvals.actions.perform import take_report
-from approvals.cautions import warnings_for
-from approvals.messages import message_for
+from approvals.explanations import message_for, warnings_for
 from ledger.models import Attempt
 from tests.fakes.http import DROP, HANG
 from tests.helpers import http_channel, post

@@ -3,7 +3,7 @@
 import pytest
 
 from approvals import runs
-from approvals.messages import message_for
+from approvals.explanations import message_for
 from ledger.models import Run
 from tests.audit.conftest import faults
 from tests.fakes.twilio import Twilio

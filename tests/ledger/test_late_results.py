@@ -3,7 +3,7 @@
 import pytest
 
 from approvals import actions
-from approvals.messages import message_for
+from approvals.explanations import message_for
 from tests.audit.conftest import faults
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, post, until

@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 
 from approvals.actions import controls
-from approvals.messages import message_for
+from approvals.explanations import message_for
 from approvals.waits import why_waiting
 from ledger.calls import throttle
 from ledger.config import config

@@ -1,7 +1,8 @@
 import pytest
 
-from approvals import actions, links
+from approvals import actions
 from approvals.actions import controls
+from approvals.config import operation_url
 from approvals.explanations import what_happened
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, post
@@ -35,7 +36,7 @@ def test_the_owners_are_told_and_reminded_until_each_is_settled(world, receiver,
 
     world.resolve(unknown, "delivered")
     reminder = later(4 * HOUR)["joon"]
-    assert links.operation_url(failed) in reminder.text and links.operation_url(unknown) not in reminder.text
+    assert operation_url(failed) in reminder.text and operation_url(unknown) not in reminder.text
     actions.dismiss(world.admin, failed.id)
     assert not later(24 * HOUR)
 
@@ -97,7 +98,7 @@ def test_without_a_mailer_trouble_is_logged_gathered_and_repeated(world, receive
         return caplog.messages
 
     handover, breaker = logged(10)
-    assert all(words in handover for words in ("Channel crm", "1 failed", "1 unknown", links.operation_url(latest)))
+    assert all(words in handover for words in ("Channel crm", "1 failed", "1 unknown", operation_url(latest)))
     assert breaker.startswith("The breaker of crm is open")
     assert logged(HOUR) == []
     assert logged(5 * HOUR) == [handover, breaker]

@@ -5,8 +5,9 @@ from django.core.checks import ERROR, INFO, WARNING
 from hypothesis import given
 from hypothesis import strategies as st
 
-from approvals import actions, links
+from approvals import actions
 from approvals.actions import people
+from approvals.config import absolute, operation_url
 from approvals.notices import checks, wording
 from tests.accounts.steps import links_in
 from tests.helpers import mail, smtp_channel
@@ -33,7 +34,7 @@ def test_the_workers_job_mails_what_waits_once(world, mailbox, set_up):
 
     [notice] = mailbox.mails
     assert (notice.sender, notice.subject) == ("sendoff@example.test", "Sendoff: 1 operation to review")
-    assert "Weekly report" in notice.text and links.operation_url(operation) in notice.text
+    assert "Weekly report" in notice.text and operation_url(operation) in notice.text
 
 
 def test_only_those_whose_vote_is_still_needed_are_asked(world, set_up, later):
@@ -141,7 +142,7 @@ def test_admins_hear_of_a_policy_that_nobody_can_satisfy(world, set_up, later):
     assert not later(DAY)
 
     stuck = world.submit("mail", mail())
-    assert links.operation_url(stuck) in later(DAY)["mira"].text
+    assert operation_url(stuck) in later(DAY)["mira"].text
     assert "mira" in later(2 * DAY)
     world.add_person("hana", groups=["finance"])
     assert "mira" not in later(3 * DAY)
@@ -156,7 +157,7 @@ def test_an_agents_text_stays_masked_text(world, set_up, later):
 
     assert notice.message.get_content_type() == "text/plain"
     assert "<b>R&D</b>" in notice.text and "\u202e" not in notice.text and secret[-20:] not in notice.text
-    assert links_in(notice.text) == [links.operation_url(operation), links.absolute("/")]
+    assert links_in(notice.text) == [operation_url(operation), absolute("/")]
 
 
 @given(st.text())

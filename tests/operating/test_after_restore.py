@@ -9,8 +9,7 @@ from django.utils import timezone
 
 from approvals.actions import access, controls, restoring
 from approvals.callers import authenticate
-from approvals.cautions import POSSIBLY_SENT, warnings_for
-from approvals.explanations import what_happened
+from approvals.explanations import POSSIBLY_SENT, warnings_for, what_happened
 from ledger.config import config
 from ledger.delivery.repeats import key_protects
 from ledger.models import Control
@@ -91,7 +90,7 @@ def test_what_was_open_or_proposed_meanwhile_keeps_its_mark_until_it_is_settled(
 def test_finishing_a_restore_does_not_resume_sending(world, capsys):
     restoring.distrust(SET_UP, timezone.now())
     finish_the_restore()
-    assert Control.objects.current().paused
+    assert Control.objects.get().paused
     assert "still paused" in capsys.readouterr().out
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from approvals import links
+from approvals.config import operation_url
 from approvals.slack import checks, refusals
 from tests.fakes.slack import error
 from tests.helpers import mail
@@ -27,7 +27,7 @@ def test_a_card_whose_blocks_are_refused_arrives_as_text_and_is_kept_true(office
     refuse_blocks(office.slack, code)
     operation, card = office.propose("Q1 <!channel>")
     assert "reporter asks for approval: Q1" in card.text
-    assert card.markup == [f"<{links.operation_url(operation)}|Open it in Sendoff>"]
+    assert card.markup == [f"<{operation_url(operation)}|Open it in Sendoff>"]
     office.world.decide(operation, "reject")
     office.sync()
     assert "Rejected by mira" in card.text

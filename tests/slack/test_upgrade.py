@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from approvals.config import config
 from approvals.models import LoginLink
-from approvals.policies.results import PolicyResult, thaw
+from approvals.policies.rules import PolicyResult, thaw
 from approvals.slack.models import SlackAccount
 from tests.helpers import mail
 

@@ -13,12 +13,12 @@ from adapters.outcome import Outcome, Verdict
 from adapters.preview import Body, Preview
 from approvals import actions, audit, previews
 from approvals.actions import people, restoring
-from approvals.policies.results import PolicyResult
+from approvals.policies.rules import PolicyResult
 from ledger.models import Attempt
 from ledger.reasons import Code, reason
 from ledger.transitions import doubt, transact
 from ledger.transitions import restoring as restore
-from sendoff.api.presenting import present
+from sendoff.api.endpoints import present
 from tests.fakes.http import DROP, Answer
 from tests.helpers import http_channel, mail, post, smtp_channel
 from tests.web.conftest import channels, form_of, press, signed_in, unknown, url, words_of

@@ -1,4 +1,4 @@
-from approvals import links
+from approvals.config import absolute
 from approvals.notices import jobs
 from tests.fakes.slack import Slack
 from tests.notices.tables import notices
@@ -14,7 +14,7 @@ def test_a_failed_read_is_mailed_once_to_the_channels_owner(desk):
     jobs.mail_digests()
     [notice] = desk.mailbox.mails
     assert (notice.recipients, notice.subject) == (["joon@example.test"], "Sendoff: a workflow needs you")
-    assert '"Figures" failed on the channel crm' in notice.text and links.absolute(run.path) in notice.text
+    assert '"Figures" failed on the channel crm' in notice.text and absolute(run.path) in notice.text
 
 
 def test_a_failed_read_is_posted_in_slack_as_plain_text(desk):
@@ -33,4 +33,4 @@ def test_a_failed_read_is_posted_in_slack_as_plain_text(desk):
         document["nodes"][1]["name"] = "<!channel> Figures"
         run = desk.advance(desk.run(document), early=True)
         [post] = slack.about("needs a person")
-        assert post.channel == "C0002" and set(post.markup) == {f"<{links.absolute(run.path)}|Open it>"}
+        assert post.channel == "C0002" and set(post.markup) == {f"<{absolute(run.path)}|Open it>"}

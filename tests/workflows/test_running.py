@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from approvals import actions
 from approvals.actions import Refusal, controls
-from approvals.cautions import POSSIBLY_SENT
+from approvals.explanations import POSSIBLY_SENT
 from ledger.models import Operation, Step
 from tests.fakes.http import DROP, Answer
 from tests.helpers import post

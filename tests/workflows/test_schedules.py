@@ -9,7 +9,7 @@ from django.utils import timezone
 from django_q.models import Schedule
 
 from approvals.actions import Refusal, controls
-from approvals.cautions import POSSIBLY_SENT
+from approvals.explanations import POSSIBLY_SENT
 from tests.workflows.graphs import flow, send
 from tests.world import SET_UP
 from workflows import catalog

@@ -46,7 +46,7 @@ def advance(run_id: int) -> float | None:
         for cancelled in found.filter(state=WorkflowRun.State.CANCELLED):
             runs.withdraw_operations(cancelled)
         return None
-    if Control.objects.current().paused:
+    if Control.objects.get().paused:
         return WHILE_PAUSED
     run = found.get()
     run.ticket = ticket

@@ -7,7 +7,7 @@ from typing import Any
 
 from adapters import exact
 from adapters.base import Adapter
-from approvals.cautions import POSSIBLY_SENT
+from approvals.explanations import POSSIBLY_SENT
 from content import intake, masking
 from workflows.engine.edits import MAX_CORRECTIONS, Correction, Edit, value_at
 from workflows.engine.node_tasks import NodeTask

@@ -95,7 +95,7 @@ def _update_for(task: NodeTask, replies: list[_Reply]) -> NodeUpdate:
         detail = f"{name} came from its fallback, on the channel {last.channel}. {first.outcome.detail}"
         return NodeUpdate(NodeState.DONE, detail, last.outcome.value, [["", detail]])
     detail = " The fallback failed too: ".join(reply.outcome.detail for reply in replies)
-    if Control.objects.current().paused:  # that says nothing about the source
+    if Control.objects.get().paused:  # that says nothing about the source
         return NodeUpdate(NodeState.WAITING, "Sendoff is paused.", wait=0)
     if task.node.config.optional:
         line = f"{name} was unavailable."

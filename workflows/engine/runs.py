@@ -101,7 +101,7 @@ def start(
         key=key,
         started_by=actor,
         due_at=tick or timezone.now(),
-        due_at_seq=workflow.tick_set_at_seq if tick else Control.objects.current().seq,
+        due_at_seq=workflow.tick_set_at_seq if tick else Control.objects.get().seq,
         input=text,
         input_digest=digest,
     )

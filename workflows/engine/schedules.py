@@ -19,7 +19,7 @@ WHILE_PAUSED = 15.0
 def tick(now: datetime | None = None) -> float | None:
     """Returns the seconds until the next tick of any workflow."""
     now = now or timezone.now()
-    if Control.objects.current().paused:
+    if Control.objects.get().paused:
         return WHILE_PAUSED
     for id in Workflow.objects.filter(next_tick__lte=now).values_list("id", flat=True):
         _start_due(id, now)
@@ -43,5 +43,5 @@ def _start_due(id: int, now: datetime) -> None:
             runs.hand_over(subject, f"/workflows/{workflow.id}/")
         workflow.skip_reason = refusal.message
     workflow.next_tick = cron.next_tick(trigger.cron, trigger.timezone, now)
-    workflow.tick_set_at_seq = Control.objects.current().seq
+    workflow.tick_set_at_seq = Control.objects.get().seq
     workflow.save()

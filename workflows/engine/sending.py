@@ -8,8 +8,7 @@ from approvals import actions
 from approvals.actions import Refusal
 from approvals.actions.answers import answer_of, done
 from approvals.config import config
-from approvals.explanations import what_happened
-from approvals.messages import name_of
+from approvals.explanations import name_of, what_happened
 from ledger.models import Operation
 from ledger.states import State
 from workflows.engine import edits, proposals, runs, writing

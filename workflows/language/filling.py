@@ -7,8 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from adapters.base import Adapter
-from adapters.mail.addresses import mailbox, quoted_name
-from adapters.mail.payload import Mail
+from adapters.mail.payload import Mail, mailbox, quoted_name
 from content import intake
 from workflows.language import escaping, references
 from workflows.language.escaping import Sample, Syntax

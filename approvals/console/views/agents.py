@@ -8,9 +8,9 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
 from approvals.actions import access
+from approvals.config import absolute
 from approvals.console import counts, tokens
 from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, button, list_query, page, show_once
-from approvals.links import absolute
 from approvals.pages.forms import TokenForm
 from ledger.models import Agent, AgentToken, Operation
 

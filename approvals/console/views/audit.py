@@ -33,7 +33,7 @@ def audit(request: HttpRequest) -> Any:
     if form.is_valid():
         return _export(request, **form.cleaned_data)
     words, before = list_query(request)
-    top = min(before or 2**31, Control.objects.current().seq + 1)
+    top = min(before or 2**31, Control.objects.get().seq + 1)
     bottom = max(top - SEARCHED, 1)
     chain = Event.objects.filter(operation=None, seq__lt=top, seq__gte=bottom).order_by("-seq")
     if words:

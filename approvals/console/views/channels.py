@@ -31,7 +31,7 @@ def channels(request: HttpRequest) -> HttpResponse:
         }
         for name, upstream in health.upstreams().items()
     ]
-    control = Control.objects.current()
+    control = Control.objects.get()
     return page(request, "console/channels.html", "channels", cards=cards, control=control, caps=config().runs)
 
 

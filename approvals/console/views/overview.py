@@ -27,7 +27,7 @@ def overview(request: HttpRequest) -> HttpResponse:
     days = request.GET.get("days", "")
     if days not in RANGES:
         days = "7"
-    control = Control.objects.current()
+    control = Control.objects.get()
     zone = zone_named(person_of(request).time_zone) or UTC
     suspended = restoring.suspended_tokens() if control.restored_at else []
     return page(

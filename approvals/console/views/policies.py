@@ -7,8 +7,7 @@ from approvals.config import config
 from approvals.console.pages import admin_page, page
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.results import DEFAULT_LIFETIME, requirement_of
-from approvals.policies.rules import FieldTest, Rule
+from approvals.policies.rules import DEFAULT_LIFETIME, FieldTest, Rule, requirement_of
 from approvals.surfaces import all_surfaces
 from approvals.wording import duration
 from ledger.models import Agent

@@ -9,7 +9,7 @@ from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from approvals.messages import name_of
+from approvals.explanations import name_of
 from approvals.pages import banners
 from approvals.wording import duration
 from content import characters

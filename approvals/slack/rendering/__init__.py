@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from approvals import links
+from approvals.config import absolute, operation_url
 from approvals.slack import pending
 from approvals.slack.blocks import Drawing
 from approvals.slack.models import Card, Topic
@@ -15,8 +15,8 @@ def draw(card: Card) -> Drawing:
     if not card.text_only:
         return drawing
     if card.operation_id is None:
-        return drawing.as_text(links.absolute("/"))
-    return drawing.as_text(links.operation_url(Operation(id=card.operation_id)))
+        return drawing.as_text(absolute("/"))
+    return drawing.as_text(operation_url(Operation(id=card.operation_id)))
 
 
 def _draw(card: Card) -> Drawing:

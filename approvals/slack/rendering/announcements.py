@@ -6,8 +6,9 @@ from django.db.models import Count
 
 from adapters.fields import count
 from adapters.slack.api import escape
-from approvals import links, listing, outages
+from approvals import listing, outages
 from approvals.callers import Caller
+from approvals.config import absolute
 from approvals.slack import blocks, linking, members, pending, workspace
 from approvals.slack.blocks import Block, Drawing
 from approvals.slack.interactions import Target, Verb
@@ -21,7 +22,7 @@ _ADDRESS = re.compile(r"[^\s<@]+@[^\s>]+")
 
 
 def inbox_link() -> Block:
-    return blocks.link("Open the inbox", links.absolute("/"))
+    return blocks.link("Open the inbox", absolute("/"))
 
 
 def next_button() -> Block:

@@ -2,11 +2,11 @@
 
 from django.utils import timezone
 
-from approvals import actions, holds
+from approvals import actions, explanations
 from approvals.config import config
 from approvals.evidence import Evidence, evidence_for
 from approvals.explanations import last_finding, words_for
-from approvals.policies.results import policy_of
+from approvals.policies.rules import policy_of
 from approvals.slack import blocks
 from approvals.slack.blocks import CARD, SMALL_CARD, Block, Drawing, Room
 from approvals.slack.interactions import Target, Verb
@@ -51,7 +51,7 @@ def modal(operation: Operation) -> Block:
 
 def warning_of(operation: Operation) -> str:
     """Why an admin should think twice before sending it again, if there is a reason."""
-    return blocks.one_line(holds.reasons_to_hold([operation]).get(operation.id, ""), 600)
+    return blocks.one_line(explanations.reasons_to_hold([operation]).get(operation.id, ""), 600)
 
 
 def _draw(operation: Operation, room: Room) -> list[Block]:

@@ -1,10 +1,7 @@
 """A card that waits for nothing: it says how things stand, and keeps only a link."""
 
 from approvals import previews, titles
-from approvals.approvers import approvers_of
-from approvals.cautions import POSSIBLY_SENT
-from approvals.explanations import what_happened, words_for
-from approvals.messages import name_of
+from approvals.explanations import POSSIBLY_SENT, approvers_of, name_of, what_happened, words_for
 from approvals.models import Decision
 from approvals.slack import blocks, pending
 from approvals.slack.blocks import Drawing

@@ -4,7 +4,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from approvals import links, titles
+from approvals import titles
+from approvals.config import operation_url
 from approvals.slack import blocks
 from approvals.slack.blocks import Block, Drawing, Room
 from approvals.slack.interactions import Say
@@ -93,4 +94,4 @@ def short_lines(texts: Iterable[str]) -> list[Block]:
 
 
 def open_link(operation: Operation, label: str = "Open") -> Block:
-    return blocks.link(label, links.operation_url(operation))
+    return blocks.link(label, operation_url(operation))

@@ -4,12 +4,11 @@ from django.utils import timezone
 
 from approvals import actions, permissions, viewings
 from approvals.callers import Caller
-from approvals.explanations import words_for
+from approvals.explanations import name_of, words_for
 from approvals.judge import advice
-from approvals.messages import name_of
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.results import Requirement, policy_of
+from approvals.policies.rules import Requirement, policy_of
 from approvals.slack import blocks, pending
 from approvals.slack.blocks import CARD, SMALL_CARD, VIEW, Block, Drawing
 from approvals.slack.interactions import Target, Verb

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_http_methods
 
 from adapters import exact
 from adapters.fields import count
-from approvals import actions, evidence, holds, permissions, viewings
+from approvals import actions, evidence, explanations, permissions, viewings
 from approvals.actions import Refusal
 from approvals.actions.resolve import ADMINS_ONLY
 from approvals.inspection.changes import Changes
@@ -197,7 +197,7 @@ class BulkPage:
 
     def _items(self, shown: Selection, refused: dict[UUID, str]) -> list[Item]:
         operations = with_versions(self._visible(shown))
-        held = holds.reasons_to_hold(operations)
+        held = explanations.reasons_to_hold(operations)
         approved = evidence.approval_times(operations) if self.action.choices else {}
         items = []
         for operation in operations:

@@ -9,7 +9,7 @@ from django.middleware.csrf import get_token
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from approvals import evidence, holds
+from approvals import evidence, explanations
 from approvals.config import config
 from approvals.models import Person
 from approvals.pages import requests
@@ -96,7 +96,7 @@ def pulse(request: HttpRequest) -> HttpResponse:
 
 
 def _rows(operations: list[Operation], tab: str) -> list[Row]:
-    held = holds.reasons_to_hold(operations)
+    held = explanations.reasons_to_hold(operations)
     approved = evidence.approval_times(operations) if tab == "unknown" else {}
     rows = []
     for operation in operations:

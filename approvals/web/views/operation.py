@@ -11,7 +11,7 @@ from django.utils.html import format_html
 from django.utils.text import Truncator
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals import actions, evidence, holds, permissions, viewings
+from approvals import actions, evidence, explanations, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.actions.reveal import reveal
 from approvals.pages import requests
@@ -79,7 +79,7 @@ def pulse(request: HttpRequest, id: UUID) -> HttpResponse:
 def _mark(operation: Operation) -> str:
     """Changes whenever the page would offer something else."""
     facts = (operation.state, operation.version, operation.review_round, len(operation.approvals), operation.attempts)
-    hold = selection.mark_of(holds.reasons_to_hold([operation]).get(operation.id, ""))
+    hold = selection.mark_of(explanations.reasons_to_hold([operation]).get(operation.id, ""))
     return " ".join(map(str, (*facts, operation.resend_asked, operation.needs_attention_since is None, hold)))
 
 

@@ -26,12 +26,12 @@ class Command(commands.Command):
     def handle(self, *args: Any, action: str | None, token: str | None = None, **options: Any) -> str:
         if action == "reconfirm":
             return _reconfirm(token)
-        if Control.objects.current().restored_at is None:
+        if Control.objects.get().restored_at is None:
             return "There is no restore to clear."
         if action != "clear":
             return _overview()
         restoring.clear(commands.OPERATOR)
-        if Control.objects.current().paused:
+        if Control.objects.get().paused:
             return "Cleared. Sending is still paused; `sendoff resume` lifts that."
         return "Cleared."
 
@@ -50,7 +50,7 @@ def _reconfirm(end: str | None) -> str:
 def _overview() -> str:
     people = [f"  {p.email}\t{p.role}\t{', '.join(p.groups)}" for p in Person.objects.filter(is_active=True)]
     tokens = [f"  …{token.hint}\t{restoring.holder_of(token)}" for token in restoring.suspended_tokens()]
-    control = Control.objects.current()
+    control = Control.objects.get()
     taken = f", from a backup taken at {control.backup_taken_at:{_TIME}}" if control.backup_taken_at else ""
     return "\n".join(
         [

@@ -9,7 +9,7 @@ from adapters import exact
 from approvals import commands
 from approvals.actions.answers import answer_of, done
 from approvals.commands import OPERATOR
-from approvals.links import absolute
+from approvals.config import absolute
 from content import intake
 from workflows import catalog, drafting
 from workflows.engine import runs

@@ -1,30 +1,15 @@
-import hashlib
 import secrets
 from typing import Any, ClassVar, Self
 
 from django.db import models
 from django.utils import timezone
 
-from ledger.models.base import LoadManager
-
-
-class Agent(models.Model):
-    name = models.CharField(max_length=64, unique=True)
-    is_active = models.BooleanField(default=True)
-    created_at = models.DateTimeField(default=timezone.now)
-
-    objects = LoadManager["Agent"]()
-
-    def __str__(self) -> str:
-        return self.name
-
-    @property
-    def actor(self) -> str:
-        return f"agent:{self.name}"
+from ledger import seals
+from ledger.models.operations import Agent
 
 
 class Token(models.Model):
-    """A bearer token. Only its hash is stored; 256 random bits need no slow hash."""
+    """A bearer token. Only its hash is stored."""
 
     PREFIX: ClassVar[str]
 
@@ -41,14 +26,10 @@ class Token(models.Model):
     def __str__(self) -> str:
         return f"{self.PREFIX}…{self.hint}"
 
-    @staticmethod
-    def digest_of(secret: str) -> str:
-        return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
-
     @classmethod
     def issue(cls, **fields: Any) -> tuple[Self, str]:
         secret = cls.PREFIX + secrets.token_hex(32)
-        token = cls(digest=cls.digest_of(secret), hint=secret[-4:], **fields)
+        token = cls(digest=seals.token_digest(secret), hint=secret[-4:], **fields)
         token.save()
         return token, secret
 

@@ -1,16 +1,40 @@
-"""Digests that tie the ledger's rows to its key. The transitions write them, and `verify` computes them again.
+"""Every digest that is stored. The keyed ones tie the rows to the secret key, which is kept outside the database.
 
 What goes into each is fixed: a change would make every earlier record look altered.
 """
 
+import hashlib
+import hmac
 from collections.abc import Iterable
+from functools import lru_cache
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+from django.conf import settings
 
 from adapters import exact
-from ledger.keys import keyed_hash
-from ledger.models import Attempt, Operation, Version
 from ledger.reasons import Code, Reason, reason
+
+
+@lru_cache(maxsize=1)
+def _keyed(key: str) -> hmac.HMAC:
+    """A copy of this is quicker than `hmac.digest`, and does not hand the interpreter to another thread."""
+    return hmac.new(key.encode(), digestmod="sha256")
+
+
+def keyed_hash(purpose: str, text: str) -> str:
+    digest = _keyed(settings.SECRET_KEY).copy()
+    digest.update(f"{purpose}\n{text}".encode())
+    return digest.hexdigest()
+
+
+def own_key_check() -> str:
+    """Stored in a database and in its backups, to show which key they belong to."""
+    return keyed_hash("check", "")
+
+
+if TYPE_CHECKING:
+    from ledger.models import Attempt, Event, Operation, Version
 
 # All that an operation says, but for what only schedules the work, and the mark of a restore.
 _first_columns = attrgetter(
@@ -28,7 +52,7 @@ def seal(values: Any) -> str:
     return keyed_hash("seal", exact.canonical(values))[:32]
 
 
-def of_operation(operation: Operation) -> str:
+def of_operation(operation: "Operation") -> str:
     values = [
         *_first_columns(operation),
         _sealed_form(operation.retry_blocked),
@@ -54,7 +78,7 @@ def _sealed_form(why: Reason | None) -> Any:
     return why
 
 
-def of_version(version: Version) -> dict[str, str]:
+def of_version(version: "Version") -> dict[str, str]:
     """`digest` and `sources` cover what a purge removes; `terms` covers what stays."""
     kept = exact.sha256(version.terms, version.destination, version.content_hash, str(version.by_agent))
     facts = {"digest": version.digest, "terms": kept}
@@ -63,11 +87,27 @@ def of_version(version: Version) -> dict[str, str]:
     return facts
 
 
-def of_attempt(attempt: Attempt) -> dict[str, Any]:
+def of_attempt(attempt: "Attempt") -> dict[str, Any]:
     claim = exact.sha256(attempt.id.hex, attempt.holder, attempt.key_scope, str(float(attempt.key_retention)))
     return {"attempt": attempt.number, "route": attempt.route, "request_id": attempt.request_id, "claim": claim[:32]}
 
 
-def of_results(attempts: Iterable[Attempt]) -> str:
+def of_results(attempts: Iterable["Attempt"]) -> str:
     """What a purge leaves of these attempts' results."""
     return seal(sorted((row.number, row.stage, row.remote_id) for row in attempts if row.ended_at))
+
+
+def of_event(event: "Event", previous: str) -> str:
+    """Its link in a chain whose last hash is `previous`."""
+    link = [previous, event.operation_id, event.seq, event.kind, event.state, event.version, event.actor, event.at]
+    return keyed_hash("event", exact.canonical([*link, event.data]))
+
+
+def content_digest(version: "Version") -> str:
+    """Of the bytes as they are stored now. An approval is for exactly this."""
+    return exact.sha256(version.destination, version.precondition, version.payload)
+
+
+def token_digest(secret: str) -> str:
+    """256 random bits need no slow hash."""
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
