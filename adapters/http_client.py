@@ -22,8 +22,8 @@ import idna
 from pydantic import AfterValidator, SecretStr
 
 from adapters.base import TEN_YEARS, Settings, Site
-from adapters.network import proxies, replies, sockets, transport
-from adapters.network.reply_failures import reports_failure
+from adapters.network import replies, sockets, transport
+from adapters.network.replies import reports_failure
 from adapters.outcome import Outcome, OutcomeError, Verdict
 from content import intake
 from content.masking import excerpt, mask_value, one_line
@@ -163,11 +163,11 @@ class Remote:
         self.port = parts.port or transport.DEFAULT_PORTS.get(parts.scheme, 80)
         self.path = escaped(parts.path)
         self._scheme = parts.scheme
-        authority = proxies.authority(self.host, self.port)
+        authority = transport.authority(self.host, self.port)
         if not parts.port:
             authority = authority.rpartition(":")[0]
         self._headers = {"Host": authority, "User-Agent": "Sendoff", "Accept": "*/*", "Accept-Encoding": "identity"}
-        own_proxy = proxies.parse(proxy.get_secret_value()) if proxy else None
+        own_proxy = transport.parse(proxy.get_secret_value()) if proxy else None
         self._transport = transport.Transport(ca_file, own_proxy)
 
     @contextmanager
@@ -276,7 +276,7 @@ class Remote:
         cause = error.cause
         outcome = sockets.not_reached(server, cause)
         is_forbidden = isinstance(cause, transport.TunnelRefused) and not read_verdict(cause.status).retryable
-        if is_forbidden or isinstance(cause, proxies.Unusable | httpx.InvalidURL):
+        if is_forbidden or isinstance(cause, transport.Unusable | httpx.InvalidURL):
             outcome = replace(outcome, verdict=Verdict.DENIED)
         return replace(outcome, detail=excerpt(outcome.detail))
 
@@ -307,7 +307,7 @@ class Remote:
 class RemoteSettings(Settings):
     """The settings of a channel that talks HTTP. They say how to get there, so are no part of the destination."""
 
-    proxy: proxies.ProxyUrl | None = None  # used whatever the host, in place of the environment's
+    proxy: transport.ProxyUrl | None = None  # used whatever the host, in place of the environment's
     ca_file: str = ""  # the only authorities to trust
 
     def remote(self, url: str, site: Site) -> Remote:

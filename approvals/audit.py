@@ -5,8 +5,7 @@ from uuid import UUID
 
 from approvals.models import Decision
 from ledger.audit import verification
-from ledger.audit.history import History, by_operation
-from ledger.audit.verification import Fault, Progress
+from ledger.audit.verification import Fault, History, Progress, by_operation
 
 
 def verify(anchors: Iterable[str] = (), progress: Progress = lambda *_: None) -> Iterator[Fault]:

@@ -3,9 +3,9 @@ from typing import Any
 
 from django.core.checks import CheckMessage, Error, Warning
 
+from approvals import permissions
 from approvals.config import config
 from approvals.models import Person
-from approvals.policies import quorum
 from ledger.checks import doctor_check
 from ledger.models import Agent
 
@@ -16,7 +16,7 @@ def people_and_policies(**kwargs: Any) -> Iterator[CheckMessage]:
     agents = set(Agent.objects.values_list("name", flat=True))
     if not any(person.is_admin for person in everyone):
         yield Warning("there is no admin yet; `sendoff serve` prints a link to create one", obj="people")
-    for name, sentence in quorum.unsatisfiable_rules(everyone):
+    for name, sentence in permissions.unsatisfiable_rules(everyone):
         yield Error(sentence, obj=name)
     for name, rule in config().named_rules:
         for agent in set(rule.agent or ()) - agents:

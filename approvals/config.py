@@ -7,7 +7,7 @@ from pydantic import Field
 
 from adapters.base import Section
 from adapters.mail.smtp import SmtpSettings
-from approvals.judge.config import AdviceConfig
+from approvals.llm.config import ModelsConfig
 from approvals.policies.rules import PoliciesConfig
 from content.intake import Whole
 
@@ -20,7 +20,7 @@ class AgentLimits(Section):
     requests_per_second: Whole = Field(5_000, ge=1)  # for one agent, in each web process
 
 
-class ApprovalsConfig(PoliciesConfig, AdviceConfig):
+class ApprovalsConfig(PoliciesConfig, ModelsConfig):
     limits: AgentLimits = AgentLimits()
     notices: SmtpSettings | None = None  # for `approvals.mailer`
 

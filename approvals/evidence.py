@@ -10,7 +10,7 @@ from approvals.config import config
 from approvals.explanations import last_finding, what_happened, why_blocked
 from approvals.policies.rules import policy_of
 from content import masking
-from ledger.delivery import repeats
+from ledger.delivery import claims
 from ledger.delivery.lookups import can_look_up
 from ledger.models import Attempt, Control, Event, Operation
 from ledger.states import State
@@ -71,7 +71,7 @@ def is_needed(operation: Operation) -> bool:
 
 def has_request_id(operation: Operation) -> bool:
     """Whether anything may have left under its present one. Nothing has, of a version made since the restore."""
-    return operation.state == State.UNKNOWN or repeats.attempts_may_be_missing(operation)
+    return operation.state == State.UNKNOWN or claims.attempts_may_be_missing(operation)
 
 
 def is_worth_looking_up(operation: Operation) -> bool:
@@ -135,6 +135,6 @@ def _resend(usual: Choice, operation: Operation) -> Choice:
         effect = "Not possible: its approval has expired."
     elif (terms := policy_of(operation.current)).quorum > 1:
         effect = f"Sends it again once {' and '.join(map(str, terms.needs))} have approved that."
-    if channel and repeats.key_protects(operation, channel, timezone.now()):
+    if channel and claims.key_protects(operation, channel, timezone.now()):
         risk = "Little: the remote still keeps its key, and should drop a duplicate."
     return Choice(usual.resolution, usual.label, effect, risk)

@@ -96,7 +96,7 @@ def _policy_on(channel: Channel, operation: Operation) -> PolicyResult:
     try:
         payload = channel.adapter.thaw(operation.current.payload)
     except ValueError:
-        return PolicyResult("", denial=Code.NO_CHANNEL.label)
+        return PolicyResult("", denial=str(Code.NO_CHANNEL.label))
     return config().policy_for(channel, operation.agent.name, operation.requested_by, payload)
 
 

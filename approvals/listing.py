@@ -9,8 +9,8 @@ from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from approvals import permissions
-from approvals.callers import Caller
 from approvals.models import Person
+from approvals.permissions import Caller
 from approvals.policies import quorum
 from ledger.models import Agent, Operation, Version
 from ledger.sql import search

@@ -1,12 +1,48 @@
-"""Who may see and do what. The browser, the admin, Slack and the API all ask here."""
+"""Who is asking, and what they may see and do. The browser, the admin, Slack and the API all ask here."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import datetime
 
-from approvals.callers import Caller
+from django.db.models import Q, QuerySet
+
 from approvals.config import config
-from approvals.models import Person
+from approvals.models import Person, PersonalToken
 from approvals.policies import quorum
-from ledger.models import Agent, Operation
+from ledger import seals
+from ledger.models import Agent, AgentToken, Operation
+
+
+@dataclass(frozen=True)
+class Caller:
+    who: Agent | Person
+    via: str  # "browser", "admin", "slack", "api", "mcp", "workflow"
+    channels: tuple[str, ...] = ()  # a token's limit; all channels if empty
+
+    @property
+    def actor(self) -> str:
+        return self.who.actor
+
+    @property
+    def is_admin(self) -> bool:
+        return isinstance(self.who, Person) and self.who.is_admin
+
+    def may_use(self, channel: str) -> bool:
+        return not self.channels or channel in self.channels
+
+
+def authenticate(secret: str, via: str) -> Caller | None:
+    """Read on every request, so that a revocation holds at once."""
+    valid = Q(digest=seals.token_digest(secret), revoked_at=None, suspended=False)
+    if secret.startswith(AgentToken.PREFIX):
+        tokens: QuerySet = AgentToken.objects.select_related("agent")
+    else:
+        tokens = PersonalToken.objects.select_related("person")
+    for token in tokens.filter(valid):
+        holder = token.agent if isinstance(token, AgentToken) else token.person
+        if holder.is_active:
+            return Caller(holder, via, tuple(filter(None, token.channels.split(","))))
+    return None
 
 
 def is_in_audience(person: Person, audience: str) -> bool:
@@ -44,3 +80,12 @@ def may_stop(caller: Caller, operation: Operation, at: datetime) -> bool:
 
 def may_resolve(caller: Caller, operation: Operation) -> bool:
     return caller.is_admin and caller.may_use(operation.channel)
+
+
+def unsatisfiable_rules(everyone: Sequence[Person]) -> list[tuple[str, str]]:
+    """The name of each rule that today's people cannot meet, with a sentence that says why."""
+    return [
+        (name, sentence)
+        for name, rule in config().named_rules
+        for sentence in quorum.unsatisfiable_rule(rule, everyone)
+    ]

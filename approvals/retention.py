@@ -9,7 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q
 
 from approvals import audit
 from approvals.models import Decision
-from ledger.audit import history, verification
+from ledger.audit import verification
 from ledger.models import Attempt, Event, Operation, Step, Upstream, Version
 from ledger.sql import queries
 from ledger.states import OPEN
@@ -49,7 +49,7 @@ def purge_some_steps(before: datetime) -> int:
 
 
 def purge(ids: Sequence[UUID], actor: str) -> None:
-    for portion in history.in_portions(ids):
+    for portion in verification.in_portions(ids):
         replies = Attempt.objects.filter(operation__in=portion).values("detail")
         Upstream.objects.filter(detail__in=replies).update(detail="")  # a remote may have quoted the content
         transact(partial(_purge, ids=portion, actor=actor))
@@ -61,11 +61,11 @@ def _purge(change: Change, ids: list[UUID], actor: str) -> None:
         return
     ids = [operation.id for operation in operations]
     versions = change.track(Version.objects.load(operation_id=ids, lock=True))
-    found = history.histories(operations, change.track(Attempt.objects.load(operation_id=ids, lock=True)))
+    found = verification.histories(operations, change.track(Attempt.objects.load(operation_id=ids, lock=True)))
     altered = {id for id, _ in verification.of_histories(found, versions, audit.decision_faults)}
     for decision in change.lock(Decision.objects.filter(operation__in=ids).exclude(comment="")):
         decision.comment = ""
-    stored = history.by_operation(versions)
+    stored = verification.by_operation(versions)
     for each in found:
         operation = each.operation
         if not (operation.purged_at and each.purge and each.purge.seq == operation.seq):

@@ -1,16 +1,60 @@
-"""Why an approved operation has not left yet."""
+"""Why an approved operation has not left yet, and the trouble of a whole channel, in words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.utils import timezone
 
+from adapters.fields import count
 from approvals.config import config
 from approvals.explanations import what_happened
+from approvals.models import Person
 from ledger import processes
-from ledger.calls import throttle
+from ledger.calls import health
 from ledger.models import Control, Operation, Upstream
 from ledger.states import State
+
+_UNITS = (("day", 86400, 2), ("hour", 3600, 1), ("minute", 60, 1))
+BEGINS = {"breaker": "breaker.opened", "quota": "quota.reached"}  # the event that starts each `Upstream.trouble`
+ENDS = {"breaker": "breaker.closed", "quota": "quota.lifted"}
+
+
+def duration(seconds: float) -> str:
+    """In its largest whole unit: "3 hours". Days start at two."""
+    for unit, size, least in _UNITS:
+        if seconds >= least * size:
+            return count(round(seconds / size), unit)
+    return count(round(seconds), "second")
+
+
+def owners(upstream: str, among: Sequence[Person]) -> list[Person]:
+    """The channel's `owner` group, or else the admins."""
+    channel = config().channels.get(upstream)
+    group = [person for person in among if channel and channel.owner in person.groups]
+    return group or [person for person in among if person.is_admin]
+
+
+def describe(upstream: Upstream) -> str:
+    """For one that is in trouble. It holds nothing that the remote wrote; that is in `Upstream.detail`."""
+    name = upstream.name
+    if upstream.trouble == "quota":
+        cause = f"The quota of {name} is used up."
+        remedy = "Sendoff tries again now and then, and goes on by itself once the quota lifts."
+    else:
+        cause = f"The breaker of {name} is open after {count(upstream.failures, 'failed call')} in a row."
+        remedy = "A trial call that succeeds closes it."
+    if name not in config().routes:
+        return f"{cause} {remedy}"
+    # One that is being tried has waited too.
+    waiting = Operation.objects.filter(state__in=[State.APPROVED, State.SENDING], route=name)
+    return f"{cause} Waiting: {count(waiting.count(), 'approved send')}. {remedy}"
+
+
+def describe_past(name: str, trouble: str) -> str:
+    if trouble == "quota":
+        return f"The quota of {name} was used up, and has lifted."
+    return f"The breaker of {name} opened after repeated failures, and has closed again."
 
 
 @dataclass(frozen=True)
@@ -36,7 +80,7 @@ def why_waiting(operation: Operation) -> Wait | None:
         return None
     if not processes.a_worker_is_acting():
         return Wait("no_worker", "No worker is running.")
-    limit = throttle.allowed_at_once(upstream, channel.config.concurrency, timezone.now())
+    limit = health.allowed_at_once(upstream, channel.config.concurrency, timezone.now())
     if Operation.objects.filter(route=channel.name, holds_slot=True).count() >= limit:
         return Wait("queued", f"Others are ahead of it on {channel.name}, which sends {limit} at a time.")
     return None

@@ -32,9 +32,9 @@ def fill(total: int) -> None:
 
     from adapters.outcome import Outcome, Verdict
     from approvals import actions
-    from approvals.callers import Caller
     from approvals.gate import gate
     from approvals.models import Person
+    from approvals.permissions import Caller
     from ledger import processes
     from ledger.config import config
     from ledger.delivery import claims, results
@@ -66,7 +66,7 @@ def fill(total: int) -> None:
 
 
 def _follow_events() -> None:
-    from ledger.jobs.registry import active_consumers, all_jobs
+    from ledger.jobs.queue import active_consumers, all_jobs
 
     for name in active_consumers():
         while name != "logs.events" and all_jobs()[name].handler("") == 0:

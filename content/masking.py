@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 from content import intake
-from content.secrets import acting, decoding, url_secrets
+from content.secrets import acting, credentials, decoding
 from content.secrets.acting import Span
 from content.secrets.credentials import Credentials
 from content.secrets.secret_shapes import (
@@ -47,7 +47,7 @@ def remember(secrets: Iterable[str]) -> None:
 
 def remember_urls(settings: Any) -> None:
     """Add the credentials in the paths of the URLs among these settings, at any depth."""
-    remember(url[start:end] for url in _spelled(settings).splitlines() for start, end in url_secrets.find(url))
+    remember(url[start:end] for url in _spelled(settings).splitlines() for start, end in credentials.in_url(url))
 
 
 def _digest(secret: str) -> str:
@@ -79,7 +79,7 @@ def mask_credentials(text: str, hide: Hide = mask_of) -> str:
 
 def mask_url(url: str) -> str:
     """A configured URL without the credential in its path. That is the channel's own, so nobody can reveal it."""
-    return replace_spans(url, url_secrets.find(url), lambda secret: f"{MASK_START}url-{_digest(secret)[:6]}]")
+    return replace_spans(url, credentials.in_url(url), lambda secret: f"{MASK_START}url-{_digest(secret)[:6]}]")
 
 
 def mask_destination(place: dict[str, Any]) -> dict[str, Any]:

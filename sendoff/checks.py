@@ -6,7 +6,7 @@ from typing import Any
 from django.core.checks import CheckMessage, Error, Info, Warning
 
 from adapters.fields import count
-from approvals.actions import restoring
+from approvals.actions import controls
 from ledger.checks import doctor_check
 from ledger.models import Control
 from sendoff import home
@@ -35,7 +35,7 @@ def private_files(**kwargs: Any) -> Iterator[CheckMessage]:
 @doctor_check
 def restore(**kwargs: Any) -> Iterator[CheckMessage]:
     if Control.objects.get().restored_at:
-        left = f"not cleared yet, with {count(len(restoring.suspended_tokens()), 'token')} suspended"
+        left = f"not cleared yet, with {count(len(controls.suspended_tokens()), 'token')} suspended"
         yield Warning(f"{left}; `sendoff restored` shows what is left to do", obj="restore")
 
 

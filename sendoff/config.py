@@ -12,9 +12,10 @@ from django.core.exceptions import ImproperlyConfigured
 from pydantic import BaseModel, Field, HttpUrl, SecretStr, ValidationError, field_validator
 
 from adapters import exact
-from adapters.network import proxies
+from adapters.network import transport
 from approvals.accounts.config import SigninConfig
 from approvals.config import ApprovalsConfig
+from approvals.judge.config import AdviceConfig
 from approvals.notices.config import NoticesConfig
 from approvals.policies.rules import Rule
 from approvals.slack.config import SlackConfig, SlackRuleOptions
@@ -29,7 +30,7 @@ class PolicyTable(SlackRuleOptions, Rule):
     """A rule with each surface's options. The order of the fields is part of the rules' digest, so `Rule` is last."""
 
 
-class Config(ApprovalsConfig):
+class Config(ApprovalsConfig, AdviceConfig):
     policies: list[PolicyTable] = []
     slack: SlackConfig | None = None
     notices: NoticesConfig | None = None
@@ -82,7 +83,7 @@ def parse(text: str, home: Path, secret_key: str) -> Config:
     parsed._home = home
     parsed._digest = hmac.digest(secret_key.encode(), content.encode(), "sha256").hex()
     masking.use_key(secret_key)
-    masking.remember([secret_key, *_secrets(parsed), *proxies.secrets_in_environment()])
+    masking.remember([secret_key, *_secrets(parsed), *transport.secrets_in_environment()])
     masking.remember_urls(parsed.model_dump(include={"channels", "models"}, serialize_as_any=True))
     return parsed
 

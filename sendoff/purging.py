@@ -8,7 +8,7 @@ from django.db.models import Q
 from approvals.search.cursor import CONSUMER
 from ledger import jobs
 from ledger.jobs import tasks
-from ledger.jobs.registry import active_consumers
+from ledger.jobs.queue import active_consumers
 from ledger.models import Cursor, Event
 from ledger.sql.database import sqlite_path
 from ledger.transitions.purging import PURGED

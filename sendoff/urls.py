@@ -1,17 +1,17 @@
 from django.urls import include, path
 
 from approvals.admin import site
+from sendoff import views
 from sendoff.api.root import api
-from sendoff.views import health, reports
 
-handler500 = "sendoff.views.errors.server_error"
+handler500 = "sendoff.views.server_error"
 
 urlpatterns = [
     path("api/v1/", api.urls),
-    path("healthz", health.alive),
-    path("readyz", health.ready),
-    path("metrics", health.prometheus),
-    path("reports/<str:channel>/<slug:request_id>", reports.receive),
+    path("healthz", views.alive),
+    path("readyz", views.ready),
+    path("metrics", views.prometheus),
+    path("reports/<str:channel>/<slug:request_id>", views.receive_report),
     path("admin/", site.urls),
     path("", include("approvals.web.urls")),
     path("", include("approvals.accounts.urls")),

@@ -39,7 +39,7 @@ def receiver():
 @pytest.fixture
 def world(db, tmp_path, monkeypatch):
     """Rolled back after the test. If other threads use the database, also ask for `transactional_db`."""
-    from sendoff.server.threads import Threads
+    from sendoff.api.threads import Threads
     from tests.world import World
 
     # Only the test's own thread sees its uncommitted rows.

@@ -14,9 +14,9 @@ from django_q.models import Schedule
 
 from approvals import actions
 from approvals.actions import access, people
-from approvals.callers import Caller
 from approvals.explanations import what_happened
 from approvals.gate import gate
+from approvals.permissions import Caller
 from ledger import processes
 from ledger.delivery.worker import Worker
 from ledger.jobs import consumers, queue, scheduler, tasks

@@ -14,8 +14,7 @@ from approvals.actions import Refusal
 from approvals.actions.answers import invalid
 from approvals.config import config
 from approvals.llm.client import Answer, ask
-from approvals.llm.prompts import Prompt, render
-from approvals.llm.replies import unfenced
+from approvals.llm.prompts import Prompt, render, unfenced
 from content import intake, masking
 from content.secrets.secret_shapes import MASK, MASK_START
 from workflows import catalog

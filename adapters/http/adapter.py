@@ -17,7 +17,7 @@ from adapters.http.summary import summarise, usable_template
 from adapters.http_client import MAX_READ, BaseUrl, NoReply, RemoteSettings, Reply
 from adapters.json_schema import FieldSchema, usable_schema
 from adapters.network import signing
-from adapters.network.reply_failures import is_error_instead_of_data, reports_failure
+from adapters.network.replies import is_error_instead_of_data, reports_failure
 from adapters.outcome import Finding, Outcome, Presence, Verdict
 from adapters.preview import Body, Preview
 from content import intake

@@ -9,17 +9,126 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
-from adapters.mail import smtp_replies
-from adapters.mail.smtp_replies import Reply, is_permanent, is_positive
 from adapters.network import sockets
 from adapters.outcome import Outcome, OutcomeError, Verdict
 from content.masking import excerpt, one_line
 
+Reply = tuple[int, bytes]
+
+_STATUS = re.compile(r"#?([245]\.\d{1,3}\.\d{1,3})\b")
+_ADDRESS = re.compile(r"(?<!\S)[^\s@]*@\S*")
+_QUOTA = re.compile(
+    r"submissionquotaexceeded|exceeded the max emails per|(?:maximum credits|messaging limits) exceeded"
+    r"|\b(?:daily|hourly|monthly)\b.{0,30}\b(?:limit|quota)|\bsend(?:ing|er)? (?:limit|quota)"
+    r"|\b(?:limit|quota)\b.{0,40}\b(?:per (?:hour|day|month)|24.hours?)"
+)
+_SLOW_DOWN = re.compile(
+    r"rate.?limit|throttl|(?:sending|submission|unusual) rate|slow down|too (?:fast|quickly|much mail)"
+    r"|too many (?:\w+ ){0,2}(?:mess|e?mail|conn|req|sess|login)|(?:connections?|thread) limit"
+)
+_ABOUT_THIS_MAIL = re.compile(r"gr[ae]y.?list|mailbox (?:is )?full|is receiving|recipient's|\bsize\b|too (?:big|large)")
+_DOWN = re.compile(r"not available|unavailable|shutting down|maintenance")
+_NOT_ENTITLED = re.compile(
+    r"send.?as.?denied|(?:allowed|permitted|permissions?|authori[sz]ed) to (?:send (?:as|from|on behalf)|perform)"
+    r"|relay(?:ing)?\b.{0,20}(?:denied|not)|unable to relay|authenticat|sender (?:address|identity|verify)"
+    r"|(?:address|domain|sender) (?:is )?not verified|not owned by|bad outbound sender|outboundspamexception"
+    r"|account (?:is |has been )?(?:disabled|suspended|locked)|sending (?:is )?(?:paused|suspended)"
+)
+_NOT_ENTITLED_STATUSES = {"5.1.7", "5.1.8", "5.2.252", "5.7.8", "5.7.30", "5.7.57", "5.7.60", "5.7.139"}
+_NO_SUCH_RECIPIENT = {"5.1.1", "5.1.2", "5.1.3"}
+_MAILBOX_LIMITS = {"2.1", "2.2", "2.121", "2.122"}  # the recipient's, not the account's
 Security = Literal["starttls", "tls", "none"]
 
 # Postfix, Exim, and Amazon SES, whose reply is "Ok" and the id alone.
 _QUEUE_ID = re.compile(rb"(?:queued as |\bid=|^Ok (?=[0-9][\w-]+$))([\w.@-]{4,100})")
 _MEANINGS = {Verdict.RATE_LIMITED: "asks to slow down", Verdict.OVER_QUOTA: "says that the account's quota is used up"}
+
+
+def is_positive(reply: Reply) -> bool:
+    return 200 <= reply[0] < 300
+
+
+def is_permanent(reply: Reply) -> bool:
+    return 500 <= reply[0] < 600
+
+
+def on_connecting(reply: Reply) -> Verdict:
+    """The first reply. A 421 here means too many connections, unless the server says that it is down."""
+    if reply[0] == 421 and not _DOWN.search(_words(reply)):
+        return Verdict.RATE_LIMITED
+    return on_session(reply)
+
+
+def on_session(reply: Reply) -> Verdict:
+    """The reply to EHLO, STARTTLS or MAIL, where only the account can be at fault."""
+    return _reason_to_wait(reply) or Verdict.DENIED
+
+
+def on_sign_in(reply: Reply) -> Verdict:
+    """A refused password is never tried again, whatever the server adds: that could lock the account."""
+    if is_permanent(reply) or _status(reply) == "4.7.12":  # with 4.7.12, the password has to be changed
+        return Verdict.DENIED
+    return on_session(reply)
+
+
+def on_sender(reply: Reply) -> Verdict:
+    verdict = on_session(reply)
+    if verdict is Verdict.DENIED and reply[0] == 552:  # the announced size
+        return Verdict.INVALID
+    return verdict
+
+
+def on_recipient(reply: Reply) -> Verdict:
+    if _status(reply) in _NO_SUCH_RECIPIENT:
+        return Verdict.INVALID
+    verdict = Verdict.INVALID
+    if _is_not_entitled(reply) or "sender " in _words(reply):
+        verdict = Verdict.DENIED
+    elif _status(reply).startswith("5.7."):
+        verdict = Verdict.BLOCKED
+    return _reason_to_wait(reply) or verdict
+
+
+def on_content(reply: Reply) -> Verdict:
+    status = _status(reply)
+    is_malformed = reply[0] in (501, 552, 553) or status.startswith(("5.1.", "5.3.4", "5.6."))
+    verdict = Verdict.BLOCKED
+    if _is_not_entitled(reply):
+        verdict = Verdict.DENIED
+    elif is_malformed and not status.startswith("5.7."):
+        verdict = Verdict.INVALID
+    return _reason_to_wait(reply) or verdict
+
+
+def _reason_to_wait(reply: Reply) -> Verdict | None:
+    """None for a refusal that waiting will not lift. Quotas and rate limits may come with a permanent code."""
+    status, words = _status(reply), _words(reply)
+    # What holds up one mail must not hold up the channel.
+    if status[2:] not in _MAILBOX_LIMITS and not _ABOUT_THIS_MAIL.search(words):
+        if status == "5.4.5" or _QUOTA.search(words):
+            return Verdict.OVER_QUOTA
+        if _SLOW_DOWN.search(words) or status.startswith("4.7.") or (reply[0], status) == (432, "4.3.2"):
+            return Verdict.RATE_LIMITED
+    if is_permanent(reply):
+        return None
+    return Verdict.UNREACHABLE
+
+
+def _is_not_entitled(reply: Reply) -> bool:
+    by_code = reply[0] in (530, 535) or _status(reply) in _NOT_ENTITLED_STATUSES
+    return by_code or bool(_NOT_ENTITLED.search(_words(reply)))
+
+
+def _status(reply: Reply) -> str:
+    """The enhanced status code, such as 5.7.1, or nothing."""
+    found = _STATUS.match(_words(reply))
+    return found[1] if found else ""
+
+
+def _words(reply: Reply) -> str:
+    """Without the addresses that it quotes: ratelimit@example.com says nothing about a rate."""
+    text = reply[1][:2000].decode(errors="replace").lower()
+    return " ".join(_ADDRESS.sub("", text).split())
 
 
 class Refused(OutcomeError):
@@ -53,7 +162,7 @@ class Session(smtplib.SMTP):
         self.sock = sockets.connect(self.host, port, self.deadline)
         if self.security == "tls":
             self._start_tls()
-        self._expect(self.getreply(), "the connection", smtp_replies.on_connecting)
+        self._expect(self.getreply(), "the connection", on_connecting)
         self._greet()
         if self.security == "starttls":
             self.stage = "starting TLS"
@@ -61,7 +170,7 @@ class Session(smtplib.SMTP):
                 raise self._refusal(Verdict.DENIED, "The server does not offer STARTTLS; check port and security.")
             reply = self.docmd("STARTTLS")
             if reply[0] != 220:
-                raise self._refused("to go on while starting TLS", smtp_replies.on_session(reply))
+                raise self._refused("to go on while starting TLS", on_session(reply))
             self._start_tls()
             self._greet()
         if username:
@@ -73,7 +182,7 @@ class Session(smtplib.SMTP):
         self.stage = "announcing the message"
         reply = self.docmd("DATA")
         if reply[0] != 354:
-            raise self._refused("the message", smtp_replies.on_content(reply))
+            raise self._refused("the message", on_content(reply))
         sockets.time_left(self.deadline)
         self.message_left = True
         self.stage = "sending the message"
@@ -84,7 +193,7 @@ class Session(smtplib.SMTP):
             queued = _QUEUE_ID.search(reply[1])
             return self._outcome(Verdict.DONE, f"{self.host} accepted the mail.", queued[1].decode() if queued else "")
         if 400 <= reply[0] < 600:
-            raise self._refused("the message", smtp_replies.on_content(reply))
+            raise self._refused("the message", on_content(reply))
         detail = f"The server got the message, but its reply made no sense ({one_line(self.last_reply, 400)})."
         return self._outcome(Verdict.UNKNOWN, detail)
 
@@ -99,7 +208,7 @@ class Session(smtplib.SMTP):
             return self._outcome(Verdict.UNKNOWN, f"The talk with {self.host} broke off while {self.stage}: {why}.")
         if isinstance(error, smtplib.SMTPResponseException):
             reply = error.smtp_code, self.last_reply.partition(" ")[2].encode()
-            return self._refused(f"to go on while {self.stage}", smtp_replies.on_session(reply)).outcome
+            return self._refused(f"to go on while {self.stage}", on_session(reply)).outcome
         lost = sockets.not_reached(self.host, error)
         return self._outcome(lost.verdict, lost.detail)
 
@@ -120,7 +229,7 @@ class Session(smtplib.SMTP):
         reply = self.ehlo()
         if is_permanent(reply):
             reply = self.helo()
-        self._expect(reply, "the greeting", smtp_replies.on_session)
+        self._expect(reply, "the greeting", on_session)
 
     def _sign_in(self, username: str, password: str) -> None:
         self.stage = "signing in"
@@ -135,7 +244,7 @@ class Session(smtplib.SMTP):
                     reply = self.docmd(_base64(answer))
         else:
             raise self._refusal(Verdict.DENIED, "The server offers no sign-in by password (AUTH PLAIN or LOGIN).")
-        self._expect(reply, "the sign-in", smtp_replies.on_sign_in)
+        self._expect(reply, "the sign-in", on_sign_in)
 
     def _name_sender(self, sender: str, recipients: list[str], message: bytes) -> None:
         self.stage = "naming the sender"
@@ -146,7 +255,7 @@ class Session(smtplib.SMTP):
                 raise self._refusal(verdict, "The server cannot carry an address with non-ASCII letters before its @.")
             self.command_encoding = "utf-8"
             options += " BODY=8BITMIME SMTPUTF8" if self.has_extn("8bitmime") else " SMTPUTF8"
-        self._expect(self.docmd("MAIL", f"FROM:<{sender}>{options}"), "the mail", smtp_replies.on_sender)
+        self._expect(self.docmd("MAIL", f"FROM:<{sender}>{options}"), "the mail", on_sender)
 
     def _name_recipients(self, recipients: list[str]) -> None:
         self.stage = "naming the recipients"
@@ -163,7 +272,7 @@ class Session(smtplib.SMTP):
             self.last_reply = excerpt("\n".join(f"{to}: {_said(reply)}" for to, reply in refused.items()))
             why = one_line(_said(first), 400)
             detail = f"The server refused {', '.join(refused)} ({why}), so the mail went to nobody."
-            raise self._refusal(smtp_replies.on_recipient(first), detail)
+            raise self._refusal(on_recipient(first), detail)
 
     def _expect(self, reply: Reply, what: str, classify: Callable[[Reply], Verdict]) -> None:
         if not is_positive(reply):

@@ -10,24 +10,144 @@ A request's extensions:
 - `target`, optional: as in httpx, the exact path and query, which a URL would normalise.
 """
 
+import base64
+import os
+import re
 import select
+import socket
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from pathlib import Path
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
+from urllib.parse import unquote_to_bytes, urlsplit
 
 import h11
 import httpx
+from pydantic import AfterValidator, SecretStr
 
-from adapters.network import proxies, sockets
-from adapters.network.proxies import Proxy
+from adapters.fields import Credential
+from adapters.network import sockets
 
+NOT_A_PROXY = (
+    "must be an http:// URL with no path, such as http://proxy.example.com:3128; "
+    "percent-encode any punctuation in a user name or password"
+)
 CONNECTING = "connecting"
 DEFAULT_PORTS = {"http": 80, "https": 443}
 MAX_HEAD = 100 * 1024
 _FAILURES = (OSError, h11.ProtocolError)
+
+
+class Unusable(ValueError):
+    """It never quotes the URL, which may hold a password."""
+
+
+@dataclass(frozen=True)
+class Proxy:
+    host: str
+    port: int
+    headers: dict[str, str] = field(repr=False)  # its credentials
+
+    def __str__(self) -> str:
+        return authority(self.host, self.port)
+
+
+def authority(host: str, port: int) -> str:
+    if ":" in host:
+        return f"[{host}]:{port}"
+    return f"{host}:{port}"
+
+
+def parse(url: str) -> Proxy:
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+    except ValueError:
+        raise Unusable(NOT_A_PROXY) from None
+    has_more = parts.path not in ("", "/") or re.search(r"[\s\\?#]", url)
+    if parts.scheme != "http" or not parts.hostname or port == 0 or has_more:
+        raise Unusable(NOT_A_PROXY)
+    headers = {}
+    if parts.username or parts.password:
+        credentials = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+        headers["Proxy-Authorization"] = f"Basic {base64.b64encode(credentials).decode()}"
+    return Proxy(parts.hostname, port or 80, headers)
+
+
+def _usable(url: SecretStr) -> SecretStr:
+    parse(url.get_secret_value())
+    return url
+
+
+ProxyUrl = Annotated[Credential, AfterValidator(_usable)]
+
+
+def from_environment(scheme: str, host: str, port: int) -> Proxy | None:
+    """The proxy for an `http` or `https` address. Raises `Unusable`."""
+    url = _url_for(scheme)
+    if not url or _is_loopback(host):
+        return None
+    if any(_covers(entry, host, port) for entry in re.findall(r"[^,\s]+", _variable("no_proxy"))):
+        return None
+    try:
+        return parse(url)
+    except Unusable as error:
+        raise Unusable(f"{scheme.upper()}_PROXY {error}") from None
+
+
+def secrets_in_environment() -> list[str]:
+    return [url for url in (_url_for("http"), _url_for("https")) if "@" in url]
+
+
+def _variable(name: str) -> str:
+    """As in curl, the lower-case variable wins."""
+    return os.environ.get(name, os.environ.get(name.upper(), "")).strip()
+
+
+def _url_for(scheme: str) -> str:
+    url = _variable(f"{scheme}_proxy")
+    if url and "://" not in url:
+        return f"http://{url}"
+    return url
+
+
+def _address(host: str) -> IPv4Address | IPv6Address | None:
+    with suppress(ValueError):
+        address = ip_address(host)
+        return getattr(address, "ipv4_mapped", None) or address
+    with suppress(OSError, ValueError):
+        return IPv4Address(socket.inet_aton(host))  # short forms, such as 127.1
+    return None
+
+
+def _is_loopback(host: str) -> bool:
+    address = _address(host)
+    if address is None:
+        return _is_within(host, "localhost")
+    return address.is_loopback or address.is_unspecified
+
+
+def _is_within(host: str, domain: str) -> bool:
+    return f".{host.lower().rstrip('.')}".endswith(f".{domain.lower().strip('.')}")
+
+
+def _covers(entry: str, host: str, port: int) -> bool:
+    """Whether one entry of NO_PROXY does: `*`, a domain, an address or a network, perhaps with a port."""
+    with_port = re.fullmatch(r"(\[.*\]|[^:]*):([0-9]+)", entry)
+    if with_port:
+        return with_port[2] == str(port) and _covers(with_port[1], host, port)
+    if entry == "*":
+        return True
+    address = _address(host)
+    if address is None:
+        return _is_within(host, entry.removeprefix("*"))
+    with suppress(ValueError):
+        return address in ip_network(entry.strip("[]"), strict=False)
+    return False
 
 
 class NotSent(httpx.ConnectError):
@@ -192,8 +312,8 @@ class Transport(httpx.BaseTransport):
 
     def _connect(self, origin: _Origin, deadline: float) -> _Connection:
         try:
-            proxy = self._proxy or proxies.from_environment(*origin)
-        except proxies.Unusable as error:
+            proxy = self._proxy or from_environment(*origin)
+        except Unusable as error:
             raise NotSent(error) from None
         try:
             first_hop = proxy or origin
@@ -209,7 +329,7 @@ class Transport(httpx.BaseTransport):
 
 
 def _open_tunnel(sock: sockets.TimedSocket, origin: _Origin, proxy: Proxy) -> None:
-    target = proxies.authority(origin.host, origin.port)
+    target = authority(origin.host, origin.port)
     headers = httpx.Headers({"Host": target, "User-Agent": "Sendoff", **proxy.headers})
     head = _Connection(sock).request("CONNECT", target.encode(), headers.raw, b"")
     if not httpx.codes.is_success(head.status_code):

@@ -4,8 +4,7 @@ from typing import Any
 from django.core.checks import CheckMessage, Error, Info, Warning
 from requests import RequestException
 
-from adapters.network import requests_bridge
-from approvals.accounts import second_factor
+from approvals.accounts import requests_bridge, second_factor
 from approvals.accounts.config import signin_config
 from approvals.config import absolute
 from approvals.models import Person

@@ -7,9 +7,9 @@ from django import forms
 from django.contrib.auth.password_validation import validate_password
 from django.http import HttpRequest
 
-from approvals import login_links
-from approvals.accounts import clients
+from approvals.accounts import passwords
 from approvals.accounts.passwords import STRANGER
+from approvals.actions import login_links
 from approvals.actions.controls import note
 from approvals.pages.forms import ChangeForm
 
@@ -43,7 +43,7 @@ class ResetForm(allauth_forms.ResetPasswordForm):
         for person in self.users:
             if person.has_usable_password():  # else the mailbox alone would open an account whose sign-in was reset
                 login_links.mail_link(login_links.Purpose.RESET, person)
-            note(STRANGER, "password.reset_requested", person=person.email, address=clients.address_of(request))
+            note(STRANGER, "password.reset_requested", person=person.email, address=passwords.address_of(request))
 
 
 @cache

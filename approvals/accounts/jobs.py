@@ -6,9 +6,10 @@ from django.db.models import F
 from django.utils import timezone
 
 from adapters.outcome import Verdict
-from approvals import login_links, mailer
+from approvals import mailer
 from approvals.accounts.config import signin_config
 from approvals.accounts.models import CacheEntry, PostedForm
+from approvals.actions import login_links
 from approvals.models import LoginLink
 from content import masking
 from ledger import jobs

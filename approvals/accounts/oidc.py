@@ -19,8 +19,7 @@ from django.views.decorators.cache import never_cache
 from requests import RequestException, Session
 
 from adapters import exact
-from adapters.network import requests_bridge
-from approvals.accounts import clients
+from approvals.accounts import passwords, requests_bridge
 from approvals.accounts.config import Provider, signin_config
 from approvals.accounts.passwords import STRANGER
 from approvals.actions.controls import note
@@ -99,7 +98,7 @@ def _failed(request: HttpRequest, reason: str, status: int) -> HttpResponse:
 
 
 def _refuse(request: HttpRequest, email: str, reason: str) -> NoReturn:
-    note(STRANGER, "signin.refused", person=masking.excerpt(email, 254), address=clients.address_of(request))
+    note(STRANGER, "signin.refused", person=masking.excerpt(email, 254), address=passwords.address_of(request))
     raise ImmediateHttpResponse(_failed(request, reason, 403))
 
 

@@ -1,23 +1,31 @@
 """Fits django-allauth's password sign-in to Sendoff."""
 
+import secrets
 import time
 from collections.abc import Iterator
 from datetime import timedelta
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
 from allauth.account.authentication import get_authentication_records
+from django.conf import settings
 from django.core.cache import cache
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
-from approvals.accounts import clients
 from approvals.accounts.config import signin_config
 from approvals.actions import invitations
 from approvals.actions.controls import note
 from approvals.models import Person
 from ledger.seals import keyed_hash
 
+Address = IPv4Address | IPv6Address
+
+_INTERNAL_V4 = ("127.0.0.0/8", "10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10")
+_INTERNAL = [ip_network(block) for block in (*_INTERNAL_V4, "::1/128", "fc00::/7", "fe80::/10")]
+_BROWSER_COOKIE = "sendoff_browser"
+_A_YEAR = 365 * 86400
 STRANGER = "stranger"
 FRESH_SECONDS = 300
 LINK_USED_AT = "link_used_at"  # in the session; allauth records only its own ways to sign in
@@ -26,15 +34,76 @@ LINK_USED_AT = "link_used_at"  # in the session; allauth records only its own wa
 _LIMITS = {"client": (30, 300), "account_and_client": (5, 300), "account": (50, 1800)}
 
 
+def _is_internal(address: Address) -> bool:
+    return any(address in block for block in _INTERNAL)
+
+
+def _parse(hop: str) -> Address | None:
+    hop = hop.strip()
+    # Some proxies add the port.
+    if hop.startswith("["):
+        hop = hop[1:].partition("]")[0]
+    elif hop.count(":") == 1:
+        hop = hop.partition(":")[0]
+    try:
+        address = ip_address(hop.partition("%")[0])
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _client(request: HttpRequest) -> Address | None:
+    """The nearest hop outside the private network. Only hops inside it are believed about who came before them."""
+    hops = [*request.headers.get("X-Forwarded-For", "").split(",")[-10:], request.META.get("REMOTE_ADDR", "")]
+    client = None
+    for address in map(_parse, reversed(hops)):
+        if address is None:
+            break
+        client = address
+        if not _is_internal(address):
+            break
+    return client
+
+
+def address_of(request: HttpRequest) -> str:
+    return str(_client(request) or "")
+
+
+def network_of(request: HttpRequest) -> str | None:
+    """What one outside client controls. None for a private address, which may be a proxy that hides everyone."""
+    client = _client(request)
+    if client is None or _is_internal(client):
+        return None
+    return str(ip_network((client, 64 if client.version == 6 else 32), strict=False))
+
+
+def remember_browser(request: HttpRequest, response: HttpResponse, email: str) -> None:
+    response.set_signed_cookie(
+        _BROWSER_COOKIE,
+        known_browser(request, email) or secrets.token_hex(8),
+        salt=keyed_hash("browser", email),
+        max_age=_A_YEAR,
+        path=settings.SESSION_COOKIE_PATH,
+        secure=settings.SESSION_COOKIE_SECURE,
+        httponly=True,
+        samesite="Lax",
+    )
+
+
+def known_browser(request: HttpRequest, email: str) -> str | None:
+    """The browser's id, if this person was the last to sign in with it."""
+    return request.get_signed_cookie(_BROWSER_COOKIE, None, salt=keyed_hash("browser", email), max_age=_A_YEAR)
+
+
 def _counters(request: HttpRequest, email: str) -> Iterator[tuple[str, str]]:
-    browser = clients.known_browser(request, email)
+    browser = known_browser(request, email)
     if browser:
         yield "account_and_client", f"{email} {browser}"
         return
-    network = clients.network_of(request)
+    network = network_of(request)
     if network:
         yield "client", network
-    yield "account_and_client", f"{email} {network or clients.address_of(request)}"
+    yield "account_and_client", f"{email} {network or address_of(request)}"
     yield "account", email
 
 
@@ -82,14 +151,14 @@ class AccountAdapter(DefaultAccountAdapter):
         # An unknown address is left out: it may be a password typed into the wrong field.
         email = credentials["email"].lower()
         if Person.objects.filter(email=email).exists():
-            note(STRANGER, "signin.failed", person=email, address=clients.address_of(request))
+            note(STRANGER, "signin.failed", person=email, address=address_of(request))
 
     def login(self, request: HttpRequest, user: Person) -> None:
         super().login(request, user)
         fix_session_end(request)
 
     def get_client_ip(self, request: HttpRequest) -> str:
-        return clients.address_of(request)
+        return address_of(request)
 
     def is_open_for_signup(self, request: HttpRequest) -> bool:
         return False

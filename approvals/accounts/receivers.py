@@ -11,10 +11,9 @@ from django.db.models.signals import post_save
 from django.dispatch import receiver
 from django.http import HttpRequest, HttpResponse
 
-from approvals import login_links
-from approvals.accounts import clients, second_factor
+from approvals.accounts import passwords, second_factor
 from approvals.accounts.passwords import LINK_USED_AT
-from approvals.actions import people
+from approvals.actions import login_links, people
 from approvals.actions.controls import note
 from approvals.models import Person
 
@@ -35,8 +34,8 @@ def _signed_in(request: HttpRequest, response: HttpResponse, user: Person, by_li
     if by_link:
         methods.insert(0, "link")
         request.session[LINK_USED_AT] = time.time()
-    note(user.actor, "signin.succeeded", methods=methods, address=clients.address_of(request))
-    clients.remember_browser(request, response, user.email)
+    note(user.actor, "signin.succeeded", methods=methods, address=passwords.address_of(request))
+    passwords.remember_browser(request, response, user.email)
 
 
 @receiver(account.user_logged_out)
@@ -48,7 +47,7 @@ def _signed_out(user: Person | None, **_: Any) -> None:
 @receiver(list(_CHANGES))
 def _credential_changed(signal: Any, request: HttpRequest, user: Person, authenticator: Any = None, **_: Any) -> None:
     factor = {"factor": str(authenticator.type)} if authenticator else {}
-    note(user.actor, _CHANGES[signal], address=clients.address_of(request), **factor)
+    note(user.actor, _CHANGES[signal], address=passwords.address_of(request), **factor)
 
 
 @receiver([mfa.authenticator_used, mfa.authenticator_added])

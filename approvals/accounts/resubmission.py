@@ -24,8 +24,7 @@ from django.utils import timezone
 from approvals.accounts.config import signin_config
 from approvals.accounts.encryption import cipher
 from approvals.accounts.models import PostedForm
-from approvals.pages.access import View
-from approvals.pages.responses import SecretResponse
+from approvals.pages.requests import SecretResponse, View
 from ledger.seals import keyed_hash
 
 logger = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from django.utils.deprecation import MiddlewareMixin
 from approvals.accounts.config import signin_config
 from approvals.accounts.encryption import cipher
 from approvals.models import Person
-from approvals.pages.access import View
+from approvals.pages.requests import View
 
 SHOWN_BY = "second_factor_shown_by"  # in the session
 

@@ -5,25 +5,25 @@ from allauth.mfa.base import views as mfa
 from django.urls import include, path
 from django.views.generic import RedirectView, TemplateView
 
-from approvals.accounts import login_views, oidc, profile
+from approvals.accounts import oidc, views
 
 own = [
-    path("link/<slug:secret>/", login_views.use_link, name="link"),
+    path("link/<slug:secret>/", views.use_link, name="link"),
     path("again/", TemplateView.as_view(template_name="accounts/again.html"), name="again"),
-    path("profile/", profile.profile, name="profile"),
-    path("profile/tokens/new/", profile.new_token, name="new_token"),
-    path("profile/tokens/<int:id>/revoke/", profile.revoke_token, name="revoke_token"),
+    path("profile/", views.profile, name="profile"),
+    path("profile/tokens/new/", views.new_token, name="new_token"),
+    path("profile/tokens/<int:id>/revoke/", views.revoke_token, name="revoke_token"),
 ]
 
 accounts = [
     path("", include((own, "accounts"))),
-    path("login/", login_views.LoginView.as_view(), name="account_login"),
+    path("login/", views.LoginView.as_view(), name="account_login"),
     path("logout/", account.logout, name="account_logout"),
     path("inactive/", account.account_inactive, name="account_inactive"),
     path("reauthenticate/", account.reauthenticate, name="account_reauthenticate"),
     path("password/change/", account.password_change, name="account_change_password"),
     path("password/set/", account.password_set, name="account_set_password"),
-    path("password/reset/", login_views.reset_password, name="account_reset_password"),
+    path("password/reset/", views.reset_password, name="account_reset_password"),
     path("password/reset/done/", account.password_reset_done, name="account_reset_password_done"),
     path("2fa/", RedirectView.as_view(pattern_name="accounts:profile"), name="mfa_index"),
     path("2fa/authenticate/", mfa.authenticate, name="mfa_authenticate"),

@@ -7,9 +7,9 @@ from django.utils import timezone
 
 from approvals.actions.answers import Refusal, answer_of, done, invalid
 from approvals.actions.controls import note
-from approvals.callers import authenticate
 from approvals.config import config
 from approvals.models import Person, PersonalToken
+from approvals.permissions import authenticate
 from content import intake
 from ledger.config import Name
 from ledger.models import Agent, AgentToken, Token

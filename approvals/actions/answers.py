@@ -7,8 +7,8 @@ from uuid import UUID
 
 from adapters.base import Unavailable
 from approvals import permissions
-from approvals.callers import Caller
 from approvals.explanations import approvers_of, name_of, words_for
+from approvals.permissions import Caller
 from content import intake, masking
 from ledger.models import Agent, Operation, with_versions
 from ledger.states import State

@@ -7,8 +7,8 @@ from uuid import UUID
 
 from approvals import permissions
 from approvals.actions.answers import Refusal, forbidden, not_found
-from approvals.callers import Caller
 from approvals.models import Decision, Person
+from approvals.permissions import Caller
 from approvals.policies import quorum
 from ledger.models import Operation, with_versions
 from ledger.transitions import Change

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from adapters import exact
 from approvals import drafts, permissions
-from approvals.actions import repeats, seen
+from approvals.actions import seen
 from approvals.actions.answers import (
     Answer,
     Done,
@@ -27,10 +27,10 @@ from approvals.actions.context import Contexts, DecisionContext
 from approvals.actions.resolve import vote_on_resend
 from approvals.actions.revise import channel_of, require_changeable
 from approvals.actions.submit import read_payload
-from approvals.callers import Caller
 from approvals.explanations import explain, words_for
 from approvals.gate import gate
 from approvals.models import Decision, Person
+from approvals.permissions import Caller
 from approvals.policies import quorum
 from approvals.policies.rules import policy_of
 from content import intake, masking
@@ -97,7 +97,7 @@ def _with_edit(request: DecisionRequest, body: Reading, edited: Any) -> Decision
     if operation is None or not isinstance(caller.who, Person) or not permissions.may_see(caller, operation):
         return request
     # A form may be posted a second time, which only its edit can tell.
-    from_form = caller.via in repeats.FORMS and not operation.purged_at
+    from_form = caller.via in seen.FORMS and not operation.purged_at
     if operation.version == fields.version and (from_form or not operation.final):
         edit = _draft_edit(operation, operation.current, body, edited)
         if fields.decision == "edit" or drafts.same_payload(edit, operation.current):
@@ -127,7 +127,7 @@ def _commit(requests: list[DecisionRequest]) -> list[Answer]:
         contexts = Contexts(change, ((request.caller, request.id) for request in requests))
         return [answer_of(_apply, contexts, request) for request in requests]
 
-    return repeats.answer_as_before(requests, transact(apply_all), _is_repeat)
+    return seen.answer_as_before(requests, transact(apply_all), _is_repeat)
 
 
 def _apply(contexts: Contexts, request: DecisionRequest) -> Done:
@@ -216,7 +216,7 @@ def _keep_comment(context: DecisionContext, comment: str) -> None:
     operation = context.operation
     if not comment:
         return
-    said = repeats.said_last(context.caller, operation, Decision.Kind.COMMENT, comment)
+    said = seen.said_last(context.caller, operation, Decision.Kind.COMMENT, comment)
     if said and said.version == operation.version:
         return
     context.note("comment.added", **context.record(Decision.Kind.COMMENT, comment))
@@ -268,7 +268,7 @@ def _is_repeat(request: DecisionRequest, operation: Operation) -> bool:
         return has_this_edit and (not fields.comment or said_then.exists())
     if fields.payload is not None and not has_this_edit:
         return False
-    said = repeats.said_last(request.caller, operation, fields.decision, fields.comment)
+    said = seen.said_last(request.caller, operation, fields.decision, fields.comment)
     if said is None or said.version != fields.version:
         return False
     # Only while it stands: once others have decided the opposite, that is the news.

@@ -8,8 +8,7 @@ from allauth.socialaccount.models import SocialAccount
 from django.db import transaction
 
 from adapters import exact
-from approvals import login_links
-from approvals.actions import Refusal, people
+from approvals.actions import Refusal, login_links, people
 from approvals.actions.controls import note
 from approvals.config import config
 from approvals.models import LoginLink, Person

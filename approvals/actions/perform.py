@@ -10,11 +10,11 @@ from adapters.outcome import Outcome, Report, Verdict
 from approvals.actions.answers import Refusal, agent_of, answer_of, done, find, require_current_config, stale, too_late
 from approvals.actions.bodies import VersionNumber
 from approvals.actions.revise import channel_of
-from approvals.callers import Caller
 from approvals.gate import gate
+from approvals.permissions import Caller
 from content import intake
 from ledger.config import Channel
-from ledger.delivery import claims, reports, results
+from ledger.delivery import claims, lookups, results
 from ledger.models import Attempt, Operation
 from ledger.states import State
 from ledger.transitions import Change, sending, transact
@@ -109,4 +109,4 @@ def report_outcome(caller: Caller, id: UUID | str, body: Any) -> Operation:
 
 def take_report(channel: str, request_id: str, report: Report) -> bool:
     """Record a provider's signed word on a send. False if there was no such send."""
-    return transact(lambda change: reports.record_posted(change, gate, channel, request_id, report))
+    return transact(lambda change: lookups.record_posted(change, gate, channel, request_id, report))

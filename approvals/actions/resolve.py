@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from approvals import evidence, permissions
-from approvals.actions import repeats, seen
+from approvals.actions import seen
 from approvals.actions.answers import (
     Answer,
     Done,
@@ -21,10 +21,10 @@ from approvals.actions.answers import (
 )
 from approvals.actions.bodies import DecisionInput, Resolution, ResolutionItem, Shown
 from approvals.actions.context import Contexts, DecisionContext, context_for
-from approvals.callers import Caller
 from approvals.explanations import explain
 from approvals.gate import gate
 from approvals.models import Decision
+from approvals.permissions import Caller
 from approvals.policies.rules import policy_of
 from content.intake import Reading
 from ledger.models import Operation, with_versions
@@ -64,12 +64,12 @@ def _commit(requests: list[ResolutionRequest]) -> list[Answer]:
         contexts = Contexts(change, ((request.caller, request.id) for request in requests))
         return [answer_of(_apply, contexts, request) for request in requests]
 
-    return repeats.answer_as_before(requests, transact(apply_all), _is_repeat)
+    return seen.answer_as_before(requests, transact(apply_all), _is_repeat)
 
 
 def _is_repeat(request: ResolutionRequest, operation: Operation) -> bool:
     """Not once a resend has run into trouble again: that is news."""
-    said = repeats.said_last(request.caller, operation, request.fields.resolution, request.fields.note)
+    said = seen.said_last(request.caller, operation, request.fields.resolution, request.fields.note)
     if said is None or said.version != operation.version:
         return False
     if said.kind == Decision.Kind.RESEND:
@@ -229,8 +229,8 @@ def dismiss(caller: Caller, id: UUID | str, note: str = "", shown: Any = None) -
         return Done(operation)
 
     answer = transact(lambda change: answer_of(apply, change))
-    operation = repeats.refused_form(caller, answer)
-    if operation and repeats.said_last(caller, operation, Decision.Kind.DISMISS, note):
+    operation = seen.refused_form(caller, answer)
+    if operation and seen.said_last(caller, operation, Decision.Kind.DISMISS, note):
         return operation
     return done(answer).operation
 

@@ -6,7 +6,7 @@ from adapters import exact
 from approvals import previews
 from approvals.actions.answers import Refusal, answer_of, done, find
 from approvals.actions.context import context_for
-from approvals.callers import Caller
+from approvals.permissions import Caller
 from content import masking
 from ledger.models import Operation, Version
 from ledger.transitions import Change, transact

@@ -7,8 +7,8 @@ from approvals import drafts
 from approvals.actions.answers import Refusal, agent_of, answer_of, done, find, outdated, stale, too_late
 from approvals.actions.bodies import Revision
 from approvals.actions.submit import Twins, freeze_sources, lock_agents, read_payload
-from approvals.callers import Caller
 from approvals.config import config
+from approvals.permissions import Caller
 from approvals.policies.rules import thaw
 from content.intake import Reading
 from ledger.config import Channel
@@ -22,7 +22,7 @@ from ledger.transitions.review import Draft
 def channel_of(operation: Operation) -> Channel:
     if channel := config().routes.get(operation.channel):
         return channel
-    raise Refusal(409, "no_channel", Code.NO_CHANNEL.label, operation)
+    raise Refusal(409, "no_channel", str(Code.NO_CHANNEL.label), operation)
 
 
 def require_changeable(change: Change, operation: Operation, seen: int) -> None:

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field
 from adapters import exact
 from approvals.actions.answers import Refusal, agent_of, answer_of, done, forbidden
 from approvals.actions.bodies import Label
-from approvals.callers import Caller
+from approvals.permissions import Caller
 from approvals.runs import FINISHED
 from content import intake
 from ledger.calls import budget

@@ -6,24 +6,60 @@ or a card carries `review_mark`, and gives it back as the decision's `seen`.
 Nobody has been shown an edit yet. It is approved in the same step only if `surprises_in` finds none.
 """
 
+from collections.abc import Callable, Sequence
 from copy import copy
+from typing import Any
 
 from adapters import exact
 from adapters.base import Adapter
 from adapters.preview import Preview
-from approvals import explanations, previews
-from approvals.actions.answers import Refusal, request_for_changes, stale, too_late
+from approvals import explanations, permissions, previews
+from approvals.actions.answers import Answer, Done, Refusal, RevokedTooLate, request_for_changes, stale, too_late
 from approvals.actions.bodies import Shown
-from approvals.actions.repeats import FORMS
-from approvals.callers import Caller
 from approvals.inspection import flags, related
-from approvals.inspection.content import Flag
+from approvals.inspection.flags import Flag
+from approvals.models import Decision, Person
+from approvals.permissions import Caller
 from ledger.models import Operation, Version
 from ledger.states import State
 from ledger.transitions.review import Draft
 
+FORMS = ("browser", "admin")
 ONE_PART = "The edit changes the {} but not the {}. Recipients get both, and most see the HTML."
 OTHER_PRECONDITION = "The edit affects something that the earlier version did not show."
+
+
+def answer_as_before(
+    requests: Sequence[Any], answers: list[Answer], is_repeat: Callable[[Any, Operation], bool]
+) -> list[Answer]:
+    """A double click or a reload posts a form twice. The second post is answered as the success that the first was.
+
+    Programs are told instead that their second request changed nothing. Each request has a `caller`.
+    """
+    for n, (request, answer) in enumerate(zip(requests, answers, strict=True)):
+        operation = refused_form(request.caller, answer)
+        if operation and is_repeat(request, operation):
+            answers[n] = Done(operation)
+    return answers
+
+
+def refused_form(caller: Caller, answer: Answer) -> Operation | None:
+    """The operation as it stands, if a form was refused because that had moved on."""
+    if caller.via not in FORMS or isinstance(answer, Done | RevokedTooLate) or answer.code not in ("stale", "too_late"):
+        return None
+    if answer.operation and permissions.may_see(caller, answer.operation):
+        return answer.operation
+    return None
+
+
+def said_last(caller: Caller, operation: Operation, kind: str, comment: str) -> Decision | None:
+    """The caller's latest decision on it, if that says just this."""
+    if not isinstance(caller.who, Person):
+        return None
+    latest = Decision.objects.filter(operation=operation, person=caller.who).order_by("id").last()
+    if latest and (latest.kind, latest.comment) == (kind, comment):
+        return latest
+    return None
 
 
 def review_mark(operation: Operation) -> str:

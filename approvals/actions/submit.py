@@ -15,9 +15,9 @@ from adapters.base import Payload
 from approvals import drafts
 from approvals.actions.answers import Answer, Done, Refusal, agent_of, answer_of, done, forbidden, in_order, outdated
 from approvals.actions.bodies import Source, Submission
-from approvals.callers import Caller
 from approvals.config import config
 from approvals.explanations import message_for
+from approvals.permissions import Caller
 from approvals.policies.rules import thaw
 from content import intake
 from content.intake import Reading

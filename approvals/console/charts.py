@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from approvals.console.models import Hour
 from approvals.console.rollup import WAITS
-from approvals.wording import duration
+from approvals.waits import duration
 
 TOP = 10.0
 FLOOR = 87.0

@@ -4,14 +4,43 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
+from typing import Any
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from approvals.config import config
 from ledger import processes
-from ledger.models import Control, Process, Upstream
+from ledger.models import Control, Operation, Process, Upstream
 
+CAP = 1000
 VERSION = version("sendoff")
+
+
+@dataclass(frozen=True)
+class Count:
+    number: int = 0
+    at_least: bool = False
+
+    def __str__(self) -> str:
+        if self.at_least:
+            return f"{self.number:,}+"
+        return f"{self.number:,}"
+
+    def __bool__(self) -> bool:
+        return self.number > 0
+
+
+def capped(found: QuerySet[Any], column: str = "pk") -> Count:
+    """If `column` is in the index that finds them, no row is read."""
+    number = found.values(column)[: CAP + 1].count()
+    return Count(min(number, CAP), number > CAP)
+
+
+def by_state(**filters: Any) -> dict[str, Count]:
+    """How many of these operations are in each state that somebody waits on."""
+    states = ("pending", "approved", "sending", "unknown", "failed")
+    return {state: capped(Operation.objects.filter(state=state, **filters), "state") for state in states}
 
 
 @dataclass(frozen=True)

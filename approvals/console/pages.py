@@ -12,8 +12,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
 from approvals.actions import Refusal
-from approvals.pages.access import View, admins_only, person_of
-from approvals.pages.responses import render_secret
+from approvals.pages.requests import View, admins_only, person_of, render_secret
 
 SECTIONS = ("overview", "channels", "policies", "agents", "people", "runs", "workers", "audit")
 PAGE_SIZE = 50

@@ -5,14 +5,14 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from approvals.actions import Refusal, access, restoring
+from approvals.actions import Refusal, access, controls
 from approvals.console.pages import actor_of, back, button
 from approvals.pages import requests
 
 REVOKED_SHOWN = 5
 
 
-def listed(held: QuerySet[Any]) -> list[tuple[restoring.AnyToken, list[str]]]:
+def listed(held: QuerySet[Any]) -> list[tuple[controls.AnyToken, list[str]]]:
     """Each token with the channels that it is limited to."""
     revoked = held.exclude(revoked_at=None).order_by("-revoked_at")
     shown = [*held.filter(revoked_at=None).order_by("-id"), *revoked[:REVOKED_SHOWN]]
@@ -24,7 +24,7 @@ def act(request: HttpRequest, held: QuerySet[Any]) -> HttpResponse:
     if token is None:
         raise Refusal(404, "not_found", "That token has already been revoked.")
     if button(request) == "reconfirm":
-        restoring.reconfirm(actor_of(request), token)
+        controls.reconfirm(actor_of(request), token)
         return back(request, f"The token …{token.hint} works again.")
     access.revoke_token(actor_of(request), token)
     return back(request, f"Revoked the token …{token.hint}.")

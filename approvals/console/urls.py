@@ -1,6 +1,6 @@
 from django.urls import path
 
-from approvals.console.views import agents, audit, channels, overview, people, policies, runs, workers
+from approvals.console.views import agents, audit, channels, overview, people, policies, runs
 
 app_name = "console"
 urlpatterns = [
@@ -13,6 +13,6 @@ urlpatterns = [
     path("console/people/<int:id>/", people.person, name="person"),
     path("console/runs/", runs.runs, name="runs"),
     path("console/runs/<int:id>/", runs.run, name="run"),
-    path("console/workers/", workers.workers, name="workers"),
+    path("console/workers/", overview.workers, name="workers"),
     path("console/audit/", audit.audit, name="audit"),
 ]

@@ -8,7 +8,7 @@ from django.db.models import F
 from django.db.models.functions import Left
 
 from approvals import listing, permissions
-from approvals.callers import Caller
+from approvals.permissions import Caller
 from ledger.models import Operation, Version
 from ledger.sql import search
 from ledger.states import State

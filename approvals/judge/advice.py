@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from approvals.callers import Caller
-from approvals.config import config
 from approvals.inspection import flags
-from approvals.inspection.content import Flag
 from approvals.inspection.figures import about_figures, figure_check
+from approvals.inspection.flags import Flag
+from approvals.judge.config import config
 from approvals.judge.models import Advice
+from approvals.permissions import Caller
 from content.figures import checking
 from ledger.models import Operation
 from ledger.states import State

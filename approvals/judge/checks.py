@@ -4,8 +4,8 @@ from typing import Any
 from django.core.checks import CheckMessage, Info, Warning
 
 from adapters.fields import count
-from approvals.config import config
 from approvals.judge import judging
+from approvals.judge.config import config
 from approvals.judge.models import Advice
 from ledger.checks import doctor_check
 

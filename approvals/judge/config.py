@@ -2,6 +2,7 @@
 
 from typing import Annotated, Self
 
+from django.conf import settings
 from pydantic import Field, StringConstraints, model_validator
 
 from adapters.base import Section
@@ -53,3 +54,7 @@ class AdviceConfig(ModelsConfig):
         if unknown := self.judge.channels.keys() - self.channels.keys():
             raise ValueError(f"judge.channels: there is no channel {min(unknown)!r}")
         return self
+
+
+def config() -> AdviceConfig:
+    return settings.SENDOFF

@@ -3,10 +3,10 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from approvals.config import config
 from approvals.inspection import figures
 from approvals.inspection.models import FigureCheck
 from approvals.judge import judging
+from approvals.judge.config import config
 from approvals.judge.models import Advice
 from ledger import jobs
 from ledger.models import Event, Operation

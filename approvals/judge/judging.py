@@ -9,9 +9,8 @@ from django.db.models import Count, F, Sum
 from django.utils import timezone
 
 from adapters.fields import count
-from approvals.config import config
 from approvals.judge.asking import ACTOR, GIVEN, PURPOSE, Delay, judge_version
-from approvals.judge.config import JudgeConfig
+from approvals.judge.config import JudgeConfig, config
 from approvals.judge.models import Advice
 from approvals.llm.models import ModelCall
 from ledger.states import State

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 
 from adapters.preview import Attachment, Body, Preview, Recipient
-from approvals.config import config
-from approvals.inspection.material import Material
-from approvals.judge.briefing import briefing
-from approvals.judge.config import STANDARD_RUBRIC
+from approvals.inspection.figures import Material
+from approvals.judge.asking import briefing
+from approvals.judge.config import STANDARD_RUBRIC, config
 from approvals.llm import regression
 from approvals.llm.regression import Case
 

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from adapters.outcome import Outcome, Verdict
-from approvals.llm import prompts, replies
+from approvals.llm import prompts
 from approvals.llm.config import config
 from approvals.llm.models import ModelCall
 from approvals.llm.prompts import Prompt, Schema
@@ -123,7 +123,7 @@ class _Question:
             limit = config().models[name].max_tokens
             return NoAnswer(f"the reply of the model {name} was cut off (its max_tokens is {limit})")
         try:
-            return Answer(replies.read(completion.text, self.schema, placeholders), name)
+            return Answer(prompts.read(completion.text, self.schema, placeholders), name)
         except intake.Invalid as error:
             listed = "; ".join(masking.excerpt(str(fault), 200) for fault in error.faults[:3])
             more = f"; and {len(error.faults) - 3} more" if len(error.faults) > 3 else ""

@@ -1,5 +1,7 @@
-"""Prompts are the files in templates/prompts/. What a model receives is always a `scrubbed` prompt."""
+"""Prompts are the files in templates/prompts/. They are scrubbed on the way out, and replies go through intake."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,8 @@ from django.template import Context, Engine
 from pydantic import BaseModel
 
 from adapters import exact
+from adapters.json_schema import FieldSchema
+from approvals.llm.strict import without_fillers
 from content import intake, masking
 from content.placeholders import PLACEHOLDER, Placeholders, each_text
 from content.secrets.secret_shapes import MASK
@@ -16,6 +20,8 @@ FOLDER = Path(__file__).parents[2] / "templates" / "prompts"
 _ENGINE = Engine(dirs=[str(FOLDER)], autoescape=False)
 
 Schema = type[BaseModel] | dict[str, Any]
+_THINKING = re.compile(r"\A\s*<think>.*?(?:</think>|\Z)", re.DOTALL)  # local reasoning models write it into the reply
+_FENCE = re.compile(r"^[ \t]*```[\w+-]*[ \t\r]*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -54,3 +60,42 @@ def scrubbed(prompt: Prompt | str, schema: Schema | None, placeholders: Placehol
     spelled = "" if form is None else exact.dumps(form).decode()
     hides = any(shape.search(system + text + spelled) for shape in (MASK, PLACEHOLDER))
     return Scrubbed(render("frame.txt", system=system, hides=hides, schema=spelled), text, form)
+
+
+def read(text: str, schema: Schema | None, placeholders: Placeholders) -> Any:
+    """The reply with its personal data put back: text, decoded JSON or a pydantic model. Raises `intake.Invalid`."""
+    value: Any = _THINKING.sub("", text).strip()
+    if not value:
+        raise intake.Invalid([intake.fault((), "it is empty")])
+    if schema is not None:
+        value = _decoded(unfenced(value))
+    _refuse(intake.unfit(value))
+    try:
+        value = each_text(value, placeholders.restore)
+    except LookupError as error:
+        raise intake.Invalid([intake.fault((), f"it holds a made-up placeholder, [{error.args[0]}]")]) from None
+    if isinstance(schema, type):
+        return intake.parse(schema, value)
+    if schema is not None:
+        value = without_fillers(value, schema)
+        _refuse(intake.fault(*found) for found in FieldSchema(schema).faults(value, ()))
+    return value
+
+
+def _refuse(faults: Iterable[intake.Fault]) -> None:
+    if found := list(faults):
+        raise intake.Invalid(found)
+
+
+def unfenced(text: str) -> str:
+    """Words around a single fenced block leave no doubt about what is meant."""
+    parts = _FENCE.split(text)
+    return parts[1] if len(parts) == 3 else text
+
+
+def _decoded(text: str) -> Any:
+    try:
+        value = intake.embedded(text)
+        return intake.read_json(text) if value is text else value
+    except ValueError as error:
+        raise intake.Invalid([intake.fault((), f"it {str(error).removeprefix('The text ')}")]) from None

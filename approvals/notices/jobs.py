@@ -6,7 +6,7 @@ from django.utils import timezone
 from adapters.outcome import Verdict
 from approvals import mailer
 from approvals.models import Person
-from approvals.notices import pending, wording
+from approvals.notices import digests, pending
 from approvals.notices.config import Timing, notices_config
 from approvals.notices.digests import Digest
 from approvals.notices.models import Reader
@@ -43,7 +43,7 @@ def mail_digests(key: str = "") -> float | None:
 
 
 def _mail(person: Person, digest: Digest) -> Verdict:
-    outcome = mailer.send(person, "notices/digest.txt", wording.for_mail(digest))
+    outcome = mailer.send(person, "notices/digest.txt", digests.for_mail(digest))
     error = "" if outcome.verdict == Verdict.DONE else outcome.detail or str(outcome.verdict)
     if error and error != digest.reader.error:
         logger.warning("The notice to %s will be tried again. %s", person, error)
@@ -58,7 +58,7 @@ def log_trouble(key: str = "") -> float:
     now = timezone.now()
     digest = Digest(Reader.objects.filter(name=LOG).first() or Reader(LOG), pending.needing_attention([], now), now)
     if digest.is_due(LOG_TIMING):
-        for line in wording.for_log(digest):
+        for line in digests.for_log(digest):
             logger.warning("%s", line)
         digest.record()
     return _rest(LOG_TIMING, started)

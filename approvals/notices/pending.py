@@ -12,7 +12,7 @@ from uuid import UUID
 
 from django.db.models import F
 
-from approvals import outages
+from approvals import permissions, waits
 from approvals.config import absolute, config
 from approvals.models import Person
 from approvals.policies import quorum
@@ -79,7 +79,7 @@ def _handovers(people: Sequence[Person]) -> Iterator[ItemGroup]:
     for id, channel, state, since in waiting.values_list("id", "channel", "state", "needs_attention_since").iterator():
         by_channel[channel][_mark(Topic.HANDOVER, id.int, since)] = PendingItem(since, id, state)
     for channel, found in sorted(by_channel.items()):
-        yield ItemGroup(Topic.HANDOVER, outages.owners(channel, people), found, channel)
+        yield ItemGroup(Topic.HANDOVER, waits.owners(channel, people), found, channel)
 
 
 def _recent(kind: str, now: datetime) -> list[Event]:
@@ -94,23 +94,23 @@ def _stalled(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:
     for event in {event.facts["subject"]: event for event in _recent("trouble.handed_over", now)}.values():
         text = f"{event.facts['subject'].replace('://', '[://]')} {absolute(event.facts['path'])}"
         item = {_mark(Topic.STALLED, event.seq): PendingItem(event.at)}
-        yield ItemGroup(Topic.STALLED, outages.owners(event.facts["channel"] or "", people), item, text, reminds=False)
+        yield ItemGroup(Topic.STALLED, waits.owners(event.facts["channel"] or "", people), item, text, reminds=False)
 
 
 def _outages(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:
     in_use = {*config().channels, *(f"model:{name}" for name in config().models)}
     upstreams = list(Upstream.objects.filter(name__in=in_use).order_by("name"))
     for topic in (Topic.BREAKER, Topic.QUOTA):
-        began = {event.facts["upstream"]: event.at for event in _recent(outages.BEGINS[topic], now)}
+        began = {event.facts["upstream"]: event.at for event in _recent(waits.BEGINS[topic], now)}
         for upstream in upstreams:
             name = upstream.name
             at = began.get(name)
             item = {_mark(topic, name, at): PendingItem(at or now - _RECENT)}
-            owners = outages.owners(name, people)
+            owners = waits.owners(name, people)
             if upstream.trouble == topic:
-                yield ItemGroup(topic, owners, item, outages.describe(upstream), quote=upstream.detail)
+                yield ItemGroup(topic, owners, item, waits.describe(upstream), quote=upstream.detail)
             elif at and not upstream.trouble:
-                yield ItemGroup(topic, owners, item, outages.describe_past(name, topic), reminds=False)
+                yield ItemGroup(topic, owners, item, waits.describe_past(name, topic), reminds=False)
 
 
 def _surface_failures(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:
@@ -123,7 +123,7 @@ def _surface_failures(people: Sequence[Person], now: datetime) -> Iterator[ItemG
 
 def _unsatisfiable_rules(people: Sequence[Person]) -> Iterator[ItemGroup]:
     """Told once, before any operation is caught by them."""
-    for name, sentence in quorum.unsatisfiable_rules(people):
+    for name, sentence in permissions.unsatisfiable_rules(people):
         item = {_mark(Topic.POLICY, name, sentence): PendingItem(max(person.created_at for person in people))}
         yield ItemGroup(Topic.POLICY, _admins(people), item, f"{name}: {sentence}", reminds=False)
 

@@ -9,7 +9,6 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from approvals.config import config
 from approvals.models import Decision, Person
 from approvals.policies.rules import PolicyResult, Requirement, Rule, policy_of, requirement_of
 from ledger.models import Operation, Version
@@ -87,11 +86,6 @@ def unsatisfiable(needs: Iterable[Requirement], everyone: Sequence[Person] | Non
             who = f"only {count}" if count else "nobody"
             found.append(f"It needs {need}, but {who} can approve. An admin must add people.")
     return found
-
-
-def unsatisfiable_rules(everyone: Sequence[Person]) -> list[tuple[str, str]]:
-    """The name of each rule that today's people cannot meet, with a sentence that says why."""
-    return [(name, sentence) for name, rule in config().named_rules for sentence in unsatisfiable_rule(rule, everyone)]
 
 
 def unsatisfiable_rule(rule: Rule, everyone: Sequence[Person]) -> list[str]:

@@ -10,13 +10,13 @@ from adapters.slack.api import SlackError
 from approvals import actions, editing, listing, permissions, previews
 from approvals.actions import Refusal, answers, controls, people, seen
 from approvals.actions.bodies import Shown
-from approvals.callers import Caller
 from approvals.inspection import flags
 from approvals.models import Person
-from approvals.slack import blocks, linking, members, pending, rendering, tracking
+from approvals.permissions import Caller
+from approvals.slack import blocks, linking, members, rendering, tracking
 from approvals.slack.interactions import RESOLUTIONS, Errors, Interaction, Reaction, Say, Show, Target, Verb
 from approvals.slack.models import Card, Topic
-from approvals.slack.rendering import announcements, attention, closed, content, forms, parts, review
+from approvals.slack.rendering import announcements, attention, closed, forms, parts, review
 from content import intake
 from ledger import processes
 from ledger.models import Operation
@@ -97,7 +97,7 @@ def _explain(caller: Caller, refusal: Refusal) -> Say:
     tracking.track([operation.id])
     tracking.wake()
     buttons = []
-    if pending.awaits_review(operation):
+    if tracking.awaits_review(operation):
         buttons.append(blocks.button(f"Review version {operation.version}", Verb.REVIEW, Target.of(operation)))
     if operation.needs_attention_since and caller.is_admin:
         buttons.append(blocks.button("Look again", Verb.SETTLE, Target.of(operation)))
@@ -117,7 +117,7 @@ def _mark_seen(target: Target, operation: Operation) -> str:
         return target.seen
     mark = actions.review_mark(operation)
     warned = any(flag.level != "note" for flag in flags.flags_for(operation))
-    if warned or attention.warning_of(operation) or content.content_of(operation).unshowable:
+    if warned or attention.warning_of(operation) or review.content_of(operation).unshowable:
         return f"{operation.state}.unmarked"
     return mark
 
@@ -140,7 +140,7 @@ def _decide(caller: Caller, interaction: Interaction, target: Target, operation:
         "sends": target.sends or None,
     }
     decided = actions.decide(caller, target.id, body)
-    return _outcome(decided, target, "Your approval is counted." if pending.awaits_review(decided) else "")
+    return _outcome(decided, target, "Your approval is counted." if tracking.awaits_review(decided) else "")
 
 
 def _resolve(caller: Caller, interaction: Interaction, target: Target, operation: Operation) -> Reaction:
@@ -156,7 +156,7 @@ def _require_open(interaction: Interaction, operation: Operation, *, allowed: bo
     """Before a dialog is opened or read, so that nobody works on one that can only be refused."""
     if not allowed:
         raise _forbid(interaction, f"You may not decide this one. {review.progress(operation)}")
-    if not pending.awaits_review(operation):
+    if not tracking.awaits_review(operation):
         raise answers.too_late(operation)
 
 
@@ -191,7 +191,7 @@ def _save_edit(caller: Caller, interaction: Interaction, target: Target, operati
             raise
         return _errors(editing.faults_by_field(fields, error.faults), list(interaction.inputs))
     preface = "Nothing was changed." if saved.version == target.version else f"Saved as version {saved.version}."
-    if not pending.awaits_review(saved) or not permissions.may_see(caller, saved):
+    if not tracking.awaits_review(saved) or not permissions.may_see(caller, saved):
         return Say(f"{preface} {closed.status(saved)}")
     notes = [f"{preface} It is not approved yet."]
     before, after = previews.masked(operation), previews.masked(saved)
@@ -218,7 +218,7 @@ def _open_review(caller: Caller, interaction: Interaction, target: Target, opera
 
 def _open_next(caller: Caller, interaction: Interaction) -> Reaction:
     skipped = interaction.target
-    for operation in listing.waiting_for(caller, pending.EXAMINED):
+    for operation in listing.waiting_for(caller, tracking.EXAMINED):
         if skipped is None or operation.id > skipped.id:
             return Show(review.modal(actions.find(caller, operation.id), caller, queue=True))
     return Say("Nothing more waits for your approval.")
@@ -227,7 +227,7 @@ def _open_next(caller: Caller, interaction: Interaction) -> Reaction:
 def _open_settling(caller: Caller, interaction: Interaction) -> Reaction:
     if not caller.is_admin:
         raise _forbid(interaction, "Only an admin settles a send.")
-    found = [_targeted(interaction)[1]] if interaction.target else pending.to_settle(caller)
+    found = [_targeted(interaction)[1]] if interaction.target else tracking.to_settle(caller)
     if not found:
         return Say("Nothing more waits to be settled.")
     if not found[0].needs_attention_since:
@@ -247,9 +247,9 @@ def _open_home(interaction: Interaction) -> Reaction:
 def _enter_code(interaction: Interaction) -> Reaction:
     if interaction.place != "form":
         return Show(linking.code_form())
-    person = linking.holder_of(interaction.typed(linking.CODE), interaction.member)
+    person = linking.holder_of(interaction.typed(members.CODE), interaction.member)
     if person is None:
         _record_refusal(interaction, None, "wrong code")
-        return Errors({linking.CODE: "That code is wrong, too old, or meant for another Slack user."})
+        return Errors({members.CODE: "That code is wrong, too old, or meant for another Slack user."})
     people.change_person(person.actor, person, slack_id=interaction.member.id)
     return Say(f"Your Slack user is now linked to {person}. Press the card's button again.")

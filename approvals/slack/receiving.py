@@ -3,19 +3,25 @@
 A decision is committed, or else in the backlog, before it is acknowledged. Calls to Slack come afterwards.
 """
 
+import json
 import logging
+import os
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
 from django.db import InterfaceError, OperationalError, connection
 
-from approvals.slack import backlog, handlers, replies, socket_mode, workspace
+from approvals.config import config
+from approvals.slack import handlers, replies, socket_mode, workspace
 from approvals.slack.interactions import Interaction, Say, read
 from ledger.models.operations import new_id
 
+FOLDER = "slack-clicks"
 logger = logging.getLogger(__name__)
 
 ACKNOWLEDGE_WITHIN = 1.5
@@ -26,6 +32,36 @@ FAILED = "Sendoff failed to handle that. Open the operation in the browser to se
 Answer = Future[dict[str, Any] | None]
 
 _in_progress: set[str] = set()
+
+
+def _path(name: str) -> Path:
+    return config().home / FOLDER / f"{name}.json"
+
+
+def keep(name: str, payload: dict[str, Any]) -> None:
+    folder = _path(name).parent
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as draft:
+        json.dump(payload, draft)
+        draft.flush()
+        os.fsync(draft.fileno())
+    Path(draft.name).replace(_path(name))
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def forget(name: str) -> None:
+    _path(name).unlink(missing_ok=True)
+
+
+def kept() -> Iterator[tuple[str, dict[str, Any]]]:
+    """Oldest first, given names that sort by time."""
+    for path in sorted((config().home / FOLDER).glob("*.json")):
+        with suppress(FileNotFoundError):
+            yield path.stem, json.loads(path.read_text())
 
 
 def receive(payload: Any) -> dict[str, Any]:
@@ -41,10 +77,10 @@ def receive(payload: Any) -> dict[str, Any]:
     if answer.done() and answer.result() is not None:
         return answer.result() or {}
     if interaction.decides:
-        backlog.keep(name, payload)
+        keep(name, payload)
     if answer.cancel() or answer.result() is None:
         return {}
-    backlog.forget(name)
+    forget(name)
     return answer.result() or {}
 
 
@@ -75,7 +111,7 @@ def _handle(name: str, interaction: Interaction, answer: Answer) -> None:
     if in_time:
         answer.set_result(body)
     else:
-        backlog.forget(name)
+        forget(name)
     _in_progress.discard(name)
     replies.follow_up(interaction, reaction, in_time)
 
@@ -83,7 +119,7 @@ def _handle(name: str, interaction: Interaction, answer: Answer) -> None:
 def _process_backlog(stopped: Event) -> None:
     """Handling a click twice is safe, as a double click is."""
     while True:
-        for name, payload in backlog.kept():
+        for name, payload in kept():
             interaction = read(payload)
             if interaction and name not in _in_progress:
                 too_late: Answer = Future()

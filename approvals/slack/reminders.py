@@ -10,10 +10,10 @@ from django.utils import timezone
 
 from adapters.fields import count
 from adapters.slack.api import escape
-from approvals import outages
+from approvals import waits
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.slack import members, pending, workspace
+from approvals.slack import members, tracking, workspace
 from approvals.slack.models import Card, Topic
 from approvals.slack.tracking import AT_ONCE
 from ledger.models import Operation
@@ -31,14 +31,14 @@ def remind_reviewers() -> None:
     recent = Card.objects.filter(topic=Topic.REMINDER, created_at__gt=now - QUIET_FOR).values_list("channel", flat=True)
     due.filter(Q(channel__in=list(recent)) | Q(ts="", summary=None)).update(remind_at=now + QUIET_FOR)
     cards = list(due.order_by("remind_at")[:AT_ONCE])
-    found = pending.with_terms(Operation.objects.load(id={card.operation_id for card in cards if card.operation_id}))
-    waiting = {item: operation for operation in found for item in pending.open_cards(operation)}
+    found = tracking.with_terms(Operation.objects.load(id={card.operation_id for card in cards if card.operation_id}))
+    waiting = {item: operation for operation in found for item in tracking.open_cards(operation)}
     by_channel: dict[str, list[tuple[Card, Operation]]] = defaultdict(list)
     for card in cards:
         operation = waiting.get((card.topic, card.key))
         card.remind_at = None
         if operation:
-            card.remind_at = pending.next_reminder(operation.current, now)
+            card.remind_at = tracking.next_reminder(operation.current, now)
             by_channel[card.channel].append((card, operation))
     with transaction.atomic():
         Card.objects.bulk_update(cards, ["remind_at"])
@@ -52,7 +52,7 @@ def _reminder(channel: str, pairs: list[tuple[Card, Operation]]) -> Card:
     escalated_to: set[str] = set()
     for _, operation in pairs:
         wanted.update(p for p in quorum.deciders(operation.current, linked) if p.email not in operation.approvals)
-        escalated_to.update(str(need.escalate_to) for need in pending.escalated(operation.current))
+        escalated_to.update(str(need.escalate_to) for need in tracking.escalated(operation.current))
     thread = pairs[0][0].ts
     text = "This request still waits for approval."
     if len(pairs) > 1:
@@ -80,7 +80,7 @@ def remind_owners() -> None:
     by_owners: dict[str, Counter[str]] = defaultdict(Counter)
     overdue = Operation.objects.filter(needs_attention_since__lt=now - DAY).values_list("channel").annotate(Count("id"))
     for name, number in overdue.order_by():
-        by_owners[members.mentions(outages.owners(name, linked))][name] = number
+        by_owners[members.mentions(waits.owners(name, linked))][name] = number
     lines = []
     for mentions, numbers in by_owners.items():
         listed = ", ".join(f"{number:,} on {escape(name)}" for name, number in numbers.most_common(10))

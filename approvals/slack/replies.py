@@ -8,8 +8,7 @@ from urllib.parse import urlsplit
 
 from adapters.http_client import Remote
 from adapters.outcome import Verdict
-from adapters.slack.api import LITERAL, SlackError
-from adapters.slack.errors import ABOUT_CONTENT
+from adapters.slack.api import ABOUT_CONTENT, LITERAL, SlackError
 from approvals.slack import blocks, workspace
 from approvals.slack.blocks import CARD, VIEW
 from approvals.slack.interactions import Errors, Interaction, Reaction, Say, Show

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from django.db import Error, connection
 from pydantic import SecretStr
 
-from adapters.network import proxies, sockets
+from adapters.network import sockets, transport
 from adapters.slack.api import SlackApi, SlackError
 from approvals.slack import workspace
 from ledger.models import Control
@@ -77,7 +77,7 @@ def new_url(api: SlackApi) -> str:
 def _choose_proxy(client: Any, url: str) -> None:
     """The SDK's own choice ignores NO_PROXY and loopback. It logs the proxy's URL, so credentials go as a header."""
     address = urlsplit(url)
-    proxy = proxies.from_environment("https", address.hostname or "", address.port or 443)
+    proxy = transport.from_environment("https", address.hostname or "", address.port or 443)
     client.proxy, client.proxy_headers = None, None
     if proxy:
         client.proxy, client.proxy_headers = f"http://{proxy}", proxy.headers

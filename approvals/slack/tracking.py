@@ -1,30 +1,83 @@
 """Turns the ledger's events into cards that are due. It never calls Slack, so it keeps up whatever Slack does."""
 
-from collections.abc import Iterable
-from datetime import timedelta
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import F, Q
 from django.utils import timezone
 
 from adapters.slack.api import escape
-from approvals import outages
+from approvals import waits
 from approvals.config import absolute
-from approvals.slack import pending, workspace
+from approvals.permissions import Caller
+from approvals.policies.rules import Requirement, policy_of
+from approvals.slack import workspace
 from approvals.slack.models import Card, Topic
 from ledger import jobs
-from ledger.models import Event, Operation, Upstream
+from ledger.models import Event, Operation, Upstream, Version
 from ledger.states import State
 
+EXAMINED = 500
 PUBLISH = "slack.publish"
 AT_ONCE = 500
 # Summaries and Home tabs change with every decision, so they wait for several.
 GATHER_FOR = 3.0
 HOME_STAYS_LIVE = timedelta(minutes=15)
 OUTAGE_SETTLES_IN = timedelta(minutes=15)
-_OUTAGE_EVENTS = {*outages.BEGINS.values(), *outages.ENDS.values()}
+_OUTAGE_EVENTS = {*waits.BEGINS.values(), *waits.ENDS.values()}
 _CHANGE_WAITS = {*_OUTAGE_EVENTS, "delivery.paused", "delivery.resumed"}
+
+
+def awaits_review(operation: Operation) -> bool:
+    return operation.state == State.PENDING or operation.resend_asked
+
+
+def open_cards(operation: Operation) -> Iterator[tuple[str, str]]:
+    """The topic and key of each card that should have buttons now."""
+    if awaits_review(operation):
+        yield Topic.REVIEW, f"{operation.id} {operation.version} {operation.review_round}"
+    if operation.needs_attention_since:
+        yield Topic.ATTENTION, f"{operation.id} {operation.version} {operation.attempts} {operation.final:d}"
+
+
+def channel_for(topic: str, version: Version) -> str:
+    """Without a `trouble_channel`, all cards follow the policy, since a subject may be meant for few eyes."""
+    slack = workspace.settings()
+    if topic == Topic.ATTENTION and slack.trouble_channel:
+        return slack.trouble_channel
+    return policy_of(version).surface_options.get("slack_channel") or slack.channel
+
+
+def escalated(version: Version) -> list[Requirement]:
+    age = (timezone.now() - version.created_at).total_seconds()
+    return [need for need in policy_of(version).needs if need.escalate_to and age >= need.escalate_after]
+
+
+def next_reminder(version: Version, after: datetime) -> datetime | None:
+    terms = policy_of(version)
+    waits = [terms.remind_after, *(need.escalate_after for need in terms.needs)]
+    moments = (version.created_at + timedelta(seconds=wait) for wait in waits if wait)
+    return min((moment for moment in moments if moment > after), default=None)
+
+
+def with_terms(operations: Sequence[Operation]) -> Sequence[Operation]:
+    """Load `current` for all of them, but for the payload, which may be megabytes."""
+    by_id = {operation.id: operation for operation in operations}
+    newest = Version.objects.filter(operation_id__in=by_id, number=F("operation__version"))
+    for version in newest.only("operation_id", "number", "terms", "created_at"):
+        if by_id[version.operation_id].version == version.number:
+            by_id[version.operation_id].current = version
+    return operations
+
+
+def to_settle(caller: Caller) -> list[Operation]:
+    """Oldest first."""
+    if not caller.is_admin:
+        return []
+    unsettled = Operation.objects.filter(needs_attention_since__isnull=False).order_by("needs_attention_since")
+    return list(unsettled.defer("reason", "warnings")[:EXAMINED])
 
 
 def follow(events: list[Event]) -> None:
@@ -73,11 +126,11 @@ def track(ids: Iterable[UUID]) -> None:
 
 
 def _track(operations: list[Operation]) -> None:
-    wanted = {item: operation for operation in operations for item in pending.open_cards(operation)}
+    wanted = {item: operation for operation in operations for item in open_cards(operation)}
     cards = Card.objects.filter(operation_id__in=[operation.id for operation in operations])
     if not wanted and not cards.exists():
         return
-    pending.with_terms(list(wanted.values()))
+    with_terms(list(wanted.values()))
     with transaction.atomic():
         # Touched first: from here on, the publisher cannot drop one of them on an older reading.
         cards.filter(summary=None).touch()
@@ -103,8 +156,8 @@ def _new_card(topic: str, key: str, operation: Operation) -> Card:
         key=key,
         operation_id=operation.id,
         version=operation.version,
-        channel=pending.channel_for(topic, version),
-        remind_at=pending.next_reminder(version, version.created_at) if operation.state == State.PENDING else None,
+        channel=channel_for(topic, version),
+        remind_at=next_reminder(version, version.created_at) if operation.state == State.PENDING else None,
     )
 
 

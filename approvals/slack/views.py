@@ -11,7 +11,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods, require_POST
 
 from approvals.actions import Refusal, people
-from approvals.pages.access import person_of, signed_in
+from approvals.pages.requests import person_of, signed_in
 from approvals.slack import linking, receiving, workspace
 from approvals.slack.models import SlackAccount
 

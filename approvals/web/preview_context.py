@@ -4,16 +4,16 @@ from functools import cached_property
 
 from adapters import exact
 from adapters.preview import Body, Preview
-from approvals import previews, titles
-from approvals.callers import Caller
+from approvals import previews
 from approvals.explanations import approvers_of
 from approvals.inspection import changes, flags, recipients
-from approvals.inspection.content import Flag
 from approvals.inspection.figures import about_figures
+from approvals.inspection.flags import Flag
 from approvals.inspection.recipients import Party
+from approvals.permissions import Caller
 from approvals.policies.rules import policy_of
 from content import masking
-from ledger.delivery import repeats
+from ledger.delivery import claims
 from ledger.models import Operation, Version
 
 
@@ -24,13 +24,13 @@ class PreviewContext:
         self.version = version
         self.is_current = version.number == operation.version
         self.policy = policy_of(version)
-        self.title_fits = titles.title_fits(operation, version.number)
-        self.has_first_content = titles.has_first_content(operation.id, version.number)
+        self.title_fits = previews.title_fits(operation, version.number)
+        self.has_first_content = previews.has_first_content(operation.id, version.number)
 
     @property
     def title(self) -> str:
         if self.is_current:
-            return titles.title_of(self.operation)
+            return previews.title_of(self.operation)
         if self.title_fits:
             return masking.mask(self.operation.title)
         if self.preview and self.preview.heading and self.preview.heading[1]:
@@ -52,7 +52,7 @@ class PreviewContext:
     @cached_property
     def request_id(self) -> str:
         """Empty unless something may have left under it."""
-        if self.is_current and repeats.attempts_may_be_missing(self.operation):
+        if self.is_current and claims.attempts_may_be_missing(self.operation):
             return self.operation.request_id
         attempts = self.operation.attempt_set.filter(version=self.version.number).order_by("number")
         return attempts.values_list("request_id", flat=True).last() or ""

@@ -11,10 +11,10 @@ from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 
 from approvals import listing, permissions
-from approvals.callers import Caller
 from approvals.explanations import approvers_of_each
 from approvals.models import Decision, Person
 from approvals.pages.requests import id_or_none
+from approvals.permissions import Caller
 from approvals.search import words
 from approvals.search.queries import Search
 from approvals.web.filters import Filters

@@ -8,10 +8,10 @@ from uuid import UUID
 from django.utils import timezone
 
 from approvals import permissions
-from approvals.callers import Caller
 from approvals.explanations import explain
 from approvals.gate import gate
 from approvals.models import Person
+from approvals.permissions import Caller
 from approvals.policies import quorum
 from approvals.policies.rules import Requirement, policy_of
 from ledger.models import Operation

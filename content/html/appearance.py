@@ -5,10 +5,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from content.html import colours, selectors
-from content.html.colours import BLACK, TRANSPARENT, WHITE, Colour
+from content.html import selectors, styles
 from content.html.selectors import Budget, Element
-from content.html.styles import Declaration, Rule, Styles, address_of, keyword
+from content.html.styles import (
+    BLACK,
+    TRANSPARENT,
+    WHITE,
+    Colour,
+    Declaration,
+    Rule,
+    Styles,
+    address_of,
+    from_attribute,
+    keyword,
+)
 
 MAX_STEPS = 300_000
 
@@ -51,14 +61,14 @@ class ComputedStyle:
         if self.missing_picture or not self.backgrounds:
             return False
         return all(
-            colours.look_the_same(self.colour.over(background, self.opacity), background)
+            styles.look_the_same(self.colour.over(background, self.opacity), background)
             for background in self.backgrounds
         )
 
     @property
     def needs_its_picture(self) -> bool:
         return self.missing_picture and any(
-            colours.contrast(self.colour, background) < 3 for background in self.backgrounds
+            styles.contrast(self.colour, background) < 3 for background in self.backgrounds
         )
 
 
@@ -95,7 +105,7 @@ class _Cascade:
         self.budget = Budget(MAX_STEPS)
         self.known: dict[tuple[Any, ...], Appearance] = {}
         body = next(element for element in elements if element.tag == "body")
-        self.link_colour = colours.from_attribute(body.attributes.get("link", "")) or "#00e"
+        self.link_colour = from_attribute(body.attributes.get("link", "")) or "#00e"
 
         present: set[str] = set()
         for element in elements:
@@ -129,14 +139,14 @@ class _Cascade:
         if tag == "a" and "href" in given:
             css += f"color:{self.link_colour};"
         if tag == "font":
-            css += f"color:{colours.from_attribute(given.get('color', ''))};"
+            css += f"color:{styles.from_attribute(given.get('color', ''))};"
             if "size" in given:
                 css += "font-size:medium;"
         if tag == "body":
-            css += f"color:{colours.from_attribute(given.get('text', ''))};"
+            css += f"color:{styles.from_attribute(given.get('text', ''))};"
         if tag in ("body", "table", "thead", "tbody", "tfoot", "tr", "td", "th"):
             if "bgcolor" in given:
-                css += f"background-color:{colours.from_attribute(given['bgcolor'])};"
+                css += f"background-color:{styles.from_attribute(given['bgcolor'])};"
             if given.get("background"):
                 css += "background-image:url(picture);"
         return css
@@ -184,7 +194,7 @@ def _computed(parent: ComputedStyle, declarations: list[Declaration], paints: bo
         if not value or (name == "display" and not keyword(value[0]).startswith(_DISPLAYS)):
             continue  # a browser drops what it cannot read
         if name in ("background", "background-color"):
-            named = [colour for colour in map(colours.parse, value) if colour]
+            named = [colour for colour in map(styles.parse, value) if colour]
             if named or name == "background":
                 fill = named[-1] if named else TRANSPARENT
         if name in ("background", "background-image"):
@@ -223,7 +233,7 @@ def _inherited(look: ComputedStyle, parent: ComputedStyle, name: str, value: lis
     """`look` after one declaration of a property that a child may set anew."""
     word = keyword(value[0])
     if name == "color":
-        colour = colours.parse(value[0])
+        colour = styles.parse(value[0])
         if isinstance(colour, Colour):
             return replace(look, colour=colour)
         if colour or word in ("inherit", "unset"):
@@ -304,7 +314,7 @@ def _painted(look: ComputedStyle, fill: Colour, layers: list[Any]) -> ComputedSt
                 return replace(look, backgrounds=(), missing_picture=False)
             return replace(look, missing_picture=True)
         if layer.type == "function" and layer.lower_name.endswith("gradient"):
-            stops = [stop for stop in map(colours.parse, layer.arguments[:50]) if isinstance(stop, Colour)]
+            stops = [stop for stop in map(styles.parse, layer.arguments[:50]) if isinstance(stop, Colour)]
             if stops and all(stop.alpha == 1 for stop in stops):
                 return replace(look, backgrounds=tuple(stops), missing_picture=False)
             look = replace(look, backgrounds=tuple(stop.over(under) for stop in stops))

@@ -9,7 +9,7 @@ from uuid import uuid4
 
 from adapters.outcome import Outcome, Verdict
 from content.masking import excerpt
-from ledger.calls import breaker, budget, retry, throttle
+from ledger.calls import budget, health, retry
 from ledger.config import Limits
 from ledger.reasons import describe
 from ledger.transitions import Change, transact
@@ -85,7 +85,7 @@ class _Read:
         assert self.last
         upstream = change.upstream(self.upstream)
         upstream.detail = self.last.detail
-        return throttle.hold(change, upstream, self.limits, self.last)
+        return health.hold(change, upstream, self.limits, self.last)
 
     def _enter(self, change: Change) -> None:
         upstream = change.upstream(self.upstream)
@@ -93,15 +93,15 @@ class _Read:
             raise Held(f"An admin has paused {self.upstream}.", 30)
         if upstream.hold_until and upstream.on_hold(change.now):
             raise Held(f"{self.upstream} is rate-limited.", (upstream.hold_until - change.now).total_seconds())
-        if upstream.open_until and not breaker.admits(upstream, self.name, change.now):
+        if upstream.open_until and not health.admits(upstream, self.name, change.now):
             wait = max((upstream.open_until - change.now).total_seconds(), 1)
             raise Held(f"The breaker of {self.upstream} is open after repeated failures.", wait)
         if self.run and (cap := budget.spend(budget.run(change, self.run), self.cost)):
             raise Held(describe(cap))
-        breaker.enter(upstream, self.name, change.later(self.limits.retry.timeout + PATIENCE + GRACE))
+        health.enter(upstream, self.name, change.later(self.limits.retry.timeout + PATIENCE + GRACE))
 
     def _leave(self, change: Change, outcome: Outcome) -> None:
         upstream = change.upstream(self.upstream)
         if outcome.verdict.blames_remote:
             upstream.detail = outcome.detail
-        breaker.leave(change, upstream, self.limits.breaker, self.name, outcome.verdict)
+        health.leave(change, upstream, self.limits.breaker, self.name, outcome.verdict)

@@ -1,13 +1,14 @@
 """The one way from `approved` to `sending`, for the worker and for an agent that performs its own call."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import Protocol
 from uuid import UUID
 
-from ledger.calls import breaker, budget, retry, throttle
+from ledger.calls import budget, health, retry
 from ledger.config import Channel
-from ledger.delivery import repeats
-from ledger.gate import Gate
 from ledger.models import Attempt, Operation, Upstream, with_versions
 from ledger.reasons import Code, Reason, reason
 from ledger.sql import queries
@@ -15,7 +16,50 @@ from ledger.states import State
 from ledger.transitions import Change, doubt, review, sending
 from ledger.transitions.change import SYSTEM
 
+# Of the retention; covers clocks that differ and remotes that prune a little early.
+KEY_MARGIN = 0.1
 DIVERTED_AT_ONCE = 100
+
+
+class Gate(Protocol):
+    def screen(self, change: Change, operations: Sequence[Operation]) -> list[Operation]:
+        """Those whose approval still holds for exactly the stored bytes. The gate moves the others aside."""
+
+    def allows_fallback(self, operation: Operation, fallback: str) -> bool:
+        """Whether the votes also meet the policy of the fallback channel."""
+
+    def reopen(self, change: Change, operation: Operation, why: Reason) -> None:
+        """Void its votes and put it before a person again."""
+
+
+def time_left(change: Change, operation: Operation) -> float:
+    return (operation.deadline_at - change.now).total_seconds() if operation.deadline_at else math.inf
+
+
+def attempts_may_be_missing(operation: Operation) -> bool:
+    """It was open in a backup that has been restored, so its request id may have been used off the record."""
+    return operation.restored_at is not None and operation.current.created_at <= operation.restored_at
+
+
+def key_protects(operation: Operation, channel: Channel, now: datetime) -> bool:
+    """Every doubtful attempt carried a key, under today's credentials, that the remote keeps until a repeat ends."""
+    scope, retention = sending.key_scope(channel)
+    if not scope or attempts_may_be_missing(operation):
+        return False
+    doubtful = operation.doubtful_attempts()
+    if not doubtful or any(attempt.key_scope != scope for attempt in doubtful):
+        return False
+    kept = min(retention, *(attempt.key_retention for attempt in doubtful)) * (1 - KEY_MARGIN)
+    return now + timedelta(seconds=channel.config.retry.timeout) < doubtful[0].started_at + timedelta(seconds=kept)
+
+
+def absence_counts_from(doubtful: Sequence[Attempt], channel: Channel) -> datetime | None:
+    """From when finding nothing proves that nothing arrived. Never, if nobody saw an attempt end."""
+    lookup = channel.adapter.lookup()
+    ends = [attempt.ended_at for attempt in doubtful if attempt.ended_at]
+    if lookup is None or lookup.absent_after is None or not ends or len(ends) < len(doubtful):
+        return None
+    return max(ends) + timedelta(seconds=lookup.absent_after)
 
 
 @dataclass(frozen=True)
@@ -43,7 +87,7 @@ def claim(
     runs = budget.runs(change, [(operation.agent_id, operation.run) for operation in cleared if operation.run])
     claims = []
     for operation in cleared:
-        if not breaker.admits(upstream, str(operation.id), change.now):
+        if not health.admits(upstream, str(operation.id), change.now):
             continue
         obstacle = _obstacle(change, operation, channel)
         if not obstacle and operation.run:
@@ -51,7 +95,7 @@ def claim(
         if obstacle:
             give_up(change, operation, obstacle)
         else:
-            breaker.enter(upstream, str(operation.id))
+            health.enter(upstream, str(operation.id))
             claims.append(Claim(operation, sending.begin(change, operation, channel, holder, actor), channel))
     return claims
 
@@ -66,10 +110,10 @@ def _candidates(change: Change, channel: Channel, upstream: Upstream, only: UUID
     """Operations between attempts go first, since their deadlines run. Others get the slots that are left."""
 
     def due(count: int, *, retrying: bool) -> list[Operation]:
-        return change.track(queries.lock_due(channel.name, change.now, count, retrying=retrying, only=only))
+        return change.track(Operation.objects.lock_due(channel.name, change.now, count, retrying=retrying, only=only))
 
     slots = queries.slot_states(channel.name)
-    limit = throttle.allowed_at_once(upstream, channel.config.concurrency, change.now)
+    limit = health.allowed_at_once(upstream, channel.config.concurrency, change.now)
     room = limit - slots.count(State.SENDING)
     if upstream.open_until is not None:
         if _is_on_trial(change, upstream):
@@ -100,7 +144,7 @@ def _obstacle(change: Change, operation: Operation, channel: Channel) -> Reason 
             return reason(Code.EARLIER_FAILED, id=str(earlier.id))
         if earlier.state != State.SENT:
             return reason(Code.EARLIER_NOT_SENT, id=str(earlier.id), state=earlier.state)
-    if operation.needs_idempotency_key and not repeats.key_protects(operation, channel, change.now):
+    if operation.needs_idempotency_key and not key_protects(operation, channel, change.now):
         return reason(Code.KEY_EXPIRED)
     return limit_reached(change, operation, channel, 0)
 
@@ -108,7 +152,7 @@ def _obstacle(change: Change, operation: Operation, channel: Channel) -> Reason 
 def limit_reached(change: Change, operation: Operation, channel: Channel, wait: float) -> Reason | None:
     """Why no attempt may start after this wait, if none may."""
     counted = 0 if channel.waits_out_outages else operation.attempts_used
-    return retry.exhausted(channel.config.retry, counted, wait, repeats.time_left(change, operation))
+    return retry.exhausted(channel.config.retry, counted, wait, time_left(change, operation))
 
 
 def fallback_for(gate: Gate, operation: Operation, channel: Channel) -> str | None:
@@ -124,7 +168,7 @@ def fallback_for(gate: Gate, operation: Operation, channel: Channel) -> str | No
 def _divert_backlog(change: Change, gate: Gate, channel: Channel, until: datetime) -> None:
     if not channel.config.fallback:
         return
-    backlog = with_versions(change.track(queries.lock_due(channel.name, change.now, DIVERTED_AT_ONCE)))
+    backlog = with_versions(change.track(Operation.objects.lock_due(channel.name, change.now, DIVERTED_AT_ONCE)))
     for operation in gate.screen(change, backlog):
         if fallback := fallback_for(gate, operation, channel):
             sending.divert(change, operation, fallback, SYSTEM)

@@ -1,15 +1,15 @@
-"""Settles unknown sends without a person: look it up; else repeat it if that is safe; else leave it to an admin."""
+"""Asks the remote: about an unknown send, to settle it without a person, and about a sent one that may still fail."""
 
 from dataclasses import dataclass
 from datetime import datetime
 
-from adapters.outcome import Finding, Presence
+from adapters.outcome import Finding, Outcome, Presence, Report
 from content.masking import excerpt
 from ledger.calls import retry
 from ledger.config import Channel, config
-from ledger.delivery import repeats, results
-from ledger.gate import Gate
-from ledger.models import Operation, with_versions
+from ledger.delivery import claims, results
+from ledger.delivery.claims import Gate
+from ledger.models import Attempt, Operation, with_versions
 from ledger.reasons import Code, reason
 from ledger.states import State
 from ledger.transitions import Change, doubt, sending
@@ -18,6 +18,7 @@ from ledger.transitions.change import SYSTEM
 AT_ONCE = 8  # per channel and worker
 MAX_LOOKUPS = 100  # with the growing waits, about a day
 FIRST_WAIT = 0.5
+MAX_FOLLOW_UPS = 11  # with waits that triple, about a day
 
 
 @dataclass(frozen=True)
@@ -92,12 +93,67 @@ def _repeat_if_safe(change: Change, operation: Operation, channel: Channel, abse
     used = operation.attempts_used
     if channel.waits_out_outages:
         used = sum(attempt.number > operation.attempts_before for attempt in doubtful)
-    if retry.exhausted(channel.config.retry, used, 0, repeats.time_left(change, operation)):
+    if retry.exhausted(channel.config.retry, used, 0, claims.time_left(change, operation)):
         return
-    proven_from = repeats.absence_counts_from(doubtful, channel)
+    proven_from = claims.absence_counts_from(doubtful, channel)
     if absent_at and proven_from and absent_at >= proven_from:
         doubt.repeat(change, operation, SYSTEM, because="absent")
-    elif repeats.key_protects(operation, channel, change.now):
+    elif claims.key_protects(operation, channel, change.now):
         doubt.repeat(change, operation, SYSTEM, because="key")
     elif absent_at and proven_from:
         operation.look_up_at = min(operation.look_up_at or proven_from, proven_from)
+
+
+def record_posted(change: Change, gate: Gate, route: str, request_id: str, report: Report) -> bool:
+    """False if no attempt had that request id."""
+    attempt = Attempt.objects.filter(request_id=request_id, route=route).order_by("number").last()
+    if attempt is None:
+        return False
+    operation = change.operation(attempt.operation_id)
+    if operation.state != State.SENT or attempt.version != operation.version:
+        receipt = {"remote_id": excerpt(report.remote_id, 500)}
+        results.succeed(change, gate, operation, attempt, receipt, f"provider:{route}", {"shown_by": "report"})
+    if attempt.version == operation.version:
+        _apply(change, operation, report)
+    return True
+
+
+def claim_follow_up(change: Change, channel: Channel) -> list[Search]:
+    searches = []
+    for operation in change.lock(Operation.objects.due_for_follow_up(channel.name, change.now)[:1]):
+        if channel.adapter.follows_up:
+            searches.append(start(change, operation, channel))
+        else:
+            operation.look_up_at = None
+    return searches
+
+
+def record_asked(change: Change, search: Search, answer: Report | Outcome) -> None:
+    operation = change.operation(search.operation.id)
+    if operation.look_up_at is None:  # a posted report came first
+        return
+    change.moved = True  # what follows it may now go
+    if isinstance(answer, Outcome) and answer.verdict.throttled:
+        operation.look_up_at = change.later(min(answer.retry_after or doubt.FIRST_FOLLOW_UP, retry.MAX_HOLD))
+        return
+    operation.lookups += 1
+    operation.look_up_at = change.later(min(doubt.FIRST_FOLLOW_UP * 3**operation.lookups, retry.MAX_HOLD))
+    if isinstance(answer, Report):
+        _apply(change, operation, answer)
+    if operation.lookups >= MAX_FOLLOW_UPS or (isinstance(answer, Outcome) and not answer.verdict.retryable):
+        operation.look_up_at = None
+
+
+def _apply(change: Change, operation: Operation, report: Report) -> None:
+    """Reports come out of order and more than once; a failure is never overwritten."""
+    if not operation.receipt or operation.failed_after_sending:
+        return
+    status, actor = excerpt(report.status, 100), f"provider:{operation.route}"
+    if report.failed:
+        detail = excerpt(report.detail or f"The provider reports it as {status}.", 1000)
+        doubt.fail_after_sending(change, operation, status, detail, actor)
+    elif operation.receipt.get("status") != status:
+        operation.receipt = operation.receipt | {"status": status}
+        change.note(operation, "delivery.reported", actor, status=status)
+    if report.final:
+        operation.look_up_at, change.moved = None, True

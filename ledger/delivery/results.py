@@ -5,14 +5,89 @@ from typing import Any
 
 from adapters import exact
 from adapters.outcome import Outcome, Verdict
-from ledger.calls import retry
+from ledger.calls import budget, health, retry
 from ledger.config import Channel, config
-from ledger.delivery import refusals, repeats
-from ledger.gate import Gate
-from ledger.models import Attempt, Operation
+from ledger.delivery import claims
+from ledger.delivery.claims import Gate
+from ledger.models import Attempt, Operation, Upstream
 from ledger.reasons import Code, describe, reason
 from ledger.states import State
 from ledger.transitions import Change, doubt, sending
+
+
+def _record_refusal(
+    change: Change,
+    gate: Gate,
+    operation: Operation,
+    channel: Channel,
+    attempt: Attempt,
+    outcome: Outcome,
+    actor: str,
+    facts: dict[str, Any],
+) -> None:
+    if not operation.in_doubt:
+        operation.set_cause(detail=attempt.detail)
+    if not outcome.verdict.retryable:
+        end_call(change, operation, channel.name, outcome.verdict, attempt.detail)
+        doubt.fail(change, operation, reason(Code.REFUSED, said=attempt.detail), actor, **facts)
+        return
+
+    upstream = change.upstream(channel.name)
+    upstream.detail = attempt.detail
+    is_trial = upstream.trial == str(operation.id)
+    is_free = is_trial or outcome.verdict.throttled
+    if is_free:
+        _waive(change, operation, channel, outcome, is_trial)
+    wait = _wait(change, operation, channel, upstream, outcome)
+    limit = operation.retry_blocked or claims.limit_reached(change, operation, channel, wait)
+    # The first attempts make one logical call. Whatever waits longer than that leaves its slot to the next in line.
+    attempts = channel.config.retry.attempts
+    ends_call = not is_free and (operation.attempts_used == attempts or (limit and operation.attempts_used < attempts))
+    if ends_call or is_trial:
+        end_call(change, operation, channel.name, outcome.verdict)
+
+    is_spent = limit or (not is_free and operation.attempts_used >= attempts)
+    if is_spent and (fallback := claims.fallback_for(gate, operation, channel)):
+        sending.divert(change, operation, fallback, actor, **facts)
+    elif limit:
+        doubt.fail(change, operation, limit | {"said": attempt.detail}, actor, **facts)
+    else:
+        sending.wait_to_retry(change, operation, wait, actor, **facts)
+        # So an outage opens the breaker before the whole backlog has spent its attempts.
+        operation.holds_slot = not is_free and not is_spent
+
+
+def _waive(change: Change, operation: Operation, channel: Channel, outcome: Outcome, is_trial: bool) -> None:
+    """The attempt only showed that the channel is not ready, so it costs the operation nothing."""
+    operation.attempts_waived += 1
+    if operation.run:
+        budget.refund(budget.run(change, (operation.agent_id, operation.run)), channel.config.cost)
+    # The rest of the backlog waits with no deadline running, and this one was merely first in line.
+    if (is_trial or outcome.verdict == Verdict.OVER_QUOTA) and not channel.config.retry.states("deadline"):
+        operation.deadline_at = None
+
+
+def _wait(change: Change, operation: Operation, channel: Channel, upstream: Upstream, outcome: Outcome) -> float:
+    """Never less than the remote asked for."""
+    if not outcome.verdict.throttled and not channel.waits_out_outages:
+        return retry.wait_after(channel.config.retry, operation.attempts_used, outcome)
+    if outcome.verdict.throttled:
+        health.hold(change, upstream, channel.config, outcome, channel.config.concurrency)
+    if outcome.verdict == Verdict.OVER_QUOTA and operation.deadline_at is None:
+        return 0  # the channel's hold does the waiting, and a fallback may step in at once
+    # Its own wait grows too, so one that the remote singles out does not hold up the others.
+    own_wait = retry.short_backoff(channel.config, operation.attempts - operation.attempts_before)
+    return max(own_wait, outcome.retry_after or 0)
+
+
+def end_call(change: Change, operation: Operation, route: str, verdict: Verdict, detail: str = "") -> None:
+    """Tell the breaker how a logical call ended."""
+    if channel := config().routes.get(route):
+        counted = (operation.doubt_at or 0) > operation.attempts_before  # a safe repeat is the same logical call
+        upstream = change.upstream(route)
+        if detail and verdict.blames_remote:
+            upstream.detail = detail
+        health.leave(change, upstream, channel.config.breaker, str(operation.id), verdict, counted=counted)
 
 
 def record(change: Change, gate: Gate, results: Sequence[tuple[Attempt, Outcome]], actor: str) -> None:
@@ -39,12 +114,12 @@ def _record(change: Change, gate: Gate, operation: Operation, attempt: Attempt, 
         if outcome.value is not None:
             receipt["result"] = exact.dumps(outcome.value).decode()  # as text, because a JSON column rounds numbers
         succeed(change, gate, operation, attempt, receipt, actor, facts)
-        refusals.end_call(change, operation, attempt.route, Verdict.DONE)
+        end_call(change, operation, attempt.route, Verdict.DONE)
     elif in_flight and (outcome.verdict == Verdict.UNKNOWN or channel is None):
         operation.set_cause(detail=attempt.detail)
         lose_track(change, operation, actor, **facts)
     elif in_flight and channel:
-        refusals.record(change, gate, operation, channel, attempt, outcome, actor, facts)
+        _record_refusal(change, gate, operation, channel, attempt, outcome, actor, facts)
     elif channel and _ends_doubt(change, operation, attempt):
         _record_late_refusal(change, gate, operation, channel, attempt, outcome, actor, facts)
     else:
@@ -53,7 +128,7 @@ def _record(change: Change, gate: Gate, operation: Operation, attempt: Attempt, 
 
 def _ends_doubt(change: Change, operation: Operation, attempt: Attempt) -> bool:
     """Whether this result, which came after its lease, leaves no earlier attempt that may have taken effect."""
-    if attempt.doubtful or attempt.request_id != operation.request_id or repeats.attempts_may_be_missing(operation):
+    if attempt.doubtful or attempt.request_id != operation.request_id or claims.attempts_may_be_missing(operation):
         return False
     change.flush()
     return all(sending.is_in_flight(operation, other) for other in operation.doubtful_attempts())
@@ -73,7 +148,7 @@ def _record_late_refusal(
     if operation.state == State.UNKNOWN:
         doubt.lift(operation)
         operation.verdict = attempt.verdict
-        refusals.record(change, gate, operation, channel, attempt, outcome, actor, facts)
+        _record_refusal(change, gate, operation, channel, attempt, outcome, actor, facts)
         return
     change.note(operation, "attempt.ended_late", actor, **facts)
     if operation.state in (State.APPROVED, State.SENDING):
@@ -99,9 +174,7 @@ def lose_track(change: Change, operation: Operation, actor: str, **facts: Any) -
     if channel and not channel.adapter.lookup():  # all that may follow is a repeat under its key
         wait = retry.short_backoff(channel.config, operation.attempts_used)
     operation.verdict = Verdict.UNKNOWN.value
-    refusals.end_call(
-        change, operation, operation.route, Verdict.UNKNOWN, operation.detail or describe(operation.cause)
-    )
+    end_call(change, operation, operation.route, Verdict.UNKNOWN, operation.detail or describe(operation.cause))
     doubt.become_unknown(change, operation, actor, wait=wait, **facts)
 
 

@@ -13,9 +13,9 @@ from django.db import Error, InterfaceError, OperationalError, connection
 
 from adapters.outcome import Finding, Outcome, Report
 from ledger.config import config
-from ledger.delivery import claims, lookups, performing, reports, results, timers
-from ledger.delivery.survey import Survey, survey
-from ledger.gate import Gate
+from ledger.delivery import claims, due, lookups, performing, results
+from ledger.delivery.claims import Gate
+from ledger.delivery.due import Survey, survey
 from ledger.models import Control
 from ledger.sql import wakeups
 from ledger.states import State
@@ -107,17 +107,17 @@ class Worker:
         """Do what is due now. True if there may be more at once."""
         now = time.monotonic()
         if self._in_flight and now - self._renewed >= config().lease / 4:
-            transact(lambda change: timers.renew(change, list(self._in_flight.values())))
+            transact(lambda change: due.renew(change, list(self._in_flight.values())))
             self._renewed = now
         more = False
         # Straight after the renewal: the exchange can wait for a lock until this worker's own leases look ended.
         if now - self._timed >= TIMER_INTERVAL and not self._stopping:
-            overdue = timers.overdue()
-            self._timed = now if len(overdue) < timers.AT_ONCE else 0
+            overdue = due.overdue()
+            self._timed = now if len(overdue) < due.AT_ONCE else 0
             for claim, _ in self._outcomes.copy():  # their leases may have ended while the database was away
                 overdue.pop(claim.operation.id, None)
             if overdue and not Control.objects.get().is_outdated:
-                transact(lambda change: timers.run_out(change, self.gate, overdue))
+                transact(lambda change: due.run_out(change, self.gate, overdue))
                 more = True
         return self._exchange() or more
 
@@ -155,10 +155,10 @@ class Worker:
                 if isinstance(answer, Finding):
                     lookups.record(change, self.gate, search, answer, self.name)
                 else:
-                    reports.record_asked(change, search, answer)
+                    lookups.record_asked(change, search, answer)
             for name in work.unconfirmed:
                 change.flush()
-                searches += reports.claim(change, routes[name])
+                searches += lookups.claim_follow_up(change, routes[name])
             for name in work.doubtful:
                 change.flush()
                 searches += lookups.claim(change, routes[name], lookups.AT_ONCE - self._searching[name])

@@ -4,7 +4,6 @@ An app declares its jobs in a module named `jobs`. Sends never go this way, beca
 """
 
 from ledger.jobs.consumers import event_consumer
-from ledger.jobs.queue import enqueue
-from ledger.jobs.registry import job
+from ledger.jobs.queue import enqueue, job
 
 __all__ = ["enqueue", "event_consumer", "job"]

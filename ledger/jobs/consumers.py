@@ -7,8 +7,7 @@ from typing import TypeVar
 from django.db.models import Max
 from django_q.models import Schedule
 
-from ledger.jobs.queue import enqueue
-from ledger.jobs.registry import Job, active_consumers, always, register
+from ledger.jobs.queue import Job, active_consumers, always, enqueue, register
 from ledger.models import Cursor, Event
 
 EventHandler = Callable[[list[Event]], None]

@@ -14,7 +14,7 @@ from django_q.scheduler import scheduler
 from ledger.config import config
 from ledger.jobs import queue
 from ledger.jobs.consumers import enqueue_consumers
-from ledger.jobs.registry import all_jobs
+from ledger.jobs.queue import all_jobs
 from ledger.models import Control
 from ledger.sql.database import poll_jobs, try_lock
 

@@ -8,8 +8,7 @@ from django.utils import timezone
 from django_q.models import Failure, Schedule
 
 from ledger.calls import retry
-from ledger.jobs.queue import QUEUED, WAITING, enqueue, schedule_name
-from ledger.jobs.registry import all_jobs
+from ledger.jobs.queue import QUEUED, WAITING, all_jobs, enqueue, schedule_name
 from ledger.models import Control
 from ledger.sql.database import try_lock
 

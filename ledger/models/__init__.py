@@ -1,8 +1,6 @@
-from ledger.models.attempts import Attempt
-from ledger.models.events import Event
-from ledger.models.jobs import Cursor
+from ledger.models.history import Attempt, Event
 from ledger.models.operations import Agent, Operation, Version, with_versions
-from ledger.models.processes import Control, Process
+from ledger.models.processes import Control, Cursor, Process
 from ledger.models.runs import Run, Step
 from ledger.models.tokens import AgentToken, Token
 from ledger.models.upstreams import Upstream

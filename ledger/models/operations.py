@@ -13,12 +13,12 @@ from uuid_utils.compat import uuid7
 
 from ledger.models.base import Record, RecordQuerySet
 from ledger.reasons import Reason
+from ledger.sql.queries import OperationManager
 from ledger.sql.rows import LoadManager
 from ledger.states import CHANGEABLE, FINAL, LOOKED_UP, State
 
 if TYPE_CHECKING:
-    from ledger.models.attempts import Attempt
-    from ledger.models.events import Event
+    from ledger.models.history import Attempt, Event
 
 
 def new_id() -> UUID:
@@ -131,7 +131,7 @@ class Operation(Record):
     seal = models.TextField(default="")  # a keyed hash of this row
     purged_at = models.DateTimeField(null=True)
 
-    objects: Any = LoadManager.from_queryset(OperationQuerySet)()
+    objects: Any = OperationManager.from_queryset(OperationQuerySet)()
     agent_id: int
     repeat_of_id: UUID | None
     after_id: UUID | None

@@ -46,3 +46,14 @@ class Process(models.Model):
 
     def __str__(self) -> str:
         return f"{self.role}:{self.host}/{self.pid}"
+
+
+class Cursor(models.Model):
+    """How far one event consumer has read the events."""
+
+    name = models.TextField(primary_key=True)
+    position = models.BigIntegerField(default=0)
+    gaps = models.JSONField(default=dict)  # ids below the position that may yet commit, with when they were missed
+
+    def __str__(self) -> str:
+        return self.name

@@ -7,7 +7,6 @@ from uuid import UUID
 
 from django.db import connection
 
-from ledger.models import Operation
 from ledger.sql import rows
 from ledger.states import FINAL, LOOKED_UP
 
@@ -35,21 +34,22 @@ def _as_id(value: UUID | str) -> UUID:
     return UUID(str(value))
 
 
-def lock_due(
-    route: str, now: datetime, count: int, *, retrying: bool | None = None, only: UUID | None = None
-) -> list[Operation]:
-    """The approved operations whose attempt may start, longest due first."""
-    if count <= 0:
-        return []
-    tests = ["t.route = %s", _MAY_START]
-    params: list[Any] = [route, *_start_times(now)]
-    if retrying is not None:
-        tests.append("t.retrying" if retrying else "NOT t.retrying")
-    if only:
-        tests.append("t.id = %s")
-        params.append(only)
-    clause = f"WHERE {' AND '.join(tests)} ORDER BY t.next_attempt_at LIMIT %s"
-    return rows.select(Operation, clause, *params, count, lock=True)
+class OperationManager(rows.LoadManager[Any]):
+    def lock_due(
+        self, route: str, now: datetime, count: int, *, retrying: bool | None = None, only: UUID | None = None
+    ) -> list[Any]:
+        """The approved operations whose attempt may start, longest due first."""
+        if count <= 0:
+            return []
+        tests = ["t.route = %s", _MAY_START]
+        params: list[Any] = [route, *_start_times(now)]
+        if retrying is not None:
+            tests.append("t.retrying" if retrying else "NOT t.retrying")
+        if only:
+            tests.append("t.id = %s")
+            params.append(only)
+        clause = f"WHERE {' AND '.join(tests)} ORDER BY t.next_attempt_at LIMIT %s"
+        return rows.select(self.model, clause, *params, count, lock=True)
 
 
 def slot_states(route: str) -> list[str]:

@@ -8,8 +8,8 @@ from django.utils import timezone
 from ninja import Router
 from pydantic import BaseModel, Field
 
-from approvals.callers import Caller
 from approvals.config import config
+from approvals.permissions import Caller
 from ledger import processes
 from ledger.config import Channel
 from ledger.models import Control, Upstream

@@ -17,18 +17,19 @@ from django.http import HttpRequest, HttpResponse
 from ninja.errors import AuthenticationError, ValidationError
 from ninja.security import HttpBearer
 from pydantic import BaseModel, Field
+from starlette.types import Message, Receive
 
 from adapters import exact
 from approvals.actions import Refusal, review_mark
 from approvals.actions.answers import answer_of, done, invalid
-from approvals.callers import Caller, authenticate
 from approvals.config import config, operation_url
 from approvals.explanations import approvers_of_each, is_agents_turn, message_for, warnings_for
 from approvals.judge.advice import all_flags
+from approvals.permissions import Caller, authenticate
 from content import intake, masking
 from ledger.models import Agent, Operation, with_versions
 from ledger.states import State
-from sendoff.server import threads
+from sendoff.api import threads
 
 logger = logging.getLogger(__name__)
 
@@ -270,6 +271,16 @@ async def on_a_thread(view: Callable[..., Any], request: HttpRequest, *arguments
 
 def problem_for(request: HttpRequest, error: Any) -> HttpResponse:
     return problem_response(refusal_for(error), masked=is_masked(request))
+
+
+def replaying(body: bytes, receive: Receive) -> Receive:
+    """For an application that is to read a body which has been read already."""
+    unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def replay() -> Message:
+        return unread.pop() if unread else await receive()
+
+    return replay
 
 
 def caller_of(request: HttpRequest) -> Caller:

@@ -1,9 +1,9 @@
-"""Proposing, reading, deciding and settling single operations."""
+"""Proposing, reading, deciding and settling operations, singly or up to a hundred at once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
@@ -15,9 +15,11 @@ from approvals.actions import bodies, perform
 from approvals.actions.answers import Answer, Done, Refusal, answer_of, in_order
 from approvals.config import config
 from approvals.models import Person
+from approvals.permissions import Caller
 from content import intake
 from ledger.models import Operation, with_versions
 from ledger.states import State
+from sendoff.api import endpoints, threads
 from sendoff.api.endpoints import (
     OperationView,
     body_of,
@@ -34,15 +36,18 @@ from sendoff.api.endpoints import (
     sign_in,
     views_of,
 )
-from sendoff.server import threads
-from sendoff.server.threads import GroupCommit
-from sendoff.server.waiting import is_held, room
+from sendoff.api.threads import GroupCommit
+from sendoff.api.waiting import is_held, room
 
 router = Router(tags=["Operations"])
 
 MAX_WAIT = 300
 PAGE_BYTES = 10 * 2**20
 MAX_QUICK_BYTES = 64 * 1024
+batch_router = Router(tags=["Batches"])
+
+Item = TypeVar("Item")
+MAX_ITEMS = 100
 
 
 class OperationPage(BaseModel):
@@ -204,3 +209,52 @@ def _reply_with_lease(request: HttpRequest, operation: Operation) -> HttpRespons
     response["Sendoff-Request-Id"] = operation.request_id
     response["Sendoff-Lease"] = f"{config().lease:g}"
     return response
+
+
+class Batch(intake.Loose, Generic[Item]):
+    items: list[Item] = Field(max_length=MAX_ITEMS)
+
+
+class ItemAnswer(BaseModel):
+    status: int
+    operation: OperationView | None = None
+    error: endpoints.Problem | None = None
+
+
+class BatchAnswer(BaseModel):
+    items: list[ItemAnswer]
+
+
+def _answer_batch(request: HttpRequest, action: Callable[[Caller, Sequence[Any]], list[Answer]]) -> HttpResponse:
+    body = intake.Reading(body_of(request)).raw
+    if isinstance(items := body.get("items"), list):  # a fault in one item is that item's alone
+        intake.parse(Batch[Any], intake.replaced(body, "items", [None] * len(items)))
+    else:
+        items = intake.parse(Batch[Any], body).items
+    answers = action(caller_of(request), items)
+    views = iter(views_of(request, [answer.operation for answer in answers if isinstance(answer, Done)]))
+    return reply(
+        {
+            "items": [
+                {"status": 201 if answer.created else 200, "operation": next(views)}
+                if isinstance(answer, Done)
+                else {"status": answer.status, "error": endpoints.describe_problem(answer, masked=is_masked(request))}
+                for answer in answers
+            ]
+        }
+    )
+
+
+@batch_router.post("/batch/operations", **described(BatchAnswer, Batch[bodies.Submission]))
+def submit_batch(request: HttpRequest) -> HttpResponse:
+    return _answer_batch(request, actions.submit_many)
+
+
+@batch_router.post("/batch/decisions", **described(BatchAnswer, Batch[bodies.DecisionItem]))
+def decide_batch(request: HttpRequest) -> HttpResponse:
+    return _answer_batch(request, actions.decide_many)
+
+
+@batch_router.post("/batch/resolutions", **described(BatchAnswer, Batch[bodies.ResolutionItem]))
+def resolve_batch(request: HttpRequest) -> HttpResponse:
+    return _answer_batch(request, actions.resolve_many)

@@ -7,7 +7,7 @@ from typing import Any
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, ValidationError
 
-from sendoff.api import batches, channels, endpoints, operations, runs, workflows
+from sendoff.api import channels, endpoints, operations, runs, workflows
 from sendoff.api.endpoints import BearerToken, problem_for
 
 
@@ -39,7 +39,7 @@ api = _Api(
     urls_namespace="api",
 )
 api.add_router("", operations.router)
-api.add_router("", batches.router)
+api.add_router("", operations.batch_router)
 api.add_router("", runs.router)
 api.add_router("", channels.router)
 api.add_router("", workflows.router)

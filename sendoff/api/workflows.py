@@ -7,8 +7,8 @@ from ninja import Router
 from pydantic import BaseModel, Field
 
 from approvals.actions import Refusal
-from approvals.callers import Caller
 from approvals.config import absolute
+from approvals.permissions import Caller
 from content import intake
 from ledger.models import Agent
 from sendoff.api.endpoints import body_of, caller_of, described, reply

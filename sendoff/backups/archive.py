@@ -1,28 +1,42 @@
 """The backup file: a zip of one JSONL file for each table, and a manifest that names the migrations they follow."""
 
+import base64
 import os
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from datetime import datetime
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
 from importlib.metadata import version
 from io import BufferedReader, BufferedWriter
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from django.conf import settings
-from django.db import connection
+from django.db import connection, models
 from django.db.migrations.loader import MigrationLoader
+from django.db.migrations.state import ProjectState
 from django.utils import timezone
 
 from ledger.models import Control, Event
 from ledger.seals import own_key_check
+from ledger.sql import database
 from ledger.sql.database import snapshot
-from sendoff.backups import tables
 from sendoff.home import replace_durably
 
+Table = type[models.Model]
+
+# Both drivers give these in a form that the other database takes, at most with the help of `_READERS`.
+PORTABLE_TYPES = frozenset(
+    f"{name}Field"
+    for name in (
+        *("Text", "Char", "Slug", "Boolean", "Float", "Decimal", "JSON", "UUID", "Date", "DateTime", "Binary"),
+        *("Auto", "BigAuto", "Integer", "BigInteger", "SmallInteger"),
+        *("PositiveInteger", "PositiveBigInteger", "PositiveSmallInteger"),
+    )
+)
 FORMAT = 1
 MANIFEST = "sendoff-backup.json"
 # Sessions and one-time links may have been ended since, and the rest describes processes that will be gone.
@@ -36,6 +50,62 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedErr
 
 # Takes what is being copied, and how many rows are done.
 Progress = Callable[[str, int], None]
+
+
+def _sqlite_time(text: str) -> str:
+    moment = datetime.fromisoformat(text)
+    if moment.tzinfo:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return str(moment)
+
+
+_READERS: dict[str, dict[str, Callable[[Any], Any]]] = {
+    "sqlite": {
+        "BinaryField": base64.b64decode,
+        "DateTimeField": _sqlite_time,
+        "UUIDField": lambda text: text.replace("-", ""),
+    },
+    "postgresql": {"BinaryField": base64.b64decode},  # its sessions are in UTC, and it reads both kinds of UUID
+}
+
+
+def of_state(state: ProjectState) -> dict[str, Table]:
+    """The tables of every app, as its migrations had shaped them at that point."""
+    found = state.apps.get_models(include_auto_created=True)
+    return {model._meta.db_table: model for model in found if model._meta.managed and not model._meta.proxy}
+
+
+def columns(table: Table) -> dict[str, str]:
+    """Each column with the type of its field."""
+    return {str(field.column): _type_of(field) for field in table._meta.local_concrete_fields}
+
+
+def _type_of(field: models.Field) -> str:
+    if isinstance(field, models.ForeignKey):
+        return _type_of(field.target_field)
+    return field.get_internal_type()
+
+
+def dump(table: Table, source: Any = connection) -> Generator[bytes, None, None]:
+    with closing(database.copy_out(table._meta.db_table, columns(table), source)) as rows:
+        for row in rows:
+            yield msgspec.json.encode(row) + b"\n"
+
+
+def load(table: Table, names: Sequence[str], lines: Iterable[bytes]) -> None:
+    """`names` are the columns, in the order of the lines' values."""
+    types = columns(table)
+    known = _READERS[connection.vendor]
+    readers = [(n, known[types[name]]) for n, name in enumerate(names) if types[name] in known]
+
+    def read(line: bytes) -> list[Any]:
+        row = msgspec.json.decode(line)
+        for n, reader in readers:
+            if row[n] is not None:
+                row[n] = reader(row[n])
+        return row
+
+    database.copy_in(table._meta.db_table, names, map(read, lines))
 
 
 class BackupError(Exception):
@@ -105,12 +175,12 @@ def _fill(archive: zipfile.ZipFile, with_key: bool, progress: Progress) -> Manif
         tables={},
     )
     state = loader.project_state([key for key in applied if key in loader.graph.nodes])
-    for name, table in tables.of_state(state).items():
+    for name, table in of_state(state).items():
         if name in LEFT_OUT:
             continue
-        contents = manifest.tables[name] = Contents(list(tables.columns(table)))
+        contents = manifest.tables[name] = Contents(list(columns(table)))
         with BufferedWriter(archive.open(f"{name}.jsonl", "w", force_zip64=True), _BUFFER) as entry:
-            for line in tables.dump(table):
+            for line in dump(table):
                 entry.write(line)
                 contents.rows += 1
                 progress(name, contents.rows)

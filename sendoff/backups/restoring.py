@@ -15,7 +15,7 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.utils import ConnectionHandler
 from django.utils import timezone
 
-from approvals.actions import controls, restoring
+from approvals.actions import controls
 from approvals.commands import OPERATOR
 from approvals.search.cursor import CONSUMER
 from ledger import processes
@@ -23,7 +23,7 @@ from ledger.models import Control, Cursor, Operation
 from ledger.seals import own_key_check
 from ledger.sql.database import refilling, sqlite_path
 from sendoff import database, home
-from sendoff.backups import archive, replacing, tables
+from sendoff.backups import archive, replacing
 from sendoff.backups.archive import Backup, BackupError, Manifest, Progress
 from sendoff.config import config
 
@@ -130,9 +130,9 @@ def _holds_exactly(source: BaseDatabaseWrapper, backup: Backup) -> bool:
     applied = sorted(loader.applied_migrations)
     if applied != backup.manifest.migrations:
         return False
-    shaped = tables.of_state(loader.project_state([key for key in applied if key in loader.graph.nodes]))
+    shaped = archive.of_state(loader.project_state([key for key in applied if key in loader.graph.nodes]))
     for name in backup.manifest.tables:
-        with closing(tables.dump(shaped[name], source)) as stored:
+        with closing(archive.dump(shaped[name], source)) as stored:
             if any(now != then for now, then in zip_longest(stored, backup.lines(name))):
                 return False
     return True
@@ -158,12 +158,12 @@ def _load(backup: Backup, progress: Progress) -> None:
     applied = set(backup.manifest.migrations)
     everything = executor.migration_plan(executor.loader.graph.leaf_nodes())
     plan = [step for step in everything if (step[0].app_label, step[0].name) in applied]
-    shaped = tables.of_state(executor.migrate([], plan))
+    shaped = archive.of_state(executor.migrate([], plan))
     with refilling(list(shaped.values())):
         for name, contents in backup.manifest.tables.items():
-            if name not in shaped or set(contents.columns) != tables.columns(shaped[name]).keys():
+            if name not in shaped or set(contents.columns) != archive.columns(shaped[name]).keys():
                 raise BackupError(f"The backup's table {name} does not fit this release's migrations.")
-            tables.load(shaped[name], contents.columns, _counted(name, backup.lines(name), progress))
+            archive.load(shaped[name], contents.columns, _counted(name, backup.lines(name), progress))
     call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
 
 
@@ -179,4 +179,4 @@ def _settle(manifest: Manifest, move: bool) -> None:
     if move:
         controls.note(OPERATOR, "database.moved", taken_at=manifest.taken_at)
     else:
-        restoring.distrust(OPERATOR, manifest.taken_at)
+        controls.distrust(OPERATOR, manifest.taken_at)

@@ -3,22 +3,34 @@
 import threading
 import time
 from collections import defaultdict
-from contextlib import suppress
-from datetime import timedelta
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from queue import Empty, SimpleQueue
+from string import punctuation
+from typing import Any
+from urllib.parse import quote, urlsplit
+from uuid import uuid4
 
 from django.db import transaction
 from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
-from adapters.http_client import Remote
+from adapters import exact
+from adapters.http_client import NoReply, Remote
+from adapters.network.signing import signature_headers
 from approvals.actions.controls import note
+from approvals.config import operation_url
+from approvals.explanations import message_for
+from content import masking
 from ledger.calls.retry import MAX_HOLD, backoff
+from ledger.models import Event
+from ledger.states import FINAL
 from ledger.transitions.change import SYSTEM
-from sendoff.callbacks import messages, webhooks
-from sendoff.callbacks.messages import Message, Result
+from sendoff.callbacks import webhooks
 from sendoff.callbacks.models import Callback, Webhook
 
+TIMEOUT = 15.0
 AT_ONCE = 16  # for one webhook; while it fails, one
 FIRST_WAIT = 2.0
 LONGEST_HOLD = 60.0  # of a whole webhook, so that one callback that it keeps refusing does not delay the rest for long
@@ -26,6 +38,64 @@ GIVE_UP_AFTER = timedelta(days=3)
 TICK = 0.2
 GATHER = 0.02  # results that come this close together share a commit
 MAX_RUN_TIME = 600.0  # django-q2 ends a longer task. What is then in flight is posted again
+
+
+@dataclass(frozen=True)
+class Message:
+    id: str
+    body: bytes
+
+
+@dataclass(frozen=True)
+class Result:
+    accepted: bool
+    detail: str
+    gone: bool = False
+    retry_after: float = 0
+
+
+def _message(id: str, kind: str, at: datetime, data: dict[str, Any]) -> Message:
+    return Message(f"msg_{id}", exact.dumps({"type": kind, "timestamp": at, "data": data}))
+
+
+def about(event: Event) -> Message:
+    """No payload and no result: the agent fetches those with its token."""
+    operation = event.operation
+    assert operation
+    is_current = (operation.state, operation.version) == (event.state, event.version)
+    data = {
+        "id": operation.id,
+        "key": operation.key,
+        "run": operation.run,
+        "channel": operation.channel,
+        "state": event.state,
+        "final": event.state in FINAL,
+        "version": event.version,
+        "sequence": event.seq,
+        "url": operation_url(operation),
+        "message": masking.mask(message_for(operation)) if is_current else None,
+    }
+    return _message(event.hash[:32], event.kind, event.at, data)  # an event's id would be used again after a restore
+
+
+def post(remote: Remote, webhook: Webhook, message: Message) -> Result:
+    """Touches no database."""
+    query = quote(urlsplit(webhook.url).query, punctuation)
+    headers = signature_headers(webhook.secrets, message.id, message.body) | {"Content-Type": "application/json"}
+    try:
+        reply = remote.exchange("POST", query and f"?{query}", headers, message.body, time.monotonic() + TIMEOUT)
+    except NoReply as failure:
+        return Result(False, failure.outcome.detail)
+    if 200 <= reply.status < 300:
+        return Result(True, f"{remote.host} answered {reply.status_line}.")
+    detail = f"{remote.host} answered {reply.status_and_complaint}."
+    return Result(False, detail, reply.status == 410, reply.retry_after or 0)
+
+
+def post_test(webhook: Webhook) -> Result:
+    message = _message(uuid4().hex, "webhook.test", timezone.now(), {"agent": webhook.agent.name})
+    with closing(Remote(webhook.url)) as remote:
+        return post(remote, webhook, message)
 
 
 class Poster:
@@ -65,14 +135,14 @@ class Poster:
         for callback in due[: 3 * room]:
             if len(in_flight) < room and callback.event.operation_id not in in_flight:
                 in_flight.add(callback.event.operation_id)
-                arguments = webhook, callback, messages.about(callback.event)
+                arguments = webhook, callback, about(callback.event)
                 threading.Thread(target=self._post, args=arguments, daemon=True).start()
         return 0
 
     def _post(self, webhook: Webhook, callback: Callback, message: Message) -> None:
         result = Result(False, "Sendoff failed to post it; see the log.")
         try:
-            result = messages.post(self._remotes[webhook.url], webhook, message)
+            result = post(self._remotes[webhook.url], webhook, message)
         finally:
             self._results.put((webhook.url, callback, result))
 

@@ -3,11 +3,11 @@ from django.contrib import messages as flash
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 
-from approvals.console.counts import capped
+from approvals.console.health import capped
 from approvals.console.pages import actor_of, admin_page, attempt, back, button, page, show_once
 from approvals.pages.forms import ChangeForm
 from ledger.models import Agent
-from sendoff.callbacks import messages, webhooks
+from sendoff.callbacks import posting, webhooks
 from sendoff.callbacks.models import Webhook
 
 
@@ -42,7 +42,7 @@ def webhook(request: HttpRequest, name: str) -> HttpResponse:
             webhooks.remove(actor, agent)
             return back(request, "Removed the webhook.")
         case "test":
-            result = messages.post_test(webhooks.of(agent))
+            result = posting.post_test(webhooks.of(agent))
             level = flash.SUCCESS if result.accepted else flash.ERROR
             flash.add_message(request, level, result.detail)
             return back(request)

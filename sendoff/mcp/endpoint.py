@@ -19,13 +19,15 @@ from starlette.types import Receive, Scope, Send
 from adapters import exact
 from approvals.actions import Refusal
 from approvals.actions.answers import agent_of
-from approvals.callers import Caller, authenticate
+from approvals.permissions import Caller, authenticate
 from content import intake
-from sendoff.api.endpoints import admitted, bearer_token, refusal_for
+from sendoff.api import threads
+from sendoff.api.endpoints import admitted, bearer_token, refusal_for, replaying
 from sendoff.config import config
-from sendoff.mcp import gated, operations, registry, results, workflows  # noqa: F401 - for the tools that they register
-from sendoff.server import threads
-from sendoff.server.application import replaying
+from sendoff.mcp import (
+    gated,
+    tools,
+)
 
 INSTRUCTIONS = (
     "Sendoff puts a person's approval between you and actions that have an effect. You propose an action once; a "
@@ -83,7 +85,7 @@ def _visit_of(context: ServerRequestContext[Any]) -> _Visit:
 
 
 async def _list_tools(context: ServerRequestContext[Any], params: Any) -> types.ListToolsResult:
-    own = [types.Tool.model_validate(tool.listing) for tool in registry.TOOLS.values()]
+    own = [types.Tool.model_validate(tool.listing) for tool in tools.TOOLS.values()]
     return types.ListToolsResult(tools=own + await gated.listings(_visit_of(context).caller))
 
 
@@ -92,12 +94,12 @@ async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolR
     try:
         if isinstance(visit.arguments, intake.Invalid):
             raise visit.arguments
-        if tool := registry.TOOLS.get(params.name):
-            result = await threads.api.run(results.answered, await tool.call(visit.caller, visit.arguments))
+        if tool := tools.TOOLS.get(params.name):
+            result = await threads.api.run(tools.answered, await tool.call(visit.caller, visit.arguments))
         else:
             result = await gated.call(visit.caller, params.name, visit.arguments, visit.run)
     except Exception as error:
-        result = await threads.api.run(results.refused, refusal_for(error))
+        result = await threads.api.run(tools.refused, refusal_for(error))
     return types.CallToolResult.model_validate(result)
 
 

@@ -15,23 +15,21 @@ from pydantic import BaseModel, ValidationError, create_model
 from adapters import exact
 from adapters.base import Unavailable
 from adapters.mcp.adapter import McpAdapter
-from adapters.mcp.schemas import plain
-from adapters.mcp.tools import Tool
+from adapters.mcp.tools import Tool, plain
 from adapters.outcome import Outcome, Verdict
 from adapters.tool_call import ToolCall
 from approvals import actions
 from approvals.actions import Refusal
 from approvals.actions.answers import answer_of, done, invalid
 from approvals.actions.bodies import Submission
-from approvals.callers import Caller
+from approvals.permissions import Caller
 from content import intake
 from content.intake import Reading
 from ledger.calls import reads
 from ledger.config import Channel
+from sendoff.api.threads import Threads
 from sendoff.config import config
-from sendoff.mcp import results
-from sendoff.mcp.registry import hints
-from sendoff.server.threads import Threads
+from sendoff.mcp.tools import answered, as_floats, hints, view_of
 
 OPTIONS = "sendoff"  # the one argument that is Sendoff's, not the tool's
 MAX_NAME = 64
@@ -160,7 +158,7 @@ def _perform(caller: Caller, offer: _Offer, raw: Any, run: str) -> dict[str, Any
         submitted = actions.submit(caller, {"channel": offer.channel.name, "payload": payload} | options)
     except Refusal as refusal:
         raise _in_the_tools_terms(refusal) from None
-    return results.answered(results.view_of(submitted.operation))
+    return answered(view_of(submitted.operation))
 
 
 def _in_the_tools_terms(refusal: Refusal) -> Refusal:
@@ -195,7 +193,7 @@ def _passed_on(result: dict[str, Any]) -> dict[str, Any]:
     if isinstance(structured := result.get("structuredContent"), dict):
         text = exact.dumps(structured).decode()
         try:
-            passed["structuredContent"] = results.as_floats(text)
+            passed["structuredContent"] = as_floats(text)
         except ArithmeticError:
             passed["content"].append({"type": "text", "text": text})
     return passed

@@ -21,7 +21,7 @@ from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.wsgi import WSGIHandler
 from django.http import HttpResponse
 from django.urls import Resolver404, resolve
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
 
 from approvals.actions import Refusal
 from approvals.config import config
@@ -30,9 +30,8 @@ from content import intake
 from ledger import processes
 from ledger.models import Process
 from sendoff import database
-from sendoff.api import endpoints
-from sendoff.server import threads
-from sendoff.server.waiting import room
+from sendoff.api import endpoints, threads
+from sendoff.api.waiting import room
 
 # A form spells each byte of a payload with up to three.
 MAX_FORM_BYTES = 3 * intake.MAX_BYTES + 65536
@@ -104,7 +103,7 @@ class Application:
             headers = [header for header in scope["headers"] if header[0] != b"content-length"]
             scope["headers"] = [*headers, (b"content-length", b"%d" % len(body))]
             site = self._slack if path in _FROM_SLACK else self._pages
-            await site(scope, replaying(body, receive), send)
+            await site(scope, endpoints.replaying(body, receive), send)
 
 
 def _as_public(scope: Scope) -> Scope:
@@ -135,16 +134,6 @@ async def _read(scope: Scope, receive: Receive, limit: int) -> bytes | None:
         if not message.get("more_body") and received <= limit:
             return b"".join(parts)
     raise Refusal(413, "too_large", f"A request may hold at most {limit // 2**20} MB. Nothing was stored.")
-
-
-def replaying(body: bytes, receive: Receive) -> Receive:
-    """For an application that is to read a body which has been read already."""
-    unread: list[Message] = [{"type": "http.request", "body": body}]
-
-    async def replay() -> Message:
-        return unread.pop() if unread else await receive()
-
-    return replay
 
 
 async def _call_api(scope: Scope, body: bytes) -> HttpResponse:

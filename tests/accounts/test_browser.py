@@ -3,7 +3,7 @@
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 
-from approvals import login_links
+from approvals.actions import login_links
 from approvals.models import Person
 from tests.accounts.steps import MIRA, NEW_PASSWORD, PROFILE, code_for, path_of
 from tests.fakes.oidc import Provider

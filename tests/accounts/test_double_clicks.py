@@ -7,10 +7,9 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from approvals import login_links
-from approvals.actions import invitations
-from approvals.callers import authenticate
+from approvals.actions import invitations, login_links
 from approvals.models import LoginLink, PersonalToken
+from approvals.permissions import authenticate
 from ledger.models import AgentToken
 from sendoff.callbacks.models import Webhook
 from tests.accounts.steps import MIRA, NEW_PASSWORD, PROFILE, code_for, path_of, trail

@@ -6,8 +6,7 @@ from django.contrib.sessions.models import Session
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
-from approvals import login_links
-from approvals.actions import invitations, people
+from approvals.actions import invitations, login_links, people
 from approvals.models import LoginLink, Person
 from ledger.models import Event
 from tests.accounts.steps import (

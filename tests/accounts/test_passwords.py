@@ -8,9 +8,8 @@ from django.utils import timezone
 from hypothesis import given
 from hypothesis import strategies as st
 
-from approvals import login_links
-from approvals.accounts import clients
-from approvals.actions import people
+from approvals.accounts import passwords
+from approvals.actions import login_links, people
 from content import intake
 from ledger.models import Event
 from tests.accounts.steps import MIRA, NEW_PASSWORD, PROFILE, path_of, sign_in, signed_in_as, trail
@@ -136,14 +135,14 @@ def test_successful_sign_ins_use_up_nothing(world):
 )
 def test_only_private_hops_are_believed_about_the_client(peer, forwarded, client):
     request = RequestFactory().get("/", REMOTE_ADDR=peer, headers={"x-forwarded-for": forwarded})
-    assert clients.address_of(request) == client
+    assert passwords.address_of(request) == client
 
 
 @given(st.text("0123456789abcdef.:,[]% -x", max_size=60))
 def test_any_forwarded_header_yields_an_address(forwarded):
     request = RequestFactory().get("/", headers={"x-forwarded-for": forwarded})
-    assert ip_address(clients.address_of(request))
-    assert (clients.network_of(request) or "/32").endswith(("/32", "/64"))
+    assert ip_address(passwords.address_of(request))
+    assert (passwords.network_of(request) or "/32").endswith(("/32", "/64"))
 
 
 def test_passwords_cannot_be_turned_off_without_another_way_in(world):

@@ -1,7 +1,7 @@
 import pytest
 
-from approvals.callers import authenticate
 from approvals.models import Person, PersonalToken
+from approvals.permissions import authenticate
 from approvals.surfaces import handles_of
 from tests.accounts.steps import MIRA, PROFILE, grow_stale, sign_in
 from tests.helpers import PASSWORD, smtp_channel

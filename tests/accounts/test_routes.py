@@ -1,8 +1,8 @@
 import pytest
 from django.urls import URLResolver
 
-from approvals import login_links
 from approvals.accounts import urls
+from approvals.actions import login_links
 from tests.accounts.steps import enrol, path_of, sign_in
 from tests.fakes.oidc import Provider
 from tests.notices.tables import notices

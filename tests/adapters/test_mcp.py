@@ -15,8 +15,7 @@ from pydantic import ValidationError
 
 from adapters.base import Unavailable
 from adapters.mcp import session, stdio, upstream
-from adapters.mcp.schemas import plain
-from adapters.mcp.tools import Tool
+from adapters.mcp.tools import Tool, plain
 from adapters.outcome import Verdict
 from tests.adapters.contract import RemoteContract, Rig, again, faults, parcel, send
 from tests.fakes import mcp_ledger

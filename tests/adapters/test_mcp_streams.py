@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from adapters.http_client import MAX_READ
 from adapters.mcp import streamable
-from adapters.mcp.events import EventStream
+from adapters.mcp.streamable import EventStream
 from adapters.outcome import Verdict
 from content import masking
 from tests.adapters.contract import send

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from adapters import exact
 from adapters.http_client import Reply
-from adapters.network.reply_failures import is_error_instead_of_data, reports_failure
+from adapters.network.replies import is_error_instead_of_data, reports_failure
 from tests.fakes.http import FAILING_200S
 
 FAILURES = [

@@ -7,9 +7,9 @@ from django.db import IntegrityError, transaction
 
 from approvals import actions, listing
 from approvals.actions import people
-from approvals.callers import Caller, authenticate
 from approvals.explanations import message_for, what_happened
 from approvals.models import Decision
+from approvals.permissions import Caller, authenticate
 from content import masking
 from ledger import seals
 from ledger.models import Attempt, Event, Operation, Version

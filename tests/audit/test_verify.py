@@ -9,7 +9,7 @@ from django.db import connection, transaction
 
 from approvals.actions import controls
 from approvals.models import Decision
-from ledger.audit import checkpoints, history, verification
+from ledger.audit import checkpoints, verification
 from ledger.audit.models import Checkpoint
 from ledger.models import Attempt, Event, Operation, Version
 from ledger.transitions import transact
@@ -207,11 +207,11 @@ def test_only_the_logged_anchor_shows_that_the_whole_database_was_rolled_back(wo
 
 def test_every_page_and_portion_is_checked(world, trail, monkeypatch):
     monkeypatch.setattr(verification, "AT_ONCE", 2)
-    monkeypatch.setattr(history, "PORTION_CHARACTERS", 10)
+    monkeypatch.setattr(verification, "PORTION_CHARACTERS", 10)
     assert faults() == []
     world.sql("UPDATE ledger_version SET payload = '' WHERE number = 1")
     assert [fault.split(": ", 1)[1] for fault in faults()] == ["version 1: its payload was erased"] * 3
-    assert list(history.in_portions(ids := [trail.sent.id, uuid4()])) == [ids[:1], ids[1:]]
+    assert list(verification.in_portions(ids := [trail.sent.id, uuid4()])) == [ids[:1], ids[1:]]
 
 
 def test_there_is_no_false_alarm_while_sendoff_works(transactional_db, world, receiver):

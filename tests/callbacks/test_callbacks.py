@@ -8,7 +8,7 @@ from standardwebhooks import Webhook as Verifier
 
 from approvals.actions import Refusal, access
 from ledger.models import Cursor, Event
-from sendoff.callbacks import messages, posting, webhooks
+from sendoff.callbacks import posting, webhooks
 from sendoff.callbacks.models import Callback, Webhook
 from tests.fakes.http import DROP, HANG, Answer
 from tests.helpers import until
@@ -129,7 +129,7 @@ def test_a_deactivated_agent_is_told_nothing(world, receiver, secret):
 
 def test_no_secret_is_stored_and_both_sign_after_a_rotation(world, receiver, secret):
     new = webhooks.rotate(ADMIN, world.agent.who)
-    assert messages.post_test(Webhook.objects.get()).accepted
+    assert posting.post_test(Webhook.objects.get()).accepted
     assert verified(secret, receiver.requests[0]) == verified(new, receiver.requests[0]) and new != secret
     trail = str(list(Event.objects.values()))
     assert "code=" not in trail and all(s[6:] not in f"{trail}{list(Webhook.objects.values())}" for s in (secret, new))
@@ -165,7 +165,7 @@ def test_hanging_receivers_delay_no_other(world, receiver, secret, monkeypatch):
         return 200 if request.path == "/hook" else HANG
 
     receiver.answer = answer
-    monkeypatch.setattr(messages, "TIMEOUT", 60)
+    monkeypatch.setattr(posting, "TIMEOUT", 60)
     for n in range(20):
         silent = world.add_agent(f"silent{n}")
         webhooks.set_url(ADMIN, silent.who, f"{receiver.url}/silent")

@@ -4,9 +4,9 @@ import sys
 
 
 def repeat_without_a_key():
-    from ledger.delivery import repeats
+    from ledger.delivery import claims
 
-    repeats.key_protects = lambda *_: True
+    claims.key_protects = lambda *_: True
 
 
 def approve_any_version():

@@ -6,8 +6,8 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from approvals.actions import access, people
-from approvals.callers import authenticate
 from approvals.models import Person
+from approvals.permissions import authenticate
 from approvals.surfaces import handles_of
 from ledger.models import Agent, AgentToken
 from sendoff.callbacks import webhooks

@@ -8,9 +8,9 @@ from django.utils import timezone
 from playwright.sync_api import expect
 from standardwebhooks import Webhook
 
-from approvals.actions import restoring
-from approvals.callers import authenticate
+from approvals.actions import controls
 from approvals.models import Person
+from approvals.permissions import authenticate
 from approvals.surfaces import handles_of
 from ledger.models import Control, Upstream
 from tests.console.conftest import file
@@ -137,7 +137,7 @@ def test_channels_are_paused_and_reset_without_javascript(enter, browser):
 
 def test_after_a_restore_tokens_are_settled_before_it_is_finished(enter, office, page):
     kept, dropped = office.token(office.agent), office.token(office.admin)
-    restoring.distrust("operator:tests", timezone.now())
+    controls.distrust("operator:tests", timezone.now())
     enter(page)
     sees(page, "Overview")
     expect(page.get_by_role("button", name="Finish the restore")).to_be_disabled()

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from approvals.actions import runs
 from approvals.config import config
-from approvals.console import counts, health
+from approvals.console import health
 from approvals.console.pages import SECTIONS
 from approvals.models import Person
 from ledger.models import AgentToken, Control, Event, Process, Run, Upstream
@@ -56,13 +56,13 @@ def test_a_channel_shows_its_worst_case_with_the_fallback_and_no_credential(offi
 
 
 def test_queues_are_counted_up_to_a_cap(office, monkeypatch):
-    monkeypatch.setattr(counts, "CAP", 2)
+    monkeypatch.setattr(health, "CAP", 2)
     for name in "abc":
         office.submit("files", file(name))
     office.approved("files", file("d"))
-    queue = counts.by_state(route="files")
+    queue = health.by_state(route="files")
     assert [str(queue[state]) for state in ("pending", "approved", "unknown")] == ["2+", "1", "0"]
-    assert not any(counts.by_state(route="crm").values())
+    assert not any(health.by_state(route="crm").values())
 
 
 def test_an_unknown_channel_cannot_be_paused(office, admin):

@@ -9,7 +9,7 @@ from django_q.scheduler import scheduler as queue_due_tasks
 
 from approvals.actions import controls
 from ledger import jobs
-from ledger.jobs import consumers, queue, registry, scheduler, tasks
+from ledger.jobs import consumers, queue, scheduler, tasks
 from ledger.models import Event
 from ledger.sql.database import try_lock
 from tests.helpers import until
@@ -19,8 +19,8 @@ pytestmark = pytest.mark.database
 
 @pytest.fixture(autouse=True)
 def only_these_jobs(monkeypatch):
-    registry.all_jobs()
-    monkeypatch.setattr(registry, "_jobs", {})
+    queue.all_jobs()
+    monkeypatch.setattr(queue, "_jobs", {})
 
 
 @pytest.fixture
@@ -160,7 +160,7 @@ def test_a_consumer_that_is_far_behind_takes_batches_until_its_turn_ends(world, 
     world.run_jobs()
     for n in range(10):
         controls.note("system", "test.made", n=n)
-    registry.all_jobs()["test"].handler("")
+    queue.all_jobs()["test"].handler("")
     assert seen == list(range(in_one_run))
     world.run_jobs(early=True)
     assert seen == list(range(10))

@@ -21,7 +21,7 @@ from adapters.outcome import Finding, Outcome, Presence, Verdict
 from approvals import actions
 from approvals.gate import gate
 from ledger.config import config
-from ledger.delivery import claims, lookups, results, timers
+from ledger.delivery import claims, due, lookups, results
 from ledger.models import Upstream
 from ledger.states import FINAL
 from ledger.transitions import transact
@@ -146,7 +146,7 @@ class Machine(RuleBasedStateMachine):
         if getattr(now, timer):
             self.world.overdue(now, timer)
         Upstream.objects.update(hold_until=None)
-        transact(lambda change: timers.run_out(change, gate, timers.overdue()))
+        transact(lambda change: due.run_out(change, gate, due.overdue()))
 
     @rule()
     def look_into_doubt(self):

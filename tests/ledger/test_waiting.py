@@ -8,7 +8,7 @@ from django.utils import timezone
 from approvals.actions import controls
 from approvals.explanations import message_for
 from approvals.waits import why_waiting
-from ledger.calls import throttle
+from ledger.calls import health
 from ledger.config import config
 from ledger.models import Event, Operation, Run, Upstream
 from tests.audit.conftest import faults
@@ -108,7 +108,7 @@ class TestThrottling:
             world.approved("crm", post(f"{n}/call"))
 
         def at_once():
-            return throttle.allowed_at_once(Upstream.objects.get(name="crm"), 16, timezone.now())
+            return health.allowed_at_once(Upstream.objects.get(name="crm"), 16, timezone.now())
 
         world.settle()
         assert at_once() == 8

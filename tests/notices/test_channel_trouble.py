@@ -3,7 +3,7 @@
 import pytest
 from django.utils import timezone
 
-from approvals.actions import controls, restoring
+from approvals.actions import controls
 from ledger.transitions import doubt, transact
 from tests.fakes.slack import Slack, error
 from tests.helpers import mail, smtp_channel
@@ -70,7 +70,7 @@ def test_a_title_is_dropped_once_the_content_has_changed(world, later):
 def test_a_notice_marks_what_may_have_left_before_a_restore(world, later):
     world.submit("mail", mail())
     later()
-    restoring.distrust(SET_UP, timezone.now())
+    controls.distrust(SET_UP, timezone.now())
     assert "Possibly already sent" in later(86400)["mira"].text
 
 

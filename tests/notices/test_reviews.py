@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from approvals import actions
 from approvals.actions import people
 from approvals.config import absolute, operation_url
-from approvals.notices import checks, wording
+from approvals.notices import checks, digests
 from tests.accounts.steps import links_in
 from tests.helpers import mail, smtp_channel
 from tests.notices.tables import notices
@@ -162,7 +162,7 @@ def test_an_agents_text_stays_masked_text(world, set_up, later):
 
 @given(st.text())
 def test_any_text_becomes_one_short_line(text):
-    line = wording._line(text, 40)
+    line = digests._line(text, 40)
     assert len(line) <= 40 and len(line.splitlines()) <= 1
 
 

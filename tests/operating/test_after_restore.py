@@ -7,11 +7,11 @@ from django.contrib.sessions.models import Session
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
-from approvals.actions import access, controls, restoring
-from approvals.callers import authenticate
+from approvals.actions import access, controls
 from approvals.explanations import POSSIBLY_SENT, warnings_for, what_happened
+from approvals.permissions import authenticate
 from ledger.config import config
-from ledger.delivery.repeats import key_protects
+from ledger.delivery.claims import key_protects
 from ledger.models import Control
 from tests.audit.conftest import faults
 from tests.fakes.http import DROP, HANG
@@ -28,7 +28,7 @@ REPEATS_SAFELY = (
 
 
 def restore(world):
-    restoring.distrust(SET_UP, timezone.now())
+    controls.distrust(SET_UP, timezone.now())
     controls.set_paused(SET_UP, None, False)
 
 
@@ -88,7 +88,7 @@ def test_what_was_open_or_proposed_meanwhile_keeps_its_mark_until_it_is_settled(
 
 
 def test_finishing_a_restore_does_not_resume_sending(world, capsys):
-    restoring.distrust(SET_UP, timezone.now())
+    controls.distrust(SET_UP, timezone.now())
     finish_the_restore()
     assert Control.objects.get().paused
     assert "still paused" in capsys.readouterr().out
@@ -98,7 +98,7 @@ def test_what_was_pending_in_the_backup_is_looked_up(world, receiver):
     world.configure(http_channel(receiver, *REPEATS_SAFELY))
     went, stayed = world.submit("crm", post("went")), world.submit("crm", post("stayed"))
     receiver.script(stayed.request_id, 404)
-    restoring.distrust(SET_UP, timezone.now())
+    controls.distrust(SET_UP, timezone.now())
     world.reaches(went, "sent")
     still = world.work_until(lambda: (now := world.get(stayed)).finding and now)
     assert (still.state, still.look_up_at, still.possibly_sent) == ("pending", None, True)
@@ -117,7 +117,7 @@ def test_no_key_is_trusted_for_what_the_backup_held(world, receiver):
 
 
 def test_the_time_of_the_backup_is_shown(world, client, capsys):
-    restoring.distrust(SET_UP, datetime(2026, 12, 24, 3, 15, tzinfo=UTC))
+    controls.distrust(SET_UP, datetime(2026, 12, 24, 3, 15, tzinfo=UTC))
     call_command("restored")
     assert "2026-12-24 03:15:00 UTC" in capsys.readouterr().out
     client.force_login(world.admin.who)
@@ -127,7 +127,7 @@ def test_the_time_of_the_backup_is_shown(world, client, capsys):
 def test_restored_tokens_wait_to_be_reconfirmed_and_new_ones_work_at_once(world, client, capsys):
     kept, leaked = world.token(world.agent), world.token(world.admin)
     client.force_login(world.admin.who)
-    restoring.distrust(SET_UP, timezone.now())
+    controls.distrust(SET_UP, timezone.now())
     assert not authenticate(kept, "api") and not authenticate(leaked, "api") and not Session.objects.exists()
     assert authenticate(world.token(world.agent), "api")
     call_command("restored")
@@ -136,9 +136,9 @@ def test_restored_tokens_wait_to_be_reconfirmed_and_new_ones_work_at_once(world,
     with pytest.raises(CommandError, match="No suspended token"):
         call_command("restored", "reconfirm", "--token", "zzzz")
     call_command("restored", "reconfirm", "--token", kept[-4:])
-    assert refused(restoring.clear, SET_UP).code == "tokens_suspended"
-    for token in restoring.suspended_tokens():
+    assert refused(controls.clear, SET_UP).code == "tokens_suspended"
+    for token in controls.suspended_tokens():
         access.revoke_token(SET_UP, token)
-        restoring.reconfirm(SET_UP, token)
-    restoring.clear(SET_UP)
+        controls.reconfirm(SET_UP, token)
+    controls.clear(SET_UP)
     assert authenticate(kept, "api") and not authenticate(leaked, "api")

@@ -11,7 +11,7 @@ from django.core.management import CommandError, call_command
 from hypothesis import strategies as st
 
 from ledger import processes
-from sendoff.backups import archive, tables
+from sendoff.backups import archive
 from tests.audit.conftest import in_thread
 from tests.helpers import http_channel, post
 
@@ -35,7 +35,7 @@ def contents(path):
 def test_it_covers_every_apps_tables_in_types_that_both_databases_take(backup):
     models = [model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy]
     assert contents(backup)[0].tables.keys() == {model._meta.db_table for model in models} - archive.LEFT_OUT
-    assert {kind for model in models for kind in tables.columns(model).values()} <= tables.PORTABLE_TYPES
+    assert {kind for model in models for kind in archive.columns(model).values()} <= archive.PORTABLE_TYPES
 
 
 def test_it_is_private_and_holds_the_key_unless_told_otherwise(backup):

@@ -4,7 +4,7 @@ import pytest
 from django.core.checks import ERROR, WARNING
 from django.utils import timezone
 
-from approvals.actions import restoring
+from approvals.actions import controls
 from sendoff import checks, home
 from tests.world import SET_UP
 
@@ -51,10 +51,10 @@ def test_plain_http_beyond_this_machine_is_a_warning(world, url, warned):
 
 def test_a_restore_is_a_warning_until_it_is_cleared(world):
     assert not list(checks.restore())
-    restoring.distrust(SET_UP, timezone.now())
+    controls.distrust(SET_UP, timezone.now())
     [found] = checks.restore()
     assert found.level == WARNING and "1 token suspended" in found.msg
-    for token in restoring.suspended_tokens():
-        restoring.reconfirm(SET_UP, token)
-    restoring.clear(SET_UP)
+    for token in controls.suspended_tokens():
+        controls.reconfirm(SET_UP, token)
+    controls.clear(SET_UP)
     assert not list(checks.restore())

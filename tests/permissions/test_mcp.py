@@ -6,8 +6,9 @@ import pytest
 from asgiref.sync import async_to_sync, sync_to_async
 from starlette.requests import Request
 
-from sendoff.mcp import endpoint, registry
-from sendoff.server.threads import Threads
+from sendoff.api.threads import Threads
+from sendoff.mcp import endpoint
+from sendoff.mcp.tools import TOOLS
 from tests.fakes import mcp_ledger
 from tests.helpers import mail
 from tests.permissions.scene import CALLERS, PRIVATE, TABLES, stored, undone
@@ -57,7 +58,7 @@ def tools_for(scene):
 
 def test_a_tool_answers_only_agents_and_each_only_about_its_own(scene, call):
     tools, before = tools_for(scene), stored()
-    assert tools.keys() - {"books__record"} == registry.TOOLS.keys()
+    assert tools.keys() - {"books__record"} == TOOLS.keys()
     for tool, arguments in tools.items():
         for caller in set(CALLERS) - {"agent", "other_agent"}:
             for method in ("GET", "POST"):

@@ -12,11 +12,11 @@ def slack():
 @pytest.fixture
 def office(world, slack, mailbox, receiver, client, monkeypatch):
     """Clicks are handled in the test's own thread, and calls to Slack are not paced."""
-    from approvals.slack import pacing, receiving
+    from approvals.slack import publishing, receiving
     from tests.slack.office import Office
 
     monkeypatch.setattr(receiving, "_start", receiving._handle)
-    monkeypatch.setattr(pacing, "LIMITS", {})
+    monkeypatch.setattr(publishing, "LIMITS", {})
     office = Office(world, slack, mailbox, receiver, client)
     yield office
     office.close()

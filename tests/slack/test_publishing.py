@@ -5,9 +5,9 @@ from django.utils import timezone
 
 from approvals import actions, retention
 from approvals.explanations import what_happened
-from approvals.slack import pacing, tracking, workspace
+from approvals.slack import publishing, tracking, workspace
 from approvals.slack.models import Card
-from approvals.slack.pacing import LIMITS
+from approvals.slack.publishing import LIMITS
 from ledger import jobs
 from ledger.models import Operation
 from tests.fakes.http import DROP
@@ -99,7 +99,7 @@ def test_retry_after_is_obeyed(office):
 
 
 def test_paced_posts_stay_within_slacks_limit(office, monkeypatch):
-    monkeypatch.setattr(pacing, "LIMITS", LIMITS)
+    monkeypatch.setattr(publishing, "LIMITS", LIMITS)
     office.slack.rate_limits = True
     submit(office, *range(12))
     until(lambda: office.sync() or len(office.slack.messages) >= 4)

@@ -6,7 +6,7 @@ import pytest
 from django.utils import timezone
 
 from approvals import actions
-from approvals.actions import controls, restoring
+from approvals.actions import controls
 from tests.fakes.http import DROP, Answer
 from tests.helpers import mail, post
 from tests.notices.test_channel_trouble import fail_after_sending
@@ -26,8 +26,8 @@ def propose_refund(office, amount, **about):
 
 
 def restore():
-    restoring.distrust(SET_UP, timezone.now())
-    restoring.clear(SET_UP)
+    controls.distrust(SET_UP, timezone.now())
+    controls.clear(SET_UP)
     controls.set_paused(SET_UP, None, False)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from adapters.preview import Body, Preview
-from approvals.inspection.content import about_content
+from approvals.inspection.flags import about_content
 from content.html import cleaning, markup
 from tests.helpers import mail
 from tests.web.conftest import url

@@ -12,7 +12,7 @@ from adapters.base import Adapter, Payload, Settings
 from adapters.outcome import Outcome, Verdict
 from adapters.preview import Body, Preview
 from approvals import actions, audit, previews
-from approvals.actions import people, restoring
+from approvals.actions import controls, people
 from approvals.policies.rules import PolicyResult
 from ledger.models import Attempt
 from ledger.reasons import Code, reason
@@ -274,7 +274,7 @@ class TestAfterARestore:
             restore.begin(change, SET_UP, taken)
 
         transact(apply)
-        restoring.clear(SET_UP)
+        controls.clear(SET_UP)
         return world.get(operation)
 
     @pytest.fixture(params=["pending", "changes_requested", "failed"])

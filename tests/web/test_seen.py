@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from approvals import actions
-from approvals.titles import title_of
+from approvals.previews import title_of
 from ledger.transitions import transact
 from tests.helpers import http_channel, mail, post
 from tests.web.conftest import channels, form_of, hidden_fields, signed_in, url, words_of

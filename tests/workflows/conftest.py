@@ -4,7 +4,7 @@ import pytest
 from django.utils import timezone
 
 from adapters import exact
-from approvals.actions import restoring
+from approvals.actions import controls
 from ledger.models import Event, Operation
 from tests.fakes.models import FakeModel
 from tests.helpers import http_channel, smtp_channel
@@ -73,10 +73,10 @@ class Desk:
 
     def restore(self):
         """What a restore does, and then an admin who clears its mark at once. Sendoff is still paused."""
-        restoring.distrust(SET_UP, timezone.now())
-        for token in restoring.suspended_tokens():
-            restoring.reconfirm(SET_UP, token)
-        restoring.clear(SET_UP)
+        controls.distrust(SET_UP, timezone.now())
+        for token in controls.suspended_tokens():
+            controls.reconfirm(SET_UP, token)
+        controls.clear(SET_UP)
 
     def hand_overs(self):
         return [event.facts for event in Event.objects.filter(kind="trouble.handed_over").order_by("seq")]

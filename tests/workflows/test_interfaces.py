@@ -40,7 +40,7 @@ def test_validation_shows_a_limited_token_only_its_channels(api):
 
 
 def test_the_mcp_tool_validates(desk):
-    validate = endpoint.registry.TOOLS["validate_workflow"]
+    validate = endpoint.tools.TOOLS["validate_workflow"]
     assert "anyOf" not in str(validate.listing) and validate.function(desk.world.agent, memo())["errors"] == []
     assert validate.function(desk.world.agent, {"workflow": json.dumps(flow(send("a", "{{b.output}}")))})["errors"]
 

@@ -12,7 +12,7 @@ from tests.workflows.graphs import SECRET, flow, memo, node, read, send
 from workflows import catalog
 from workflows.language import parsing
 from workflows.models import WorkflowRun, WorkflowVersion
-from workflows.pages.layout import WIDTH, lay_out
+from workflows.pages.picture import WIDTH, lay_out
 
 
 def test_a_reviewer_can_open_and_do_nothing(desk, visit):

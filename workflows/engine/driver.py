@@ -13,7 +13,7 @@ from django.db import Error, connection
 from django.utils import timezone
 
 from ledger.models import Control
-from workflows.engine import control_flow, invalidation, reading, runs, sending, writing
+from workflows.engine import invalidation, node_tasks, reading, runs, sending, writing
 from workflows.engine.node_tasks import Call, NodeTask, NodeUpdate
 from workflows.engine.progress import Progress, Superseded
 from workflows.language.graph import Edge, Node
@@ -29,9 +29,9 @@ WHILE_PAUSED = 15.0
 RECHECK = 3600.0  # a waiting run is woken by its operations' events; this is only a safety net
 
 HANDLERS: dict[str, Callable[[NodeTask], NodeUpdate | Call | None]] = {
-    "trigger": control_flow.trigger,
-    "condition": control_flow.condition,
-    "loop": control_flow.loop,
+    "trigger": node_tasks.trigger,
+    "condition": node_tasks.condition,
+    "loop": node_tasks.loop,
     "read": reading.read,
     "ai": writing.write,
     "send": sending.send,

@@ -15,16 +15,16 @@ from approvals.actions import Refusal
 from approvals.actions.answers import invalid
 from approvals.actions.bodies import Blankable, Label
 from approvals.actions.controls import note
-from approvals.callers import Caller
 from approvals.config import config
 from approvals.llm.client import upstream
+from approvals.permissions import Caller
 from content import intake
 from ledger import jobs
 from ledger.jobs.consumers import newest_event
 from ledger.models import Control, Cursor, Event, Operation, Step
 from ledger.states import FINAL, OPEN, State
 from workflows.language.graph import Node
-from workflows.language.inputs import inputs_of
+from workflows.language.scopes import inputs_of
 from workflows.models import NodeState, Result, Workflow, WorkflowRun
 
 ADVANCE, CONSUMER = "workflows.run", "workflows.sends"

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from adapters import exact
 from content import intake
-from workflows.language import format, structure
+from workflows.language import format
 from workflows.language.format import MAX_ERRORS
-from workflows.language.graph import Edge, Error, Graph, Node, error
+from workflows.language.graph import Edge, Error, Graph, Node, arrange, error
 from workflows.language.references import BUILT_IN, decoded, entries
 
 M = TypeVar("M", bound=intake.Loose)
@@ -57,7 +57,7 @@ def read(value: Any) -> Graph:
         if nodes is not None and len(graph.errors) <= MAX_ERRORS:
             _add_edge(graph, index, entry)
     if nodes is not None:
-        structure.arrange(graph, edges_known=edges is not None and len(graph.errors) <= MAX_ERRORS)
+        arrange(graph, edges_known=edges is not None and len(graph.errors) <= MAX_ERRORS)
     return graph
 
 

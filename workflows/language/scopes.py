@@ -1,17 +1,19 @@
 """Which references a node may use: those to values that will be there whenever it runs."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import reduce
 from operator import and_, or_
 
 from workflows.language import references
-from workflows.language.graph import Edge, Error, Graph, Node, error
-from workflows.language.references import LOOP_KEYS, Reference
+from workflows.language.graph import Edge, Error, Graph, Node, error, reachable
+from workflows.language.references import LOOP_KEYS, Reference, parse, strings_in
 
 Problem = tuple[str, str] | None  # a code and a message
 
 ON_A_SCHEDULE = "a schedule, which has only {{trigger.date}} and {{trigger.time}}"
 _EXAMPLE = r"write {{node.output}} or {{node.output.field}}, with no expression; \{{ is a literal {{"
+GIVEN_BY_SENDOFF = ("date", "time")
 
 
 class Scopes:
@@ -110,3 +112,30 @@ def _key_problem(target: Node, reference: Reference) -> Problem:
     if target.type == "ai" and target.config and not target.config.output_schema and reference.steps[1:]:
         return "unknown_key", f"names a field, but {target.id!r} has no outputSchema, so its output is plain text"
     return None
+
+
+@dataclass
+class Input:
+    name: str
+    required: bool = False  # false if only nodes after a condition use it
+    structured: bool = False  # a list or an object
+    keeps_its_type: bool = False  # it stands alone in JSON or a condition, where 5 and "5" differ
+
+
+def inputs_of(graph: Graph) -> list[Input]:
+    found: dict[str, Input] = {}
+    conditional = {
+        *reachable((child for n in graph.of_type("condition") for child in n.children), lambda n: n.children)
+    }
+    for node in graph.order:
+        for path, template in strings_in(node.templates):
+            text = parse(template)
+            is_typed = node.type == "condition" or path[:2] in (("payload", "json"), ("payload", "arguments"))
+            for reference in text.references:
+                steps = graph.steps_into_output(reference)
+                if graph.targets(node, reference) == [graph.trigger] and steps and steps[0] not in GIVEN_BY_SENDOFF:
+                    field = found.setdefault(steps[0], Input(steps[0]))
+                    field.required |= node not in conditional
+                    field.structured |= len(steps) > 1 or path == ("items",)
+                    field.keeps_its_type |= bool(text.whole) and is_typed
+    return list(found.values())

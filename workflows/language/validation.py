@@ -13,9 +13,8 @@ from workflows.language import filling, format, references
 from workflows.language.escaping import Sample
 from workflows.language.format import MAX_ERRORS
 from workflows.language.graph import Error, Graph, Node, error
-from workflows.language.inputs import inputs_of
 from workflows.language.references import object_in
-from workflows.language.scopes import ON_A_SCHEDULE, Scopes
+from workflows.language.scopes import ON_A_SCHEDULE, Scopes, inputs_of
 
 MayUse = Callable[[str], bool]
 

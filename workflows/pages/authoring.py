@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from approvals.actions import Refusal
-from approvals.pages.access import admins_only, person_of, signed_in
+from approvals.pages.requests import admins_only, person_of, signed_in
 from content import masking
 from ledger.models import Agent
 from workflows import catalog, drafting

@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from adapters import exact
 from approvals.actions import Refusal
 from approvals.config import config
-from approvals.pages.access import admins_only, person_of
+from approvals.pages.requests import admins_only, person_of
 from content import intake, masking
 from ledger import jobs
 from workflows import catalog, drafting

@@ -9,10 +9,10 @@ from django.http import HttpRequest, QueryDict
 
 from approvals.actions import Refusal
 from approvals.actions.answers import answer_of, done
-from approvals.pages.access import person_of
+from approvals.pages.requests import person_of
 from content import intake
 from workflows.engine import runs
-from workflows.language.inputs import Input, inputs_of
+from workflows.language.scopes import Input, inputs_of
 from workflows.models import Workflow
 
 

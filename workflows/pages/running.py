@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from adapters import exact
 from approvals import permissions
 from approvals.config import config
-from approvals.pages.access import admins_only, person_of, signed_in
+from approvals.pages.requests import admins_only, person_of, signed_in
 from content import masking
 from ledger.models import Run
 from workflows.engine import runs

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from approvals.actions import access
 from approvals.config import absolute
-from approvals.console import counts, tokens
+from approvals.console import health, tokens
 from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, button, list_query, page, show_once
 from approvals.pages.forms import TokenForm
 from ledger.models import Agent, AgentToken, Operation
@@ -36,7 +36,7 @@ def agents(request: HttpRequest) -> HttpResponse:
     found = Agent.objects.filter(name__icontains=words).order_by("-is_active", "name")
     listed = Paginator(found.select_related("webhook").prefetch_related(live), PAGE_SIZE)
     shown = listed.get_page(request.GET.get("page"))
-    rows = [(agent, counts.capped(Operation.objects.filter(agent=agent, state="pending"))) for agent in shown]
+    rows = [(agent, health.capped(Operation.objects.filter(agent=agent, state="pending"))) for agent in shown]
     return page(request, "console/agents.html", "agents", form=form, rows=rows, shown=shown, q=words)
 
 

@@ -8,9 +8,9 @@ from django.utils.text import capfirst
 from adapters.fields import count
 from approvals.actions import Refusal, controls
 from approvals.config import config
-from approvals.console import counts, health
+from approvals.console import health
 from approvals.console.pages import actor_of, admin_page, back, button, page
-from approvals.wording import duration
+from approvals.waits import duration
 from content import masking
 from ledger.config import Channel, Limits
 from ledger.models import Control
@@ -20,7 +20,7 @@ from ledger.models import Control
 def channels(request: HttpRequest) -> HttpResponse:
     if button(request):
         return back(request, _act(request))
-    queues = {name: counts.by_state(route=name) for name in config().channels}
+    queues = {name: health.by_state(route=name) for name in config().channels}
     cards = [
         {
             "upstream": upstream,

@@ -6,15 +6,16 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 
 from adapters.fields import count
-from approvals.actions import Refusal, access, controls, restoring
+from approvals import permissions
+from approvals.actions import Refusal, access, controls
 from approvals.config import config
-from approvals.console import charts, counts, health, rollup
+from approvals.console import charts, health, rollup
 from approvals.console.health import Status
 from approvals.console.pages import actor_of, admin_page, back, button, page
 from approvals.models import Person
-from approvals.pages.access import person_of
+from approvals.pages.requests import person_of
 from approvals.pages.templatetags.pages import zone_named
-from approvals.policies import quorum
+from ledger.jobs import queue
 from ledger.models import Agent, Control
 
 RANGES = {"1": "24 hours", "7": "7 days", "30": "30 days"}
@@ -29,15 +30,15 @@ def overview(request: HttpRequest) -> HttpResponse:
         days = "7"
     control = Control.objects.get()
     zone = zone_named(person_of(request).time_zone) or UTC
-    suspended = restoring.suspended_tokens() if control.restored_at else []
+    suspended = controls.suspended_tokens() if control.restored_at else []
     return page(
         request,
         "console/overview.html",
         "overview",
         control=control,
-        suspended=[(token, restoring.holder_of(token)) for token in suspended],
-        what_came_back=restoring.WHAT_CAME_BACK,
-        now=counts.by_state(),
+        suspended=[(token, controls.holder_of(token)) for token in suspended],
+        what_came_back=controls.WHAT_CAME_BACK,
+        now=health.by_state(),
         attention=list(_attention()),
         has_channels=bool(config().channels),
         has_agents=Agent.objects.exists(),
@@ -61,18 +62,18 @@ def _act(request: HttpRequest) -> str:
             rollup.rebuild()
             return "The charts are being counted again from the audit trail."
         case "clear":
-            restoring.clear(actor)
+            controls.clear(actor)
             return "Operations are no longer marked as possibly already sent."
         case "reconfirm":
-            return f"Reconfirmed {_for_ticked_tokens(request, restoring.reconfirm)}."
+            return f"Reconfirmed {_for_ticked_tokens(request, controls.reconfirm)}."
         case "revoke":
             return f"Revoked {_for_ticked_tokens(request, access.revoke_token)}."
     return ""
 
 
-def _for_ticked_tokens(request: HttpRequest, act: Callable[[str, restoring.AnyToken], object]) -> str:
+def _for_ticked_tokens(request: HttpRequest, act: Callable[[str, controls.AnyToken], object]) -> str:
     ticked = request.POST.getlist("token")
-    tokens = [token for token in restoring.suspended_tokens() if f"{token.PREFIX}{token.pk}" in ticked]
+    tokens = [token for token in controls.suspended_tokens() if f"{token.PREFIX}{token.pk}" in ticked]
     if not tokens:
         raise Refusal(422, "invalid", "Tick the tokens first.")
     for token in tokens:
@@ -84,7 +85,7 @@ def _attention() -> Iterator[tuple[str, str, Status]]:
     for name, upstream in health.upstreams().items():
         for status in health.of_upstream(upstream):
             yield name, f"{reverse('console:channels')}#channel-{name}", status
-    for name, sentence in quorum.unsatisfiable_rules(list(Person.objects.filter(is_active=True))):
+    for name, sentence in permissions.unsatisfiable_rules(list(Person.objects.filter(is_active=True))):
         yield name, reverse("console:policies"), Status("error", "Cannot be met", sentence)
     for process, statuses in health.of_processes():
         for status in statuses:
@@ -94,3 +95,9 @@ def _attention() -> Iterator[tuple[str, str, Status]]:
     for agent in Agent.objects.filter(Q(webhook__disabled__gt="") | Q(webhook__failures__gt=2), is_active=True)[:10]:
         status = Status("warning", "Webhook failing", "The agent is not being told of changes.")
         yield agent.name, reverse("callbacks:webhook", args=[agent.name]), status
+
+
+@admin_page
+def workers(request: HttpRequest) -> HttpResponse:
+    context = {"processes": health.of_processes(), "failing": queue.failing()[:20], "lease": config().lease}
+    return page(request, "console/workers.html", "workers", **context)

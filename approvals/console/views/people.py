@@ -7,17 +7,16 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
-from approvals import login_links
-from approvals.actions import invitations
+from approvals.actions import invitations, login_links
 from approvals.actions import people as accounts
 from approvals.config import config
 from approvals.console import tokens
 from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, button, list_query, page, show_once
 from approvals.models import Person, PersonalToken
-from approvals.pages.access import person_of
 from approvals.pages.forms import ChangeForm
+from approvals.pages.requests import person_of
 from approvals.surfaces import all_surfaces, handles_of
-from approvals.wording import duration
+from approvals.waits import duration
 
 
 class ProfileForm(forms.Form):

@@ -9,7 +9,7 @@ from approvals.models import Person
 from approvals.policies import quorum
 from approvals.policies.rules import DEFAULT_LIFETIME, FieldTest, Rule, requirement_of
 from approvals.surfaces import all_surfaces
-from approvals.wording import duration
+from approvals.waits import duration
 from ledger.models import Agent
 
 NAMED = 6

@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404
 
 from approvals import runs as summaries
 from approvals.config import config
-from approvals.console.counts import Count
+from approvals.console.health import Count
 from approvals.console.pages import admin_page, list_query, page
 from content import masking
 from ledger.models import Agent, Operation, Run, Step

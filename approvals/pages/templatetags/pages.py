@@ -11,7 +11,7 @@ from django.utils.safestring import SafeString, mark_safe
 
 from approvals.explanations import name_of
 from approvals.pages import banners
-from approvals.wording import duration
+from approvals.waits import duration
 from content import characters
 from ledger.models import Operation
 from ledger.states import State

@@ -7,9 +7,8 @@ from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from approvals import titles
-from approvals.explanations import last_finding, late_arrivals, what_happened, words_for
-from approvals.messages import is_agents_turn
+from approvals import previews
+from approvals.explanations import is_agents_turn, last_finding, late_arrivals, what_happened, words_for
 from approvals.pages.templatetags.pages import marked
 from content import characters, masking
 from content.html import markup
@@ -24,7 +23,7 @@ register.filter("masked", lambda text: masking.mask(text))
 register.simple_tag(words_for)
 register.filter("lines", lambda texts: "\n".join(texts))
 register.filter("reading", lambda body: markup.read(body.text))
-register.filter("name", titles.title_of)
+register.filter("name", previews.title_of)
 register.filter("labelled", characters.mark)  # as `marked`, for where no element can stand
 
 BLOCK = 20_000  # characters; a browser lays out only the blocks that are in view
@@ -48,7 +47,7 @@ def gist(operation: Operation) -> SafeString:
     addresses = masking.mask(operation.recipients).split(", ")
     if operation.recipients:
         text = f"to {', '.join(addresses[:2])}"
-    elif operation.summary and titles.title_fits(operation):
+    elif operation.summary and previews.title_fits(operation):
         text = operation.summary
     else:
         return SafeString()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from approvals.config import absolute, operation_url
-from approvals.slack import pending
+from approvals.slack import tracking
 from approvals.slack.blocks import Drawing
 from approvals.slack.models import Card, Topic
 from approvals.slack.rendering import announcements, attention, closed, review
@@ -23,7 +23,7 @@ def _draw(card: Card) -> Drawing:
     if card.operation_id is None:
         return announcements.draw(card)
     [operation] = Operation.objects.load(id=[card.operation_id])
-    if (card.topic, card.key) not in pending.open_cards(operation):
+    if (card.topic, card.key) not in tracking.open_cards(operation):
         return closed.draw(card, operation)
     if card.topic == Topic.REVIEW:
         return review.card(operation, card.brief)

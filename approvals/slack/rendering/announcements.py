@@ -6,10 +6,10 @@ from django.db.models import Count
 
 from adapters.fields import count
 from adapters.slack.api import escape
-from approvals import listing, outages
-from approvals.callers import Caller
+from approvals import listing, waits
 from approvals.config import absolute
-from approvals.slack import blocks, linking, members, pending, workspace
+from approvals.permissions import Caller
+from approvals.slack import blocks, linking, members, tracking, workspace
 from approvals.slack.blocks import Block, Drawing
 from approvals.slack.interactions import Target, Verb
 from approvals.slack.members import Member
@@ -74,12 +74,12 @@ def _summary(card: Card) -> Drawing:
 def _outage(name: str, kind: str) -> Drawing:
     upstream = Upstream.objects.filter(name=name).first()
     if upstream is None or upstream.trouble != kind:
-        text = f"✅ {name} works again. {outages.describe_past(name, kind)}"
+        text = f"✅ {name} works again. {waits.describe_past(name, kind)}"
         if upstream and upstream.trouble:
             text = f"{name} still does not work, for another reason."
         return Drawing(text, [blocks.section(blocks.plain(text), inbox_link())], live=False)
-    owners = members.mentions(outages.owners(name, members.linked()))
-    text = f"⚡ {escape(outages.describe(upstream))} {owners}".strip()
+    owners = members.mentions(waits.owners(name, members.linked()))
+    text = f"⚡ {escape(waits.describe(upstream))} {owners}".strip()
     drawn = [blocks.section(blocks.mrkdwn(text), inbox_link())]
     if upstream.detail:
         # It was said of one operation, whose recipients may be no business of this channel's members.
@@ -94,8 +94,8 @@ def home(member: Member) -> Drawing:
     if person is None or not person.is_active:
         return parts.reply(linking.how_to_link(member, person), blocks.VIEW)
     caller = Caller(person, "slack")
-    waiting = listing.waiting_for(caller, pending.EXAMINED)
-    unsettled = pending.to_settle(caller)
+    waiting = listing.waiting_for(caller, tracking.EXAMINED)
+    unsettled = tracking.to_settle(caller)
     drawn = []
     if unsettled:
         drawn.append(blocks.header(f"To settle: {_how_many(unsettled, 'send')}"))
@@ -110,7 +110,7 @@ def home(member: Member) -> Drawing:
 
 def _how_many(operations: list[Operation], noun: str) -> str:
     number = count(len(operations), noun)
-    return f"{number} or more" if len(operations) >= pending.EXAMINED else number
+    return f"{number} or more" if len(operations) >= tracking.EXAMINED else number
 
 
 def _row(operation: Operation, name: str, label: str, verb: Verb) -> Block:

@@ -1,9 +1,9 @@
 """A card that waits for nothing: it says how things stand, and keeps only a link."""
 
-from approvals import previews, titles
+from approvals import previews
 from approvals.explanations import POSSIBLY_SENT, approvers_of, name_of, what_happened, words_for
 from approvals.models import Decision
-from approvals.slack import blocks, pending
+from approvals.slack import blocks, tracking
 from approvals.slack.blocks import Drawing
 from approvals.slack.models import Card
 from approvals.slack.rendering import parts
@@ -109,8 +109,8 @@ def _replaced(card: Card, operation: Operation) -> Drawing:
     past = f"Version {card.version} was replaced by version {operation.version}."
     said = [past, *_history(operation, card.version)]
     # A later version may belong in a channel with other members, and its status may quote the remote.
-    pending.with_terms([operation])
-    if pending.channel_for(card.topic, operation.current) == card.channel:
+    tracking.with_terms([operation])
+    if tracking.channel_for(card.topic, operation.current) == card.channel:
         said.append(f"Version {operation.version}: {status(operation)}")
     else:
         said.append("It is reviewed elsewhere.")
@@ -119,7 +119,7 @@ def _replaced(card: Card, operation: Operation) -> Drawing:
     if preview is None:
         return _drawing(operation, NOT_SHOWN, [], said)
     name = f"Version {card.version} of an operation on {operation.channel}"
-    if titles.title_fits(operation, card.version):
+    if previews.title_fits(operation, card.version):
         name = blocks.one_line(operation.title, 150)
     recipients = ", ".join(to.address for to in preview.recipients)
     facts = [*preview.facts, ("Recipients", recipients)]

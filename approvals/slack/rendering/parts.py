@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from approvals import titles
+from approvals import previews
 from approvals.config import operation_url
 from approvals.slack import blocks
 from approvals.slack.blocks import Block, Drawing, Room
@@ -68,7 +68,7 @@ def lines(pairs: Iterable[tuple[str, str]]) -> str:
 
 
 def name(operation: Operation) -> str:
-    return blocks.one_line(titles.title_of(operation), 150)
+    return blocks.one_line(previews.title_of(operation), 150)
 
 
 def marked(text: str, operation: Operation) -> str:
@@ -81,7 +81,7 @@ def marked(text: str, operation: Operation) -> str:
 def outline(operation: Operation) -> list[Block]:
     """Enough to recognise it by, without reading its payload."""
     found = []
-    if operation.summary != titles.title_of(operation):
+    if operation.summary != previews.title_of(operation):
         found.append(operation.summary)
     if operation.recipients:
         found.append(f"To {operation.recipients}")

@@ -1,23 +1,136 @@
 """A version that waits for approval, as a card and in full. Approve appears only beside all of the content."""
 
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
 from django.utils import timezone
 
-from approvals import actions, permissions, viewings
-from approvals.callers import Caller
-from approvals.explanations import name_of, words_for
+from adapters import exact
+from adapters.fields import count
+from adapters.preview import Attachment, Body, Preview, Recipient
+from approvals import actions, permissions, previews, viewings
+from approvals.explanations import last_finding, name_of, what_happened, why_blocked, words_for
+from approvals.inspection import changes, flags
 from approvals.judge import advice
 from approvals.models import Person
+from approvals.permissions import Caller
 from approvals.policies import quorum
 from approvals.policies.rules import Requirement, policy_of
-from approvals.slack import blocks, pending
-from approvals.slack.blocks import CARD, SMALL_CARD, VIEW, Block, Drawing
+from approvals.slack import blocks, tracking
+from approvals.slack.blocks import CARD, SMALL_CARD, VIEW, Block, Drawing, Room
 from approvals.slack.interactions import Target, Verb
 from approvals.slack.models import Topic
 from approvals.slack.rendering import attention, parts
-from approvals.slack.rendering.content import Content, content_of
+from approvals.slack.rendering.parts import Part
+from content.html import cleaning, markup
+from content.masking import mask
 from ledger.models import Operation, Version
 
+_SIGNS = {"danger": "⛔", "warning": "⚠️", "note": "ℹ️"}
+_TEXT_TYPE = re.compile(r"text/|application/(json|xml|yaml|toml|x-ndjson)\b")
+_PICTURE_INSIDE = re.compile(r"<svg|<math|data:\w+/", re.IGNORECASE)  # also in a comment
+MAX_CHANGES = 1500  # characters; the version itself is shown whole beside them
+_SPELLING = {"same": "{}", "removed": "⟦removed: {}⟧", "added": "⟦added: {}⟧", "skipped": " … "}
 RESEND = "⛔ An admin asks to {send} this again. The first attempt may have {arrived}, so this may be a duplicate."
+
+
+@dataclass
+class Content:
+    consequence: str = "Approve"
+    parts: list[Part] = field(default_factory=list)
+    unshowable: str = ""  # what Slack cannot show at any length
+
+    def whole(self, room: Room) -> list[Block] | None:
+        return None if self.unshowable else parts.whole(self.parts, room)
+
+
+def content_of(operation: Operation, earlier: Version | None = None) -> Content:
+    """With what has changed since `earlier`."""
+    preview = previews.masked(operation)
+    if preview is None:
+        return Content(unshowable="content that has been purged")
+    framing = list(_framing(operation, preview))
+    if earlier:
+        framing.append(_changes_since(earlier, operation, preview))
+    content = Content(preview.consequence, [part for part in framing if part.text.strip()])
+    for body in preview.bodies:
+        if body.format == "html" and len(body.text) <= 4 * VIEW.size:
+            _add_html(content, body)
+        else:
+            content.parts.append(Part(body.label, body.text))
+    for attachment in preview.attachments:
+        _add_attachment(content, attachment)
+    return content
+
+
+def _framing(operation: Operation, preview: Preview) -> Iterator[Part]:
+    if preview.recipients:
+        label = count(len(preview.recipients), "recipient")
+        yield Part(label, _recipients(preview, str), short_form=_recipients(preview, lambda to: to.address))
+    fallback = exact.loads(operation.current.destination).get("fallback", {}).get("channel")
+    facts = list(preview.facts)
+    if fallback:
+        facts.append(("If that fails", f"through the channel {fallback}"))
+    yield Part("Details", parts.lines(facts))
+    found = flags.flags_for(operation, preview)
+    yield Part("Warnings", "\n".join(f"{_SIGNS[flag.level]} {' '.join(flag.text.split())}" for flag in found))
+    if operation.possibly_sent:
+        finding = mask(last_finding(operation))
+        yield Part("To check whether it was sent", f"Request id: {operation.request_id}\n{finding}")
+    if parts.name(operation).endswith("…"):
+        yield Part("Title", previews.title_of(operation))
+    yield Part("The agent's reason", mask(operation.reason))
+    explain = why_blocked if operation.resend_asked else what_happened
+    yield Part("Why it is here again", mask(explain(operation)))
+    yield Part("A reviewer's comment", mask(operation.comment))
+
+
+def _changes_since(old: Version, operation: Operation, preview: Preview) -> Part:
+    label = f"Changed since version {old.number}"
+    found = changes.between(operation, old, operation.current, preview)
+    if found is None:
+        return Part(label, "")
+    lines = [f"Added to {to.role}: {to.address}" for to in found.added]
+    lines += [f"Removed from {to.role}: {to.address}" for to in found.removed]
+    for part in found.parts:
+        text = "".join(_SPELLING[kind].format(words) for kind, words in part.pieces)
+        lines.append(f"{part.label}: {' '.join(text.split())}")
+    return Part(label, blocks.shorten("\n".join(lines), MAX_CHANGES))
+
+
+def _recipients(preview: Preview, spell: Callable[[Recipient], str]) -> str:
+    roles = dict.fromkeys(to.role for to in preview.recipients)
+    return parts.lines((role, ", ".join(spell(to) for to in preview.recipients if to.role == role)) for role in roles)
+
+
+def _add_html(content: Content, body: Body) -> None:
+    reading = markup.read(body.text)
+    found = {
+        "Preview text": reading.preview_text,
+        f"{body.label}, as text": reading.text or " ",
+        "Words in its images and tooltips": "\n".join(reading.labels),
+        "Where its links lead": "\n".join(f"{link.text or '(no words)'} → {link.target}" for link in reading.links),
+        "Comments in it": "\n".join(reading.comments),
+        "Images and other content that it loads": "\n".join(reading.remote),
+    }
+    # Masked again, since entities can spell a secret.
+    content.parts += [Part(label, mask(text)) for label, text in found.items() if text]
+    if reading.undrawn or reading.embeds or _PICTURE_INSIDE.search(body.text):
+        content.unshowable = "the pictures, forms or scripts inside its HTML"
+    elif reading.styled or reading.unchecked or not cleaning.is_read_in_full(body.text):
+        content.unshowable = "all the text that its HTML produces"
+
+
+def _add_attachment(content: Content, file: Attachment) -> None:
+    about = f"{file.name} ({file.content_type}, {count(len(file.content), 'byte')})"
+    with suppress(UnicodeDecodeError):
+        if _TEXT_TYPE.match(file.content_type):
+            content.parts.append(Part("Attachment", f"{about}:\n{file.content.decode()}"))
+            return
+    content.parts.append(Part("Attachment that Slack cannot show", about))
+    content.unshowable = "its attachments"
 
 
 def card(operation: Operation, brief: bool) -> Drawing:
@@ -77,10 +190,10 @@ def _first_version_here(operation: Operation) -> Version | None:
     """What a card compares with, since any reviewer may read it. One from another channel may be confidential."""
     if operation.version == 1:
         return None
-    here = pending.channel_for(Topic.REVIEW, operation.current)
+    here = tracking.channel_for(Topic.REVIEW, operation.current)
     earlier = operation.versions.filter(number__lt=operation.version).defer("payload", "sources")
     for version in earlier.order_by("number").iterator():
-        if pending.channel_for(Topic.REVIEW, version) == here:
+        if tracking.channel_for(Topic.REVIEW, version) == here:
             return version
     return None
 
@@ -149,7 +262,7 @@ def progress(operation: Operation) -> str:
     needs = []
     for need in policy_of(operation.current).needs:
         needs.append(str(need))
-        if need in pending.escalated(operation.current):
+        if need in tracking.escalated(operation.current):
             needs[-1] += f" (escalated to {need.escalate_to})"
         if cast or need.quorum > 1:
             needs[-1] += f": {need.quorum - missing.get(need, 0)} of {need.quorum} so far"

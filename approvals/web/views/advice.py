@@ -5,7 +5,7 @@ from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
 from approvals.pages import requests
-from approvals.pages.access import signed_in
+from approvals.pages.requests import signed_in
 from approvals.web.templatetags.advice import advice_panel
 
 

@@ -21,7 +21,7 @@ from approvals.actions.resolve import ADMINS_ONLY
 from approvals.inspection.changes import Changes
 from approvals.judge import advice
 from approvals.pages import requests
-from approvals.pages.access import caller_of, person_of, signed_in
+from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.pages.templatetags.pages import state_label
 from approvals.web import queues, selection
 from approvals.web.filters import Filters

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 from adapters.preview import Preview
 from approvals import previews
 from approvals.pages import requests
-from approvals.pages.access import signed_in
+from approvals.pages.requests import signed_in
 from content import characters
 from content.html import cleaning
 

@@ -13,7 +13,7 @@ from approvals import actions, editing, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.editing import Field
 from approvals.pages import requests
-from approvals.pages.access import caller_of, person_of, signed_in
+from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.web.filters import Filters
 from approvals.web.outcome import Outcome
 from approvals.web.preview_context import PreviewContext

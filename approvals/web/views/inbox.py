@@ -9,12 +9,11 @@ from django.middleware.csrf import get_token
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
-from approvals import evidence, explanations
+from approvals import evidence, explanations, permissions
 from approvals.config import config
 from approvals.models import Person
 from approvals.pages import requests
-from approvals.pages.access import person_of, signed_in
-from approvals.policies import quorum
+from approvals.pages.requests import person_of, signed_in
 from approvals.web import queues, selection
 from approvals.web.filters import Filters
 from approvals.web.queues import Queue
@@ -79,7 +78,7 @@ def page(request: HttpRequest, tab: str = "waiting") -> HttpResponse:
         "visit": selection.new_visit(),
     }
     if tab == "waiting" and person.is_admin and config().policies:
-        context["stuck_rules"] = quorum.unsatisfiable_rules(list(Person.objects.filter(is_active=True)))
+        context["stuck_rules"] = permissions.unsatisfiable_rules(list(Person.objects.filter(is_active=True)))
     if tab == "unknown":
         context["outages"] = _outages(rows)
         context["shown_again"] = selection.is_shown_again(request)

@@ -15,9 +15,9 @@ from approvals import actions, evidence, explanations, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.actions.reveal import reveal
 from approvals.pages import requests
-from approvals.pages.access import caller_of, person_of, signed_in
+from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.pages.templatetags.pages import marked
-from approvals.titles import title_of
+from approvals.previews import title_of
 from approvals.web import history, selection
 from approvals.web.filters import Filters
 from approvals.web.outcome import Outcome

@@ -6,7 +6,7 @@ from django.core.management.base import CommandError
 from adapters.slack.api import ApiUrl
 from approvals import commands
 from sendoff.config import config
-from sendoff.onboarding import mail, slack, you
+from sendoff.onboarding import steps
 from sendoff.onboarding.dialogue import InvalidAnswer, Skipped, say, validated
 
 
@@ -19,11 +19,11 @@ class Command(commands.Command):
 
     def handle(self, *args: Any, manifest: str | None, slack_api_url: str | None, **options: Any) -> None:
         if manifest:
-            say(slack.manifest_text(config().public_url if manifest == "http" else None))
+            say(steps.manifest_text(config().public_url if manifest == "http" else None))
             return
         try:
             api_url = slack_api_url and validated(ApiUrl, slack_api_url)
-            for step in (mail.set_up, lambda: slack.set_up(api_url), you.set_up):
+            for step in (steps.set_up_mail, lambda: steps.set_up_slack(api_url), steps.set_up_account):
                 try:
                     step()
                 except Skipped:

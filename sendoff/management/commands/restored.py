@@ -5,7 +5,7 @@ from django.core.management.base import CommandError
 
 from adapters.fields import count
 from approvals import commands
-from approvals.actions import restoring
+from approvals.actions import controls
 from approvals.models import Person
 from ledger.models import Control
 
@@ -30,31 +30,31 @@ class Command(commands.Command):
             return "There is no restore to clear."
         if action != "clear":
             return _overview()
-        restoring.clear(commands.OPERATOR)
+        controls.clear(commands.OPERATOR)
         if Control.objects.get().paused:
             return "Cleared. Sending is still paused; `sendoff resume` lifts that."
         return "Cleared."
 
 
 def _reconfirm(end: str | None) -> str:
-    chosen = [token for token in restoring.suspended_tokens() if end is None or token.hint == end[-4:]]
+    chosen = [token for token in controls.suspended_tokens() if end is None or token.hint == end[-4:]]
     if end is not None and not chosen:
         raise CommandError("No suspended token ends so. `sendoff restored` lists them.")
     if end is not None and len(chosen) > 1:
         raise CommandError(f"{len(chosen)} suspended tokens end so. Revoke those that should not work, then use --all.")
     for token in chosen:
-        restoring.reconfirm(commands.OPERATOR, token)
-    return f"{restoring.WHAT_CAME_BACK}\nReconfirmed {count(len(chosen), 'token')}."
+        controls.reconfirm(commands.OPERATOR, token)
+    return f"{controls.WHAT_CAME_BACK}\nReconfirmed {count(len(chosen), 'token')}."
 
 
 def _overview() -> str:
     people = [f"  {p.email}\t{p.role}\t{', '.join(p.groups)}" for p in Person.objects.filter(is_active=True)]
-    tokens = [f"  …{token.hint}\t{restoring.holder_of(token)}" for token in restoring.suspended_tokens()]
+    tokens = [f"  …{token.hint}\t{controls.holder_of(token)}" for token in controls.suspended_tokens()]
     control = Control.objects.get()
     taken = f", from a backup taken at {control.backup_taken_at:{_TIME}}" if control.backup_taken_at else ""
     return "\n".join(
         [
-            f"Restored at {control.restored_at:{_TIME}}{taken}. {restoring.WHAT_CAME_BACK}",
+            f"Restored at {control.restored_at:{_TIME}}{taken}. {controls.WHAT_CAME_BACK}",
             "\nActive people:",
             *(sorted(people) or ["  none"]),
             "\nSuspended tokens (`sendoff restored reconfirm`, `sendoff agent revoke`, `sendoff user revoke`):",

@@ -4,8 +4,8 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
-from approvals import commands, login_links
-from approvals.actions import invitations, people
+from approvals import commands
+from approvals.actions import invitations, login_links, people
 from approvals.models import Person, PersonalToken
 from approvals.surfaces import all_surfaces, handles_of
 from sendoff.management.commands import _tokens

@@ -2,7 +2,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from approvals import commands
-from approvals.login_links import first_admin_link
+from approvals.actions.login_links import first_admin_link
 from sendoff.config import DEFAULT_PORT, config
 from sendoff.home import CONFIG_FILE
 from sendoff.server import roles

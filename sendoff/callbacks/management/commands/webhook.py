@@ -7,7 +7,7 @@ from approvals import commands
 from approvals.commands import OPERATOR
 from content import masking
 from ledger.models import Agent
-from sendoff.callbacks import messages, webhooks
+from sendoff.callbacks import posting, webhooks
 from sendoff.callbacks.models import Webhook
 
 SHOWN_ONCE = "Its signing secret is shown only once:"
@@ -44,7 +44,7 @@ class Command(commands.Command):
         if action == "remove":
             webhooks.remove(OPERATOR, found)
             return "Removed the webhook."
-        result = messages.post_test(webhooks.of(found))
+        result = posting.post_test(webhooks.of(found))
         if not result.accepted:
             raise CommandError(result.detail)
         return result.detail

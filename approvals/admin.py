@@ -1,22 +1,27 @@
-"""The ledger's tables, masked and read-only."""
+"""The Django admin: a read-only view of the ledger, and the unknown queue."""
 
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from django.contrib import admin
+from django.contrib import admin, messages
+from django.contrib.admin import AdminSite
 from django.core.paginator import Paginator
 from django.db.models import Model, QuerySet
-from django.http import HttpRequest
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.html import format_html
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.utils.text import Truncator
 
 from adapters import exact
-from approvals.admin.site import site
-from approvals.models import Decision
-from approvals.pages.requests import id_or_none
-from approvals.titles import title_of
+from approvals import actions, explanations
+from approvals.evidence import evidence_for
+from approvals.models import Decision, UnknownSend
+from approvals.pages.requests import admins_only, id_or_none, person_of
+from approvals.permissions import Caller
+from approvals.previews import title_of
 from content import masking
 from content.characters import mark
 from ledger.models import Attempt, Event, Operation, Version
@@ -25,6 +30,30 @@ from ledger.states import OPEN, State
 NEWEST = 2000
 SHOWN = 20_000
 _JSON_TEXT = ("payload", "sources", "precondition")
+
+
+class LedgerSite(AdminSite):
+    """Signing in and passwords go through the app's own pages, so that throttling and second factors apply."""
+
+    site_header = site_title = "Sendoff ledger"
+    index_title = "Records"
+    enable_nav_sidebar = False
+
+    def get_urls(self) -> list[Any]:
+        """No record uses "view on site", whose view fails on a malformed id."""
+        return [url for url in super().get_urls() if getattr(url, "name", None) != "view_on_site"]
+
+    def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        target = request.GET.get("next", "")
+        if not (target.startswith("/") and url_has_allowed_host_and_scheme(target, None)):
+            target = f"{self.name}:index"
+        return admins_only(lambda _: redirect(target))(request)
+
+    def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return redirect("account_change_password")
+
+
+site = LedgerSite()
 
 
 class NewestOnly(Paginator):
@@ -173,3 +202,49 @@ class AttemptAdmin(ReadOnly):
 @admin.register(Event, site=site)
 class EventAdmin(ReadOnly):
     list_display = ["kind", title, "operation_id", state, "actor", "at"]
+
+
+@admin.display(description="before resending")
+def hold(operation: Operation) -> str:
+    return masking.mask(explanations.reasons_to_hold([operation]).get(operation.id, ""))
+
+
+@admin.register(UnknownSend, site=site)
+class UnknownSendAdmin(OperationAdmin):
+    list_display = [title, "summary", "channel", masked("recipients"), hold, "attempts", "needs_attention_since"]
+    list_filter = []
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet:
+        return super().get_queryset(request).filter(state=State.UNKNOWN)
+
+    def change_view(
+        self, request: HttpRequest, object_id: str, form_url: str = "", extra_context: Any = None
+    ) -> HttpResponse:
+        caller = Caller(person_of(request), "admin")
+        queue = "admin:approvals_unknownsend_changelist"
+        try:
+            operation = actions.find(caller, object_id)
+        except actions.Refusal:
+            raise Http404 from None
+        if request.method == "POST":
+            body = {name: request.POST.get(name) for name in ("resolution", "note", "attempts", "seen")}
+            try:
+                settled = actions.resolve(caller, operation.id, body)
+            except actions.Refusal as refusal:
+                messages.error(request, refusal.message)
+            else:
+                outcome = "Its resend waits for the quorum" if settled.resend_asked else state(settled)
+                messages.success(request, f"“{title(settled)}”: {outcome}.")
+                return redirect(queue)
+        if operation.state != State.UNKNOWN:
+            messages.info(request, f"“{title(operation)}” is no longer unknown: {state(operation)}.")
+            return redirect(queue)
+        context = {
+            "seen": actions.review_mark(operation),  # first, so that the page lacks nothing of it
+            "title": title(operation),
+            "hold": hold(operation),
+            "opts": self.opts,
+            "operation": operation,
+            "evidence": evidence_for(operation),
+        }
+        return render(request, "admin/unknown_send.html", site.each_context(request) | context)

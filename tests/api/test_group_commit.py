@@ -4,7 +4,7 @@ import threading
 import pytest
 from django.db import OperationalError
 
-from sendoff.server.threads import GroupCommit
+from sendoff.api.threads import GroupCommit
 
 pytestmark = pytest.mark.django_db
 

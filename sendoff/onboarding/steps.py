@@ -1,31 +1,87 @@
-"""The Slack app: its manifest, its tokens and its channel."""
+"""The steps of `sendoff init`: mail, Slack, and the account of whoever runs it."""
 
 import json
 import re
+import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
+from django.core.management.base import CommandError
 from pydantic import SecretStr
 
+from adapters.fields import Host, Port
 from adapters.http_client import BaseUrl
+from adapters.mail.payload import Address
+from adapters.outcome import Verdict
 from adapters.slack.adapter import ChannelId
-from adapters.slack.api import CHANNEL_ID, SlackApi, SlackError
-from approvals.slack import manifest, socket_mode
+from adapters.slack.api import CHANNEL_ID, LITERAL, SlackApi, SlackError
+from approvals.actions import Refusal, invitations, people
+from approvals.commands import OPERATOR
+from approvals.models import Person
+from approvals.slack import manifest, socket_mode, workspace
+from approvals.slack.models import SlackAccount
+from approvals.slack.rendering import announcements
 from approvals.slack.workspace import deadline
+from ledger.checks import PROBE_SECONDS
 from sendoff.config import config
 from sendoff.onboarding import config_file, dialogue
 from sendoff.onboarding.config_file import Value
-from sendoff.onboarding.dialogue import InvalidAnswer, Secret, ask, ask_secret, confirm, say, until_valid, validated
+from sendoff.onboarding.dialogue import (
+    SKIP,
+    InvalidAnswer,
+    Secret,
+    Skipped,
+    ask,
+    ask_for,
+    ask_secret,
+    choose,
+    confirm,
+    say,
+    until_valid,
+    validated,
+)
 
+CHANNEL = "mail"
+_PORTS = {"starttls": 587, "tls": 465, "none": 25}
 T = TypeVar("T")
+
+
+def set_up_mail() -> None:
+    if CHANNEL in config().channels:
+        say(f"The channel {CHANNEL} is already configured.")
+    elif confirm("Set up mail, through an SMTP server?"):
+        server = until_valid(_working_server)
+        tables = {f"channels.{CHANNEL}": {"adapter": "smtp", **server}}
+        if config().notices is None and confirm("Also use it for notices and invitations to reviewers?"):
+            tables["notices"] = server
+        config_file.add(tables)
+
+
+def _working_server() -> dict[str, Value]:
+    server: dict[str, Value] = {"host": ask_for(Host, "SMTP host")}
+    server["security"] = security = choose("Security", list(_PORTS), "starttls")
+    server["port"] = int(ask_for(Port, "Port", str(_PORTS[security])))
+    username = ask("User name, or nothing", optional=True)
+    if username:
+        server |= {"username": username, "password": ask_secret("Password")}
+    likely_sender = username if "@" in username else ""
+    server["sender"] = ask_for(Address, "Sender", likely_sender)
+    channel = config_file.preview({f"channels.{CHANNEL}": {"adapter": "smtp", **server}}).routes[CHANNEL]
+    with closing(channel.adapter) as adapter:
+        outcome = adapter.probe(time.monotonic() + PROBE_SECONDS)
+    if outcome:
+        say(f"  {outcome.detail}")
+    if outcome and outcome.verdict is not Verdict.DONE and not confirm("Keep these settings anyway?", default="no"):
+        raise InvalidAnswer("Once more, then.")
+    return server
 
 
 def manifest_text(public_url: str | None) -> str:
     return json.dumps(manifest.manifest(public_url), indent=2)
 
 
-def set_up(api_url: str | None) -> None:
+def set_up_slack(api_url: str | None) -> None:
     if config().slack:
         say("Slack is already configured.")
         return
@@ -113,3 +169,48 @@ class _App:
         id = validated(ChannelId, in_link[1] if in_link else answer)
         self._try(self.bot_token, lambda api: api.call("conversations.history", deadline(), channel=id, limit=1))
         return id
+
+
+def set_up_account() -> None:
+    person = until_valid(_account)
+    if not workspace.is_configured():
+        return
+    if person and not SlackAccount.objects.member_id_of(person):
+        with suppress(Skipped):
+            until_valid(lambda: _link(person))
+    if confirm("Post a test card?"):
+        try:
+            card = announcements.test_card().message()
+            workspace.call("chat.postMessage", channel=workspace.settings().channel, **card, **LITERAL)
+        except SlackError as error:
+            raise CommandError(f"The settings are saved, but no test card was posted: {error}") from None
+        say("Posted. Its button answers once Sendoff is running.")
+
+
+def _account() -> Person | None:
+    email = ask("Your mail address, or nothing to skip", optional=True).lower()
+    if not email:
+        return None
+    if not Person.objects.filter(email=email).exists():
+        if not confirm(f"{email} has no account. Add it as an admin?"):
+            raise InvalidAnswer("Give another address, then.")
+        try:
+            link = invitations.invite(OPERATOR, email, role="admin")
+        except Refusal as refusal:
+            raise InvalidAnswer(refusal.message) from None
+        say(f"Once Sendoff is running, set your password at {link}")
+    return Person.objects.get(email=email)
+
+
+def _link(person: Person) -> None:
+    found = ""
+    with suppress(SlackError):
+        found = workspace.call("users.lookupByEmail", email=person.email)["user"]["id"]
+    hint = f"found by your address; or {SKIP}" if found else "in your profile, under ⋮; or nothing to skip"
+    id = ask(f"Your Slack member id ({hint})", found, optional=True).upper()
+    if id:
+        try:
+            people.change_person(OPERATOR, person, slack_id=id)
+        except Refusal as refusal:
+            raise InvalidAnswer(refusal.message) from None
+        say(f"The Slack user {id} now decides as {person}.")

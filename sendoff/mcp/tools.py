@@ -1,0 +1,187 @@
+"""Sendoff's own tools, with which a model proposes an action and follows it. None of them can approve.
+
+A function under `@tool` gets the agent's JSON as it came, and its docstring is what the model reads. A plain one runs
+on a thread and may use the database. It returns a JSON object, or raises `Refusal` or `intake.Invalid`.
+"""
+
+import copy
+import inspect
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Annotated, Any, TypeVar
+from uuid import UUID
+
+from pydantic import BaseModel, BeforeValidator, Field
+
+from adapters import exact
+from adapters.mcp.tools import plain
+from approvals import actions
+from approvals.actions import Refusal, bodies
+from approvals.permissions import Caller
+from content import intake
+from ledger.models import Operation
+from sendoff.api import endpoints, threads, waiting
+from sendoff.api.channels import channels_for
+from sendoff.api.endpoints import present
+from sendoff.api.workflows import findings
+from workflows.language import format, parsing
+
+ECHO_LIMIT = 20_000
+F = TypeVar("F", bound=Callable[[Caller, Any], Any])
+MAX_WAIT = 45  # most clients give up on a call after 60 seconds
+
+_trimmed = BeforeValidator(lambda value: value.strip() if isinstance(value, str) else value)
+
+
+def view_of(operation: Operation, *, full: bool = False) -> dict[str, Any]:
+    return _for_a_model(present([operation], masked=False)[0], operation, full=full)
+
+
+def _for_a_model(view: dict[str, Any], operation: Operation, *, full: bool = False) -> dict[str, Any]:
+    """The message comes first, and a model's own large payload does not fill its context again."""
+    view = {"message": view["message"]} | view
+    if not full and not operation.edited and len(operation.current.payload) > ECHO_LIMIT:
+        del view["payload"]
+        view["payload_omitted"] = "It is large, and as you gave it. `get_operation` with `full` returns it."
+    return view
+
+
+def answered(content: dict[str, Any], *, is_error: bool = False) -> dict[str, Any]:
+    text = exact.dumps(content).decode()
+    result: dict[str, Any] = {"content": [{"type": "text", "text": text}], "isError": is_error}
+    with suppress(ArithmeticError):
+        result["structuredContent"] = as_floats(text)
+    return result
+
+
+def refused(refusal: Refusal) -> dict[str, Any]:
+    problem = endpoints.describe_problem(refusal, masked=False)
+    content = {"message": problem.pop("detail")} | {k: v for k, v in problem.items() if k not in ("type", "title")}
+    if refusal.operation:
+        content["operation"] = _for_a_model(content["operation"], refusal.operation)
+    if refusal.retry_after is not None:
+        content["retry_after"] = round(refusal.retry_after, 1)
+    # On an error, frameworks tell the model to change its call and try again. A twin must not teach it that.
+    return answered(content, is_error=refusal.code != "twin")
+
+
+def as_floats(text: str) -> Any:
+    """JSON as the SDK can carry it. Raises `ArithmeticError` if that would change a number."""
+
+    def unchanged(literal: str) -> float:
+        if Decimal(repr(number := float(literal))) != Decimal(literal):
+            raise ArithmeticError(literal)
+        return number
+
+    return json.loads(text, parse_float=unchanged)
+
+
+@dataclass(frozen=True)
+class Tool:
+    function: Callable[[Caller, Any], Any]
+    listing: dict[str, Any]
+
+    async def call(self, caller: Caller, arguments: Any) -> dict[str, Any]:
+        if inspect.iscoroutinefunction(self.function):
+            return await self.function(caller, arguments)
+        return await threads.api.run(self.function, caller, arguments)
+
+
+TOOLS: dict[str, Tool] = {}
+
+
+def tool(arguments: type[BaseModel], *, read_only: bool = False) -> Callable[[F], F]:
+    def register(function: F) -> F:
+        TOOLS[function.__name__] = Tool(
+            function,
+            {
+                "name": function.__name__,
+                "description": " ".join((function.__doc__ or "").split()),
+                "inputSchema": plain(arguments.model_json_schema()),
+                "annotations": hints(read_only=read_only),
+            },
+        )
+        return function
+
+    return register
+
+
+def hints(*, read_only: bool) -> dict[str, bool]:
+    """Proposing destroys nothing, so a host has no reason to ask its user before the reviewer is asked."""
+    return {"readOnlyHint": read_only, "destructiveHint": False}
+
+
+class Nothing(intake.Loose):
+    pass
+
+
+class Naming(intake.Loose):
+    id: Annotated[UUID, _trimmed] = Field(description="The operation's id")
+
+
+class Inquiry(Naming):
+    wait: intake.Blankable[Annotated[float, Field(ge=0, allow_inf_nan=False)]] = Field(
+        None, description=f"Seconds to wait for a decision and its delivery, at most {MAX_WAIT}"
+    )
+    full: bool = Field(False, description="Return the payload even if it is large")
+
+
+class NamedRevision(bodies.Revision, Naming):
+    pass
+
+
+@tool(Nothing, read_only=True)
+def list_channels(caller: Caller, arguments: Any) -> dict[str, Any]:
+    """List the channels through which you may propose actions, each with the JSON Schema of its payload and whether
+    it is degraded. Call this before your first submit_operation."""
+    intake.parse(Nothing, arguments)
+    return {"items": channels_for(caller)}
+
+
+@tool(bodies.Submission)
+def submit_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
+    """Propose an action, such as a mail, for a person to approve. Returns at once with an id: nothing is sent yet.
+    Once it is approved Sendoff delivers it, with no further call from you. Submit each action once, then follow it
+    with get_operation. If a call to this tool gets no answer, repeat it with the same `key`."""
+    return view_of(actions.submit(caller, arguments).operation)
+
+
+@tool(Inquiry, read_only=True)
+async def get_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
+    """See where an operation stands, and do what its `message` says. `pending` is not a failure: a review can take
+    hours. `rejected` is final. `unknown` may have been delivered. Never submit any of these again."""
+    inquiry = await threads.api.run(intake.parse, Inquiry, arguments)
+    if inquiry.wait and await threads.api.run(lambda: waiting.is_held(actions.find(caller, inquiry.id))):
+        await waiting.room.wait(inquiry.id, min(inquiry.wait, MAX_WAIT))
+    return await threads.api.run(lambda: view_of(actions.find(caller, inquiry.id), full=inquiry.full))
+
+
+@tool(NamedRevision)
+def revise_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
+    """Replace the whole payload of an operation that has not been sent, as when a reviewer asks for changes. This
+    voids any approval, and a person reviews the new version."""
+    body = intake.Reading(arguments)
+    named = body.raise_if_invalid(body.envelope(NamedRevision))
+    revision = copy.copy(body.raw)
+    del revision["id"]
+    return view_of(actions.revise(caller, named.id, revision))
+
+
+@tool(Naming)
+def cancel_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
+    """Withdraw an operation that has not been sent. The answer says so if that is too late."""
+    return view_of(actions.cancel(caller, intake.parse(Naming, arguments).id))
+
+
+@tool(format.Document, read_only=True)
+def validate_workflow(caller: Caller, arguments: Any) -> dict[str, Any]:
+    """Check a workflow and get all its errors at once, each with its path. Nothing is stored or run; an admin adds it.
+    The config of each type: trigger {} or {cron, timezone}; read {channel, path}; ai {prompt, outputSchema};
+    condition {left, operator, right}, with edges whose `when` is true or false; loop {items}, with edges whose `when`
+    is each or done; send {channel, payload}. A string may hold {{NODE.output}}, {{NODE.output.FIELD}},
+    {{trigger.date}} or, in a loop, {{item}}."""
+    wrapped = isinstance(arguments, dict) and arguments.keys() == {"workflow"}
+    return findings(caller, parsing.read(arguments["workflow"] if wrapped else arguments))
