@@ -247,9 +247,9 @@ def _open_home(interaction: Interaction) -> Reaction:
 def _enter_code(interaction: Interaction) -> Reaction:
     if interaction.place != "form":
         return Show(linking.code_form())
-    person = linking.holder_of(interaction.typed(members.CODE), interaction.member)
+    person = linking.holder_of(interaction.typed(linking.CODE), interaction.member)
     if person is None:
         _record_refusal(interaction, None, "wrong code")
-        return Errors({members.CODE: "That code is wrong, too old, or meant for another Slack user."})
+        return Errors({linking.CODE: "That code is wrong, too old, or meant for another Slack user."})
     people.change_person(person.actor, person, slack_id=interaction.member.id)
     return Say(f"Your Slack user is now linked to {person}. Press the card's button again.")

@@ -6,8 +6,8 @@ from django.core.management.base import CommandError
 
 from adapters.fields import count
 from approvals import commands
-from approvals.config import config
 from approvals.llm import regression
+from sendoff.config import config
 
 
 class Command(commands.Command):
