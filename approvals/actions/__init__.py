@@ -10,23 +10,3 @@ from approvals.actions.resolve import dismiss, look_up_again, resolve, resolve_m
 from approvals.actions.revise import cancel, revise
 from approvals.actions.seen import review_mark
 from approvals.actions.submit import submit, submit_each, submit_many
-
-__all__ = [
-    "Answer",
-    "Done",
-    "Refusal",
-    "cancel",
-    "decide",
-    "decide_each",
-    "decide_many",
-    "dismiss",
-    "find",
-    "look_up_again",
-    "resolve",
-    "resolve_many",
-    "review_mark",
-    "revise",
-    "submit",
-    "submit_each",
-    "submit_many",
-]

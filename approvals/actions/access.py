@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.db import transaction
 from django.utils import timezone
 
-from approvals.actions.answers import Refusal, answer_of, done, invalid
+from approvals.actions.answers import Refusal, invalid, parsed
 from approvals.actions.controls import note
 from approvals.config import config
 from approvals.models import Person, PersonalToken
@@ -22,7 +22,7 @@ class _NewAgent(intake.Loose):
 @transaction.atomic
 def add_agent(actor: str, name: str, channels: Sequence[str] = ()) -> tuple[Agent, str]:
     """Returns the agent and its first token, which is not stored and cannot be shown again."""
-    done(answer_of(intake.parse, _NewAgent, {"name": name}))
+    parsed(_NewAgent, {"name": name})
     agent, created = Agent.objects.get_or_create(name=name)
     if not created:
         raise Refusal(409, "exists", f"There is already an agent named {name}. Give it a new token instead.")

@@ -12,10 +12,11 @@ from approvals.permissions import Caller
 from content import intake, masking
 from ledger.models import Agent, Operation, with_versions
 from ledger.states import State
-from ledger.transitions import Change
+from ledger.transitions import Change, transact
 
 Item = TypeVar("Item")
 T = TypeVar("T")
+M = TypeVar("M", bound=intake.Loose)
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,15 @@ def answer_of(action: Callable[..., T], *arguments: Any) -> T | Refusal:
         return unavailable(error)
     except Refusal as refusal:
         return refusal.with_traceback(None)
+
+
+def parsed(model: type[M], value: Any) -> M:
+    return done(answer_of(intake.parse, model, value))
+
+
+def in_transaction(action: Callable[[Change], T]) -> T:
+    """A refusal is raised only after the commit."""
+    return done(transact(lambda change: answer_of(action, change)))
 
 
 def in_order(prepared: Iterable[Item | Refusal], commit: Callable[[list[Item]], list[Answer]]) -> list[Answer]:

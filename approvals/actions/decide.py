@@ -7,21 +7,8 @@ from uuid import UUID
 
 from adapters import exact
 from approvals import drafts, permissions
-from approvals.actions import seen
-from approvals.actions.answers import (
-    Answer,
-    Done,
-    Refusal,
-    RevokedTooLate,
-    answer_of,
-    done,
-    in_order,
-    operation_id,
-    request_for_changes,
-    require_current_config,
-    stale,
-    too_late,
-)
+from approvals.actions import answers, seen
+from approvals.actions.answers import Answer, Done, Refusal, RevokedTooLate, answer_of, too_late
 from approvals.actions.bodies import DecisionInput, DecisionItem
 from approvals.actions.context import Contexts, DecisionContext
 from approvals.actions.resolve import vote_on_resend
@@ -62,7 +49,7 @@ class DecisionRequest:
 
 def decide(caller: Caller, id: UUID | str, body: Any) -> Operation:
     """`body` has the fields of `bodies.DecisionInput`. Masks in an edited payload become their secrets again."""
-    return done(decide_each([(caller, body, id)])[0]).operation
+    return answers.done(decide_each([(caller, body, id)])[0]).operation
 
 
 def decide_many(caller: Caller, bodies: Sequence[Any]) -> list[Answer]:
@@ -71,7 +58,7 @@ def decide_many(caller: Caller, bodies: Sequence[Any]) -> list[Answer]:
 
 
 def decide_each(requests: Sequence[tuple[Caller, Any, UUID | str | None]]) -> list[Answer]:
-    return in_order((answer_of(_prepare, *request) for request in requests), _commit)
+    return answers.in_order((answer_of(_prepare, *request) for request in requests), _commit)
 
 
 def _prepare(caller: Caller, raw: Any, id: UUID | str | None) -> DecisionRequest:
@@ -81,7 +68,7 @@ def _prepare(caller: Caller, raw: Any, id: UUID | str | None) -> DecisionRequest
         item = body.parse(DecisionItem)
         request = DecisionRequest(caller, item.id, item)
     else:
-        request = DecisionRequest(caller, operation_id(id), body.parse(DecisionInput))
+        request = DecisionRequest(caller, answers.operation_id(id), body.parse(DecisionInput))
     edited = body.raw.get("payload")
     if edited is None and request.fields.decision != "edit":
         return request
@@ -142,10 +129,10 @@ def _apply(contexts: Contexts, request: DecisionRequest) -> Done:
     if fields.decision == "revoke":
         _revoke(context, fields.comment)
         return Done(operation)
-    require_current_config(change, operation)
+    answers.require_current_config(change, operation)
     seen.require_same_round(operation, fields.review_round)
     if fields.payload is not None and request.edit is None:  # it changed between the check and the lock
-        raise too_late(operation) if operation.final else stale(operation, fields.version)
+        raise too_late(operation) if operation.final else answers.stale(operation, fields.version)
     if operation.resend_asked and request.edit is None:
         vote_on_resend(context, fields)
         return Done(operation)
@@ -181,7 +168,7 @@ def _edit_and_vote(context: DecisionContext, request: DecisionRequest) -> None:
         gate.reopen(change, operation, changed)
         raise Refusal(409, "stale", f"Nothing was approved. {explain(operation, changed)}", operation)
     if edit:
-        passed_over = reason(Code.EDITED_OVER_REQUEST, request=request_for_changes(operation))
+        passed_over = reason(Code.EDITED_OVER_REQUEST, request=answers.request_for_changes(operation))
         operation.edited = True
         drafts.start_version(change, operation, edit, "edited", caller.actor)
         if overlooked:

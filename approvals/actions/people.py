@@ -12,7 +12,7 @@ from django.utils import timezone
 from pydantic import AfterValidator, Field, StringConstraints
 
 from approvals.actions.access import revoke_token
-from approvals.actions.answers import Refusal, answer_of, done, invalid
+from approvals.actions.answers import Refusal, invalid, parsed
 from approvals.actions.context import record
 from approvals.actions.controls import note
 from approvals.gate import gate
@@ -57,7 +57,7 @@ def _pop_handles(profile: dict[str, Any]) -> dict[Surface, str]:
 def add_person(actor: str, email: str, password: str | None = None, **profile: Any) -> Person:
     """`profile` may give `name`, `role`, `groups` and each surface's handle. Without a password, invite them."""
     handles = _pop_handles(profile)
-    fields = done(answer_of(intake.parse, _NewPerson, {"email": email} | profile))
+    fields = parsed(_NewPerson, {"email": email} | profile)
     if Person.objects.filter(email=fields.email).exists():
         raise Refusal(409, "exists", f"{fields.email} already has an account.")
     person = Person(**fields.model_dump())
@@ -81,7 +81,7 @@ def set_password(person: Person, password: str | None) -> None:
 def change_person(actor: str, person: Person, **profile: Any) -> Person:
     """Change `name`, `role`, `groups`, `is_active` or a handle. Votes that they may no longer cast are withdrawn."""
     handles = _pop_handles(profile)
-    wanted = done(answer_of(intake.parse, _Profile, profile)).model_dump(exclude_unset=True)
+    wanted = parsed(_Profile, profile).model_dump(exclude_unset=True)
     with transaction.atomic():
         admins = list(Person.objects.select_for_update(no_key=True).filter(role="admin", is_active=True).order_by("id"))
         person = Person.objects.select_for_update(no_key=True).get(pk=person.pk)

@@ -7,7 +7,16 @@ from pydantic import Field
 
 from adapters import exact
 from adapters.outcome import Outcome, Report, Verdict
-from approvals.actions.answers import Refusal, agent_of, answer_of, done, find, require_current_config, stale, too_late
+from approvals.actions.answers import (
+    Refusal,
+    agent_of,
+    find,
+    in_transaction,
+    parsed,
+    require_current_config,
+    stale,
+    too_late,
+)
 from approvals.actions.bodies import VersionNumber
 from approvals.actions.revise import channel_of
 from approvals.gate import gate
@@ -43,9 +52,10 @@ class OutcomeReport(Heartbeat):
 def _read(caller: Caller, id: UUID | str, model: type[Heartbeat], body: Any) -> tuple[Operation, Channel, Any, str]:
     agent_of(caller)
     operation = find(caller, id)
-    if not (channel := channel_of(operation)).adapter.performed_by_agent:
+    channel = channel_of(operation)
+    if not channel.adapter.performed_by_agent:
         raise Refusal(409, "not_yours_to_perform", "Sendoff delivers on this channel itself.", operation)
-    fields = done(answer_of(intake.parse, model, body))
+    fields = parsed(model, body)
     return operation, channel, fields, f"{caller.actor}#{exact.sha256(fields.nonce)}"
 
 
@@ -72,15 +82,14 @@ def claim(caller: Caller, id: UUID | str, body: Any) -> Operation:
         require_current_config(change)
         if operation.version != fields.version:
             raise stale(operation, fields.version)
-        if operation.state == State.APPROVED and claims.claim(
-            change, gate, channel, holder, caller.actor, operation.id
-        ):
+        approved = operation.state == State.APPROVED
+        if approved and claims.claim(change, gate, channel, holder, caller.actor, operation.id):
             return operation
         if operation.state == State.APPROVED:
             raise Refusal(409, "not_yet", "It is approved, but may not start yet. Ask again.", operation, retry_after=1)
         raise too_late(operation)
 
-    return done(transact(lambda change: answer_of(apply, change)))
+    return in_transaction(apply)
 
 
 def keep_claim(caller: Caller, id: UUID | str, body: Any) -> Operation:
@@ -90,7 +99,7 @@ def keep_claim(caller: Caller, id: UUID | str, body: Any) -> Operation:
         operation = change.operation(seen.id)
         return _renew(change, operation, _attempt_of(operation, holder), channel)
 
-    return done(transact(lambda change: answer_of(apply, change)))
+    return in_transaction(apply)
 
 
 def report_outcome(caller: Caller, id: UUID | str, body: Any) -> Operation:

@@ -6,19 +6,8 @@ from typing import Any
 from uuid import UUID
 
 from approvals import evidence, permissions
-from approvals.actions import seen
-from approvals.actions.answers import (
-    Answer,
-    Done,
-    Refusal,
-    answer_of,
-    done,
-    forbidden,
-    in_order,
-    operation_id,
-    require_current_config,
-    too_late,
-)
+from approvals.actions import answers, seen
+from approvals.actions.answers import Answer, Done, Refusal, answer_of
 from approvals.actions.bodies import DecisionInput, Resolution, ResolutionItem, Shown
 from approvals.actions.context import Contexts, DecisionContext, context_for
 from approvals.explanations import explain
@@ -44,12 +33,13 @@ class ResolutionRequest:
 
 def resolve(caller: Caller, id: UUID | str, body: Any) -> Operation:
     """`body` has the fields of `bodies.Resolution`. After `resend`, `resend_asked` says that it waits for a quorum."""
-    return done(in_order([answer_of(_prepare, caller, body, operation_id(id))], _commit)[0]).operation
+    [answer] = answers.in_order([answer_of(_prepare, caller, body, answers.operation_id(id))], _commit)
+    return answers.done(answer).operation
 
 
 def resolve_many(caller: Caller, bodies: Sequence[Any]) -> list[Answer]:
     """Each body also has the operation's `id`."""
-    return in_order((answer_of(_prepare, caller, body) for body in bodies), _commit)
+    return answers.in_order((answer_of(_prepare, caller, body) for body in bodies), _commit)
 
 
 def _prepare(caller: Caller, raw: Any, id: UUID | None = None) -> ResolutionRequest:
@@ -80,7 +70,7 @@ def _is_repeat(request: ResolutionRequest, operation: Operation) -> bool:
 def _require_admin(context: DecisionContext, attempted: str) -> None:
     if not permissions.may_resolve(context.caller, context.operation):
         raise context.refuse(attempted, ADMINS_ONLY)
-    require_current_config(context.change, context.operation)
+    answers.require_current_config(context.change, context.operation)
 
 
 def _apply(contexts: Contexts, request: ResolutionRequest) -> Done:
@@ -90,7 +80,7 @@ def _apply(contexts: Contexts, request: ResolutionRequest) -> Done:
     _require_admin(context, fields.resolution)
     review.expire_if_overdue(change, operation)
     if not _can_be_settled(operation, fields.resolution):
-        raise too_late(operation)
+        raise answers.too_late(operation)
     seen.require_same_version(operation, fields)
     seen.require_same_attempts(operation, fields)
     if fields.resolution == "resend":
@@ -211,7 +201,7 @@ def dismiss(caller: Caller, id: UUID | str, note: str = "", shown: Any = None) -
 
     `shown` has the fields of `bodies.Shown`.
     """
-    wanted = operation_id(id)
+    wanted = answers.operation_id(id)
 
     def apply(change: Change) -> Done:
         fields = Reading(shown or {}).parse(Shown)
@@ -221,7 +211,7 @@ def dismiss(caller: Caller, id: UUID | str, note: str = "", shown: Any = None) -
         seen.require_same_version(operation, fields)
         seen.require_same_attempts(operation, fields)
         if operation.needs_attention_since is None or operation.state == State.UNKNOWN:
-            raise too_late(operation)
+            raise answers.too_late(operation)
         context.note("trouble.dismissed", **context.record(Decision.Kind.DISMISS, note))
         operation.needs_attention_since = None
         if operation.state == State.FAILED:
@@ -232,14 +222,14 @@ def dismiss(caller: Caller, id: UUID | str, note: str = "", shown: Any = None) -
     operation = seen.refused_form(caller, answer)
     if operation and seen.said_last(caller, operation, Decision.Kind.DISMISS, note):
         return operation
-    return done(answer).operation
+    return answers.done(answer).operation
 
 
 def look_up_again(caller: Caller, ids: Iterable[UUID | str]) -> int:
     """Have the worker ask the remote again now. Returns how many of them it can look up."""
     if not caller.is_admin:
-        raise forbidden(ADMINS_ONLY)
-    wanted = [operation_id(id) for id in ids]
+        raise answers.forbidden(ADMINS_ONLY)
+    wanted = [answers.operation_id(id) for id in ids]
 
     def apply(change: Change) -> int:
         locked = with_versions(change.operations(wanted).values())

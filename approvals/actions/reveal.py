@@ -4,12 +4,12 @@ from uuid import UUID
 
 from adapters import exact
 from approvals import previews
-from approvals.actions.answers import Refusal, answer_of, done, find
+from approvals.actions.answers import Refusal, find, in_transaction
 from approvals.actions.context import context_for
 from approvals.permissions import Caller
 from content import masking
 from ledger.models import Operation, Version
-from ledger.transitions import Change, transact
+from ledger.transitions import Change
 
 
 def reveal(caller: Caller, id: UUID | str, number: int, mask: str) -> str:
@@ -27,7 +27,7 @@ def reveal(caller: Caller, id: UUID | str, number: int, mask: str) -> str:
         context.note("secret.revealed", mask=mask, of_version=number, via=caller.via)
         return secret
 
-    return done(transact(lambda change: answer_of(apply, change)))
+    return in_transaction(apply)
 
 
 def _secrets(operation: Operation, version: Version) -> dict[str, str]:

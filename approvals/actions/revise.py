@@ -4,7 +4,17 @@ from typing import Any
 from uuid import UUID
 
 from approvals import drafts
-from approvals.actions.answers import Refusal, agent_of, answer_of, done, find, outdated, stale, too_late
+from approvals.actions.answers import (
+    Refusal,
+    agent_of,
+    answer_of,
+    done,
+    find,
+    in_transaction,
+    outdated,
+    stale,
+    too_late,
+)
 from approvals.actions.bodies import Revision
 from approvals.actions.submit import Twins, freeze_sources, lock_agents, read_payload
 from approvals.config import config
@@ -55,7 +65,7 @@ def revise(caller: Caller, id: UUID | str, raw: Any, *, warnings: list[str] | No
         drafts.start_version(change, operation, draft, "revised", caller.actor, by_agent=True, sources=sources)
         return operation
 
-    return done(transact(lambda change: answer_of(apply, change)))
+    return in_transaction(apply)
 
 
 def _prepare(operation: Operation, agent: str, raw: Any) -> tuple[Revision, Draft]:

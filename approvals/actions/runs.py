@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field
 
 from adapters import exact
-from approvals.actions.answers import Refusal, agent_of, answer_of, done, forbidden
+from approvals.actions.answers import Refusal, agent_of, forbidden, parsed
 from approvals.actions.bodies import Label
 from approvals.permissions import Caller
 from approvals.runs import FINISHED
@@ -58,7 +58,7 @@ def find_run(caller: Caller, name: str, agent: str = "") -> Run:
 
 def start_step(caller: Caller, body: Any) -> Step | None:
     """The step if it has finished; None if it is to run now. At the run's cap it is refused, and recorded as failed."""
-    agent, fields = agent_of(caller), done(answer_of(intake.parse, StepStart, body))
+    agent, fields = agent_of(caller), parsed(StepStart, body)
     step = Step.objects.filter(run__agent=agent, run__name=fields.run, name=fields.name).first()
     if step and step.outcome in FINISHED:
         return _with_output(step)
@@ -75,7 +75,7 @@ def start_step(caller: Caller, body: Any) -> Step | None:
 
 def record_step(caller: Caller, body: Any) -> Step:
     """The step as it now stands: the first record of a finished step wins. Every try's cost counts."""
-    agent, fields = agent_of(caller), done(answer_of(intake.parse, StepRecord, body))
+    agent, fields = agent_of(caller), parsed(StepRecord, body)
     return _with_output(transact(lambda change: _record(change, agent, fields)))
 
 

@@ -1,6 +1,7 @@
 """What follows from the way an attempt ended. A result belongs to its attempt."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from adapters import exact
@@ -15,69 +16,128 @@ from ledger.states import State
 from ledger.transitions import Change, doubt, sending
 
 
-def _record_refusal(
-    change: Change,
-    gate: Gate,
-    operation: Operation,
-    channel: Channel,
-    attempt: Attempt,
-    outcome: Outcome,
-    actor: str,
-    facts: dict[str, Any],
-) -> None:
-    if not operation.in_doubt:
-        operation.set_cause(detail=attempt.detail)
-    if not outcome.verdict.retryable:
-        end_call(change, operation, channel.name, outcome.verdict, attempt.detail)
-        doubt.fail(change, operation, reason(Code.REFUSED, said=attempt.detail), actor, **facts)
-        return
-
-    upstream = change.upstream(channel.name)
-    upstream.detail = attempt.detail
-    is_trial = upstream.trial == str(operation.id)
-    is_free = is_trial or outcome.verdict.throttled
-    if is_free:
-        _waive(change, operation, channel, outcome, is_trial)
-    wait = _wait(change, operation, channel, upstream, outcome)
-    limit = operation.retry_blocked or claims.limit_reached(change, operation, channel, wait)
-    # The first attempts make one logical call. Whatever waits longer than that leaves its slot to the next in line.
-    attempts = channel.config.retry.attempts
-    ends_call = not is_free and (operation.attempts_used == attempts or (limit and operation.attempts_used < attempts))
-    if ends_call or is_trial:
-        end_call(change, operation, channel.name, outcome.verdict)
-
-    is_spent = limit or (not is_free and operation.attempts_used >= attempts)
-    if is_spent and (fallback := claims.fallback_for(gate, operation, channel)):
-        sending.divert(change, operation, fallback, actor, **facts)
-    elif limit:
-        doubt.fail(change, operation, limit | {"said": attempt.detail}, actor, **facts)
-    else:
-        sending.wait_to_retry(change, operation, wait, actor, **facts)
-        # So an outage opens the breaker before the whole backlog has spent its attempts.
-        operation.holds_slot = not is_free and not is_spent
+def record(change: Change, gate: Gate, results: Sequence[tuple[Attempt, Outcome]], actor: str) -> None:
+    """Safe to call again with the same results, as after a commit whose answer was lost."""
+    change.upstreams(attempt.route for attempt, _ in results)
+    operations = change.operations(attempt.operation_id for attempt, _ in results)
+    stored = {row.id: row for row in change.track(Attempt.objects.load(id=[made.id for made, _ in results], lock=True))}
+    for made, outcome in results:
+        attempt = stored.get(made.id)
+        if attempt and attempt.ended_at is None:
+            facts = sending.end(change, attempt, outcome)
+            _Result(change, gate, operations[attempt.operation_id], attempt, outcome, actor, facts).record()
 
 
-def _waive(change: Change, operation: Operation, channel: Channel, outcome: Outcome, is_trial: bool) -> None:
-    """The attempt only showed that the channel is not ready, so it costs the operation nothing."""
-    operation.attempts_waived += 1
-    if operation.run:
-        budget.refund(budget.run(change, (operation.agent_id, operation.run)), channel.config.cost)
-    # The rest of the backlog waits with no deadline running, and this one was merely first in line.
-    if (is_trial or outcome.verdict == Verdict.OVER_QUOTA) and not channel.config.retry.states("deadline"):
-        operation.deadline_at = None
+@dataclass(frozen=True)
+class _Result:
+    change: Change
+    gate: Gate
+    operation: Operation
+    attempt: Attempt
+    outcome: Outcome
+    actor: str
+    facts: dict[str, Any]  # which exactly one event must carry
 
+    def record(self) -> None:
+        change, operation, attempt = self.change, self.operation, self.attempt
+        channel = config().routes.get(attempt.route)
+        in_flight = sending.is_in_flight(operation, attempt)
+        if in_flight:
+            operation.verdict = attempt.verdict
+        if attempt.verdict == Verdict.DONE:
+            receipt = {"remote_id": attempt.remote_id, "reply": attempt.reply}
+            if self.outcome.value is not None:
+                receipt["result"] = exact.dumps(self.outcome.value).decode()  # a JSON column would round numbers
+            succeed(change, self.gate, operation, attempt, receipt, self.actor, self.facts)
+            end_call(change, operation, attempt.route, Verdict.DONE)
+        elif in_flight and channel and not attempt.doubtful:
+            self._record_refusal(channel)
+        elif in_flight:
+            operation.set_cause(detail=attempt.detail)
+            lose_track(change, operation, self.actor, **self.facts)
+        elif channel and self._ends_doubt():
+            self._record_late_refusal(channel)
+        else:
+            change.note(operation, "attempt.ended_late", self.actor, **self.facts)
 
-def _wait(change: Change, operation: Operation, channel: Channel, upstream: Upstream, outcome: Outcome) -> float:
-    """Never less than the remote asked for."""
-    if not outcome.verdict.throttled and not channel.waits_out_outages:
-        return retry.wait_after(channel.config.retry, operation.attempts_used, outcome)
-    if outcome.verdict.throttled:
-        health.hold(change, upstream, channel.config, outcome, channel.config.concurrency)
-    if outcome.verdict == Verdict.OVER_QUOTA and operation.deadline_at is None:
-        return 0  # the channel's hold does the waiting, and a fallback may step in at once
-    # Its own wait grows too, so one that the remote singles out does not hold up the others.
-    own_wait = retry.short_backoff(channel.config, operation.attempts - operation.attempts_before)
-    return max(own_wait, outcome.retry_after or 0)
+    def _record_refusal(self, channel: Channel) -> None:
+        """The attempt certainly had no effect. What follows is a wait, the fallback, or failure."""
+        change, operation, verdict, said = self.change, self.operation, self.outcome.verdict, self.attempt.detail
+        if not operation.in_doubt:
+            operation.set_cause(detail=said)
+        if not verdict.retryable:
+            end_call(change, operation, channel.name, verdict, said)
+            doubt.fail(change, operation, reason(Code.REFUSED, said=said), self.actor, **self.facts)
+            return
+        upstream = change.upstream(channel.name)
+        upstream.detail = said
+        is_trial = upstream.trial == str(operation.id)
+        is_free = is_trial or verdict.throttled
+        if is_free:
+            self._waive(channel, is_trial)
+        wait = self._wait(channel, upstream)
+        limit = operation.retry_blocked or claims.limit_reached(change, operation, channel, wait)
+        # The first attempts make one logical call. Whatever waits longer leaves its slot to the next in line.
+        used, allowed = operation.attempts_used, channel.config.retry.attempts
+        if is_trial or (not is_free and (used == allowed or (limit and used < allowed))):
+            end_call(change, operation, channel.name, verdict)
+        is_spent = limit or (not is_free and used >= allowed)
+        if is_spent and (fallback := claims.fallback_for(self.gate, operation, channel)):
+            sending.divert(change, operation, fallback, self.actor, **self.facts)
+        elif limit:
+            doubt.fail(change, operation, limit | {"said": said}, self.actor, **self.facts)
+        else:
+            sending.wait_to_retry(change, operation, wait, self.actor, **self.facts)
+            # So an outage opens the breaker before the whole backlog has spent its attempts.
+            operation.holds_slot = not is_free and not is_spent
+
+    def _waive(self, channel: Channel, is_trial: bool) -> None:
+        """The attempt only showed that the channel is not ready, so it costs the operation nothing."""
+        operation = self.operation
+        operation.attempts_waived += 1
+        if operation.run:
+            budget.refund(budget.run(self.change, (operation.agent_id, operation.run)), channel.config.cost)
+        # The rest of the backlog waits with no deadline running, and this one was merely first in line.
+        if (is_trial or self.outcome.verdict == Verdict.OVER_QUOTA) and not channel.config.retry.states("deadline"):
+            operation.deadline_at = None
+
+    def _wait(self, channel: Channel, upstream: Upstream) -> float:
+        """Never less than the remote asked for."""
+        operation, outcome = self.operation, self.outcome
+        if outcome.verdict.throttled:
+            health.hold(self.change, upstream, channel.config, outcome, channel.config.concurrency)
+        elif not channel.waits_out_outages:
+            return retry.wait_after(channel.config.retry, operation.attempts_used, outcome)
+        if outcome.verdict == Verdict.OVER_QUOTA and operation.deadline_at is None:
+            return 0  # the channel's hold does the waiting, and a fallback may step in at once
+        # Its own wait grows too, so one that the remote singles out does not hold up the others.
+        own_wait = retry.short_backoff(channel.config, operation.attempts - operation.attempts_before)
+        return max(own_wait, outcome.retry_after or 0)
+
+    def _ends_doubt(self) -> bool:
+        """Whether this result, which came after its lease, leaves no earlier attempt that may have taken effect."""
+        operation, attempt = self.operation, self.attempt
+        if attempt.doubtful or attempt.request_id != operation.request_id or claims.attempts_may_be_missing(operation):
+            return False
+        self.change.flush()
+        return all(sending.is_in_flight(operation, other) for other in operation.doubtful_attempts())
+
+    def _record_late_refusal(self, channel: Channel) -> None:
+        """A known result wins over the doubt that its silence caused, and over what an admin guessed meanwhile."""
+        change, operation, attempt = self.change, self.operation, self.attempt
+        if operation.state == State.UNKNOWN:
+            doubt.lift(operation)
+            operation.verdict = attempt.verdict
+            self._record_refusal(channel)
+            return
+        change.note(operation, "attempt.ended_late", self.actor, **self.facts)
+        if operation.state in (State.APPROVED, State.SENDING):
+            doubt.lift(operation)
+        elif operation.state == State.ABANDONED:
+            operation.set_cause(reason(Code.REFUSED_AFTER_ALL, said=attempt.detail))
+            doubt.ask_for_attention(change, operation, self.actor)
+        elif operation.state == State.SENT and _only_an_admin_said_so(operation):
+            doubt.fail_after_sending(change, operation, "refused", attempt.detail, self.actor)
 
 
 def end_call(change: Change, operation: Operation, route: str, verdict: Verdict, detail: str = "") -> None:
@@ -88,76 +148,6 @@ def end_call(change: Change, operation: Operation, route: str, verdict: Verdict,
         if detail and verdict.blames_remote:
             upstream.detail = detail
         health.leave(change, upstream, channel.config.breaker, str(operation.id), verdict, counted=counted)
-
-
-def record(change: Change, gate: Gate, results: Sequence[tuple[Attempt, Outcome]], actor: str) -> None:
-    """Safe to call again with the same results, as after a commit whose answer was lost."""
-    if not results:
-        return
-    change.upstreams(attempt.route for attempt, _ in results)
-    operations = change.operations(attempt.operation_id for attempt, _ in results)
-    stored = {row.id: row for row in change.track(Attempt.objects.load(id=[made.id for made, _ in results], lock=True))}
-    for made, outcome in results:
-        attempt = stored.get(made.id)
-        if attempt and attempt.ended_at is None:
-            _record(change, gate, operations[attempt.operation_id], attempt, outcome, actor)
-
-
-def _record(change: Change, gate: Gate, operation: Operation, attempt: Attempt, outcome: Outcome, actor: str) -> None:
-    facts = sending.end(change, attempt, outcome)
-    channel = config().routes.get(attempt.route)
-    in_flight = sending.is_in_flight(operation, attempt)
-    if in_flight:
-        operation.verdict = attempt.verdict
-    if outcome.verdict == Verdict.DONE:
-        receipt = {"remote_id": attempt.remote_id, "reply": attempt.reply}
-        if outcome.value is not None:
-            receipt["result"] = exact.dumps(outcome.value).decode()  # as text, because a JSON column rounds numbers
-        succeed(change, gate, operation, attempt, receipt, actor, facts)
-        end_call(change, operation, attempt.route, Verdict.DONE)
-    elif in_flight and (outcome.verdict == Verdict.UNKNOWN or channel is None):
-        operation.set_cause(detail=attempt.detail)
-        lose_track(change, operation, actor, **facts)
-    elif in_flight and channel:
-        _record_refusal(change, gate, operation, channel, attempt, outcome, actor, facts)
-    elif channel and _ends_doubt(change, operation, attempt):
-        _record_late_refusal(change, gate, operation, channel, attempt, outcome, actor, facts)
-    else:
-        change.note(operation, "attempt.ended_late", actor, **facts)
-
-
-def _ends_doubt(change: Change, operation: Operation, attempt: Attempt) -> bool:
-    """Whether this result, which came after its lease, leaves no earlier attempt that may have taken effect."""
-    if attempt.doubtful or attempt.request_id != operation.request_id or claims.attempts_may_be_missing(operation):
-        return False
-    change.flush()
-    return all(sending.is_in_flight(operation, other) for other in operation.doubtful_attempts())
-
-
-def _record_late_refusal(
-    change: Change,
-    gate: Gate,
-    operation: Operation,
-    channel: Channel,
-    attempt: Attempt,
-    outcome: Outcome,
-    actor: str,
-    facts: dict[str, Any],
-) -> None:
-    """A known result wins over the doubt that its silence caused, and over what an admin guessed meanwhile."""
-    if operation.state == State.UNKNOWN:
-        doubt.lift(operation)
-        operation.verdict = attempt.verdict
-        _record_refusal(change, gate, operation, channel, attempt, outcome, actor, facts)
-        return
-    change.note(operation, "attempt.ended_late", actor, **facts)
-    if operation.state in (State.APPROVED, State.SENDING):
-        doubt.lift(operation)
-    elif operation.state == State.ABANDONED:
-        operation.set_cause(reason(Code.REFUSED_AFTER_ALL, said=attempt.detail))
-        doubt.ask_for_attention(change, operation, actor)
-    elif operation.state == State.SENT and _only_an_admin_said_so(operation):
-        doubt.fail_after_sending(change, operation, "refused", attempt.detail, actor)
 
 
 def _only_an_admin_said_so(operation: Operation) -> bool:
@@ -197,9 +187,8 @@ def succeed(
             if not had_remote_id and not operation.failed_after_sending:
                 doubt.follow_up(change, operation)
     else:
-        doubt.confirm(
-            change, operation, receipt | {"request_id": attempt.request_id}, actor, route=attempt.route, **facts
-        )
+        receipt["request_id"] = attempt.request_id
+        doubt.confirm(change, operation, receipt, actor, route=attempt.route, **facts)
 
 
 def hold_newer_version(

@@ -5,5 +5,3 @@ An app declares its jobs in a module named `jobs`. Sends never go this way, beca
 
 from ledger.jobs.consumers import event_consumer
 from ledger.jobs.queue import enqueue, job
-
-__all__ = ["enqueue", "event_consumer", "job"]

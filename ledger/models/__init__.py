@@ -4,20 +4,3 @@ from ledger.models.processes import Control, Cursor, Process
 from ledger.models.runs import Run, Step
 from ledger.models.tokens import AgentToken, Token
 from ledger.models.upstreams import Upstream
-
-__all__ = [
-    "Agent",
-    "AgentToken",
-    "Attempt",
-    "Control",
-    "Cursor",
-    "Event",
-    "Operation",
-    "Process",
-    "Run",
-    "Step",
-    "Token",
-    "Upstream",
-    "Version",
-    "with_versions",
-]

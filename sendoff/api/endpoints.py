@@ -94,6 +94,11 @@ class OperationView(BaseModel):
     review: Review | None = Field(description="Null except when a person gets one operation that is not final")
 
 
+def fields_of(source: object, model: type[BaseModel], **given: Any) -> dict[str, Any]:
+    """The model's fields, taken from `source` unless they are given. Validating them would round numbers."""
+    return {name: given[name] if name in given else getattr(source, name) for name in model.model_fields}
+
+
 def present(operations: Sequence[Operation], *, masked: bool) -> list[dict[str, Any]]:
     """Encode the result with `adapters.exact`, which keeps the payload's numbers as they are."""
     warnings = warnings_for(with_versions(operations))
@@ -112,35 +117,21 @@ def _view(operation: Operation, warnings: list[str], approvers: list[str]) -> di
     receipt, payload = operation.receipt, operation.current.payload
     if receipt and receipt.get("result"):
         receipt = receipt | {"result": exact.loads(receipt["result"])}
-    return {
-        "id": operation.id,
-        "key": operation.key,
-        "run": operation.run,
-        "channel": operation.channel,
-        "state": operation.state,
-        "final": operation.final,
-        "claimable": is_agents_turn(operation),
-        "version": operation.version,
-        "digest": operation.digest,
-        "payload": exact.loads(payload) if payload else None,
-        "edited": operation.edited,
-        "approvals": approvers,
-        "resend_approvals": operation.approvals if operation.resend_asked else None,
-        "possibly_sent": operation.possibly_sent,
-        "attempts": operation.attempts,
-        "receipt": receipt,
-        "warnings": warnings,
-        "title": operation.title,
-        "reason": operation.reason,
-        "comment": operation.comment,
-        "repeat_of": operation.repeat_of_id,
-        "after": operation.after_id,
-        "created_at": operation.created_at,
-        "expires_at": operation.expires_at,
-        "url": operation_url(operation),
-        "message": message_for(operation),
-        "review": None,
-    }
+    return fields_of(
+        operation,
+        OperationView,
+        claimable=is_agents_turn(operation),
+        payload=exact.loads(payload) if payload else None,
+        approvals=approvers,
+        resend_approvals=operation.approvals if operation.resend_asked else None,
+        receipt=receipt,
+        warnings=warnings,
+        repeat_of=operation.repeat_of_id,
+        after=operation.after_id,
+        url=operation_url(operation),
+        message=message_for(operation),
+        review=None,
+    )
 
 
 def masked_view(view: dict[str, Any]) -> dict[str, Any]:

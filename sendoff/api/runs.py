@@ -13,10 +13,11 @@ from approvals import runs
 from approvals.actions import runs as actions
 from approvals.config import operation_url
 from approvals.explanations import message_for
+from approvals.previews import title_of
 from content import masking
 from ledger.models import Operation, Step
 from ledger.states import State
-from sendoff.api.endpoints import body_of, caller_of, described, is_masked, reply
+from sendoff.api.endpoints import body_of, caller_of, described, fields_of, is_masked, reply
 
 router = Router(tags=["Runs"])
 
@@ -85,30 +86,14 @@ def run_summary(
     """Each step's and operation's outcome, and whether anything is missing."""
     caller = caller_of(request)
     found = runs.summary(actions.find_run(caller, run, agent), channels=caller.channels)
-    view = {
-        "run": found.run.name,
-        "degraded": found.degraded,
-        "sentence": found.sentence,
-        "warnings": found.warnings,
-        "steps": [_step_line(step) for step in found.steps],
-        "step_counts": found.step_counts,
-        "operations": [_operation_line(operation) for operation in found.operations],
-        "operation_counts": found.operation_counts,
-        "truncated": found.truncated,
-        "calls": found.run.calls,
-        "cost": found.cost,
-    }
+    steps = [_step_line(step) for step in found.steps]
+    operations = [_operation_line(operation) for operation in found.operations]
+    view = fields_of(found, RunSummary, run=found.run.name, calls=found.run.calls, steps=steps, operations=operations)
     return reply(masking.mask_value(view) if is_masked(request) else view)
 
 
 def _step_line(step: Step) -> dict[str, Any]:
-    return {
-        "name": step.name,
-        "outcome": step.outcome,
-        "warning": step.warning,
-        "cost": runs.plain(step.cost),
-        "recorded_at": step.recorded_at,
-    }
+    return fields_of(step, StepLine, cost=runs.plain(step.cost))
 
 
 def _step_view(step: Step) -> dict[str, Any]:
@@ -116,12 +101,10 @@ def _step_view(step: Step) -> dict[str, Any]:
 
 
 def _operation_line(operation: Operation) -> dict[str, Any]:
-    return {
-        "id": operation.id,
-        "key": operation.key,
-        "channel": operation.channel,
-        "title": operation.title or operation.summary,
-        "state": operation.state,
-        "url": operation_url(operation),
-        "message": message_for(operation),
-    }
+    return fields_of(
+        operation,
+        OperationLine,
+        title=title_of(operation),
+        url=operation_url(operation),
+        message=message_for(operation),
+    )

@@ -19,8 +19,8 @@ import uvicorn
 from a2wsgi import WSGIMiddleware
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.wsgi import WSGIHandler
-from django.http import HttpResponse
-from django.urls import Resolver404, resolve
+from django.http import Http404, HttpResponse
+from django.urls import resolve
 from starlette.types import Receive, Scope, Send
 
 from approvals.actions import Refusal
@@ -137,15 +137,15 @@ async def _read(scope: Scope, receive: Receive, limit: int) -> bytes | None:
 
 
 async def _call_api(scope: Scope, body: bytes) -> HttpResponse:
+    request = ASGIRequest(scope, io.BytesIO(body))
     try:
         view, _, arguments = resolve(scope["path"])
-    except Resolver404:
+        if iscoroutinefunction(view):
+            response = await view(request, **arguments)
+        else:
+            response = await threads.api.run(lambda: view(request, **arguments))
+    except Http404:
         raise Refusal(404, "no_such_call", "There is no such call. They are listed at /api/v1/docs.") from None
-    request = ASGIRequest(scope, io.BytesIO(body))
-    if iscoroutinefunction(view):
-        response = await view(request, **arguments)
-    else:
-        response = await threads.api.run(lambda: view(request, **arguments))
     if response.status_code != 405:
         return response
     problem = endpoints.problem_response(Refusal(405, "wrong_method", "This call takes another method."))

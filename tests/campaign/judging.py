@@ -48,7 +48,7 @@ def judge(stories, operations, effects, doubted):
             verdict.doubts[story.channel] += 1
             verdict.settled[story.channel] += state == "sent"
             if story.channel == "keyed" and state != "sent":
-                verdict.left[doubted[story.id] or "Its attempts ran out."] += 1
+                verdict.left[doubted[story.id] or "attempt_limit"] += 1
     return verdict
 
 

@@ -20,7 +20,7 @@ CLIENTS = 8
 # Attempts still to come, and unknowns that have not yet had a fair number of look-ups.
 _UNSETTLED = """SELECT count(*) FROM ledger_operation WHERE state IN ('approved', 'sending')
     OR (state = 'unknown' AND look_up_at IS NOT NULL AND lookups < 4)"""
-_DOUBTED = """SELECT id, barred FROM ledger_operation
+_DOUBTED = """SELECT id, retry_blocked ->> 'code' FROM ledger_operation
     WHERE id IN (SELECT operation_id FROM ledger_event WHERE state = 'unknown')"""
 
 
@@ -47,7 +47,7 @@ def run(home, *, on_postgres, operations, kills, seed, without=None, progress=la
         chaos.await_targets()
         until(lambda: time.sleep(0.2) or installation.query(_UNSETTLED) == [(0,)], "the queue to drain", 600)
         time.sleep(TIMEOUT)  # for requests that take effect late
-        doubted = {str(UUID(str(id))): barred for id, barred in installation.query(_DOUBTED)}
+        doubted = {str(UUID(str(id))): code for id, code in installation.query(_DOUBTED)}
         verdict = judge(stories, _all_operations(traffic), remotes.effects(), doubted)
         verdict.faults = chaos.done
         if (verified := installation.run("verify")).returncode:

@@ -15,9 +15,9 @@ def approve_any_version():
     deciding = sys.modules["approvals.actions.decide"]
     apply = deciding._apply
 
-    def careless(context, motion):
-        current = context.change.operations([motion.id])[motion.id].version
-        return apply(context, replace(motion, ruling=motion.ruling.model_copy(update={"version": current})))
+    def careless(contexts, request):
+        current = contexts.change.operation(request.id).version
+        return apply(contexts, replace(request, fields=request.fields.model_copy(update={"version": current})))
 
     deciding._apply = careless
 
@@ -25,15 +25,11 @@ def approve_any_version():
 GUARDS = {"key": repeat_without_a_key, "version": approve_any_version}
 
 if __name__ == "__main__":
-    from sendoff import cli, database
+    from sendoff import cli
 
-    remove, prepare = GUARDS[sys.argv.pop(1)], database.prepare
-
-    def prepare_and_remove():
+    remove = GUARDS[sys.argv.pop(1)]
+    with cli.django_ready():
         import approvals.actions  # noqa: F401
 
-        prepare()
         remove()
-
-    database.prepare = prepare_and_remove
     cli.main()

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+from approvals.actions import review_mark
 from approvals.models import Decision
 from ledger.models import Attempt, Run
 from tests.helpers import mail
@@ -114,12 +115,17 @@ def _review(s):
     pattern, page = "operations/<uuid:id>/", f"/operations/{s.pending.id}/"
     seen = {"version": 1, "attempts": 1, "comment": "Checked."}
 
+    def mark_of(operation):
+        return review_mark(s.world.get(operation))
+
     def press(operation, by, action, **fields):
-        return Rule(f"/operations/{operation.id}/", by, seen | {"action": action} | fields)
+        shown = seen | {"review_round": operation.review_round, "seen": mark_of(operation)}
+        return Rule(f"/operations/{operation.id}/", by, shown | {"action": action} | fields)
 
     def bulk(operation, by, action, **fields):
         item = f"{operation.id}:1:{operation.attempts}"
         form = {"action": action, "item": item, "offered": item, "comment": "Checked."} | fields
+        form[f"seen:{operation.id}"] = mark_of(operation)
         admits = "outsider" if by == REVIEWERS else ""
         yield Rule("/bulk/", by, form, admits=admits)
         yield Rule(f"/bulk/?action={action}&item={item}", by, admits=admits, shows=True)

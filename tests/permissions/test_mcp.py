@@ -3,12 +3,11 @@ import sys
 
 import httpx
 import pytest
-from asgiref.sync import async_to_sync, sync_to_async
-from starlette.requests import Request
+from asgiref.sync import async_to_sync
 
-from sendoff.api.threads import Threads
 from sendoff.mcp import endpoint
 from sendoff.mcp.tools import TOOLS
+from sendoff.server.application import Application
 from tests.fakes import mcp_ledger
 from tests.helpers import mail
 from tests.permissions.scene import CALLERS, PRIVATE, TABLES, stored, undone
@@ -18,14 +17,10 @@ GATED = (
 )
 
 
-async def application(scope, receive, send):
-    await endpoint.handle(scope, await Request(scope, receive).body(), receive, send)
-
-
 @pytest.fixture
 def call(scene, monkeypatch):
-    """Work meant for other threads is done in the test's own, which alone sees its transaction."""
-    monkeypatch.setattr(Threads, "run", lambda _, function, *arguments: sync_to_async(function)(*arguments))
+    application = Application()
+    monkeypatch.setattr(application, "_start", lambda: None)  # no heartbeat thread beside the test's transaction
     scene.office.configure(GATED, TABLES)
 
     @async_to_sync
@@ -38,6 +33,7 @@ def call(scene, monkeypatch):
                 return await client.request(method, "http://127.0.0.1/mcp", json=body, headers=headers)
         finally:
             endpoint._running.cache_clear()  # it belongs to this event loop
+            application._started = None
 
     return call
 

@@ -1,7 +1,7 @@
 import json
 
 from approvals import actions
-from approvals.slack import members
+from approvals.slack import linking
 from approvals.slack.interactions import RESOLUTIONS, Target, Verb
 from tests.permissions.scene import PRIVATE, stored, undone
 
@@ -32,7 +32,7 @@ def act(scene, caller, verb, *, form):
     target = "" if verb == Verb.NEXT else str(shown)
     heard = len(slack.requests)
     if form:
-        typed = scene.edit if verb == Verb.EDIT else {shown.comment_id: "Checked.", members.CODE: "12345678"}
+        typed = scene.edit if verb == Verb.EDIT else {shown.comment_id: "Checked.", linking.CODE: "12345678"}
         values = {name: {"input": {"value": text}} for name, text in typed.items()}
         view = {"callback_id": verb, "private_metadata": target, "state": {"values": values}}
         answer = user.deliver(user._interaction("view_submission") | {"view": view})

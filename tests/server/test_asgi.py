@@ -53,7 +53,8 @@ def test_a_wait_that_runs_out_gives_the_operation(site):
 
 
 @pytest.mark.parametrize(
-    ("method", "path", "code"), [("GET", "/nope", "no_such_call"), ("DELETE", "/operations", "wrong_method")]
+    ("method", "path", "code"),
+    [("GET", "/nope", "no_such_call"), ("GET", "/", "no_such_call"), ("DELETE", "/operations", "wrong_method")],
 )
 def test_what_reaches_no_endpoint_is_a_problem_too(site, method, path, code):
     response = site.http.request(method, f"/api/v1{path}")

@@ -3,7 +3,7 @@ import re
 import pytest
 from django.test import Client
 
-from approvals.slack import members
+from approvals.slack import linking
 from approvals.surfaces import handles_of
 from tests.helpers import PASSWORD
 
@@ -69,7 +69,7 @@ def test_an_old_or_altered_link_is_refused(office, joon, monkeypatch):
     office.slack.emails["UJOON"] = joon.email
     path = offered_link(office, office.user("UJOON"))
     assert signed_in(joon).post(path[:-3]).status_code == 400
-    monkeypatch.setattr(members, "LINK_LIFETIME", -1)
+    monkeypatch.setattr(linking, "LINK_LIFETIME", -1)
     assert signed_in(joon).post(path).status_code == 400 and slack_id(joon) == ""
 
 

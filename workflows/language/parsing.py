@@ -47,6 +47,8 @@ def read(value: Any) -> Graph:
         return Graph(errors=oversize)
     graph = Graph()
     _parse(graph, format.Document, value | {key: [] for key in ("nodes", "edges") if _entries(value.get(key))}, ())
+    if not graph.errors and None in (nodes, edges):  # intake reads a lone value as a list of one
+        return Graph(errors=[error("json", (), "The workflow's nodes and edges must be lists of objects")])
     # Past the limit on errors the rest is left unread, and so is the shape, which would be judged on a part.
     written = [_add_node(graph, n, entry) for n, entry in enumerate(nodes or []) if len(graph.errors) <= MAX_ERRORS]
     graph.document = value | {
