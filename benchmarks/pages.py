@@ -50,11 +50,14 @@ def requests(installation: Installation) -> list[tuple[str, str, str]]:
     one = [f"/operations/{id}/" for id in (pending, oldest("pending", "crm"), unknown, sent)] + [
         f"/operations/{pending}/edit/"
     ]
+    sql = "SELECT id, version, attempts FROM ledger_operation WHERE state = 'pending' AND channel = 'mail' LIMIT 20"
+    ticked = "&".join(f"item={id}:{version}:{attempts}" for id, version, attempts in installation.query(sql))
     reads = ["", "?state=sent", "?state=unknown", "?run=run-7", f"?cursor={unknown}", f"/{sent}"]
     return [
         *(("queues", who, path) for who in ("mira", "joon") for path in [*QUEUES, f"/done/?before={unknown}"]),
         *(("search", who, path) for who in ("mira", "joon") for path in SEARCHES),
         *(("an operation", "mira", path) for path in one),
+        ("approving 20", "mira", f"/bulk/?action=approve&{ticked}"),
         *(
             ("admin pages", "mira", path)
             for path in [*(f"/console/{p}" for p in CONSOLE), "/workflows/", "/accounts/profile/"]
@@ -84,10 +87,10 @@ def measure(installation: Installation) -> None:
             installation.http.get(path, headers=headers).raise_for_status()
             times.append((time.perf_counter() - began) * 1000)
         p95 = statistics.quantiles(times[1:], n=20, method="inclusive")[-1]
-        print(f"  {p95:6.0f} ms (first {times[0]:4.0f})  {who:6}{path}", file=sys.stderr)
+        print(f"  {p95:6.0f} ms (first {times[0]:4.0f})  {who:6}{path[:100]}", file=sys.stderr)
         worst[kind] = max(worst.get(kind, (0, "")), (p95, path))
     for kind, (p95, path) in worst.items():
-        print(f"{kind:14}{p95:6.0f} ms  the slowest p95, at {path}")
+        print(f"{kind:14}{p95:6.0f} ms  the slowest p95, at {path[:100]}")
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def living() -> QuerySet[Process]:
 
 
 def a_worker_is_acting() -> bool:
-    return living().filter(role=Process.Role.WORKER, config_digest=Control.objects.get().config_digest).exists()
+    return living().filter(role=Process.Role.WORKER, config_digest__in=Control.objects.values("config_digest")).exists()
 
 
 class Heartbeat:

@@ -64,11 +64,20 @@ def said_last(caller: Caller, operation: Operation, kind: str, comment: str) -> 
 
 def review_mark(operation: Operation) -> str:
     """Short text that changes whenever a reviewer of the same version would be told something else."""
-    warnings = explanations.warnings_for([operation])[operation.id]
-    facts = [operation.review_round, warnings, related.grave_twins(operation)]
-    if operation.retry_blocked:
-        facts += explanations.reasons_to_hold([operation]).values()
-    return f"{operation.state}.{exact.sha256(exact.canonical(facts))[:8]}"
+    return review_marks([operation])[operation]
+
+
+def review_marks(operations: Sequence[Operation]) -> dict[Operation, str]:
+    warnings = explanations.warnings_for(operations)
+    grave_twins = related.twins_of(operations, related.GRAVE)
+    held = explanations.reasons_to_hold(operations)
+    marks = {}
+    for operation in operations:
+        facts = [operation.review_round, warnings[operation.id], sorted(grave_twins[operation])]
+        if operation.retry_blocked and operation.id in held:
+            facts.append(held[operation.id])
+        marks[operation] = f"{operation.state}.{exact.sha256(exact.canonical(facts))[:8]}"
+    return marks
 
 
 def require_same_version(operation: Operation, shown: Shown) -> None:

@@ -1,8 +1,8 @@
-"""The things that people miss, for one operation. Each flag is a masked sentence in plain text."""
+"""The things that people miss in an operation. Each flag is a masked sentence in plain text."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,7 +11,6 @@ from django.utils import timezone
 from adapters.fields import count
 from adapters.preview import Preview
 from approvals import explanations, previews, waits
-from approvals.explanations import late_arrivals
 from approvals.inspection import recipients, related
 from approvals.inspection.recipients import Party
 from approvals.models import Decision
@@ -23,12 +22,13 @@ from ledger.states import State
 
 _WORD = re.compile(rf"{masking.MASK.pattern}|\d+(?:[.,]\d+)*|[^\W\d_]+")
 _NOT_PROSE = re.compile(r"https?://\S+|^\s{0,8}\d{1,3}[.)]\s", re.MULTILINE)
+_IN_DOUBT = "may already have been {delivered}"
 _OUTCOMES: dict[str, str] = {
-    State.UNKNOWN: "may already have been delivered",
-    State.ABANDONED: "may already have been delivered",
+    State.UNKNOWN: _IN_DOUBT,
+    State.ABANDONED: _IN_DOUBT,
     State.PENDING: "is also waiting for review",
     State.CHANGES_REQUESTED: "was sent back for changes",
-    State.SENDING: "is being sent",
+    State.SENDING: "is being {sent}",
     State.FAILED: "failed, and may be resent",
 }
 
@@ -115,29 +115,43 @@ def _about_both_parts(text: str, reading: markup.Reading) -> Iterator[Flag]:
         yield Flag("warning" if figures or much else "note", "parts", f"The text and HTML parts differ. {details}")
 
 
-def flags_for(
-    operation: Operation, preview: Preview | None = None, reader: Caller | None = None, parties: Sequence[Party] = ()
-) -> list[Flag]:
-    """The gravest first. Pass the masked `preview` and the `parties` if you have them already.
+def flags_for(operation: Operation, preview: Preview | None = None, reader: Caller | None = None) -> list[Flag]:
+    """Pass the masked `preview` if you have it already."""
+    preview = preview or previews.masked(operation)
+    shown = {operation: preview} if preview else {}
+    return flags_for_each([operation], shown, recipients.parties(shown), reader)[operation]
+
+
+def flags_for_each(
+    operations: Sequence[Operation],
+    shown: Mapping[Operation, Preview],
+    parties: Mapping[Operation, list[Party]],
+    reader: Caller | None,
+) -> dict[Operation, list[Flag]]:
+    """The gravest first. `shown` has the masked preview of each that is not purged.
 
     Other operations are mentioned only if `reader` may see them; with no reader, only if all its reviewers may.
     """
-    flags = [*_about_warnings(operation), *_about_unanswered_request(operation)]
-    preview = preview or previews.masked(operation)
-    if preview:
-        flags += _about_others(operation, reader)
-        flags += _about_recipients(parties or recipients.parties(operation, preview), preview)
-        flags += about_content(preview)
-    return [replace(flag, text=characters.mark(flag.text)) for flag in sorted(flags, key=by_gravity)]
+    warnings = explanations.warnings_for(operations)
+    others = related.find([operation for operation in operations if operation in shown], reader)
+    found = {}
+    for operation in operations:
+        flags = [*_about_warnings(operation, warnings[operation.id]), *_about_unanswered_request(operation)]
+        if operation in shown:
+            flags += _about_others(others[operation])
+            flags += _about_recipients(parties[operation], shown[operation])
+            flags += about_content(shown[operation])
+        found[operation] = [replace(flag, text=characters.mark(flag.text)) for flag in sorted(flags, key=by_gravity)]
+    return found
 
 
 def by_gravity(flag: Flag) -> int:
     return ("danger", "warning", "note").index(flag.level)
 
 
-def _about_warnings(operation: Operation) -> Iterator[Flag]:
-    grave = [explanations.POSSIBLY_SENT, *late_arrivals(operation)]
-    for text in explanations.warnings_for([operation])[operation.id]:
+def _about_warnings(operation: Operation, warnings: list[str]) -> Iterator[Flag]:
+    grave = [explanations.POSSIBLY_SENT, *explanations.late_arrivals(operation)]
+    for text in warnings:
         if text in grave:
             yield Flag("danger", "duplicate", text)
         else:
@@ -158,13 +172,14 @@ def _about_unanswered_request(operation: Operation) -> Iterator[Flag]:
         yield Flag("warning", "changes_requested", text + ending)
 
 
-def _about_others(operation: Operation, reader: Caller | None) -> Iterator[Flag]:
-    for other, identical in related.find(operation, reader):
+def _about_others(others: list[tuple[Operation, bool]]) -> Iterator[Flag]:
+    for other, identical in others:
         outcome = _OUTCOMES.get(other.state, f"was {other.state}")
         if other.failed_after_sending:
             outcome = "failed after the provider had taken it"
         elif other.possibly_sent:
-            outcome = "may already have been delivered"
+            outcome = _IN_DOUBT
+        outcome = outcome.format_map(explanations.words_for(other))
         age = waits.duration((timezone.now() - other.created_at).total_seconds())
         if identical:
             flag = Flag("warning", "identical", f"An identical operation, proposed {age} ago, {outcome}.", other)

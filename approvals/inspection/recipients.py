@@ -1,6 +1,8 @@
 """Who an operation goes to: outsiders, strangers, and addresses that pass for others."""
 
 import re
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from adapters.preview import Preview, Recipient
@@ -49,23 +51,23 @@ def _false_name(recipient: Recipient) -> str:
     return ""
 
 
-def parties(operation: Operation, preview: Preview) -> list[Party]:
-    if not preview.recipients:
-        return []
-    own = own_domains(preview)
-    addresses = [to.address.lower() for to in preview.recipients]
+def parties(previews: Mapping[Operation, Preview]) -> dict[Operation, list[Party]]:
+    found: dict[Operation, list[Party]] = defaultdict(list)
+    everyone = [to for preview in previews.values() for to in preview.recipients]
+    if not everyone:
+        return found
+    addresses = {to.address.lower() for to in everyone}
     colleagues = set(Person.objects.filter(email__in=addresses, is_active=True).values_list("email", flat=True))
-    history = contacts.history(operation, preview.recipients)
-    strangers = history.strangers
-    if operation.restored_at or operation.in_doubt:  # this very operation may have reached them
-        strangers = set()
-    found = []
-    for to in preview.recipients:
-        is_colleague = to.address.lower() in colleagues
-        outside = not is_colleague and _is_outside(to.domain, own)
-        first_time = not is_colleague and to.address.lower() in strangers
-        suspect = _false_name(to)
-        if to.domain and not suspect:
-            suspect = suspicion(to.domain, own + history.resembled.get(to.domain, []))
-        found.append(Party(to.role, to.address, to.name, outside, first_time, suspect))
+    history = contacts.History(everyone)
+    for operation, preview in previews.items():
+        own = own_domains(preview)
+        may_have_left = operation.restored_at or operation.in_doubt
+        named = {to.domain for to in preview.recipients if to.domain}
+        suspicions = {domain: suspicion(domain, own + history.resembled_by(domain, operation)) for domain in named}
+        for to in preview.recipients:
+            is_colleague = to.address.lower() in colleagues
+            outside = not is_colleague and _is_outside(to.domain, own)
+            first_time = not (is_colleague or may_have_left) and history.is_stranger(to.address, operation)
+            suspect = _false_name(to) or suspicions.get(to.domain, "")
+            found[operation].append(Party(to.role, to.address, to.name, outside, first_time, suspect))
     return found

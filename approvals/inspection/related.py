@@ -1,6 +1,8 @@
 """Other operations that say the same, or nearly so. Each query reads a bounded range of an index."""
 
 import re
+from collections import defaultdict
+from collections.abc import Collection
 from datetime import timedelta
 from uuid import UUID
 
@@ -9,7 +11,7 @@ from django.db.models.functions import Left
 
 from approvals import listing, permissions
 from approvals.permissions import Caller
-from ledger.models import Operation, Version
+from ledger.models import Operation
 from ledger.sql import search
 from ledger.states import State
 
@@ -26,53 +28,72 @@ _KEY_OR_ESCAPE = re.compile(r'"\w+":|\\[nrt]')
 _WORD = re.compile(r"\w+")
 
 
-def find(operation: Operation, reader: Caller | None) -> list[tuple[Operation, bool]]:
-    """The few that matter most, each with whether it is identical."""
-    twins = [id for id, state in _twins(operation).items() if state in _STATES]
-    others = Operation.objects.filter(id__in=[*twins, *_similar(operation)]).defer("reason", "warnings")
-    if reader:
-        found = [other for other in others if permissions.may_see(reader, other)]
-    else:
-        found = [other for other in others if other.audience in ("", operation.audience)]
-    found.sort(key=lambda other: (other.state in GRAVE, other.id in twins, other.id), reverse=True)
-    return [(other, other.id in twins) for other in found[:REPORTED]]
+def find(operations: Collection[Operation], reader: Caller | None) -> dict[Operation, list[tuple[Operation, bool]]]:
+    """For each, the few that matter most, each with whether it is identical."""
+    twins = twins_of(operations, _STATES)
+    similar = _similar(operations)
+    others = Operation.objects.defer("reason", "warnings").in_bulk(set().union(*twins.values(), *similar.values()))
+    found = {}
+    for operation in operations:
+        alike = [others[id] for id in twins[operation] | similar[operation]]
+        if reader:
+            alike = [other for other in alike if permissions.may_see(reader, other)]
+        else:
+            alike = [other for other in alike if other.audience in ("", operation.audience)]
+        ranked = sorted((other.state in GRAVE, other.id in twins[operation], other.id) for other in alike)
+        found[operation] = [(others[id], identical) for _, identical, id in ranked[::-1][:REPORTED]]
+    return found
 
 
-def grave_twins(operation: Operation) -> list[UUID]:
-    """The identical operations that were rejected, or may have been delivered."""
-    return sorted(id for id, state in _twins(operation).items() if state in GRAVE)
+def twins_of(operations: Collection[Operation], states: Collection[str]) -> dict[Operation, set[UUID]]:
+    """For each, the other operations in these states whose current version has the same content."""
+    ids = search.with_content({operation.current.content_hash for operation in operations}, MAX_TWINS)
+    current = Operation.objects.filter(id__in=ids, versions__number=F("version"))
+    by_content = defaultdict(set)
+    for id, state, content_hash in current.values_list("id", "state", "versions__content_hash"):
+        if state in states:
+            by_content[content_hash].add(id)
+    return {operation: by_content[operation.current.content_hash] - {operation.id} for operation in operations}
 
 
-def _twins(operation: Operation) -> dict[UUID, str]:
-    """The state of each other operation whose current version has the same content."""
-    versions = Version.objects.filter(content_hash=operation.current.content_hash).order_by("-id")
-    found = versions.values_list("operation_id", "operation__state", "number", "operation__version")[:MAX_TWINS]
-    return {id: state for id, state, number, current in found if number == current and id != operation.id}
+def _purpose(channel: str, recipients: str, summary: str) -> tuple[str, ...]:
+    """The same for operations that go to the same people or, without any, do the same."""
+    return channel, recipients, recipients or summary
 
 
-def _neighbours(operation: Operation) -> list[UUID]:
-    """The agent's recent operations on this channel that go to the same people or, without any, do the same."""
-    same = {"channel": operation.channel, "recipients": operation.recipients}
-    if not operation.recipients:
-        same["summary"] = operation.summary
-    ranges = listing.of_agent(operation.agent_id, _STATES)
-    found = search.newest_with(ranges, same, operation.created_at - WINDOW, RECENT, COMPARED)
-    return [id for id in found if id != operation.id]
+def _neighbours(operations: Collection[Operation]) -> dict[Operation, set[UUID]]:
+    """For each, its agent's recent operations of the same purpose."""
+    recent = defaultdict(list)
+    recipients = {operation.recipients for operation in operations}
+    for agent in {operation.agent_id for operation in operations}:
+        for id, state, *facts in search.newest_to(listing.of_agent(agent, _STATES), recipients, RECENT):
+            recent[agent, state, _purpose(*facts)].append(id)
+    found = {}
+    for operation in operations:
+        purpose = _purpose(operation.channel, operation.recipients, operation.summary)
+        ids = {UUID(str(id)) for state in _STATES for id in recent[operation.agent_id, state, purpose][:COMPARED]}
+        found[operation] = ids - {operation.id}
+    return found
 
 
 def _words(payload: str) -> set[str]:
     return set(_WORD.findall(_KEY_OR_ESCAPE.sub(" ", payload).lower()))
 
 
-def _similar(operation: Operation) -> list[UUID]:
-    mine = _words(operation.current.payload[:COMPARED_LENGTH])
-    # Two refunds of one charge have little else in common.
-    identifiers = {word for word in mine if len(word) >= 8 and any(map(str.isdigit, word))}
-    current = Operation.objects.filter(id__in=_neighbours(operation), versions__number=F("version"))
-    found = []
-    for id, summary, start in current.values_list("id", "summary", Left("versions__payload", COMPARED_LENGTH)):
-        theirs = _words(start)
-        same_act = summary == operation.summary and (operation.recipients or identifiers & theirs)
-        if same_act or len(mine & theirs) >= 0.75 * len(mine | theirs):
-            found.append(id)
+def _similar(operations: Collection[Operation]) -> dict[Operation, set[UUID]]:
+    neighbours = _neighbours(operations)
+    current = Operation.objects.filter(id__in=set().union(*neighbours.values()), versions__number=F("version"))
+    rows = current.values_list("id", "summary", "created_at", Left("versions__payload", COMPARED_LENGTH))
+    others = {id: (summary, created_at, _words(start)) for id, summary, created_at, start in rows}
+    found = defaultdict(set)
+    for operation in operations:
+        mine = _words(operation.current.payload[:COMPARED_LENGTH])
+        # Two refunds of one charge have little else in common.
+        identifiers = {word for word in mine if len(word) >= 8 and any(map(str.isdigit, word))}
+        for id in neighbours[operation]:
+            summary, created_at, theirs = others[id]
+            same_act = summary == operation.summary and (operation.recipients or identifiers & theirs)
+            same_words = len(mine & theirs) >= 0.75 * len(mine | theirs)
+            if created_at > operation.created_at - WINDOW and (same_act or same_words):
+                found[operation].add(id)
     return found

@@ -1,6 +1,6 @@
 """What a reviewer is told about an operation's current version. All of it is plain text, with secrets masked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from approvals.inspection import flags
@@ -62,12 +62,20 @@ class Opinion:
 
 def opinion(operation: Operation) -> Opinion | None:
     """None if it was not judged and is not meant to be."""
+    return opinions([operation])[operation]
+
+
+def opinions(operations: Sequence[Operation]) -> dict[Operation, Opinion | None]:
+    stored = {(each.operation_id, each.version): each for each in Advice.objects.filter(operation__in=operations)}
+    return {operation: _opinion(operation, stored.get((operation.id, operation.version))) for operation in operations}
+
+
+def _opinion(operation: Operation, stored: Advice | None) -> Opinion | None:
     if operation.purged_at:
         return None
     judge = config().judge
     is_judged = bool(judge and judge.rubric_for(operation.channel))
     awaited = is_judged and operation.state == State.PENDING
-    stored = Advice.objects.filter(operation_id=operation.id, version=operation.version).first()
     if stored and (stored.scores or stored.why_none):
         scores = [Score(**score) for score in stored.scores]
         return Opinion(scores, stored.model, stored.unseen, stored.why_none, awaited and stored.due_at is not None)
@@ -76,20 +84,14 @@ def opinion(operation: Operation) -> Opinion | None:
     return Opinion(why_none="the review ended before the judge got to it") if is_judged else None
 
 
-def concern(operation: Operation) -> str:
-    """For wherever it can be approved without its panel in sight. Empty unless a score is poor."""
-    if config().judge and (said := opinion(operation)):
-        return said.concern
-    return ""
-
-
 def all_flags(operation: Operation, reader: Caller) -> list[Flag]:
     """Everything that the operation's page warns of, the gravest first."""
     found = []
     if not operation.final:
         found = flags.flags_for(operation, reader=reader) + about_figures(operation)
-    if poor_score := concern(operation):
-        found.append(Flag("warning", "judge", poor_score))
+    said = config().judge and opinion(operation)
+    if said and said.concern:
+        found.append(Flag("warning", "judge", said.concern))
     return sorted(found, key=flags.by_gravity)
 
 

@@ -1,8 +1,7 @@
 """Whom Sendoff has sent to before."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from uuid import UUID
 
 from adapters.preview import Recipient
 from approvals.search.cursor import Progress
@@ -12,12 +11,6 @@ from ledger.models import Event, Operation
 from ledger.seals import keyed_hash
 
 MAX_UNREAD = 3000  # events past the index that a page reads for itself
-
-
-@dataclass(frozen=True)
-class History:
-    strangers: set[str]  # addresses in lower case
-    resembled: dict[str, list[str]]  # a new domain, and earlier ones that it looks like
 
 
 def _key(kind: str, text: str) -> str:
@@ -35,26 +28,34 @@ def remember(sent: Iterable[tuple[Operation, Sequence[Recipient]]]) -> None:
     Contact.objects.bulk_create([Contact(key, id) for key, id in first.items()], ignore_conflicts=True)
 
 
-def history(operation: Operation, recipients: Sequence[Recipient]) -> History:
-    """Nobody is called a stranger while the index is too far behind to tell."""
-    progress = Progress()  # read first, so that nothing falls between the index and the unread events
-    found = Contact.objects.filter(key__in=_keys(recipients)).exclude(operation_id=operation.id)
-    known = dict(found.values_list("key", "operation_id"))
-    resembled = {}
-    for domain in {to.domain for to in recipients if to.domain}:
+class History:
+    """What was sent before to the recipients of some operations. No operation counts as its own history."""
+
+    def __init__(self, recipients: Sequence[Recipient]) -> None:
+        progress = Progress()  # read first, so that nothing falls between the index and the unread events
+        self._first = dict(Contact.objects.filter(key__in=_keys(recipients)).values_list("key", "operation_id"))
+        self._is_behind = Event.objects.filter(id__gt=progress.position).order_by("id")[MAX_UNREAD - 1 :].exists()
+        self._sent_lately = defaultdict(set)
+        if not self._is_behind:
+            sends = progress.unread(MAX_UNREAD).filter(kind="operation.sent")
+            for id, listed in sends.values_list("operation_id", "operation__recipients"):
+                for address in listed.lower().split(", "):
+                    self._sent_lately[address].add(id)
+
+    def _is_new(self, kind: str, text: str, operation: Operation) -> bool:
+        return self._first.get(_key(kind, text)) in (None, operation.id)
+
+    def is_stranger(self, address: str, operation: Operation) -> bool:
+        """Nobody is called one while the index is too far behind to tell."""
+        if self._is_behind or self._sent_lately[address.lower()] - {operation.id}:
+            return False
+        return self._is_new("address", address, operation)
+
+    def resembled_by(self, domain: str, operation: Operation) -> list[str]:
+        """The earlier domains that a new one looks like."""
         shape = domains.skeleton(domain)
-        if _key("domain", domain) not in known and _key("shape", shape) in known:
-            resembled[domain] = _domains_like(shape, known[_key("shape", shape)])
-    strangers = {to.address.lower() for to in recipients if _key("address", to.address) not in known}
-    if not strangers or Event.objects.filter(id__gt=progress.position).order_by("id")[MAX_UNREAD - 1 :].exists():
-        return History(set(), resembled)
-    sent_lately = progress.unread(MAX_UNREAD).filter(kind="operation.sent").exclude(operation=operation)
-    for listed in sent_lately.values_list("operation__recipients", flat=True):
-        strangers -= set(listed.lower().split(", "))
-    return History(strangers, resembled)
-
-
-def _domains_like(shape: str, operation_id: UUID) -> list[str]:
-    addresses = Operation.objects.values_list("recipients", flat=True).get(id=operation_id).split(", ")
-    used = [Recipient("", address).domain for address in addresses]
-    return [domain for domain in used if domains.skeleton(domain) == shape]
+        if not self._is_new("domain", domain, operation) or self._is_new("shape", shape, operation):
+            return []
+        listed = Operation.objects.values_list("recipients", flat=True).get(id=self._first[_key("shape", shape)])
+        used = [Recipient("", address).domain for address in listed.split(", ")]
+        return [each for each in used if domains.skeleton(each) == shape]

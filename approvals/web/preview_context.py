@@ -1,25 +1,33 @@
 """One version of an operation, ready for templates/web/preview.html."""
 
+from collections.abc import Sequence
 from functools import cached_property
 
 from adapters import exact
-from adapters.preview import Body, Preview
+from adapters.preview import Body
 from approvals import previews
 from approvals.explanations import approvers_of
 from approvals.inspection import changes, flags, recipients
-from approvals.inspection.figures import about_figures
+from approvals.inspection.figures import about_figures, figure_check
 from approvals.inspection.flags import Flag
 from approvals.inspection.recipients import Party
+from approvals.judge import advice
 from approvals.permissions import Caller
 from approvals.policies.rules import policy_of
 from content import masking
+from content.figures.checking import Check
 from ledger.delivery import claims
 from ledger.models import Operation, Version
 
 
 class PreviewContext:
-    def __init__(self, reader: Caller, operation: Operation, version: Version) -> None:
-        self.reader = reader
+    # `inspect` sets these.
+    parties: Sequence[Party] = ()
+    flags: Sequence[Flag] = ()
+    opinion: advice.Opinion | None = None
+
+    def __init__(self, operation: Operation, version: Version) -> None:
+        self.preview = previews.masked(operation, version)
         self.operation = operation
         self.version = version
         self.is_current = version.number == operation.version
@@ -58,23 +66,9 @@ class PreviewContext:
         return attempts.values_list("request_id", flat=True).last() or ""
 
     @cached_property
-    def preview(self) -> Preview | None:
-        return previews.masked(self.operation, self.version)
-
-    @cached_property
-    def parties(self) -> list[Party]:
-        if not self.preview:
-            return []
-        return recipients.parties(self.operation, self.preview)
-
-    @cached_property
-    def flags(self) -> list[Flag]:
-        """Without those that a page shows in their own place: on the recipients, and beside the buttons."""
-        if not self.is_current or self.operation.final:
-            return []
-        found = flags.flags_for(self.operation, self.preview, self.reader, self.parties)
-        found = sorted(found + about_figures(self.operation), key=flags.by_gravity)
-        return [flag for flag in found if flag.code not in ("outside", "first_time")]
+    def figures(self) -> Check | None:
+        """None while they are being checked."""
+        return figure_check(self.operation)
 
     @property
     def bodies(self) -> list[Body]:
@@ -104,3 +98,18 @@ class PreviewContext:
             *(text for source in self.sources for text in source.values()),
         ]
         return list(dict.fromkeys(mask for text in texts for mask in masking.MASK.findall(text)))
+
+
+def inspect(reader: Caller, contexts: Sequence[PreviewContext]) -> None:
+    """Look up what a reviewer might miss, in the same few queries for any number of operations."""
+    shown = {each.operation: each.preview for each in contexts if each.preview}
+    parties = recipients.parties(shown)
+    current = [each.operation for each in contexts if each.is_current]
+    opinions = advice.opinions(current)
+    found = flags.flags_for_each([operation for operation in current if not operation.final], shown, parties, reader)
+    for each in contexts:
+        each.parties = parties[each.operation]
+        each.opinion = opinions.get(each.operation)
+        if each.operation in found:
+            ranked = sorted(found[each.operation] + about_figures(each.operation), key=flags.by_gravity)
+            each.flags = [flag for flag in ranked if flag.code not in ("outside", "first_time")]  # those are badges

@@ -8,7 +8,6 @@ row's segment in front, so that a search for a common word reads one segment ins
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from datetime import datetime
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -79,10 +78,9 @@ def _newest(part: Range, limit: int, before: UUID, channels: Sequence[str] = ())
     return f"{sql} ORDER BY {second} DESC, id DESC LIMIT {limit:d}", params
 
 
-def _union(queries: Sequence[tuple[str, list[Any]]], ending: str = "") -> list[UUID]:
-    union = " UNION ALL ".join(f"SELECT id FROM ({sql}) part{n}" for n, (sql, _) in enumerate(queries))
-    found = rows.query(f"{union} {ending}", *(param for _, params in queries for param in params))
-    return [UUID(str(id)) for (id,) in found]  # SQLite gives text
+def _union(queries: Sequence[tuple[str, list[Any]]], ending: str = "") -> list[tuple[Any, ...]]:
+    union = " UNION ALL ".join(f"SELECT * FROM ({sql}) part{n}" for n, (sql, _) in enumerate(queries))
+    return rows.query(f"{union} {ending}", *(param for _, params in queries for param in params))
 
 
 def newest(ranges: Sequence[Range], limit: int, before: UUID, channels: Sequence[str]) -> list[UUID]:
@@ -91,20 +89,28 @@ def newest(ranges: Sequence[Range], limit: int, before: UUID, channels: Sequence
     for start in range(0, len(ranges), RANGES_AT_ONCE):
         queries = [_newest(part, limit, before, channels) for part in ranges[start : start + RANGES_AT_ONCE]]
         found += _union(queries, f"ORDER BY 1 DESC LIMIT {limit:d}")
-    return found
+    return [UUID(str(id)) for (id,) in found]  # SQLite gives text
 
 
-def newest_with(
-    ranges: Sequence[Range], values: Mapping[str, str], since: datetime, examined: int, limit: int
-) -> list[UUID]:
-    """Of the newest `examined` of each range, up to `limit` whose columns have these values."""
-    tests = "".join(f" AND {column} = %s" for column in values)
+def newest_to(ranges: Sequence[Range], recipients: Collection[str], examined: int) -> list[tuple[Any, ...]]:
+    """Of the newest `examined` of each range, those with one of these `recipients`, newest first.
+
+    Each is its id, as text on SQLite, and its state, channel, recipients and summary.
+    """
     queries = []
     for part in ranges:
         recent, params = _newest(part, examined, MAX_ID)
-        sql = f"SELECT id FROM ({recent}) recent JOIN ledger_operation USING (id) WHERE created_at > %s{tests}"
-        queries.append((f"{sql} ORDER BY id DESC LIMIT {limit:d}", [*params, since, *values.values()]))
-    return _union(queries)
+        sql = f"SELECT id, state, channel, recipients, summary FROM ({recent}) recent JOIN ledger_operation USING (id)"
+        queries.append((f"{sql} WHERE recipients IN %s", [*params, list(recipients)]))
+    return _union(queries, "ORDER BY 1 DESC")
+
+
+def with_content(hashes: Collection[str], limit: int) -> set[UUID]:
+    """The operations of the newest `limit` versions that have each of these content hashes."""
+    if not hashes:
+        return set()
+    sql = f"SELECT operation_id FROM ledger_version WHERE content_hash = %s ORDER BY id DESC LIMIT {limit:d}"
+    return {UUID(str(id)) for (id,) in _union([(sql, [hash]) for hash in hashes])}
 
 
 def _row_text(id: int, words: Sequence[str]) -> str:

@@ -3,7 +3,7 @@ from datetime import timedelta
 
 import pytest
 from django.core.checks import ERROR, INFO, WARNING
-from django.template import Context, Template
+from django.test import Client
 from django.utils import timezone
 from django_q.models import Schedule
 
@@ -38,10 +38,10 @@ def lines(world, operation):
 
 
 def panel(world, operation):
-    html = Template("{% load advice %}{% advice_panel operation %}").render(
-        Context({"operation": world.get(operation)})
-    )
-    return " ".join(html.split())
+    client = Client()
+    client.force_login(world.admin.who)
+    page = client.get(f"/operations/{operation.id}/versions/{world.get(operation).version}/advice/")
+    return " ".join(page.text.split())
 
 
 def let_time_pass(world):

@@ -1,6 +1,8 @@
 import re
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from approvals import actions
 from approvals.explanations import what_happened
@@ -214,3 +216,23 @@ def test_the_filters_of_the_unknown_tab_lead_to_the_bulk_page(office, mira):
     assert 'action="/bulk/?channel=mail"' in mira.get("/unknown/", {"channel": "mail"}).text
     page = mira.post("/bulk/?channel=mail", {"action": "settle", "item": items(operation)}, follow=True)
     assert page.context["back"] == "/unknown/?channel=mail"
+
+
+def test_approving_many_takes_no_more_queries_than_approving_two(office, mira, django_assert_num_queries):
+    mails = [mail(f"Report {n}", to=[f"client{n % 10}@elsewhere.test"]) for n in range(20)]
+    chosen = [office.submit("mail", payload, run="reports") for payload in mails]
+    with CaptureQueriesContext(connection) as for_two:
+        mira.get("/bulk/", {"action": "approve", "item": items(*chosen[:2])})
+    with django_assert_num_queries(len(for_two)):
+        mira.get("/bulk/", {"action": "approve", "item": items(*chosen)})
+
+
+def test_each_of_many_is_flagged_as_on_its_own_page(office, mira):
+    office.reaches(office.approved("mail", mail("Earlier", to=["known@elsewhere.test"])), "sent")
+    addresses = ["known@elsewhere.test", "new@elsewhere.test", "new@elsewhere.test", "a@examp1e.test"]
+    chosen = [office.submit("mail", mail(f"Report {n}", to=[to])) for n, to in enumerate(addresses)]
+    for item in mira.get("/bulk/", {"action": "approve", "item": items(*chosen)}).context["items"]:
+        alone = mira.get(f"/operations/{item.operation.id}/").context
+        assert item.shown.parties == alone["shown"].parties
+        assert [(f.code, f.other) for f in item.shown.flags] == [(f.code, f.other) for f in alone["shown"].flags]
+        assert item.review_mark == alone["seen"]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 from uuid import UUID
 
@@ -18,14 +19,14 @@ from adapters.fields import count
 from approvals import actions, evidence, explanations, permissions, viewings
 from approvals.actions import Refusal
 from approvals.actions.resolve import ADMINS_ONLY
+from approvals.actions.seen import review_marks
 from approvals.inspection.changes import Changes
-from approvals.judge import advice
 from approvals.pages import requests
 from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.pages.templatetags.pages import state_label
 from approvals.web import queues, selection
 from approvals.web.filters import Filters
-from approvals.web.preview_context import PreviewContext
+from approvals.web.preview_context import PreviewContext, inspect
 from approvals.web.review_permissions import ReviewPermissions
 from approvals.web.selection import Seen
 from approvals.web.views.operation import NOTE_NEEDED
@@ -63,20 +64,19 @@ _BY_BUTTON = {"approve": APPROVE, "reject": REJECT, "settle": SETTLE, "look_up":
 class Item:
     operation: Operation
     seen: Seen
-    shown: PreviewContext
     review: ReviewPermissions
-    stopped: bool = False
-    approved_at: datetime | None = None
-    typed_reason: str = ""  # for rejecting this one
+    hold: str  # why it should not go
+    approved_at: datetime | None
+    typed_reason: str  # for rejecting this one
     obstacle: str = ""  # why it cannot be included
     note: str = ""  # why it is not ticked
     review_mark: str = ""
     box: Seen | None = None
     ticked: bool = False
 
-    @property
-    def concern(self) -> str:
-        return advice.concern(self.operation)
+    @cached_property
+    def shown(self) -> PreviewContext:
+        return PreviewContext(self.operation, self.operation.current)
 
     @property
     def changes_since_seen(self) -> Changes | None:
@@ -177,8 +177,6 @@ class BulkPage:
     ) -> HttpResponse:
         request = self.request
         items = self._items(shown, refused or {})
-        if self.action is APPROVE:
-            viewings.note_shown(person_of(request), [item.operation for item in items if not item.obstacle])
         draft_key = self._draft_key(shown)
         carried = request.session.pop(_CARRIED_COMMENT, {}).get(draft_key, "")
         context = {
@@ -197,6 +195,7 @@ class BulkPage:
 
     def _items(self, shown: Selection, refused: dict[UUID, str]) -> list[Item]:
         operations = with_versions(self._visible(shown))
+        marks = review_marks(operations)  # first, so that they stand for nothing that the page lacks
         held = explanations.reasons_to_hold(operations)
         approved = evidence.approval_times(operations) if self.action.choices else {}
         items = []
@@ -204,27 +203,30 @@ class BulkPage:
             item = Item(
                 operation,
                 Seen.of(operation),
-                PreviewContext(self.caller, operation, operation.current),
                 ReviewPermissions(person_of(self.request), operation),
-                stopped=operation.id in held,
+                hold=held.get(operation.id, ""),
                 approved_at=approved.get(operation),
                 typed_reason=self.request.POST.get(f"reason:{operation.id}", ""),
             )
             item.obstacle = _obstacle(self.action, item)
-            if not item.obstacle:
-                self._offer(item, shown[operation.id], held.get(operation.id, ""), refused.get(operation.id, ""))
             items.append(item)
+        offered = [item for item in items if not item.obstacle]
+        if self.action is APPROVE:
+            inspect(self.caller, [item.shown for item in offered])
+            viewings.note_shown(person_of(self.request), [item.operation for item in offered])
+        for item in offered:
+            item.review_mark = marks[item.operation]
+            self._offer(item, shown[item.operation.id], refused.get(item.operation.id, ""))
         return items
 
-    def _offer(self, item: Item, selected: Seen, hold: str, refusal: str) -> None:
-        item.review_mark = actions.review_mark(item.operation)  # before its flags, so it covers no more than they do
-        caution = hold
+    def _offer(self, item: Item, selected: Seen, refusal: str) -> None:
+        caution = item.hold
         if not selected.is_current(item.operation):
-            caution = f"It has changed since you selected it. {hold}".strip()
+            caution = f"It has changed since you selected it. {item.hold}".strip()
         elif self.action is APPROVE and any(flag.level == "danger" for flag in item.shown.flags):
             caution = "It starts unticked, because of the warning below."
         item.note = " ".join(dict.fromkeys(filter(None, [refusal, caution])))
-        item.box = Seen.of(item.operation, hold or caution or refusal)
+        item.box = Seen.of(item.operation, item.hold or caution or refusal)
         item.ticked = selected == item.box and not refusal  # a tick given beside this very caution stands
 
 

@@ -16,7 +16,7 @@ from approvals.pages import requests
 from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.web.filters import Filters
 from approvals.web.outcome import Outcome
-from approvals.web.preview_context import PreviewContext
+from approvals.web.preview_context import PreviewContext, inspect
 from approvals.web.review_permissions import ReviewPermissions
 from approvals.web.views import operation as operation_page
 from content import intake
@@ -124,7 +124,8 @@ def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = 
     for row in rows.values():
         if row.field.parent:
             rows[row.field.parent].parts.append(row)
-    shown = PreviewContext(caller_of(request), operation, operation.current)
+    shown = PreviewContext(operation, operation.current)
+    inspect(caller_of(request), [shown])
     viewings.note_shown(person_of(request), [operation])
     top = [row for row in rows.values() if not row.field.parent]
     context = {

@@ -14,6 +14,8 @@ from django.views.decorators.http import require_http_methods, require_safe
 from approvals import actions, evidence, explanations, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.actions.reveal import reveal
+from approvals.inspection.figures import figure_check
+from approvals.judge.advice import opinion
 from approvals.pages import requests
 from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.pages.templatetags.pages import marked
@@ -21,7 +23,7 @@ from approvals.previews import title_of
 from approvals.web import history, selection
 from approvals.web.filters import Filters
 from approvals.web.outcome import Outcome
-from approvals.web.preview_context import PreviewContext
+from approvals.web.preview_context import PreviewContext, inspect
 from approvals.web.queues import Queue
 from approvals.web.review_permissions import ReviewPermissions
 from content import intake
@@ -76,6 +78,17 @@ def pulse(request: HttpRequest, id: UUID) -> HttpResponse:
     return JsonResponse({"mark": _mark(found)})
 
 
+@signed_in
+@require_safe
+def advice(request: HttpRequest, id: UUID, number: int) -> HttpResponse:
+    """For a page that awaits advice. That of a newer version must never appear beside the one that it shows."""
+    operation = requests.visible(request, id)
+    if operation.version != number:
+        return HttpResponse(status=204)
+    context = {"operation": operation, "opinion": opinion(operation), "figures": figure_check(operation)}
+    return render(request, "web/advice/refreshed.html", context)
+
+
 def _mark(operation: Operation) -> str:
     """Changes whenever the page would offer something else."""
     facts = (operation.state, operation.version, operation.review_round, len(operation.approvals), operation.attempts)
@@ -89,7 +102,8 @@ def _show(
     person = person_of(request)
     seen = actions.review_mark(operation)  # first, so that the page lacks nothing of it
     version = requests.version_of(operation, requests.number(request.GET, "version") or operation.version)
-    shown = PreviewContext(caller_of(request), operation, version)
+    shown = PreviewContext(operation, version)
+    inspect(caller_of(request), [shown])
     if not 0 < since < version.number:  # compare with the one before, or with the one that this person saw last
         since = viewings.last_seen(person, operation) if shown.is_current else max(version.number - 1, 1)
     if shown.is_current:
