@@ -1,13 +1,13 @@
 """What is known about a send that may have happened, and what each way of settling it risks. Plain, masked text."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from datetime import datetime
 
 from django.utils import timezone
 
 from approvals import previews
 from approvals.config import config
-from approvals.explanations import last_finding, what_happened, why_blocked
+from approvals.explanations import last_finding, what_happened, why_blocked, words_for
 from approvals.policies.rules import policy_of
 from content import masking
 from ledger.delivery import claims
@@ -23,32 +23,35 @@ class Choice:
     effect: str
     risk: str
 
+    def worded_for(self, *operations: Operation) -> "Choice":
+        return Choice(*(text.format_map(words_for(*operations)) for text in astuple(self)))
+
 
 AT_REST = (State.PENDING, State.CHANGES_REQUESTED, State.FAILED)  # in which a restore may have forgotten a send
 CHOICES = (
     Choice(
         "delivered",
-        "It was delivered",
-        "Marks it as sent. Nothing is sent now.",
-        "If it did not arrive, it never will, and the agent believes that it did.",
+        "It {was delivered}",
+        "Marks it as {sent}. Nothing is {sent} now.",
+        "If it did not {arrive}, it never will, and the agent believes that it did.",
     ),
     Choice(
         "not_delivered",
-        "It was not delivered",
+        "It {was not delivered}",
         "Marks it as failed. It can then be resent, edited or dismissed.",
-        "If it did arrive, or is still on its way, a later resend is a duplicate.",
+        "If it did {arrive}, or is still on its way, a later resend is a duplicate.",
     ),
     Choice(
         "resend",
-        "Send it again",
-        "Sends the approved version again now, under the same request id.",
-        "If the first one arrived, it is delivered twice.",
+        "{Send} it again",
+        "{Send}s the approved version again now, under the same request id.",
+        "If the first one {did arrive}, it is {delivered} twice.",
     ),
     Choice(
         "abandon",
         "Close it without knowing",
-        "Closes it for good. The agent is told not to send it again.",
-        "If it did not arrive, it never will.",
+        "Closes it for good. The agent is told not to {send} it again.",
+        "If it did not {arrive}, it never will.",
     ),
 )
 
@@ -79,7 +82,9 @@ def is_worth_looking_up(operation: Operation) -> bool:
 
 
 def evidence_for(operation: Operation) -> Evidence:
-    attempts, looks = operation.doubtful_attempts(), is_worth_looking_up(operation)
+    attempts = operation.doubtful_attempts()
+    looks = is_worth_looking_up(operation)
+    choices = [choice.worded_for(operation) for choice in CHOICES]
     return Evidence(
         attempts=attempts,
         started_at=attempts[-1].started_at if attempts else None,
@@ -87,7 +92,7 @@ def evidence_for(operation: Operation) -> Evidence:
         facts=[(label, masking.mask(text)) for label, text in _facts(operation, attempts, looks).items() if text],
         can_look_up=looks,
         next_look_up=operation.look_up_at if looks else None,
-        choices=[_resend(choice, operation) if choice.resolution == "resend" else choice for choice in CHOICES],
+        choices=[_resend(choice, operation) if choice.resolution == "resend" else choice for choice in choices],
         backup_taken_at=Control.objects.get().backup_taken_at if operation.restored_at else None,
     )
 
@@ -134,7 +139,9 @@ def _resend(usual: Choice, operation: Operation) -> Choice:
     if operation.expires_at <= timezone.now():
         effect = "Not possible: its approval has expired."
     elif (terms := policy_of(operation.current)).quorum > 1:
-        effect = f"Sends it again once {' and '.join(map(str, terms.needs))} have approved that."
+        effect = (
+            f"{words_for(operation)['Send']}s it again once {' and '.join(map(str, terms.needs))} have approved that."
+        )
     if channel and claims.key_protects(operation, channel, timezone.now()):
         risk = "Little: the remote still keeps its key, and should drop a duplicate."
     return Choice(usual.resolution, usual.label, effect, risk)

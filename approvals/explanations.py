@@ -14,10 +14,20 @@ from ledger.reasons import Code, Reason, describe, reason
 from ledger.states import State
 
 # By `Adapter.effect`. A command that failed did not "maybe arrive".
-_TERMS = ("send", "sent", "Sent", "Sending", "delivered", "arrive", "arrived")
+_FOR_ACTIONS = dict.fromkeys(["send", "sent", "delivered", "arrive", "arrived"], "run") | {
+    "Send": "Run",
+    "Sent": "It ran",
+    "sent it": "ran it",
+    "Sending": "Running",
+    "Delivered": "It ran",
+    "Not delivered": "Did not run",
+    "Delivery": "Action",
+    "was delivered": "ran",
+    "was not delivered": "did not run",
+}
 _WORDS = {
-    "message": {term: term for term in _TERMS},
-    "action": dict.fromkeys(_TERMS, "run") | {"Sent": "It ran", "Sending": "Running"},
+    "message": {term: term for term in _FOR_ACTIONS} | {"did arrive": "arrived"},
+    "action": _FOR_ACTIONS | {"did arrive": "ran"},
 }
 _MAY_HAVE_BEEN_RESENT = (
     "That was before the backup that Sendoff was restored from. It may have been resent since, "
@@ -34,10 +44,11 @@ _WAIT = "Do not submit it again; check it later by its id."
 _APPROVED = "Approved. Sendoff will deliver it."
 
 
-def words_for(operation: Operation) -> dict[str, str]:
-    """For `str.format`."""
-    channel = config().routes.get(operation.route)
-    return _WORDS[channel.adapter.effect if channel else "message"]
+def words_for(*operations: Operation) -> dict[str, str]:
+    """For `str.format`. Those of an action only if all of these are actions."""
+    channels = [config().routes.get(operation.route) for operation in operations]
+    effects = {channel and channel.adapter.effect for channel in channels}
+    return _WORDS["action" if effects == {"action"} else "message"]
 
 
 def explain(operation: Operation, why: Reason | None) -> str:

@@ -232,7 +232,7 @@ def _open_settling(caller: Caller, interaction: Interaction) -> Reaction:
         return Say("Nothing more waits to be settled.")
     if not found[0].needs_attention_since:
         return Say(closed.status(found[0]))
-    return Show(attention.modal(found[0]))
+    return Show(blocks.modal("Settle", attention.draw(found[0], blocks.CARD)))
 
 
 def _open_home(interaction: Interaction) -> Reaction:

@@ -1,9 +1,9 @@
 """An operation's events as the lines of a timeline."""
 
 from collections import defaultdict
-from dataclasses import dataclass
-from datetime import datetime
+from typing import NamedTuple
 
+from approvals.explanations import words_for
 from approvals.models import Decision
 from content import masking
 from ledger.models import Attempt, Event, Operation
@@ -30,11 +30,11 @@ _WORDS = {
     "attempt.started": ("started attempt {attempt} on {route}", ""),
     "attempt.failed": ("did not get it through, and will try again", "warning"),
     "attempt.ended_late": ("saw attempt {attempt} end late", ""),
-    "attempt.arrived_late": ("learned that an earlier version arrived after all", "error"),
+    "attempt.arrived_late": ("learned that an earlier version {did arrive} after all", "error"),
     "operation.diverted": ("turned to the fallback channel {route}", "warning"),
-    "operation.sent": ("sent it", "success"),
-    "operation.failed": ("could not send it", "error"),
-    "operation.unknown": ("could not tell whether it arrived", "warning"),
+    "operation.sent": ("{sent it}", "success"),
+    "operation.failed": ("could not {send} it", "error"),
+    "operation.unknown": ("could not tell whether it {did arrive}", "warning"),
     "operation.barred": ("stopped further automatic attempts", "warning"),
     "operation.repeating": ("found it safe to try again", ""),
     "operation.resent": ("ordered a resend", "info"),
@@ -50,20 +50,15 @@ _WORDS = {
     "advice.given": ("looked at it", ""),
     "trouble.dismissed": ("dismissed the failure", ""),
 }
-_SHOWN_BY = {"admin": "found that it was delivered", "lookup": "found it at the remote", "report": "confirmed it"}
+_SHOWN_BY = {"admin": "found that it {was delivered}", "lookup": "found it at the remote", "report": "confirmed it"}
 _VIA = {"slack": "in Slack", "api": "through the API", "admin": "in the Django admin"}
 
 
-@dataclass(frozen=True)
-class Line:
-    number: int
-    at: datetime
-    actor: str
+class Line(NamedTuple):
+    event: Event
     words: str
     tone: str
     quote: str  # a person's comment, or how an attempt ended
-    version: int
-    made_version: bool
 
 
 def lines(operation: Operation, version: int) -> list[Line]:
@@ -81,24 +76,16 @@ def _line(operation: Operation, event: Event, comments: dict[str, str], endings:
     facts = event.facts
     words, tone = _WORDS.get(event.kind, (f"recorded {event.kind}", ""))
     if facts.get("said") == Decision.Kind.NOT_DELIVERED:
-        words = "found that it was not delivered"
+        words = "found that it {was not delivered}"
     words = _SHOWN_BY.get(facts.get("shown_by", ""), words)
     if event.kind == "operation.sent" and operation.failed_after_sending:
         words = "saw the provider take it"
         tone = ""
     elif event.kind == "operation.troubled" and "status" in facts:
         words = "reported that it was not delivered: {status}"
-    words = words.format_map(defaultdict(lambda: "?", facts, version=event.version))
+    words = words.format_map(defaultdict(lambda: "?", facts | words_for(operation), version=event.version))
     ending = ""
     if "verdict" in facts:
         ending = endings.get(facts.get("attempt", 0), "")
-    return Line(
-        number=event.seq,
-        at=event.at,
-        actor=event.actor,
-        words=f"{words} {_VIA.get(facts.get('via', ''), '')}".strip(),
-        tone=tone,
-        quote=masking.mask(comments.get(facts.get("decision", ""), ending)),
-        version=event.version,
-        made_version="terms" in facts,
-    )
+    words = f"{words} {_VIA.get(facts.get('via', ''), '')}".strip()
+    return Line(event, words, tone, masking.mask(comments.get(facts.get("decision", ""), ending)))

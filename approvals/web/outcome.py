@@ -51,7 +51,5 @@ class Outcome:
             return " ".join(late)
         sent = words_for(self.operation)["sent"]
         if self.operation.restored_at:
-            return f"It may have been {sent} before Sendoff was restored from a backup.".format(
-                **words_for(self.operation)
-            )
+            return f"It may have been {sent} before Sendoff was restored from a backup."
         return f"Nothing was {sent}."

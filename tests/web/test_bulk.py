@@ -236,3 +236,13 @@ def test_each_of_many_is_flagged_as_on_its_own_page(office, mira):
         assert item.shown.parties == alone["shown"].parties
         assert [(f.code, f.other) for f in item.shown.flags] == [(f.code, f.other) for f in alone["shown"].flags]
         assert item.review_mark == alone["seen"]
+
+
+def test_the_choices_for_a_command_say_that_it_ran(office, mira):
+    command = office.approved("tools", {"tool": "shell", "arguments": {"command": "make release"}})
+    office.tamper(command, state="unknown", next_attempt_at=None)
+    one = mira.get(f"/operations/{command.id}/").context["evidence"].choices
+    many = mira.get("/bulk/", {"action": "settle", "item": items(command)}).context["choices"]
+    assert [choice.label for choice in one[:3]] == ["It ran", "It did not run", "Run it again"]
+    assert not re.search("arriv|deliver", " ".join(f"{choice.effect} {choice.risk}" for choice in one))
+    assert many == one

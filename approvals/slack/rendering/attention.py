@@ -4,7 +4,7 @@ from django.utils import timezone
 
 from approvals import actions, explanations
 from approvals.config import config
-from approvals.evidence import Evidence, evidence_for
+from approvals.evidence import evidence_for
 from approvals.explanations import last_finding, words_for
 from approvals.policies.rules import policy_of
 from approvals.slack import blocks
@@ -16,23 +16,20 @@ from ledger.models import Operation
 from ledger.states import State
 
 SETTLES_ITSELF_WITHIN = 10
-_LABELS = {
-    Verb.DELIVERED: "Delivered",
-    Verb.NOT_DELIVERED: "Not delivered",
-    Verb.RESEND: "Resend",
-    Verb.ABANDON: "Abandon",
-}
+_LABELS = {"delivered": "{Delivered}", "not_delivered": "{Not delivered}", "resend": "Resend", "abandon": "Abandon"}
 
 
 def heading(operation: Operation) -> str:
-    kinds: dict[str, str] = {State.UNKNOWN: "Delivery unknown", State.FAILED: "Delivery failed"}
-    if operation.failed_after_sending:
-        kinds[State.SENT] = "Delivery failed"
-    return f"{kinds.get(operation.state, 'Needs attention')}: {parts.name(operation)}"
+    kind = "Needs attention"
+    if operation.state == State.UNKNOWN:
+        kind = "{Delivery} unknown"
+    elif operation.state == State.FAILED or operation.failed_after_sending:
+        kind = "{Delivery} failed"
+    return f"{kind.format_map(words_for(operation))}: {parts.name(operation)}"
 
 
 def card(operation: Operation, brief: bool) -> Drawing:
-    drawn = _draw(operation, SMALL_CARD if brief else CARD)
+    drawn = draw(operation, SMALL_CARD if brief else CARD)
     return Drawing(parts.marked(heading(operation), operation), drawn, postponed=_may_settle_itself(operation))
 
 
@@ -45,16 +42,12 @@ def _may_settle_itself(operation: Operation) -> bool:
     return age < SETTLES_ITSELF_WITHIN and bool(channel.adapter.lookup() or channel.adapter.dedupe())
 
 
-def modal(operation: Operation) -> Block:
-    return blocks.modal("Settle", _draw(operation, CARD))
-
-
 def warning_of(operation: Operation) -> str:
     """Why an admin should think twice before sending it again, if there is a reason."""
     return blocks.one_line(explanations.reasons_to_hold([operation]).get(operation.id, ""), 600)
 
 
-def _draw(operation: Operation, room: Room) -> list[Block]:
+def draw(operation: Operation, room: Room) -> list[Block]:
     target = Target.of(operation, seen=actions.review_mark(operation))
     warning = warning_of(operation)
     channel = config().channels.get(operation.channel)
@@ -63,9 +56,7 @@ def _draw(operation: Operation, room: Room) -> list[Block]:
         facts += f" · for {channel.owner}"
     since = blocks.mrkdwn(f"Since {blocks.when(operation.needs_attention_since or operation.updated_at)}")
     if operation.state == State.UNKNOWN:
-        evidence = evidence_for(operation)
-        known = _evidence(operation, evidence)
-        buttons = _resolutions(operation, target, evidence, warning)
+        known, buttons = _doubt(operation, target, warning)
     else:
         known = [Part("What happened", closed.status(operation))]
         buttons = _remedies(operation, target, warning)
@@ -81,44 +72,45 @@ def _draw(operation: Operation, room: Room) -> list[Block]:
     ]
 
 
-def _evidence(operation: Operation, evidence: Evidence) -> list[Part]:
-    facts = [(label, blocks.shorten(text, 600)) for label, text in evidence.facts]
-    effects = [(_LABELS[Verb(choice.resolution)], f"{choice.effect} {choice.risk}") for choice in evidence.choices]
-    return [
-        Part("It may or may not have been {delivered}".format_map(words_for(operation)), parts.lines(facts)),
-        Part("What the buttons do", parts.lines(effects)),
-    ]
+def _doubt(operation: Operation, target: Target, warning: str) -> tuple[list[Part], list[Block]]:
+    """What is known, and the buttons that settle it."""
+    evidence = evidence_for(operation)
+    words = words_for(operation)
+    effects = []
+    buttons = []
+    for choice in evidence.choices:
+        label = _LABELS[choice.resolution].format_map(words)
+        effects.append((label, f"{choice.effect} {choice.risk}"))
+        if choice.resolution != Verb.RESEND:
+            buttons.append(blocks.button(label, choice.resolution, target))
+        elif not operation.resend_asked:
+            buttons.append(_resend(operation, target, f"{warning} {choice.effect} {choice.risk}"))
+    facts = parts.lines((label, blocks.shorten(text, 600)) for label, text in evidence.facts)
+    doubt = Part(f"It may or may not have been {words['delivered']}", facts)
+    return [doubt, Part("What the buttons do", parts.lines(effects))], buttons
 
 
 def _resend(operation: Operation, target: Target, warning: str) -> Block:
     label = "Resend"
     if operation.in_doubt and policy_of(operation.current).quorum > 1:
         label = "Resend, once approved again"
-    confirm = blocks.confirmation("Send it again?", warning.strip(), label)
+    confirm = blocks.confirmation(f"{words_for(operation)['Send']} it again?", warning.strip(), label)
     return blocks.button(label, Verb.RESEND, target, style="danger", confirm=confirm)
 
 
-def already_delivered(target: Target) -> Block:
+def already_delivered(operation: Operation, target: Target) -> Block:
     """For one that may have left before a restore."""
-    confirm = blocks.confirmation("Did it arrive?", "Marks it as sent, and sends nothing. For admins.", "It arrived")
-    return blocks.button("Already delivered", Verb.DELIVERED, target, confirm=confirm)
-
-
-def _resolutions(operation: Operation, target: Target, evidence: Evidence, warning: str) -> list[Block]:
-    buttons = []
-    for choice in evidence.choices:
-        if choice.resolution != Verb.RESEND:
-            buttons.append(blocks.button(_LABELS[Verb(choice.resolution)], choice.resolution, target))
-        elif not operation.resend_asked:
-            buttons.append(_resend(operation, target, f"{warning} {choice.effect} {choice.risk}"))
-    return buttons
+    texts = ["Did it {arrive}?", "Marks it as {sent}, and {send}s nothing. For admins.", "It {did arrive}"]
+    words = words_for(operation)
+    confirm = blocks.confirmation(*(text.format_map(words) for text in texts))
+    return blocks.button(f"Already {words['delivered']}", Verb.DELIVERED, target, confirm=confirm)
 
 
 def _remedies(operation: Operation, target: Target, warning: str) -> list[Block]:
     if operation.state != State.FAILED:
         return [blocks.button("Dismiss", Verb.DISMISS, target)]
-    resend = _resend(operation, target, f"{warning} Sends the approved version again now.")
+    resend = _resend(operation, target, f"{warning} {words_for(operation)['Send']}s the approved version again now.")
     buttons = [resend, blocks.button("Dismiss and cancel", Verb.DISMISS, target)]
     if operation.possibly_sent:
-        buttons.append(already_delivered(target))
+        buttons.append(already_delivered(operation, target))
     return buttons

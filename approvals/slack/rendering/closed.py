@@ -82,7 +82,7 @@ def _sent(operation: Operation) -> str:
     if operation.decided_by:
         for event in operation.events.filter(kind="operation.sent"):
             if event.facts.get("shown_by") == "admin":
-                return f"✅ {words['Sent']}: {name_of(event.actor)} found that it was {words['delivered']}."
+                return f"✅ {words['Sent']}: {name_of(event.actor)} found that it {words['was delivered']}."
     return f"✅ {words['Sent']}."
 
 

@@ -232,7 +232,7 @@ def _other_buttons(operation: Operation, target: Target) -> list[Block]:
     if operation.resend_asked:
         return [reject]
     if operation.possibly_sent:
-        return [reject, *changes, attention.already_delivered(target)]
+        return [reject, *changes, attention.already_delivered(operation, target)]
     return [reject, *changes]
 
 

@@ -37,7 +37,7 @@ NONE_TICKED = "Nothing changed, because nothing was ticked."
 MAX_SHOWN = 100_000  # characters of one payload; a longer one is approved on its own page
 _CARRIED_COMMENT = "bulk.comment"  # in the session, from the rejection of one item to the page that follows it
 _RESEND_FAILED = evidence.Choice(
-    "resend", "Send them again", "Sends each approved version again, with fresh limits.", "They may fail again."
+    "resend", "{Send} them again", "{Send}s each approved version again, with fresh limits.", "They may fail again."
 )
 
 Selection = dict[UUID, Seen]
@@ -189,7 +189,7 @@ class BulkPage:
             "here": self.url(shown, request.GET.get("visit", "")),  # also where signing in again leads back to
             "tab": self.action.tab,
             "back": self.back,
-            "choices": self.action.choices,
+            "choices": [choice.worded_for(*(item.operation for item in items)) for choice in self.action.choices],
         }
         return render(request, self.action.template, context, status=status)
 

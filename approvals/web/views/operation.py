@@ -38,8 +38,8 @@ _DONE = {
     "reject": "Rejected",
     "request_changes": "Asked for changes to",
     "revoke": "Revoked the approval of",
-    "delivered": "Marked as delivered:",
-    "not_delivered": "Marked as not delivered:",
+    "delivered": "Marked as {delivered}:",
+    "not_delivered": "Marked as not {delivered}:",
     "resend": "Resending",
     "abandon": "Closed",
     "dismiss": "Dismissed",
@@ -61,12 +61,6 @@ def page(request: HttpRequest, id: UUID) -> HttpResponse:
         return _act(request, operation)
     except Refusal as refusal:
         return _show(request, requests.visible(request, id), seen, refusal)
-
-
-@signed_in
-@require_safe
-def skip(request: HttpRequest, id: UUID) -> HttpResponse:
-    return _onward(request, id)
 
 
 @signed_in
@@ -165,7 +159,7 @@ def _note(text: str) -> str:
 def conclude(request: HttpRequest, operation: Operation, action: str) -> HttpResponse:
     """Say what was done. After a vote the next one opens; after anything else the page stays."""
     link = reverse("operation", args=[operation.id])
-    words = _DONE[action]
+    words = _DONE[action].format_map(explanations.words_for(operation))
     rest = ""
     if operation.resend_asked or (action == "approve" and operation.state == State.PENDING):
         rest = " It still needs more approvals."
@@ -180,6 +174,12 @@ def conclude(request: HttpRequest, operation: Operation, action: str) -> HttpRes
     if permissions.may_see(caller_of(request), operation):
         return redirect(link)
     return redirect("inbox")
+
+
+@signed_in
+@require_safe
+def skip(request: HttpRequest, id: UUID) -> HttpResponse:
+    return _onward(request, id)
 
 
 def _onward(request: HttpRequest, id: UUID) -> HttpResponse:
