@@ -65,6 +65,25 @@ def what_happened(operation: Operation) -> str:
     return " ".join(filter(None, sentences))
 
 
+def failure_of(operation: Operation) -> str:
+    """One sentence if it failed, at once or after the provider had taken it."""
+    if operation.failed_after_sending:
+        return "Not {delivered}: the provider took it, and later reported a failure.".format_map(words_for(operation))
+    if operation.state != State.FAILED:
+        return ""
+    if operation.possibly_sent:
+        return "It failed."
+    return "Not {sent}.".format_map(words_for(operation))
+
+
+def last_reply(operation: Operation) -> str:
+    """The remote's own words to this version's last attempt, unless `what_happened` quotes them already."""
+    attempt = operation.attempt_set.filter(version=operation.version).order_by("number").last()
+    if attempt is None or attempt.reply in what_happened(operation):
+        return ""
+    return attempt.reply
+
+
 def why_blocked(operation: Operation) -> str:
     return explain(operation, operation.retry_blocked)
 

@@ -119,9 +119,8 @@ def new_token(request: HttpRequest) -> HttpResponse:
     form = TokenForm(request.POST if request.method == "POST" else None, holder=me)
     secret = form.issue(me.actor)
     if secret:
-        return render_secret(
-            request, "accounts/token.html", {"secret": secret, "use": access.describe_channels(secret)}
-        )
+        context = {"secret": secret, "use": access.describe_channels(secret)}
+        return render_secret(request, "accounts/token.html", context)
     return render(request, "accounts/token.html", {"form": form})
 
 

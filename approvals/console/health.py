@@ -17,27 +17,15 @@ CAP = 1000
 VERSION = version("sendoff")
 
 
-@dataclass(frozen=True)
-class Count:
-    number: int = 0
-    at_least: bool = False
-
-    def __str__(self) -> str:
-        if self.at_least:
-            return f"{self.number:,}+"
-        return f"{self.number:,}"
-
-    def __bool__(self) -> bool:
-        return self.number > 0
-
-
-def capped(found: QuerySet[Any], column: str = "pk") -> Count:
-    """If `column` is in the index that finds them, no row is read."""
+def capped(found: QuerySet[Any], column: str = "pk") -> int | str:
+    """Their number, or "1,000+". If `column` is in the index that finds them, no row is read."""
     number = found.values(column)[: CAP + 1].count()
-    return Count(min(number, CAP), number > CAP)
+    if number > CAP:
+        return f"{CAP:,}+"
+    return number
 
 
-def by_state(**filters: Any) -> dict[str, Count]:
+def by_state(**filters: Any) -> dict[str, int | str]:
     """How many of these operations are in each state that somebody waits on."""
     states = ("pending", "approved", "sending", "unknown", "failed")
     return {state: capped(Operation.objects.filter(state=state, **filters), "state") for state in states}

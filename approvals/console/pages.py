@@ -7,15 +7,18 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
+from django.db.models import QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseRedirect
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
-from approvals.actions import Refusal
-from approvals.pages.requests import View, admins_only, person_of, render_secret
+from approvals.actions import Refusal, access, controls
+from approvals.pages.requests import View, admins_only, number, person_of, render_secret
+from content import intake
 
 SECTIONS = ("overview", "channels", "policies", "agents", "people", "runs", "workers", "audit")
 PAGE_SIZE = 50
+REVOKED_SHOWN = 5
 
 
 def admin_page(view: View) -> View:
@@ -76,13 +79,24 @@ def attempt(form: forms.Form) -> Iterator[dict[str, Any] | None]:
             form.add_error(None, refusal.message)
 
 
-class _ListQuery(forms.Form):
-    q = forms.CharField(required=False, max_length=255)
-    before = forms.IntegerField(required=False, min_value=0, max_value=2**31 - 1)
+def list_query(request: HttpRequest) -> tuple[str, int]:
+    """The search words, and the place in a list or 0."""
+    return intake.printable(request.GET.get("q", "")).strip()[:255], number(request.GET, "before")
 
 
-def list_query(request: HttpRequest) -> tuple[str, int | None]:
-    """The search words and the place in a list. What cannot be read counts as not given."""
-    form = _ListQuery(request.GET)
-    form.is_valid()
-    return form.cleaned_data.get("q", ""), form.cleaned_data.get("before")
+def token_rows(held: QuerySet[Any]) -> list[tuple[controls.AnyToken, list[str]]]:
+    """Each token with the channels that it is limited to."""
+    revoked = held.exclude(revoked_at=None).order_by("-revoked_at")
+    shown = [*held.filter(revoked_at=None).order_by("-id"), *revoked[:REVOKED_SHOWN]]
+    return [(token, token.channels.split(",")) for token in shown]
+
+
+def act_on_token(request: HttpRequest, held: QuerySet[Any]) -> HttpResponse:
+    token = held.filter(revoked_at=None, pk=number(request.POST, "token")).first()
+    if token is None:
+        raise Refusal(404, "not_found", "That token has already been revoked.")
+    if button(request) == "reconfirm":
+        controls.reconfirm(actor_of(request), token)
+        return back(request, f"The token …{token.hint} works again.")
+    access.revoke_token(actor_of(request), token)
+    return back(request, f"Revoked the token …{token.hint}.")

@@ -29,7 +29,7 @@ def count(events: Sequence[Event]) -> None:
     waits = _waits(events)
     sent_at = _late_failures(events)
     with transaction.atomic():
-        counted = _lock()
+        counted, _ = Counted.objects.select_for_update().get_or_create(id=1)
         cursor = Cursor.objects.filter(name=CONSUMER).first() or Cursor()
         # The consumer moves its cursor only after this commits, so a crash in between brings these events again.
         known = set(counted.events)
@@ -63,10 +63,6 @@ def _late_failures(events: Sequence[Event]) -> dict[int, datetime]:
     return {event.id: sent_at[event.operation_id] for event in failures if event.operation_id in sent_at}
 
 
-def _lock() -> Counted:
-    return Counted.objects.select_for_update().get_or_create(id=1)[0]
-
-
 def _is_ahead(id: int, cursor: Cursor) -> bool:
     return id > cursor.position or str(id) in cursor.gaps
 
@@ -89,9 +85,7 @@ def _waits(events: Sequence[Event]) -> dict[int, list[str]]:
 @transaction.atomic
 def rebuild() -> None:
     """Forget the counts. The consumer then reads the trail again from its start."""
-    counted = _lock()
-    counted.events = []
-    counted.save()
+    Counted.objects.update_or_create(id=1, defaults={"events": []})  # first, since it takes the lock
     Hour.objects.all().delete()
     Cursor.objects.filter(name=CONSUMER).update(position=0, gaps={})
 

@@ -1,8 +1,10 @@
-"""Checks a version's figures against its sources: at once if it is small, else in the background."""
+"""Checks a version's figures against its sources: at once if it is small, else in the background.
+
+The judge reads the same `Material`.
+"""
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import lru_cache
 from uuid import UUID
 
 from adapters import exact
@@ -74,24 +76,17 @@ def figure_check(operation: Operation) -> Check | None:
         return NOTHING
     version = operation.current
     if len(version.payload) + len(version.sources) <= SMALL:
-        return _just_checked(operation, version.number)
+        return _check(operation)
     if stored := FigureCheck.objects.filter(operation_id=operation.id, version=version.number).first():
         return Check(**stored.result | {"listed": [Figure(**figure) for figure in stored.result["listed"]]})
     jobs.enqueue(JOB, str(operation.id))
     return None
 
 
-def about_figures(operation: Operation) -> list[Flag]:
-    checked = figure_check(operation)
+def about_figures(checked: Check | None) -> list[Flag]:
     if not checked or not checked.missing:
         return []
     return [Flag("warning", "figures", f"{count(checked.missing, 'figure')} without a source.")]
-
-
-@lru_cache(maxsize=1)
-def _just_checked(operation: Operation, version: int) -> Check:
-    """A page asks twice: for the line at its top, and for the panel."""
-    return _check(operation)
 
 
 def check_and_store(id: UUID) -> None:

@@ -88,7 +88,7 @@ def all_flags(operation: Operation, reader: Caller) -> list[Flag]:
     """Everything that the operation's page warns of, the gravest first."""
     found = []
     if not operation.final:
-        found = flags.flags_for(operation, reader=reader) + about_figures(operation)
+        found = flags.flags_for(operation, reader=reader) + about_figures(figure_check(operation))
     said = config().judge and opinion(operation)
     if said and said.concern:
         found.append(Flag("warning", "judge", said.concern))

@@ -21,8 +21,6 @@ from ledger.states import State
 
 LISTED = 8  # operations in each part of a mail
 
-_OUTCOMES = {State.UNKNOWN: "May or may not have been {delivered}.", State.FAILED: "Not {sent}."}
-
 
 @dataclass
 class Digest:
@@ -139,12 +137,10 @@ def _entry(operation: Operation) -> dict[str, Any]:
 
 
 def _problem(operation: Operation) -> str:
-    outcome = _OUTCOMES.get(State(operation.state), "")
-    if operation.failed_after_sending:
-        outcome = "Not {delivered}: the provider took it, and later reported a failure."
-    elif operation.state == State.FAILED and operation.possibly_sent:
-        outcome = "It failed."
-    sentences = [outcome.format_map(words_for(operation)), _line(what_happened(operation), 300)]
+    outcome = explanations.failure_of(operation)
+    if operation.state == State.UNKNOWN:
+        outcome = f"May or may not have been {words_for(operation)['delivered']}."
+    sentences = [outcome, _line(what_happened(operation), 300)]
     if why_blocked(operation) != what_happened(operation) and operation.id in explanations.reasons_to_hold([operation]):
         sentences.append(_line(why_blocked(operation), 300))
     if operation.resend_asked:
@@ -160,7 +156,9 @@ def _line(text: str, limit: int) -> str:
 
 def _tally(group: ItemGroup) -> str:
     later = "with trouble reported later"
-    states = Counter(item.state if item.state in _OUTCOMES else later for item in group.items.values())
+    states = Counter(
+        item.state if item.state in (State.UNKNOWN, State.FAILED) else later for item in group.items.values()
+    )
     return f"Channel {group.text}: {', '.join(f'{number:,} {state}' for state, number in states.most_common())}."
 
 

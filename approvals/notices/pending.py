@@ -83,10 +83,8 @@ def _handovers(people: Sequence[Person]) -> Iterator[ItemGroup]:
 
 
 def _recent(kind: str, now: datetime) -> list[Event]:
-    recent = Event.objects.filter(
-        operation=None, seq__gt=Control.objects.get().seq - _RECENT_EVENTS, at__gt=now - _RECENT
-    )
-    return list(recent.filter(kind=kind).order_by("seq"))
+    recent = Event.objects.filter(operation=None, seq__gt=Control.objects.get().seq - _RECENT_EVENTS)
+    return list(recent.filter(kind=kind, at__gt=now - _RECENT).order_by("seq"))
 
 
 def _stalled(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:

@@ -1,17 +1,10 @@
 from approvals.slack import publishing, reminders, tracking
 from approvals.slack.workspace import is_configured
 from ledger import jobs
-from ledger.models import Event
 
-
-@jobs.event_consumer("slack.follow", when=is_configured, history=False)  # `catch_up` covers the past
-def follow(events: list[Event]) -> None:
-    tracking.follow(events)
-
-
-@jobs.job(tracking.PUBLISH, at_start=True, when=is_configured)
-def publish(key: str) -> float | None:
-    return publishing.publish()
+# Without history, since `catch_up` covers the past.
+jobs.event_consumer("slack.follow", when=is_configured, history=False)(tracking.follow)
+jobs.job(tracking.PUBLISH, at_start=True, when=is_configured)(publishing.publish)
 
 
 @jobs.job("slack.catch_up", at_start=True, when=is_configured)

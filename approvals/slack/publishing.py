@@ -17,6 +17,8 @@ from approvals.slack.blocks import Drawing
 from approvals.slack.models import Card, RateLimit, Topic
 from approvals.slack.tracking import GATHER_FOR
 
+logger = logging.getLogger(__name__)
+
 OUTAGE = "outage"
 PROBE_EVERY = 3.0
 # Seconds between calls, and how many may come at once. Slack allows one post a second in each channel, and in a
@@ -27,13 +29,13 @@ LIMITS = {
     "conversations.history": (3.0, 10),
     "views.publish": (1.5, 10),
 }
-logger = logging.getLogger(__name__)
-
 TURN = 2.0  # seconds of work before the backlog is looked at afresh
 AT_ONCE = 200
 LANDS_WITHIN = 12.0  # after this long, a post that is not in the history is taken for lost
 RECHECK_AFTER = 60.0  # when a card that was posted again is searched for a late duplicate
 MAX_RETRY_WAIT = 15
+# Seconds after each refusal in a row, which leave time to invite the bot. After the last, nothing is planned.
+REFUSAL_WAITS = (10, 30, 60, 300, 900, 3600)
 MAX_FAILURES = 20  # of one card while Slack works; after that, they count as refusals
 HISTORY = "conversations.history"
 
@@ -52,9 +54,6 @@ class Pacer:
 
     def hold(self, name: str, seconds: float) -> None:
         self._store(name, time.time() + seconds + _leeway(name))
-
-    def suspect_outage(self) -> None:
-        self.hold(OUTAGE, 0)
 
     def outage_wait(self) -> float:
         """While Slack is down it is probed with a read, so that waiting cards do not each become a doubtful post."""
@@ -90,7 +89,7 @@ def _in(seconds: float | None) -> datetime | None:
     return timezone.now() + timedelta(seconds=seconds)
 
 
-def publish() -> float | None:
+def publish(key: str = "") -> float | None:
     """One turn of the job. Returns the seconds until the next."""
     reminders.remind_reviewers()
     bursts.fold()
@@ -224,7 +223,8 @@ class _Publisher:
                 self._save(tried_at=earlier)
             raise
         self._save(ts=posted["ts"], channel=posted["channel"], tried_at=earlier and card.tried_at)
-        refusals.retry_in(card.channel)
+        # The channel has just taken a post, so what kept the others out may be gone.
+        Card.objects.filter(refused_at__isnull=False, channel=card.channel, ts="", text_only=False).touch()
         return RECHECK_AFTER if earlier else None
 
     def _recover(self, error: SlackError) -> float | None:
@@ -245,7 +245,7 @@ class _Publisher:
             logger.warning("Slack did not take the %s: %s", card, error)
         self._save(failure=str(error))
         if error.is_passing and error.verdict is not Verdict.OVER_QUOTA:
-            self.pacer.suspect_outage()
+            self.pacer.hold(OUTAGE, 0)  # so that Slack is probed before the next card
             if card.failures < MAX_FAILURES:
                 self._save(failures=card.failures + 1)
                 return min(2 ** (card.failures - 1), MAX_RETRY_WAIT)
@@ -259,6 +259,6 @@ class _Publisher:
         if not card.ts:
             refusals.tell_main_channel(card.channel, str(error))
         cannot_be_changed = card.ts and error.verdict in (Verdict.INVALID, Verdict.BLOCKED)
-        if cannot_be_changed or error.code in ABOUT_CONTENT:
+        if cannot_be_changed or error.code in ABOUT_CONTENT or card.refusals > len(REFUSAL_WAITS):
             return None
-        return refusals.wait_after(card.refusals)
+        return REFUSAL_WAITS[card.refusals - 1]

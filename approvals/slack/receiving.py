@@ -1,6 +1,7 @@
 """Acknowledges what Slack sends within its three seconds, whether it came by HTTP or by Socket Mode.
 
 A decision is committed, or else in the backlog, before it is acknowledged. Calls to Slack come afterwards.
+The backlog holds the clicks that came while the database was slow or away. It is on disk, to survive a crash.
 """
 
 import json
@@ -21,9 +22,9 @@ from approvals.slack import handlers, replies, socket_mode, workspace
 from approvals.slack.interactions import Interaction, Say, read
 from ledger.models.operations import new_id
 
-FOLDER = "slack-clicks"
 logger = logging.getLogger(__name__)
 
+FOLDER = "slack-clicks"
 ACKNOWLEDGE_WITHIN = 1.5
 BACKLOG_EVERY = 3.0
 FAILED = "Sendoff failed to handle that. Open the operation in the browser to see where it stands."
@@ -38,7 +39,7 @@ def _path(name: str) -> Path:
     return config().home / FOLDER / f"{name}.json"
 
 
-def keep(name: str, payload: dict[str, Any]) -> None:
+def _add_to_backlog(name: str, payload: dict[str, Any]) -> None:
     folder = _path(name).parent
     folder.mkdir(mode=0o700, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as draft:
@@ -53,11 +54,7 @@ def keep(name: str, payload: dict[str, Any]) -> None:
         os.close(descriptor)
 
 
-def forget(name: str) -> None:
-    _path(name).unlink(missing_ok=True)
-
-
-def kept() -> Iterator[tuple[str, dict[str, Any]]]:
+def backlog() -> Iterator[tuple[str, dict[str, Any]]]:
     """Oldest first, given names that sort by time."""
     for path in sorted((config().home / FOLDER).glob("*.json")):
         with suppress(FileNotFoundError):
@@ -77,10 +74,10 @@ def receive(payload: Any) -> dict[str, Any]:
     if answer.done() and answer.result() is not None:
         return answer.result() or {}
     if interaction.decides:
-        keep(name, payload)
+        _add_to_backlog(name, payload)
     if answer.cancel() or answer.result() is None:
         return {}
-    forget(name)
+    _path(name).unlink(missing_ok=True)
     return answer.result() or {}
 
 
@@ -111,7 +108,7 @@ def _handle(name: str, interaction: Interaction, answer: Answer) -> None:
     if in_time:
         answer.set_result(body)
     else:
-        forget(name)
+        _path(name).unlink(missing_ok=True)
     _in_progress.discard(name)
     replies.follow_up(interaction, reaction, in_time)
 
@@ -119,7 +116,7 @@ def _handle(name: str, interaction: Interaction, answer: Answer) -> None:
 def _process_backlog(stopped: Event) -> None:
     """Handling a click twice is safe, as a double click is."""
     while True:
-        for name, payload in kept():
+        for name, payload in backlog():
             interaction = read(payload)
             if interaction and name not in _in_progress:
                 too_late: Answer = Future()

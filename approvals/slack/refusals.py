@@ -1,4 +1,4 @@
-"""Cards that Slack refuses: how often they are tried again, and what people are told."""
+"""What people are told of cards that Slack refuses."""
 
 from datetime import timedelta
 
@@ -11,8 +11,6 @@ from approvals.slack import workspace
 from approvals.slack.models import Card
 from approvals.surfaces import Failure
 
-# Seconds after each refusal in a row, which leave time to invite the bot. After the last, nothing is planned.
-RETRY_WAITS = (10, 30, 60, 300, 900, 3600)
 TOLD_FOR = timedelta(days=3)
 
 
@@ -29,17 +27,6 @@ def recent() -> list[Failure]:
         )
         failures.append(Failure(f"{channel} {reason}", text, since))
     return failures
-
-
-def wait_after(refusals: int) -> float | None:
-    if refusals > len(RETRY_WAITS):
-        return None
-    return RETRY_WAITS[refusals - 1]
-
-
-def retry_in(channel: str) -> None:
-    """The channel has just taken a post, so what kept the others out may be gone."""
-    Card.objects.filter(refused_at__isnull=False, channel=channel, ts="", text_only=False).touch()
 
 
 def tell_main_channel(channel: str, reason: str) -> None:

@@ -19,7 +19,7 @@ from ledger import jobs
 from ledger.models import Event, Operation, Upstream, Version
 from ledger.states import State
 
-EXAMINED = 500
+EXAMINED = 500  # operations, for one person's lists
 PUBLISH = "slack.publish"
 AT_ONCE = 500
 # Summaries and Home tabs change with every decision, so they wait for several.
@@ -57,8 +57,8 @@ def escalated(version: Version) -> list[Requirement]:
 
 def next_reminder(version: Version, after: datetime) -> datetime | None:
     terms = policy_of(version)
-    waits = [terms.remind_after, *(need.escalate_after for need in terms.needs)]
-    moments = (version.created_at + timedelta(seconds=wait) for wait in waits if wait)
+    delays = [terms.remind_after, *(need.escalate_after for need in terms.needs)]
+    moments = (version.created_at + timedelta(seconds=delay) for delay in delays if delay)
     return min((moment for moment in moments if moment > after), default=None)
 
 
@@ -143,9 +143,8 @@ def _track(operations: list[Operation]) -> None:
 def _drop(ids: list[UUID]) -> None:
     """What was settled before its card was posted needs none."""
     unposted = Card.objects.filter(id__in=ids).untried()
-    Card.objects.filter(id__in=set(unposted.exclude(summary=None).values_list("summary_id", flat=True))).touch(
-        GATHER_FOR
-    )
+    summaries = set(unposted.exclude(summary=None).values_list("summary_id", flat=True))
+    Card.objects.filter(id__in=summaries).touch(GATHER_FOR)
     unposted.delete()
 
 

@@ -1,12 +1,13 @@
-"""One version of an operation, ready for templates/web/preview.html."""
+"""One version of an operation as its pages show it: its content, what to look out for, and what became of it."""
 
 from collections.abc import Sequence
 from functools import cached_property
 
 from adapters import exact
+from adapters.outcome import Verdict
 from adapters.preview import Body
 from approvals import previews
-from approvals.explanations import approvers_of
+from approvals.explanations import approvers_of, late_arrivals, words_for
 from approvals.inspection import changes, flags, recipients
 from approvals.inspection.figures import about_figures, figure_check
 from approvals.inspection.flags import Flag
@@ -17,7 +18,7 @@ from approvals.policies.rules import policy_of
 from content import masking
 from content.figures.checking import Check
 from ledger.delivery import claims
-from ledger.models import Operation, Version
+from ledger.models import Attempt, Event, Operation, Version
 
 
 class PreviewContext:
@@ -62,8 +63,14 @@ class PreviewContext:
         """Empty unless something may have left under it."""
         if self.is_current and claims.attempts_may_be_missing(self.operation):
             return self.operation.request_id
-        attempts = self.operation.attempt_set.filter(version=self.version.number).order_by("number")
-        return attempts.values_list("request_id", flat=True).last() or ""
+        if self.attempts:
+            return self.attempts[0].request_id
+        return ""
+
+    @cached_property
+    def attempts(self) -> list[Attempt]:
+        """The latest, newest first."""
+        return list(self.operation.attempt_set.filter(version=self.version.number).order_by("-number")[:100])
 
     @cached_property
     def figures(self) -> Check | None:
@@ -99,6 +106,31 @@ class PreviewContext:
         ]
         return list(dict.fromkeys(mask for text in texts for mask in masking.MASK.findall(text)))
 
+    @cached_property
+    def deliveries(self) -> list[Attempt]:
+        """The attempt that delivered it or, if nobody saw one succeed, those that may have. Newest first."""
+        done = [attempt for attempt in self.attempts if attempt.verdict == Verdict.DONE]
+        return done[-1:] or [attempt for attempt in self.attempts if attempt.doubtful]
+
+    @cached_property
+    def confirmation(self) -> Event | None:
+        """The event that showed it delivered, if that was not the attempt's own answer."""
+        sent = self.operation.events.filter(kind="operation.sent").order_by("seq").last()
+        if sent and "shown_by" in sent.facts:
+            return sent
+        return None
+
+    @property
+    def whether_sent(self) -> str:
+        """For an operation that was stopped."""
+        late = late_arrivals(self.operation)
+        if late:
+            return " ".join(late)
+        sent = words_for(self.operation)["sent"]
+        if self.operation.restored_at:
+            return f"It may have been {sent} before Sendoff was restored from a backup."
+        return f"Nothing was {sent}."
+
 
 def inspect(reader: Caller, contexts: Sequence[PreviewContext]) -> None:
     """Look up what a reviewer might miss, in the same few queries for any number of operations."""
@@ -111,5 +143,5 @@ def inspect(reader: Caller, contexts: Sequence[PreviewContext]) -> None:
         each.parties = parties[each.operation]
         each.opinion = opinions.get(each.operation)
         if each.operation in found:
-            ranked = sorted(found[each.operation] + about_figures(each.operation), key=flags.by_gravity)
+            ranked = sorted(found[each.operation] + about_figures(each.figures), key=flags.by_gravity)
             each.flags = [flag for flag in ranked if flag.code not in ("outside", "first_time")]  # those are badges

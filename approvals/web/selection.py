@@ -64,15 +64,10 @@ def mark_of(warning: str) -> str:
 def ticked(form: QueryDict) -> dict[UUID, Seen]:
     """The boxes of a form, or the `item` parameters of a link."""
     boxes = [name.removeprefix(_BOX) for name in form if name.startswith(_BOX)]
-    return _parse_all([*boxes, *form.getlist("item")])
+    return parse_all([*boxes, *form.getlist("item")])
 
 
-def offered(form: QueryDict) -> dict[UUID, Seen]:
-    """All that a bulk page showed, ticked or not."""
-    return _parse_all(form.getlist("offered"))
-
-
-def _parse_all(texts: Iterable[str]) -> dict[UUID, Seen]:
+def parse_all(texts: Iterable[str]) -> dict[UUID, Seen]:
     found = {seen.id: seen for seen in map(Seen.parse, texts)}
     if len(found) > MAX_ITEMS:
         raise BadRequest

@@ -221,9 +221,9 @@ def test_a_form_that_is_handled_after_its_acknowledgement_is_answered_by_message
     monkeypatch.setattr(receiving, "ACKNOWLEDGE_WITHIN", 0)
     monkeypatch.setattr(receiving, "_start", lambda *work: late.append(work))
     office.mira.submit({"Subject": "Late"})
-    assert len(list(receiving.kept())) == 1
+    assert len(list(receiving.backlog())) == 1
     receiving._handle(*late[0])
-    assert office.world.get(operation).version == 2 and list(receiving.kept()) == []
+    assert office.world.get(operation).version == 2 and list(receiving.backlog()) == []
     assert "Saved as version 2" in office.mira.whispers[-1].words
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from approvals.config import operation_url
-from approvals.slack import checks, refusals
+from approvals.slack import checks, publishing, refusals
 from tests.fakes.slack import error
 from tests.helpers import mail
 from tests.notices.tables import notices
@@ -18,7 +18,7 @@ def refuse_blocks(slack, code):
 
 
 def wait_out_every_retry(office):
-    for _ in range(len(refusals.RETRY_WAITS) + 2):
+    for _ in range(len(publishing.REFUSAL_WAITS) + 2):
         office.later(3600)
 
 
@@ -48,7 +48,7 @@ def test_a_refused_card_is_given_up_and_admins_are_told(office, code):
     office.slack.script(POST, error(code))
     office.world.submit("mail", mail())
     wait_out_every_retry(office)
-    assert len(office.slack.to(POST)) == len(refusals.RETRY_WAITS) + 1
+    assert len(office.slack.to(POST)) == len(publishing.REFUSAL_WAITS) + 1
     assert office.slack.to("conversations.history") == []
     assert any(code in found.msg for found in checks.slack())
     office.world.run_jobs(starters=True, early=True)

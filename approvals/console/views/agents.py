@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from approvals.actions import access
 from approvals.config import absolute
-from approvals.console import health, tokens
+from approvals.console import health, pages
 from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, button, list_query, page, show_once
 from approvals.pages.forms import TokenForm
 from ledger.models import Agent, AgentToken, Operation
@@ -53,11 +53,11 @@ def agent(request: HttpRequest, name: str) -> HttpResponse:
             if secret:
                 return _show(request, found, secret)
         case "revoke" | "reconfirm":
-            return tokens.act(request, held)
+            return pages.act_on_token(request, held)
         case "activate" | "deactivate":
             access.set_agent_active(actor_of(request), found, action == "activate")
             return back(request, f"{action.capitalize()}d {found}.")
-    return page(request, "console/agent.html", "agents", agent=found, form=form, tokens=tokens.listed(held))
+    return page(request, "console/agent.html", "agents", agent=found, form=form, tokens=pages.token_rows(held))
 
 
 def _show(request: HttpRequest, agent: Agent, secret: str) -> HttpResponse:

@@ -3,7 +3,7 @@ from typing import Any
 
 from django import forms
 from django.db.models import Q
-from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http import HttpRequest, StreamingHttpResponse
 from django.utils import timezone
 
 from approvals.actions import controls
@@ -64,7 +64,7 @@ def _spelled(name: str, value: Any) -> str:
     return str(value)
 
 
-def _export(request: HttpRequest, since: date | None, until: date | None, format: str) -> HttpResponse:
+def _export(request: HttpRequest, since: date | None, until: date | None, format: str) -> StreamingHttpResponse:
     controls.note(actor_of(request), "audit.exported", format=format, since=since, until=until)
     start = end = None
     if since:
@@ -72,9 +72,8 @@ def _export(request: HttpRequest, since: date | None, until: date | None, format
     if until and until < date.max:
         end = datetime.combine(until, time(), UTC) + timedelta(days=1)
     name = f"sendoff-audit-{timezone.now():%Y-%m-%d}.{format}"
-    response: Any = StreamingHttpResponse(
+    return StreamingHttpResponse(
         export.stream(format, export.select(since=start, until=end)),
         content_type=export.MEDIA_TYPES[format],
         headers={"Content-Disposition": f'attachment; filename="{name}"'},
     )
-    return response

@@ -62,7 +62,9 @@ def _described(name: str) -> dict[str, Any]:
             destination.append((capfirst(key.replace("_", " ").replace("url", "URL")), str(value)))
     if settings.fallback:
         destination.append(("Fallback", settings.fallback))
-    destination += [("Owner", settings.owner or "admins"), ("A lost reply", _settling(channel))]
+    steps = {"is looked up": channel.adapter.lookup(), "is repeated under its key": channel.adapter.dedupe()}
+    settling = [*(step for step, possible in steps.items() if possible), "waits for an admin"]
+    destination += [("Owner", settings.owner or "admins"), ("A lost reply", ", else ".join(settling))]
     limits = [*_limits(settings), ("At once", count(settings.concurrency, "operation")), *_worst_case(channel)]
     limits.append(("Throttling", "spends no attempt: the channel waits, and slows down"))
     return {"kind": settings.adapter, "destination": destination, "limits": limits}
@@ -83,11 +85,6 @@ def _limits(limits: Limits) -> list[tuple[str, str]]:
         ("Waits", f"from {_seconds(retry.backoff)}, doubling; no attempt starts after {_seconds(retry.deadline)}"),
         ("Breaker", f"opens after {failures} in a row, for {_seconds(limits.breaker.cooldown)}"),
     ]
-
-
-def _settling(channel: Channel) -> str:
-    steps = {"is looked up": channel.adapter.lookup(), "is repeated under its key": channel.adapter.dedupe()}
-    return ", else ".join([*(step for step, possible in steps.items() if possible), "waits for an admin"])
 
 
 def _worst_case(channel: Channel) -> list[tuple[str, str]]:

@@ -10,7 +10,7 @@ from django.urls import reverse
 from approvals.actions import invitations, login_links
 from approvals.actions import people as accounts
 from approvals.config import config
-from approvals.console import tokens
+from approvals.console import pages
 from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, button, list_query, page, show_once
 from approvals.models import Person, PersonalToken
 from approvals.pages.forms import ChangeForm
@@ -92,14 +92,14 @@ def person(request: HttpRequest, id: int) -> HttpResponse:
             changed = accounts.change_person(actor, found, is_active=action == "activate")
             return _after_change(request, changed, f"{action.capitalize()}d {found}.")
         case "revoke" | "reconfirm":
-            return tokens.act(request, held)
+            return pages.act_on_token(request, held)
         case "invite":
             link = invitations.invite_again(actor, found)
             return _show(request, found.email, link, mailed=invitations.may_mail(found))
         case "recover":
             return _show(request, found.email, invitations.recover(actor, found), mailed=False)
     second_factor = Authenticator.objects.filter(user=found).exists()
-    context = {"person": found, "form": form, "tokens": tokens.listed(held), "second_factor": second_factor}
+    context = {"person": found, "form": form, "tokens": pages.token_rows(held), "second_factor": second_factor}
     invitation = invitations.undelivered([found]).get(found.pk)
     return page(request, "console/person.html", "people", invitation=invitation, **context)
 

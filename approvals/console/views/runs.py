@@ -7,7 +7,6 @@ from django.shortcuts import get_object_or_404
 
 from approvals import runs as summaries
 from approvals.config import config
-from approvals.console.health import Count
 from approvals.console.pages import admin_page, list_query, page
 from content import masking
 from ledger.models import Agent, Operation, Run, Step
@@ -52,12 +51,14 @@ def _row(run: Run, step_problems: set[str]) -> dict[str, Any]:
     operations = Operation.objects.of_run(run.agent_id, run.name)
     newest = operations.order_by("-id").values_list("state", "receipt__failed")[:SAMPLED]
     states = Counter(_outcome(state, failed) for state, failed in newest)
-    badges = _badges(states, at_least=states.total() == SAMPLED)
-    degraded = bool(step_problems) or any(_TONE_OF[state] in ("warning", "error") for state in states)
-    name = masking.mask(run.name)
-    cost = summaries.plain(run.cost)
-    failed = Step.Outcome.FAILED in step_problems
-    return {"run": run, "name": name, "cost": cost, "badges": badges, "degraded": degraded, "failed": failed}
+    return {
+        "run": run,
+        "name": masking.mask(run.name),
+        "cost": summaries.plain(run.cost),
+        "badges": _badges(states, at_least=states.total() == SAMPLED),
+        "degraded": bool(step_problems) or any(_TONE_OF[state] in ("warning", "error") for state in states),
+        "failed": Step.Outcome.FAILED in step_problems,
+    }
 
 
 def _outcome(state: str, reported_as_failed: bool | None) -> str:
@@ -67,7 +68,8 @@ def _outcome(state: str, reported_as_failed: bool | None) -> str:
 
 
 def _badges(states: dict[str, int], *, at_least: bool = False) -> list[tuple[str, str]]:
-    return [(_TONE_OF[s], f"{Count(n, at_least)} {s.replace('_', ' ')}") for s, n in sorted(states.items())]
+    suffix = "+" if at_least else ""
+    return [(_TONE_OF[s], f"{n:,}{suffix} {s.replace('_', ' ')}") for s, n in sorted(states.items())]
 
 
 @admin_page

@@ -8,17 +8,16 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from approvals import previews
-from approvals.explanations import is_agents_turn, last_finding, late_arrivals, what_happened, words_for
+from approvals.explanations import is_agents_turn, last_finding, last_reply, late_arrivals, what_happened, words_for
 from approvals.pages.templatetags.pages import marked
+from approvals.waits import why_waiting
 from content import characters, masking
 from content.html import markup
 from ledger.models import Operation
 
 register = template.Library()
-register.filter(what_happened)
-register.filter(last_finding)
-register.filter(late_arrivals)
-register.filter(is_agents_turn)
+for explanation in (what_happened, last_finding, last_reply, late_arrivals, is_agents_turn, why_waiting):
+    register.filter(explanation)
 register.filter("masked", lambda text: masking.mask(text))
 register.simple_tag(words_for)
 register.filter("worded_for", lambda text, operation: text.format_map(words_for(operation)))

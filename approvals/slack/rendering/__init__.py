@@ -11,23 +11,21 @@ from ledger.models import Operation
 
 
 def draw(card: Card) -> Drawing:
-    drawing = _draw(card)
-    if not card.text_only:
-        return drawing
     if card.operation_id is None:
-        return drawing.as_text(absolute("/"))
-    return drawing.as_text(operation_url(Operation(id=card.operation_id)))
-
-
-def _draw(card: Card) -> Drawing:
-    if card.operation_id is None:
-        return announcements.draw(card)
-    [operation] = Operation.objects.load(id=[card.operation_id])
-    if (card.topic, card.key) not in tracking.open_cards(operation):
-        return closed.draw(card, operation)
-    if card.topic == Topic.REVIEW:
-        return review.card(operation, card.brief)
-    return attention.card(operation, card.brief)
+        drawing = announcements.draw(card)
+        url = absolute("/")
+    else:
+        [operation] = Operation.objects.load(id=[card.operation_id])
+        url = operation_url(operation)
+        if (card.topic, card.key) not in tracking.open_cards(operation):
+            drawing = closed.draw(card, operation)
+        elif card.topic == Topic.REVIEW:
+            drawing = review.card(operation, card.brief)
+        else:
+            drawing = attention.card(operation, card.brief)
+    if card.text_only:
+        return drawing.as_text(url)
+    return drawing
 
 
 def as_home(drawing: Drawing) -> dict[str, Any]:

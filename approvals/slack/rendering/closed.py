@@ -1,7 +1,15 @@
 """A card that waits for nothing: it says how things stand, and keeps only a link."""
 
 from approvals import previews
-from approvals.explanations import POSSIBLY_SENT, approvers_of, name_of, what_happened, words_for
+from approvals.explanations import (
+    POSSIBLY_SENT,
+    approvers_of,
+    failure_of,
+    last_reply,
+    name_of,
+    what_happened,
+    words_for,
+)
 from approvals.models import Decision
 from approvals.slack import blocks, tracking
 from approvals.slack.blocks import Drawing
@@ -25,7 +33,8 @@ def status(operation: Operation) -> str:
 def _state(operation: Operation) -> str:
     decider = name_of(operation.decided_by)
     words = words_for(operation)
-    approved_by = _approved_by(operation)
+    approvers = ", ".join(approvers_of(operation))
+    approved_by = approvers and f"Approved by {approvers}."
     match operation.state:
         case State.PENDING:
             return "⏳ It waits for review again."
@@ -35,10 +44,8 @@ def _state(operation: Operation) -> str:
             return f"👍 {approved_by} {_on_its_way(operation)}"
         case State.SENT:
             return f"{_sent(operation)} {approved_by}"
-        case State.FAILED if operation.possibly_sent:
-            return f"❌ It failed. {what_happened(operation)} {_last_reply(operation)} {approved_by}"
         case State.FAILED:
-            return f"❌ Not {words['sent']}. {what_happened(operation)} {_last_reply(operation)} {approved_by}"
+            return f"❌ {failure_of(operation)} {what_happened(operation)} {_last_reply(operation)} {approved_by}"
         case State.UNKNOWN:
             return f"❓ It may or may not have been {words['delivered']}, and waits for an admin. {approved_by}"
         case State.REJECTED:
@@ -52,13 +59,6 @@ def _state(operation: Operation) -> str:
     if operation.needs_attention_since:  # something has been learnt since
         return f"⚠️ Abandoned by {decider}. {what_happened(operation)} {approved_by}"
     return f"❔ Abandoned by {decider}, who did not know whether it was {words['delivered']}. {approved_by}"
-
-
-def _approved_by(operation: Operation) -> str:
-    approvers = approvers_of(operation)
-    if not approvers:
-        return ""
-    return f"Approved by {', '.join(approvers)}."
 
 
 def _on_its_way(operation: Operation) -> str:
@@ -75,8 +75,7 @@ def _on_its_way(operation: Operation) -> str:
 def _sent(operation: Operation) -> str:
     words = words_for(operation)
     if operation.failed_after_sending:
-        later = "the provider took it, and later reported a failure"
-        return f"❌ Not {words['delivered']}: {later}. {what_happened(operation)}"
+        return f"❌ {failure_of(operation)} {what_happened(operation)}"
     if what_happened(operation):
         return f"⚠️ {words['Sent']}, but then: {what_happened(operation)}"
     if operation.decided_by:
@@ -87,10 +86,8 @@ def _sent(operation: Operation) -> str:
 
 
 def _last_reply(operation: Operation) -> str:
-    attempt = operation.attempt_set.filter(version=operation.version).order_by("number").last()
-    if attempt is None or attempt.reply in what_happened(operation):
-        return ""
-    return f"The remote said: “{blocks.one_line(attempt.reply, 400)}”"
+    reply = last_reply(operation)
+    return reply and f"The remote said: “{blocks.one_line(reply, 400)}”"
 
 
 def draw(card: Card, operation: Operation) -> Drawing:

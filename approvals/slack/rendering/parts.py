@@ -37,7 +37,7 @@ def whole(parts: Sequence[Part], room: Room) -> list[Block] | None:
 
 
 def fitted(parts: Sequence[Part], room: Room) -> list[Block]:
-    """As much as fits. Parts without an short_form are cut first, and then dropped."""
+    """As much as fits. Parts without a short form are cut first, and then dropped."""
     lean = [replace(part, text=part.short_form or part.text) for part in parts]
     most = room.blocks // 2 - 2
     steps = [(parts, most, room.size), *((lean, kept, room.size) for kept in (most, 4, 0))]

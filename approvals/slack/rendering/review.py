@@ -134,7 +134,7 @@ def _add_attachment(content: Content, file: Attachment) -> None:
 
 
 def card(operation: Operation, brief: bool) -> Drawing:
-    missing = _missing(operation, _votes(operation))
+    missing = _missing(operation)
     # The mark is taken first, so that it stands for no warning that arrives while the content is being read.
     target = Target.of(operation, seen=actions.review_mark(operation), sends=sum(missing.values()) <= 1)
     content = content_of(operation, _first_version_here(operation))
@@ -158,7 +158,7 @@ def modal(operation: Operation, caller: Caller, *, queue: bool, preface: str = "
     person = caller.who
     now = timezone.now()
     assert isinstance(person, Person)
-    sends = not _missing(operation, [*_votes(operation), quorum.Vote(person, now)])
+    sends = not _missing(operation, quorum.Vote(person, now))
     target = Target.of(operation, seen=actions.review_mark(operation), sends=sends, queue=queue)
     earlier = None
     if operation.version > 1:
@@ -198,11 +198,8 @@ def _first_version_here(operation: Operation) -> Version | None:
     return None
 
 
-def _votes(operation: Operation) -> list[quorum.Vote]:
-    return quorum.votes([operation])[operation.id]
-
-
-def _missing(operation: Operation, votes: list[quorum.Vote]) -> dict[Requirement, int]:
+def _missing(operation: Operation, *further: quorum.Vote) -> dict[Requirement, int]:
+    votes = [*quorum.votes([operation])[operation.id], *further]
     return quorum.missing(policy_of(operation.current), operation.current, votes)
 
 
@@ -221,9 +218,8 @@ def _lower_first(text: str) -> str:
 
 
 def _needs_browser(content: Content) -> Block:
-    return blocks.note(
-        f"Slack cannot show {content.unshowable or 'this much'}, so it has to be approved in the browser."
-    )
+    what = content.unshowable or "this much"
+    return blocks.note(f"Slack cannot show {what}, so it has to be approved in the browser.")
 
 
 def _other_buttons(operation: Operation, target: Target) -> list[Block]:
@@ -257,14 +253,13 @@ def _heading(operation: Operation) -> list[Block]:
 
 
 def progress(operation: Operation) -> str:
-    cast = _votes(operation)
-    missing = _missing(operation, cast)
+    missing = _missing(operation)
     needs = []
     for need in policy_of(operation.current).needs:
         needs.append(str(need))
         if need in tracking.escalated(operation.current):
             needs[-1] += f" (escalated to {need.escalate_to})"
-        if cast or need.quorum > 1:
+        if operation.approvals or need.quorum > 1:
             needs[-1] += f": {need.quorum - missing.get(need, 0)} of {need.quorum} so far"
     text = f"Needs {'; and '.join(needs)}."
     if operation.approvals:

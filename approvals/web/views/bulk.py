@@ -94,7 +94,7 @@ def page(request: HttpRequest) -> HttpResponse:
         raise PermissionDenied(ADMINS_ONLY)
     chosen = selection.ticked(form)
     if "offered" in request.POST:
-        return bulk.submit(chosen, selection.offered(form))
+        return bulk.submit(chosen, selection.parse_all(form.getlist("offered")))
     if not chosen:
         messages.info(request, NONE_TICKED)
         return redirect(bulk.back)
@@ -163,11 +163,6 @@ class BulkPage:
             messages.success(self.request, said)
         return refused
 
-    def _visible(self, shown: Selection) -> list[Operation]:
-        """In the order given."""
-        found = Operation.objects.select_related("agent").in_bulk(shown)
-        return [found[id] for id in shown if id in found and permissions.may_see(self.caller, found[id])]
-
     def _draft_key(self, shown: Selection) -> str:
         """A comment is kept for this action on these very operations."""
         return f"{self.action.name} {exact.sha256(' '.join(sorted(map(str, shown))))[:32]}"
@@ -194,7 +189,9 @@ class BulkPage:
         return render(request, self.action.template, context, status=status)
 
     def _items(self, shown: Selection, refused: dict[UUID, str]) -> list[Item]:
-        operations = with_versions(self._visible(shown))
+        found = Operation.objects.select_related("agent").in_bulk(shown)
+        in_order = (found[id] for id in shown if id in found)
+        operations = with_versions(operation for operation in in_order if permissions.may_see(self.caller, operation))
         marks = review_marks(operations)  # first, so that they stand for nothing that the page lacks
         held = explanations.reasons_to_hold(operations)
         approved = evidence.approval_times(operations) if self.action.choices else {}

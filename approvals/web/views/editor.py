@@ -9,14 +9,12 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
-from approvals import actions, editing, permissions, viewings
+from approvals import actions, editing, permissions
 from approvals.actions import Refusal, answers
 from approvals.editing import Field
 from approvals.pages import requests
 from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.web.filters import Filters
-from approvals.web.outcome import Outcome
-from approvals.web.preview_context import PreviewContext, inspect
 from approvals.web.review_permissions import ReviewPermissions
 from approvals.web.views import operation as operation_page
 from content import intake
@@ -112,7 +110,7 @@ def _save(request: HttpRequest, operation: Operation) -> HttpResponse:
 
 def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = None) -> HttpResponse:
     """The current version, with whatever was typed over the one that the person saw."""
-    mark = actions.review_mark(operation)  # first, so that it stands for nothing that the page lacks
+    context = operation_page.page_context(request, operation, operation.current, refusal)
     seen = requests.version_of(operation, requests.number(request.POST, "version") or operation.version)
     fields = editing.fields_of(operation)
     offered = editing.fields_of(operation, seen)
@@ -124,23 +122,12 @@ def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = 
     for row in rows.values():
         if row.field.parent:
             rows[row.field.parent].parts.append(row)
-    shown = PreviewContext(operation, operation.current)
-    inspect(caller_of(request), [shown])
-    viewings.note_shown(person_of(request), [operation])
     top = [row for row in rows.values() if not row.field.parent]
-    context = {
-        "operation": operation,
-        "shown": shown,
-        "outcome": Outcome(operation),
-        "seen": mark,
-        "review": ReviewPermissions(person_of(request), operation),
+    context |= {
         "rows": [row for row in top if not row.spare],
         "spare": [row for row in top if row.spare],
         "orphaned": [(each.label, typed[each.name]) for each in offered if each.name in typed.keys() - rows.keys()],
-        "changes": shown.changes_since(seen.number),
-        "refusal": refusal,
+        "changes": context["shown"].changes_since(seen.number),
         "other_faults": errors.get("", []),
-        "filters": Filters.read(request.GET),
-        "typed": request.POST,
     }
     return render(request, "web/edit.html", context, status=refusal.status if refusal else 200)

@@ -22,12 +22,11 @@ from approvals.pages.templatetags.pages import marked
 from approvals.previews import title_of
 from approvals.web import history, selection
 from approvals.web.filters import Filters
-from approvals.web.outcome import Outcome
 from approvals.web.preview_context import PreviewContext, inspect
 from approvals.web.queues import Queue
 from approvals.web.review_permissions import ReviewPermissions
 from content import intake
-from ledger.models import Operation
+from ledger.models import Operation, Version
 from ledger.states import State
 
 MAX_NOTE = 10_000
@@ -90,32 +89,41 @@ def _mark(operation: Operation) -> str:
     return " ".join(map(str, (*facts, operation.resend_asked, operation.needs_attention_since is None, hold)))
 
 
+def page_context(
+    request: HttpRequest, operation: Operation, version: Version, refusal: Refusal | None
+) -> dict[str, Any]:
+    """What this page and the editor both show."""
+    seen = actions.review_mark(operation)  # first, so that it stands for nothing that the page lacks
+    shown = PreviewContext(operation, version)
+    inspect(caller_of(request), [shown])
+    if shown.is_current:
+        viewings.note_shown(person_of(request), [operation])
+    return {
+        "operation": operation,
+        "seen": seen,
+        "shown": shown,
+        "review": ReviewPermissions(person_of(request), operation),
+        "filters": Filters.read(request.GET),
+        "refusal": refusal,
+        "typed": request.POST,
+    }
+
+
 def _show(
     request: HttpRequest, operation: Operation, since: int, refusal: Refusal | None = None, **more: Any
 ) -> HttpResponse:
-    person = person_of(request)
-    seen = actions.review_mark(operation)  # first, so that the page lacks nothing of it
     version = requests.version_of(operation, requests.number(request.GET, "version") or operation.version)
-    shown = PreviewContext(operation, version)
-    inspect(caller_of(request), [shown])
+    context = page_context(request, operation, version, refusal)
     if not 0 < since < version.number:  # compare with the one before, or with the one that this person saw last
-        since = viewings.last_seen(person, operation) if shown.is_current else max(version.number - 1, 1)
-    if shown.is_current:
-        viewings.note_shown(person, [operation])
-    context = {
-        "operation": operation,
-        "shown": shown,
-        "review": ReviewPermissions(person, operation),
-        "outcome": Outcome(operation),
-        "seen": seen,
-        "changes": shown.changes_since(since),
+        since = max(version.number - 1, 1)
+        if version.number == operation.version:
+            since = viewings.last_seen(person_of(request), operation)
+    context |= {
+        "changes": context["shown"].changes_since(since),
         "earlier": range(max(1, version.number - 10), version.number),
         "evidence": evidence.evidence_for(operation) if evidence.is_needed(operation) else None,
         "history": history.lines(operation, version.number),
-        "filters": Filters.read(request.GET),
         "mark": _mark(operation),
-        "refusal": refusal,
-        "typed": request.POST,
     }
     return render(request, "web/operation.html", context | more, status=refusal.status if refusal else 200)
 
