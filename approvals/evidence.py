@@ -139,9 +139,8 @@ def _resend(usual: Choice, operation: Operation) -> Choice:
     if operation.expires_at <= timezone.now():
         effect = "Not possible: its approval has expired."
     elif (terms := policy_of(operation.current)).quorum > 1:
-        effect = (
-            f"{words_for(operation)['Send']}s it again once {' and '.join(map(str, terms.needs))} have approved that."
-        )
+        needed = " and ".join(map(str, terms.needs))
+        effect = f"{words_for(operation)['Send']}s it again once {needed} have approved that."
     if channel and claims.key_protects(operation, channel, timezone.now()):
         risk = "Little: the remote still keeps its key, and should drop a duplicate."
     return Choice(usual.resolution, usual.label, effect, risk)

@@ -218,6 +218,7 @@ def test_the_filters_of_the_unknown_tab_lead_to_the_bulk_page(office, mira):
     assert page.context["back"] == "/unknown/?channel=mail"
 
 
+@pytest.mark.database
 def test_approving_many_takes_no_more_queries_than_approving_two(office, mira, django_assert_num_queries):
     mails = [mail(f"Report {n}", to=[f"client{n % 10}@elsewhere.test"]) for n in range(20)]
     chosen = [office.submit("mail", payload, run="reports") for payload in mails]
@@ -227,6 +228,7 @@ def test_approving_many_takes_no_more_queries_than_approving_two(office, mira, d
         mira.get("/bulk/", {"action": "approve", "item": items(*chosen)})
 
 
+@pytest.mark.database
 def test_each_of_many_is_flagged_as_on_its_own_page(office, mira):
     office.reaches(office.approved("mail", mail("Earlier", to=["known@elsewhere.test"])), "sent")
     addresses = ["known@elsewhere.test", "new@elsewhere.test", "new@elsewhere.test", "a@examp1e.test"]

@@ -110,7 +110,7 @@ def _save(request: HttpRequest, operation: Operation) -> HttpResponse:
 
 def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = None) -> HttpResponse:
     """The current version, with whatever was typed over the one that the person saw."""
-    context = operation_page.page_context(request, operation, operation.current, refusal)
+    context = operation_page.context_for(request, operation, operation.current, refusal)
     seen = requests.version_of(operation, requests.number(request.POST, "version") or operation.version)
     fields = editing.fields_of(operation)
     offered = editing.fields_of(operation, seen)

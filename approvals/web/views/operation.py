@@ -89,7 +89,7 @@ def _mark(operation: Operation) -> str:
     return " ".join(map(str, (*facts, operation.resend_asked, operation.needs_attention_since is None, hold)))
 
 
-def page_context(
+def context_for(
     request: HttpRequest, operation: Operation, version: Version, refusal: Refusal | None
 ) -> dict[str, Any]:
     """What this page and the editor both show."""
@@ -113,7 +113,7 @@ def _show(
     request: HttpRequest, operation: Operation, since: int, refusal: Refusal | None = None, **more: Any
 ) -> HttpResponse:
     version = requests.version_of(operation, requests.number(request.GET, "version") or operation.version)
-    context = page_context(request, operation, version, refusal)
+    context = context_for(request, operation, version, refusal)
     if not 0 < since < version.number:  # compare with the one before, or with the one that this person saw last
         since = max(version.number - 1, 1)
         if version.number == operation.version:
