@@ -1,15 +1,15 @@
-"""Diffs by word and by line, in time that grows only in step with the texts.
+"""Diffs by word and by line, in time and memory that grow only in step with the texts.
 
 rapidfuzz does the aligning. Past the limits, whatever lies between the first and the last change shows as one block.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import Match, SequenceMatcher
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Literal
 
-from rapidfuzz.distance import Indel, Levenshtein
+from rapidfuzz.distance import Indel, Levenshtein, Postfix, Prefix
 
 Piece = tuple[Literal["same", "removed", "added"], str]
 Opcode = tuple[str, int, int, int, int]  # as in difflib
@@ -21,20 +21,20 @@ _WORD = re.compile(r" ?\d+(?:[.,]\d+)+|[\u3040-\u9fff]| ?[^\W\u3040-\u9fff]+|.",
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
-def hunks(old: Sequence[str], new: Sequence[str], context: int) -> Iterator[Sequence[Opcode]]:
+def hunks(old: Sequence[str], new: Sequence[str], context: int) -> Iterable[Sequence[Opcode]]:
     """Each group of changes, with so many unchanged items around it."""
-    yield from _Matcher(old, new).get_grouped_opcodes(context)
+    return _Matcher(old, new).get_grouped_opcodes(context)
 
 
 def pieces(old: str, new: str) -> list[Piece]:
     """A diff by word. Without the added pieces they spell `old`; without the removed ones, `new`."""
     found: list[Piece] = []
     words_left = MAX_ITEMS
-    for was, now in _stretches(old.splitlines(keepends=True), new.splitlines(keepends=True)):
+    for was, now in _stretches(*_split(old, new, _LINE)):
         if was == now or words_left <= 0:
             found += _pieces_of(was, now)
             continue
-        old_words, new_words = _WORD.findall(was), _WORD.findall(now)
+        old_words, new_words = _split(was, now, _WORD)
         words_left -= len(old_words) + len(new_words)
         for before, after in _stretches(old_words, new_words):
             found += _pieces_of(before, after)
@@ -45,17 +45,31 @@ def pieces(old: str, new: str) -> list[Piece]:
 def unified(old: str, new: str, context: int = 3) -> str:
     """A diff by line, without the two lines that name the files."""
     before, after = _LINE.findall(old), _LINE.findall(new)
-    lines = []
+    parts = []
     for hunk in hunks(before, after, context):
         first, last = hunk[0], hunk[-1]
-        lines.append(f"@@ -{_range(first[1], last[2])} +{_range(first[3], last[4])} @@\n")
+        parts.append(f"@@ -{_range(first[1], last[2])} +{_range(first[3], last[4])} @@\n")
         for change, old_start, old_end, new_start, new_end in hunk:
             if change == "equal":
-                lines += [f" {line}" for line in before[old_start:old_end]]
+                parts.append(_signed(" ", before[old_start:old_end]))
             else:
-                lines += [f"-{line}" for line in before[old_start:old_end]]
-                lines += [f"+{line}" for line in after[new_start:new_end]]
-    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+                parts += [_signed("-", before[old_start:old_end]), _signed("+", after[new_start:new_end])]
+    return "".join(parts)
+
+
+def _signed(sign: str, lines: list[str]) -> str:
+    text = sign.join(["", *lines])
+    return f"{text}\n\\ No newline at end of file\n" if lines and not text.endswith("\n") else text
+
+
+def _split(old: str, new: str, item: re.Pattern[str]) -> list[list[str]]:
+    """Both texts as items. Millions would fill the memory, so then each is its start, what changed, and its end."""
+    sides = [[found[0] for found in islice(item.finditer(text), MAX_ITEMS // 2)] for text in (old, new)]
+    if max(map(len, sides)) < MAX_ITEMS // 2:
+        return sides
+    head = Prefix.similarity(old, new)
+    tail = Postfix.similarity(old[head:], new[head:])
+    return [[text[:head], text[head : len(text) - tail], text[len(text) - tail :]] for text in (old, new)]
 
 
 def _range(start: int, end: int) -> str:
@@ -103,9 +117,8 @@ def _matches(old_items: list[str], new_items: list[str]) -> list[Match]:
     if len(old_items) + len(new_items) > MAX_ITEMS:
         return []
     # rapidfuzz would compare texts by their hashes.
-    numbers = {item: number for number, item in enumerate({*old_items, *new_items})}
-    old = [numbers[item] for item in old_items]
-    new = [numbers[item] for item in new_items]
+    numbers: dict[str, int] = {}
+    old, new = ([numbers.setdefault(item, len(numbers)) for item in items] for items in (old_items, new_items))
     if len(old) * len(new) <= MAX_CHANGES**2:
         edits = Indel.editops(old, new)
     else:

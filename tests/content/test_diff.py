@@ -1,5 +1,6 @@
 import random
 import time
+import tracemalloc
 
 import pytest
 from hypothesis import given, settings
@@ -46,6 +47,27 @@ def test_texts_that_are_hard_to_align_take_little_time(items, length):
     began = time.process_time()
     diff.pieces(old, new)
     assert time.process_time() - began < 5
+
+
+@pytest.mark.parametrize("items", [("東", "西"), ("a\n", "b\n")], ids=["words", "lines"])
+def test_millions_of_items_take_little_memory(items):
+    old, new = (item * 3_000_000 for item in items)
+    tracemalloc.start()
+    try:
+        diff.pieces(old, new)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 100 * 2**20
+
+
+def test_one_change_among_too_many_lines_stays_small():
+    filler = "a\n" * diff.MAX_ITEMS
+    assert changed(f"{filler}yes\n{filler}", f"{filler}no\n{filler}") == [("removed", "yes"), ("added", "no")]
+
+
+def test_a_unified_diff_marks_a_missing_line_end():
+    assert diff.unified("a\nb", "a\nb\n") == "@@ -1,2 +1,2 @@\n a\n-b\n\\ No newline at end of file\n+b\n"
 
 
 def test_equal_texts_have_no_unified_diff():
