@@ -12,6 +12,7 @@ from ledger.models import AgentToken, Operation
 from ledger.states import OPEN
 from ledger.transitions import Change, restoring, transact
 
+WAITS_ENDED = "waits.ended"  # tells workflows and the judge to stop waiting for that upstream
 # To be shown wherever an admin reconfirms.
 WHAT_CAME_BACK = (
     "Access is as it was when the backup was taken. People and agents who were deactivated since are active again, "
@@ -44,7 +45,7 @@ def reset_breaker(actor: str, name: str) -> None:
         health.close(change, upstream, actor)
         for operation in change.lock(Operation.objects.filter(route=name, next_attempt_at__gt=change.now)):
             operation.next_attempt_at = change.now
-        change.note_system("waits.ended", actor, upstream=name)
+        change.note_system(WAITS_ENDED, actor, upstream=name)
         change.moved = True
 
     transact(apply)

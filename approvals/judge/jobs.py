@@ -3,11 +3,13 @@ from uuid import UUID
 
 from django.utils import timezone
 
+from approvals.actions.controls import WAITS_ENDED
 from approvals.inspection import figures
 from approvals.inspection.models import FigureCheck
 from approvals.judge import judging
 from approvals.judge.config import config
 from approvals.judge.models import Advice
+from approvals.llm.client import upstreams_for
 from ledger import jobs
 from ledger.models import Event, Operation
 from ledger.states import State
@@ -20,8 +22,9 @@ def _configured() -> bool:
     return config().judge is not None
 
 
-@jobs.event_consumer("judge.enlist", kinds=NEW_VERSION, when=_configured)
+@jobs.event_consumer("judge.enlist", kinds={*NEW_VERSION, WAITS_ENDED}, when=_configured)
 def enlist(events: list[Event]) -> None:
+    """Queue each new version, and those that wait for a retry once an admin has reset the model's breaker."""
     judge = config().judge
     assert judge
     touched = Operation.objects.filter(id__in={event.operation_id for event in events})
@@ -30,8 +33,11 @@ def enlist(events: list[Event]) -> None:
         for id, version, state, channel in touched.order_by("id").values_list("id", "version", "state", "channel")
         if state == State.PENDING and judge.rubric_for(channel)
     ]
-    if new:
-        Advice.objects.bulk_create(new, ignore_conflicts=True)
+    Advice.objects.bulk_create(new, ignore_conflicts=True)
+    is_back = any(e.kind == WAITS_ENDED and e.facts["upstream"] in upstreams_for(judge.model) for e in events)
+    if is_back:
+        Advice.objects.filter(due_at__gt=timezone.now()).update(due_at=timezone.now())
+    if new or is_back:
         jobs.enqueue("judge.advise")
 
 
@@ -44,7 +50,7 @@ def advise(key: str = "") -> float | None:
     delay = judging.step(judge)
     while delay == 0 and time.monotonic() < end:
         delay = judging.step(judge)
-    # An admin may lift a pause or reset the breaker long before it runs out.
+    # An admin may lift a pause long before it runs out.
     return delay and min(delay, 60)
 
 

@@ -78,6 +78,12 @@ def upstream(model: str) -> str:
     return f"model:{model}"
 
 
+def upstreams_for(model: str) -> list[str]:
+    """Those that a question to this model may go to: its own, and its fallback's."""
+    settings = config().models.get(model)
+    return [upstream(name) for name in (model, settings and settings.fallback) if name]
+
+
 def _clause(sentence: str) -> str:
     return sentence[:1].lower() + sentence[1:].rstrip(".")
 

@@ -126,6 +126,17 @@ def test_an_outage_is_told_at_once_and_advice_follows_when_it_ends(world, model,
     assert world.kinds(second).count("advice.given") == 2
 
 
+@pytest.mark.parametrize(("upstream", "still_waiting"), [("model:local", 0), ("mail", 1)])
+def test_resetting_the_models_breaker_ends_the_wait_for_a_retry(world, model, judged, upstream, still_waiting):
+    model.say(503)
+    world.submit("mail", mail())
+    world.run_jobs(early=True)
+    model.say()
+    controls.reset_breaker("operator:tests", upstream)
+    world.run_jobs(early=True)
+    assert Advice.objects.awaited().count() == still_waiting
+
+
 def test_one_version_is_tried_three_times_at_most(world, model, judged):
     model.say(503)
     operation = world.submit("mail", mail())

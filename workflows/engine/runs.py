@@ -14,9 +14,9 @@ from approvals import actions
 from approvals.actions import Refusal
 from approvals.actions.answers import invalid
 from approvals.actions.bodies import Blankable, Label
-from approvals.actions.controls import note
+from approvals.actions.controls import WAITS_ENDED, note
 from approvals.config import config
-from approvals.llm.client import upstream
+from approvals.llm.client import upstreams_for
 from approvals.permissions import Caller
 from content import intake
 from ledger import jobs
@@ -30,15 +30,10 @@ from workflows.models import NodeState, Result, Workflow, WorkflowRun
 ADVANCE, CONSUMER = "workflows.run", "workflows.sends"
 MAX_OPEN_RUNS = 100
 MAX_INPUT = 256 * 1024
-
 PURGED_AT_ONCE = 50
 
 TROUBLED = "operation.troubled"
-
-WAITS_ENDED = "waits.ended"
-
 _MOVES = (*FINAL, State.CHANGES_REQUESTED, "edited", "revoked")
-
 EVENTS = {WAITS_ENDED, TROUBLED, *(f"operation.{kind}" for kind in _MOVES)}
 REPORTS_MAY_COME_FOR = timedelta(days=7)  # a provider can fail a send after its run has finished
 
@@ -139,13 +134,9 @@ def _end_waits(name: str) -> None:
 
 
 def _upstreams_of(node: Node) -> list[str]:
-    if node.type != "ai":
-        return node.channels
-    name = node.config.model or config().first_model
-    model = config().models.get(name)
-    if model and model.fallback:
-        return [upstream(name), upstream(model.fallback)]
-    return [upstream(name)]
+    if node.type == "ai":
+        return upstreams_for(node.config.model or config().first_model)
+    return node.channels
 
 
 def _skip_idle_events() -> None:
