@@ -27,9 +27,8 @@ def matching(pattern: str | re.Pattern[str], message: str) -> AfterValidator:
 
 
 def _credential(secret: SecretStr) -> SecretStr:
-    return SecretStr(
-        intake.one_line(secret.get_secret_value().strip())
-    )  # a secret read from a file ends in a line break
+    text = secret.get_secret_value().strip()  # a secret read from a file ends in a line break
+    return SecretStr(intake.one_line(text))
 
 
 Line = Annotated[str, AfterValidator(intake.one_line)]

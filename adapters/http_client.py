@@ -23,7 +23,6 @@ from pydantic import AfterValidator, SecretStr
 
 from adapters.base import TEN_YEARS, Settings, Site
 from adapters.network import replies, sockets, transport
-from adapters.network.replies import reports_failure
 from adapters.outcome import Outcome, OutcomeError, Verdict
 from content import intake
 from content.masking import excerpt, mask_value, one_line
@@ -167,7 +166,7 @@ class Remote:
         if not parts.port:
             authority = authority.rpartition(":")[0]
         self._headers = {"Host": authority, "User-Agent": "Sendoff", "Accept": "*/*", "Accept-Encoding": "identity"}
-        own_proxy = transport.parse(proxy.get_secret_value()) if proxy else None
+        own_proxy = transport.parse_proxy(proxy.get_secret_value()) if proxy else None
         self._transport = transport.Transport(ca_file, own_proxy)
 
     @contextmanager
@@ -221,7 +220,7 @@ class Remote:
             if succeeded:
                 is_success = succeeded(reply)
             else:
-                is_success = not reports_failure(reply.text, body, created=reply.status == 201)
+                is_success = not replies.reports_failure(reply.text, body, created=reply.status == 201)
             if is_success:
                 return reply.outcome(verdict, self.describe(reply, verdict), id_field=id_field, value=reply.result)
             verdict = refusal(reply) or Verdict.UNKNOWN
@@ -276,7 +275,7 @@ class Remote:
         cause = error.cause
         outcome = sockets.not_reached(server, cause)
         is_forbidden = isinstance(cause, transport.TunnelRefused) and not read_verdict(cause.status).retryable
-        if is_forbidden or isinstance(cause, transport.Unusable | httpx.InvalidURL):
+        if is_forbidden or isinstance(cause, transport.UnusableProxy | httpx.InvalidURL):
             outcome = replace(outcome, verdict=Verdict.DENIED)
         return replace(outcome, detail=excerpt(outcome.detail))
 

@@ -83,7 +83,7 @@ def parse(text: str, home: Path, secret_key: str) -> Config:
     parsed._home = home
     parsed._digest = hmac.digest(secret_key.encode(), content.encode(), "sha256").hex()
     masking.use_key(secret_key)
-    masking.remember([secret_key, *_secrets(parsed), *transport.secrets_in_environment()])
+    masking.remember([secret_key, *_secrets(parsed), *transport.proxy_secrets_in_environment()])
     masking.remember_urls(parsed.model_dump(include={"channels", "models"}, serialize_as_any=True))
     return parsed
 

@@ -1,4 +1,4 @@
-"""Sends an approved mail through an SMTP server, to all of its recipients or to none."""
+"""Sends an approved mail through an SMTP server, to all of its recipients or to none, and looks it up over IMAP."""
 
 import base64
 import imaplib
@@ -16,14 +16,14 @@ from adapters.base import Lookup, Parcel
 from adapters.fields import Credential, Host, Line, Port, present, refuse
 from adapters.mail import mime
 from adapters.mail.payload import Mail, MailAdapter, MailSettings, quoted
-from adapters.mail.smtp_session import Refused, Security, Session
+from adapters.mail.smtp_session import Security, Session
 from adapters.network import sockets
-from adapters.outcome import Finding, Outcome, Presence, Verdict
+from adapters.outcome import Finding, Outcome, OutcomeError, Presence, Verdict
 from content.masking import excerpt
 
-_PORTS = {"starttls": 143, "tls": 993, "none": 143}
+_IMAP_PORTS = {"starttls": 143, "tls": 993, "none": 143}
 _SENT_FOLDER = re.compile(rb'\([^)]*\\Sent\b[^)]*\) (?:"\\?."|NIL) (.+)', re.IGNORECASE)
-_SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}
+SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _SES_HOST = re.compile(r"email-smtp(-fips)?\.[\w-]+\.(amazonaws\.com|api\.aws)\.?", re.IGNORECASE)
 
 
@@ -36,31 +36,14 @@ class ImapLookup(Lookup):
     folder: Line = ""  # by default, the one that the server marks as Sent
 
 
-def find(imap: ImapLookup, ca_file: Path | None, message_id: str, deadline: float) -> Finding:
-    # Gmail may replace a Message-ID, and then keeps ours in a header of its own.
-    headers = [f"HEADER {name} {quoted(message_id)}" for name in ("Message-ID", "X-Google-Original-Message-ID")]
-    try:
-        with _Client(imap, ca_file, deadline) as client:
-            client.sign_in()
-            _ok(client.select(_folder_name(imap.folder) if imap.folder else _marked_as_sent(client), readonly=True))
-            found = b" ".join(filter(None, _ok(client.uid("SEARCH", "OR", *headers)))).split()
-    except (OSError, UnicodeError, imaplib.IMAP4.error) as error:
-        said = _words_of(error)
-        why = excerpt(said, 400).rstrip(".") or sockets.reason(error)
-        return Finding(Presence.UNSURE, excerpt(f"Could not search the Sent folder at {imap.host}: {why}."), said)
-    if found and found[0].isdigit():
-        return Finding(Presence.FOUND, f"The Sent folder holds {message_id}.", f"UID {found[0].decode()}")
-    return Finding(Presence.ABSENT, f"The Sent folder does not hold {message_id}.")
-
-
-class _Client(imaplib.IMAP4):
+class _ImapClient(imaplib.IMAP4):
     sock: Any
 
     def __init__(self, settings: ImapLookup, ca_file: Path | None, deadline: float) -> None:
         self.settings = settings
         self.ca_file = ca_file
         self.deadline = deadline
-        super().__init__(settings.host, settings.port or _PORTS[settings.security])
+        super().__init__(settings.host, settings.port or _IMAP_PORTS[settings.security])
 
     def open(self, host: str = "", port: int = 0, timeout: float | None = None) -> None:
         self.host = host
@@ -77,6 +60,18 @@ class _Client(imaplib.IMAP4):
             self.authenticate("PLAIN", lambda _: f"\0{username}\0{password}".encode())
         else:
             self.login(quoted(username), password)
+
+    def uids_of(self, message_id: str) -> list[bytes]:
+        _ok(self.select(self._sent_folder(), readonly=True))
+        # Gmail may replace a Message-ID, and then keeps ours in a header of its own.
+        headers = [f"HEADER {name} {quoted(message_id)}" for name in ("Message-ID", "X-Google-Original-Message-ID")]
+        return b" ".join(filter(None, _ok(self.uid("SEARCH", "OR", *headers)))).split()
+
+    def _sent_folder(self) -> str:
+        if self.settings.folder:
+            return _folder_name(self.settings.folder)
+        marked = (_SENT_FOLDER.fullmatch(line) for line in _ok(self.list()) if isinstance(line, bytes))
+        return next((found[1].decode() for found in marked if found), "Sent")
 
     def read(self, size: int) -> bytes:
         if size > sockets.MAX_RECEIVED:
@@ -96,7 +91,7 @@ class _Client(imaplib.IMAP4):
         self.shutdown()
 
 
-def _words_of(error: Exception) -> str:
+def _imap_error_text(error: Exception) -> str:
     """The server's, if any. imaplib passes some replies on as bytes."""
     if not isinstance(error, imaplib.IMAP4.error):
         return ""
@@ -109,11 +104,6 @@ def _ok(answer: tuple[str, list[Any]]) -> list[Any]:
     if answer[0] != "OK":
         raise imaplib.IMAP4.error(b" ".join(filter(None, answer[1])).decode(errors="replace"))
     return answer[1]
-
-
-def _marked_as_sent(client: _Client) -> str:
-    marked = (_SENT_FOLDER.fullmatch(line) for line in _ok(client.list()) if isinstance(line, bytes))
-    return next((found[1].decode() for found in marked if found), "Sent")
 
 
 def _folder_name(name: str) -> str:
@@ -150,7 +140,7 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
 
     @property
     def port(self) -> int:
-        return self.settings.port or _SMTP_PORTS[self.settings.security]
+        return self.settings.port or SMTP_PORTS[self.settings.security]
 
     def destination(self) -> dict[str, str]:
         settings = self.settings
@@ -195,7 +185,7 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
         try:
             session.open(self.port, settings.username, settings.password.get_secret_value())
             return once_open(session)
-        except Refused as refusal:
+        except OutcomeError as refusal:
             return refusal.outcome
         except OSError as error:
             return session.broken(error)
@@ -203,8 +193,20 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
             session.leave()
 
     def _find(self, request_id: str, deadline: float) -> Finding:
+        """Search the Sent folder."""
         settings = self.settings
         assert settings.lookup
         login = {name: getattr(settings.lookup, name) or getattr(settings, name) for name in ("username", "password")}
-        lookup = settings.lookup.model_copy(update=login)
-        return find(lookup, self.site.file(settings.ca_file), mime.message_id(request_id, self.sender), deadline)
+        imap = settings.lookup.model_copy(update=login)
+        message_id = mime.message_id(request_id, self.sender)
+        try:
+            with _ImapClient(imap, self.site.file(settings.ca_file), deadline) as client:
+                client.sign_in()
+                found = client.uids_of(message_id)
+        except (OSError, UnicodeError, imaplib.IMAP4.error) as error:
+            said = _imap_error_text(error)
+            why = excerpt(said, 400).rstrip(".") or sockets.reason(error)
+            return Finding(Presence.UNSURE, excerpt(f"Could not search the Sent folder at {imap.host}: {why}."), said)
+        if found and found[0].isdigit():
+            return Finding(Presence.FOUND, f"The Sent folder holds {message_id}.", f"UID {found[0].decode()}")
+        return Finding(Presence.ABSENT, f"The Sent folder does not hold {message_id}.")

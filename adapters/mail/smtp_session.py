@@ -1,4 +1,4 @@
-"""One SMTP conversation, step by step, so that a failure is known to lie before or after the message left."""
+"""One SMTP conversation and what each reply means, so that a failure is known to lie before or after the mail left."""
 
 import base64
 import re
@@ -129,10 +129,6 @@ def _words(reply: Reply) -> str:
     """Without the addresses that it quotes: ratelimit@example.com says nothing about a rate."""
     text = reply[1][:2000].decode(errors="replace").lower()
     return " ".join(_ADDRESS.sub("", text).split())
-
-
-class Refused(OutcomeError):
-    """The server said no, so nothing was sent."""
 
 
 def _said(reply: Reply) -> str:
@@ -278,13 +274,14 @@ class Session(smtplib.SMTP):
         if not is_positive(reply):
             raise self._refused(what, classify(reply))
 
-    def _refused(self, what: str, verdict: Verdict) -> Refused:
+    def _refused(self, what: str, verdict: Verdict) -> OutcomeError:
         """A refusal in the server's own words."""
         meaning = _MEANINGS.get(verdict, f"refused {what}")
         return self._refusal(verdict, f"The server {meaning} ({one_line(self.last_reply, 400)}).")
 
-    def _refusal(self, verdict: Verdict, detail: str) -> Refused:
-        return Refused(self._outcome(verdict, detail))
+    def _refusal(self, verdict: Verdict, detail: str) -> OutcomeError:
+        """The server said no, so nothing was sent."""
+        return OutcomeError(self._outcome(verdict, detail))
 
     def _outcome(self, verdict: Verdict, detail: str, remote_id: str = "") -> Outcome:
         return Outcome(verdict, detail, self.stage, self.last_reply, remote_id)

@@ -17,9 +17,8 @@ WITH_HANDSHAKE = "2025-11-25"
 WITHOUT_HANDSHAKE = "2026-07-28"
 MAX_PAGES = 100
 
-Transport = (
-    StdioTransport | HttpTransport
-)  # `exchange` writes one message, once, and returns its answer or raises `NoReply`
+# `exchange` writes one message, once, and returns its answer or raises `NoReply`.
+Transport = StdioTransport | HttpTransport
 
 
 class Session:

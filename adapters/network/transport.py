@@ -1,4 +1,4 @@
-"""The httpx transport that carries every outbound HTTP request.
+"""The httpx transport that carries every outbound HTTP request, directly or through a proxy.
 
 httpx's own transport limits each read but not the whole exchange, cannot interrupt a slow resolver, and does not
 always know whether a request left. This one raises `NotSent` only when no byte of it did, and otherwise
@@ -22,7 +22,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated
 from urllib.parse import unquote_to_bytes, urlsplit
 
 import h11
@@ -31,6 +31,7 @@ from pydantic import AfterValidator, SecretStr
 
 from adapters.fields import Credential
 from adapters.network import sockets
+from content import domains
 
 NOT_A_PROXY = (
     "must be an http:// URL with no path, such as http://proxy.example.com:3128; "
@@ -42,7 +43,7 @@ MAX_HEAD = 100 * 1024
 _FAILURES = (OSError, h11.ProtocolError)
 
 
-class Unusable(ValueError):
+class UnusableProxy(ValueError):
     """It never quotes the URL, which may hold a password."""
 
 
@@ -62,15 +63,15 @@ def authority(host: str, port: int) -> str:
     return f"{host}:{port}"
 
 
-def parse(url: str) -> Proxy:
+def parse_proxy(url: str) -> Proxy:
     try:
         parts = urlsplit(url)
         port = parts.port
     except ValueError:
-        raise Unusable(NOT_A_PROXY) from None
+        raise UnusableProxy(NOT_A_PROXY) from None
     has_more = parts.path not in ("", "/") or re.search(r"[\s\\?#]", url)
     if parts.scheme != "http" or not parts.hostname or port == 0 or has_more:
-        raise Unusable(NOT_A_PROXY)
+        raise UnusableProxy(NOT_A_PROXY)
     headers = {}
     if parts.username or parts.password:
         credentials = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
@@ -78,29 +79,29 @@ def parse(url: str) -> Proxy:
     return Proxy(parts.hostname, port or 80, headers)
 
 
-def _usable(url: SecretStr) -> SecretStr:
-    parse(url.get_secret_value())
+def _usable_proxy(url: SecretStr) -> SecretStr:
+    parse_proxy(url.get_secret_value())
     return url
 
 
-ProxyUrl = Annotated[Credential, AfterValidator(_usable)]
+ProxyUrl = Annotated[Credential, AfterValidator(_usable_proxy)]
 
 
-def from_environment(scheme: str, host: str, port: int) -> Proxy | None:
-    """The proxy for an `http` or `https` address. Raises `Unusable`."""
-    url = _url_for(scheme)
+def proxy_from_environment(scheme: str, host: str, port: int) -> Proxy | None:
+    """The proxy for an `http` or `https` address. Raises `UnusableProxy`."""
+    url = _proxy_url(scheme)
     if not url or _is_loopback(host):
         return None
-    if any(_covers(entry, host, port) for entry in re.findall(r"[^,\s]+", _variable("no_proxy"))):
+    if any(_no_proxy_covers(entry, host, port) for entry in re.findall(r"[^,\s]+", _variable("no_proxy"))):
         return None
     try:
-        return parse(url)
-    except Unusable as error:
-        raise Unusable(f"{scheme.upper()}_PROXY {error}") from None
+        return parse_proxy(url)
+    except UnusableProxy as error:
+        raise UnusableProxy(f"{scheme.upper()}_PROXY {error}") from None
 
 
-def secrets_in_environment() -> list[str]:
-    return [url for url in (_url_for("http"), _url_for("https")) if "@" in url]
+def proxy_secrets_in_environment() -> list[str]:
+    return [url for url in (_proxy_url("http"), _proxy_url("https")) if "@" in url]
 
 
 def _variable(name: str) -> str:
@@ -108,14 +109,14 @@ def _variable(name: str) -> str:
     return os.environ.get(name, os.environ.get(name.upper(), "")).strip()
 
 
-def _url_for(scheme: str) -> str:
+def _proxy_url(scheme: str) -> str:
     url = _variable(f"{scheme}_proxy")
     if url and "://" not in url:
         return f"http://{url}"
     return url
 
 
-def _address(host: str) -> IPv4Address | IPv6Address | None:
+def _ip_address(host: str) -> IPv4Address | IPv6Address | None:
     with suppress(ValueError):
         address = ip_address(host)
         return getattr(address, "ipv4_mapped", None) or address
@@ -125,26 +126,22 @@ def _address(host: str) -> IPv4Address | IPv6Address | None:
 
 
 def _is_loopback(host: str) -> bool:
-    address = _address(host)
+    address = _ip_address(host)
     if address is None:
-        return _is_within(host, "localhost")
+        return domains.is_within(host, "localhost")
     return address.is_loopback or address.is_unspecified
 
 
-def _is_within(host: str, domain: str) -> bool:
-    return f".{host.lower().rstrip('.')}".endswith(f".{domain.lower().strip('.')}")
-
-
-def _covers(entry: str, host: str, port: int) -> bool:
+def _no_proxy_covers(entry: str, host: str, port: int) -> bool:
     """Whether one entry of NO_PROXY does: `*`, a domain, an address or a network, perhaps with a port."""
     with_port = re.fullmatch(r"(\[.*\]|[^:]*):([0-9]+)", entry)
     if with_port:
-        return with_port[2] == str(port) and _covers(with_port[1], host, port)
+        return with_port[2] == str(port) and _no_proxy_covers(with_port[1], host, port)
     if entry == "*":
         return True
-    address = _address(host)
+    address = _ip_address(host)
     if address is None:
-        return _is_within(host, entry.removeprefix("*"))
+        return domains.is_within(host, entry.removeprefix("*").lstrip("."))
     with suppress(ValueError):
         return address in ip_network(entry.strip("[]"), strict=False)
     return False
@@ -175,18 +172,8 @@ class TunnelRefused(ConnectionError):
         self.status = status
 
 
-class _Origin(NamedTuple):
-    scheme: str
-    host: str
-    port: int
-
-    @classmethod
-    def of(cls, url: httpx.URL) -> "_Origin":
-        return cls(url.scheme, url.raw_host.decode(), url.port or DEFAULT_PORTS[url.scheme])
-
-
-class _Connection:
-    """HTTP/1.1 on one socket. It uses httpx's parser directly: httpcore in between costs a fifth of a send's time."""
+class _Connection(httpx.SyncByteStream):
+    """HTTP/1.1 on one socket, and the body of its latest reply. httpcore over h11 costs a fifth of a send's time."""
 
     def __init__(self, sock: sockets.TimedSocket, proxy: Proxy | None = None, is_forwarded: bool = False) -> None:
         self.sock = sock
@@ -194,6 +181,7 @@ class _Connection:
         self.is_forwarded = is_forwarded  # the proxy reads the requests and makes them again, as for plain HTTP
         self.stage = CONNECTING
         self.idle_since = 0.0
+        self.pool: deque[_Connection] = deque()  # where it waits between requests
         self.http = h11.Connection(h11.CLIENT, max_incomplete_event_size=MAX_HEAD)
 
     def request(self, method: str, target: bytes, headers: list[tuple[bytes, bytes]], body: bytes) -> h11.Response:
@@ -226,38 +214,28 @@ class _Connection:
             self.http.receive_data(received)
         return event
 
-    def can_be_kept(self) -> bool:
-        # Surplus bytes would pass for the next reply. Some proxies hang up after each reply without saying so.
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            while isinstance(event := self.next_event(), h11.Data):
+                yield bytes(event.data)
+        except _FAILURES as error:
+            raise BrokeOff(error, self.stage) from error
+
+    def close(self) -> None:
+        """Called once for each reply. If all of it was read, the connection is kept."""
         is_done = self.http.our_state is h11.DONE and self.http.their_state is h11.DONE
-        return is_done and not self.http.trailing_data[0] and not self.is_forwarded
+        # Surplus bytes would pass for the next reply. Some proxies hang up after each reply without saying so.
+        if is_done and not self.http.trailing_data[0] and not self.is_forwarded:
+            self.http.start_next_cycle()
+            self.idle_since = time.monotonic()
+            self.pool.append(self)
+        else:
+            self.sock.close()
 
     def is_fresh(self, max_idle: float) -> bool:
         poll = select.poll()
         poll.register(self.sock, select.POLLIN)  # an idle connection is readable once the server has closed it
         return time.monotonic() - self.idle_since < max_idle and not poll.poll(0)
-
-
-class _Body(httpx.SyncByteStream):
-    """Closing it gives the connection back, if the whole reply was read."""
-
-    def __init__(self, connection: _Connection, idle: deque[_Connection]) -> None:
-        self._connection = connection
-        self._idle = idle
-
-    def __iter__(self) -> Iterator[bytes]:
-        try:
-            while isinstance(event := self._connection.next_event(), h11.Data):
-                yield bytes(event.data)
-        except _FAILURES as error:
-            raise BrokeOff(error, self._connection.stage) from error
-
-    def close(self) -> None:
-        if self._connection.can_be_kept():
-            self._connection.http.start_next_cycle()
-            self._connection.idle_since = time.monotonic()
-            self._idle.append(self._connection)
-        else:
-            self._connection.sock.close()
 
 
 class Transport(httpx.BaseTransport):
@@ -267,14 +245,15 @@ class Transport(httpx.BaseTransport):
         """Without a `proxy`, the environment says which to use."""
         self._ca_file = ca_file
         self._proxy = proxy
-        self._idle: defaultdict[_Origin, deque[_Connection]] = defaultdict(deque)
+        self._idle: defaultdict[object, deque[_Connection]] = defaultdict(deque)  # for each scheme and authority
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
-        origin = _Origin.of(request.url)
+        pool = self._idle[request.url.scheme, request.url.netloc]
         options = request.extensions
         target = options.get("target") or request.url.raw_path
         headers = request.headers.raw
-        connection = self._reusable(origin, options.get("max_idle", 0)) or self._connect(origin, options["deadline"])
+        connection = _reusable(pool, options.get("max_idle", 0)) or self._connect(request.url, options["deadline"])
+        connection.pool = pool
         connection.sock.deadline = options["deadline"]
         if connection.proxy and connection.is_forwarded:
             target = b"http://" + request.url.netloc + target
@@ -286,50 +265,48 @@ class Transport(httpx.BaseTransport):
             if connection.stage == CONNECTING:
                 raise NotSent(error, connection.proxy) from error
             raise BrokeOff(error, connection.stage) from error
-        body = _Body(connection, self._idle[origin])
-        extensions = {"reason_phrase": head.reason}
-        return httpx.Response(head.status_code, headers=head.headers.raw_items(), stream=body, extensions=extensions)
+        reason = {"reason_phrase": head.reason}
+        return httpx.Response(head.status_code, headers=head.headers.raw_items(), stream=connection, extensions=reason)
 
     def probe(self, url: httpx.URL, deadline: float) -> Proxy | None:
         """Connect as a request would, and hang up. Returns the proxy, if there is one. Raises `NotSent`."""
-        connection = self._connect(_Origin.of(url), deadline)
+        connection = self._connect(url, deadline)
         connection.sock.close()
         return connection.proxy
 
     def close(self) -> None:
-        for origin in list(self._idle):
-            self._reusable(origin, max_idle=0)
+        for pool in list(self._idle.values()):
+            _reusable(pool, max_idle=0)
 
-    def _reusable(self, origin: _Origin, max_idle: float) -> _Connection | None:
-        """Closes each one that it passes over."""
-        with suppress(IndexError):
-            while True:
-                connection = self._idle[origin].pop()
-                if connection.is_fresh(max_idle):
-                    return connection
-                connection.sock.close()
-        return None
-
-    def _connect(self, origin: _Origin, deadline: float) -> _Connection:
+    def _connect(self, url: httpx.URL, deadline: float) -> _Connection:
+        server = url.raw_host.decode(), url.port or DEFAULT_PORTS[url.scheme]
+        proxy = self._proxy
         try:
-            proxy = self._proxy or from_environment(*origin)
-        except Unusable as error:
-            raise NotSent(error) from None
-        try:
-            first_hop = proxy or origin
-            sock = sockets.connect(first_hop.host, first_hop.port, deadline)
-            if origin.scheme == "https":
-                with sock:
+            proxy = proxy or proxy_from_environment(url.scheme, *server)
+            host, port = (proxy.host, proxy.port) if proxy else server
+            sock = sockets.connect(host, port, deadline)
+            if url.scheme == "https":
+                with sock:  # TLS takes the descriptor over, so this closes it only on failure
                     if proxy:
-                        _open_tunnel(sock, origin, proxy)
-                    sock = sockets.start_tls(sock, origin.host, "http", self._ca_file)
-            return _Connection(sock, proxy, is_forwarded=proxy is not None and origin.scheme == "http")
-        except _FAILURES as error:
+                        _open_tunnel(sock, authority(*server), proxy)
+                    sock = sockets.start_tls(sock, server[0], "http", self._ca_file)
+            return _Connection(sock, proxy, is_forwarded=proxy is not None and url.scheme == "http")
+        except (*_FAILURES, UnusableProxy) as error:
             raise NotSent(error, proxy) from error
 
 
-def _open_tunnel(sock: sockets.TimedSocket, origin: _Origin, proxy: Proxy) -> None:
-    target = authority(origin.host, origin.port)
+def _reusable(pool: deque[_Connection], max_idle: float) -> _Connection | None:
+    """Closes each one that it passes over."""
+    with suppress(IndexError):
+        while True:
+            connection = pool.pop()
+            if connection.is_fresh(max_idle):
+                return connection
+            connection.sock.close()
+    return None
+
+
+def _open_tunnel(sock: sockets.TimedSocket, target: str, proxy: Proxy) -> None:
     headers = httpx.Headers({"Host": target, "User-Agent": "Sendoff", **proxy.headers})
     head = _Connection(sock).request("CONNECT", target.encode(), headers.raw, b"")
     if not httpx.codes.is_success(head.status_code):

@@ -77,7 +77,7 @@ def new_url(api: SlackApi) -> str:
 def _choose_proxy(client: Any, url: str) -> None:
     """The SDK's own choice ignores NO_PROXY and loopback. It logs the proxy's URL, so credentials go as a header."""
     address = urlsplit(url)
-    proxy = transport.from_environment("https", address.hostname or "", address.port or 443)
+    proxy = transport.proxy_from_environment("https", address.hostname or "", address.port or 443)
     client.proxy, client.proxy_headers = None, None
     if proxy:
         client.proxy, client.proxy_headers = f"http://{proxy}", proxy.headers

@@ -85,7 +85,7 @@ _REST_OF_RANGE = re.compile(r"(?: ?[-–~] ?| to )[$€£]?[0-9][0-9.,]{0,12}")
 _BARE = re.compile(r"""[ ]*(?:[}\]"|\t\r\n;~–-]|,(?! \w)|\Z|(?:to|and) [0-9])""")
 
 
-def at(text: str, start: int) -> Moment | None:
+def _moment_at(text: str, start: int) -> Moment | None:
     """The date or time whose first digit is at `start`."""
     if not _COULD_START.match(text, start):
         return None
@@ -163,7 +163,7 @@ def scan(text: str, *, table: bool = False) -> Iterator[Numeral]:
     eastern = any(unit in text for unit in _UNITS)
     while run := _RUN.search(text, position):
         start = run.start()
-        if moment := at(text, start):
+        if moment := _moment_at(text, start):
             found = [Numeral(*moment)]
         elif text[start - 1 : start] == "+" and (dialled := _PHONE.match(text, start)):
             found = [Numeral(start, dialled.end(), (Decimal(re.sub("[^0-9]", "", dialled[0])),))]

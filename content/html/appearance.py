@@ -7,18 +7,7 @@ from typing import Any
 
 from content.html import selectors, styles
 from content.html.selectors import Budget, Element
-from content.html.styles import (
-    BLACK,
-    TRANSPARENT,
-    WHITE,
-    Colour,
-    Declaration,
-    Rule,
-    Styles,
-    address_of,
-    from_attribute,
-    keyword,
-)
+from content.html.styles import BLACK, TRANSPARENT, WHITE, Colour, Declaration, Rule, Styles, keyword
 
 MAX_STEPS = 300_000
 
@@ -60,16 +49,11 @@ class ComputedStyle:
             return True
         if self.missing_picture or not self.backgrounds:
             return False
-        return all(
-            styles.look_the_same(self.colour.over(background, self.opacity), background)
-            for background in self.backgrounds
-        )
+        return all(styles.look_the_same(self.colour.over(each, self.opacity), each) for each in self.backgrounds)
 
     @property
     def needs_its_picture(self) -> bool:
-        return self.missing_picture and any(
-            styles.contrast(self.colour, background) < 3 for background in self.backgrounds
-        )
+        return self.missing_picture and any(styles.contrast(self.colour, each) < 3 for each in self.backgrounds)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +73,9 @@ class Appearance:
         return self.plain.blends_in or self.conditional.blends_in
 
 
-def appearances(elements: list[Element], styles: Styles, painted: set[str]) -> dict[Element, Appearance]:
+def appearances(elements: list[Element], css: Styles, painted: set[str]) -> dict[Element, Appearance]:
     """`elements` has parents first. Only the `painted` tags get a background. Raises `TooComplex`."""
-    cascade = _Cascade(elements, styles, painted)
+    cascade = _Cascade(elements, css, painted)
     found: dict[Any, Appearance] = {None: Appearance(ComputedStyle(), ComputedStyle())}  # what <html> inherits
     for element in elements:
         found[element] = cascade.appearance(element, found[element.parent])
@@ -99,22 +83,21 @@ def appearances(elements: list[Element], styles: Styles, painted: set[str]) -> d
 
 
 class _Cascade:
-    def __init__(self, elements: list[Element], styles: Styles, painted: set[str]) -> None:
-        self.styles = styles
+    def __init__(self, elements: list[Element], css: Styles, painted: set[str]) -> None:
+        self.css = css
         self.painted = painted
         self.budget = Budget(MAX_STEPS)
         self.known: dict[tuple[Any, ...], Appearance] = {}
         body = next(element for element in elements if element.tag == "body")
-        self.link_colour = from_attribute(body.attributes.get("link", "")) or "#00e"
+        self.link_colour = styles.attribute_colour(body.attributes.get("link", "")) or "#00e"
 
         present: set[str] = set()
         for element in elements:
-            element.names = selectors.names_of(
-                element.tag, element.attributes.get("class", ""), element.attributes.get("id")
-            )
+            given = element.attributes
+            element.names = selectors.names_of(element.tag, given.get("class", ""), given.get("id"))
             present |= element.names
         self.rules_by_name: dict[str, list[tuple[int, Rule]]] = defaultdict(list)
-        for rank, rule in enumerate(sorted(styles.rules, key=lambda rule: rule.selector.specificity)):
+        for rank, rule in enumerate(sorted(css.rules, key=lambda rule: rule.selector.specificity)):
             if all(compound.names <= present for compound in rule.selector.compounds):
                 self.rules_by_name[min(rule.selector.compounds[-1].names, default="*")].append((rank, rule))
 
@@ -139,14 +122,14 @@ class _Cascade:
         if tag == "a" and "href" in given:
             css += f"color:{self.link_colour};"
         if tag == "font":
-            css += f"color:{styles.from_attribute(given.get('color', ''))};"
+            css += f"color:{styles.attribute_colour(given.get('color', ''))};"
             if "size" in given:
                 css += "font-size:medium;"
         if tag == "body":
-            css += f"color:{styles.from_attribute(given.get('text', ''))};"
+            css += f"color:{styles.attribute_colour(given.get('text', ''))};"
         if tag in ("body", "table", "thead", "tbody", "tfoot", "tr", "td", "th"):
             if "bgcolor" in given:
-                css += f"background-color:{styles.from_attribute(given['bgcolor'])};"
+                css += f"background-color:{styles.attribute_colour(given['bgcolor'])};"
             if given.get("background"):
                 css += "background-image:url(picture);"
         return css
@@ -154,7 +137,7 @@ class _Cascade:
     def _compute(
         self, parent: Appearance, rules: tuple[Rule, ...], implied: str, inline: str, paints: bool
     ) -> Appearance:
-        first, last = self.styles.inline(implied), self.styles.inline(inline)
+        first, last = self.css.inline(implied), self.css.inline(inline)
 
         def look(around: ComputedStyle, chosen: Iterable[Rule]) -> ComputedStyle:
             declarations = [*first, *(each for rule in chosen for each in _for_this_screen(rule)), *last]
@@ -194,7 +177,7 @@ def _computed(parent: ComputedStyle, declarations: list[Declaration], paints: bo
         if not value or (name == "display" and not keyword(value[0]).startswith(_DISPLAYS)):
             continue  # a browser drops what it cannot read
         if name in ("background", "background-color"):
-            named = [colour for colour in map(styles.parse, value) if colour]
+            named = [colour for colour in map(styles.colour_of, value) if colour]
             if named or name == "background":
                 fill = named[-1] if named else TRANSPARENT
         if name in ("background", "background-image"):
@@ -233,7 +216,7 @@ def _inherited(look: ComputedStyle, parent: ComputedStyle, name: str, value: lis
     """`look` after one declaration of a property that a child may set anew."""
     word = keyword(value[0])
     if name == "color":
-        colour = styles.parse(value[0])
+        colour = styles.colour_of(value[0])
         if isinstance(colour, Colour):
             return replace(look, colour=colour)
         if colour or word in ("inherit", "unset"):
@@ -308,13 +291,13 @@ def _painted(look: ComputedStyle, fill: Colour, layers: list[Any]) -> ComputedSt
         look = replace(look, backgrounds=tuple(fill.over(background) for background in look.backgrounds))
     under = (*look.backgrounds, WHITE)[0]
     for layer in layers:
-        address = address_of(layer)
+        address = styles.address_of(layer)
         if address is not None:
             if address.startswith("data:"):
                 return replace(look, backgrounds=(), missing_picture=False)
             return replace(look, missing_picture=True)
         if layer.type == "function" and layer.lower_name.endswith("gradient"):
-            stops = [stop for stop in map(styles.parse, layer.arguments[:50]) if isinstance(stop, Colour)]
+            stops = [stop for stop in map(styles.colour_of, layer.arguments[:50]) if isinstance(stop, Colour)]
             if stops and all(stop.alpha == 1 for stop in stops):
                 return replace(look, backgrounds=tuple(stops), missing_picture=False)
             look = replace(look, backgrounds=tuple(stop.over(under) for stop in stops))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
+from itertools import groupby
 from typing import Any
 
 from tinycss2.nth import parse_nth
@@ -119,13 +120,8 @@ def _related(element: Element, combinator: str) -> Iterator[Element]:
 
 def parse(prelude: list[Any]) -> Iterator[Selector]:
     """The selectors of a rule that can apply to the text of a mail as it opens."""
-    groups: list[list[Any]] = [[]]
-    for token in prelude:
-        if token == ",":
-            groups.append([])
-        else:
-            groups[-1].append(token)
-    if max(map(len, groups)) > MAX_TOKENS:
+    groups = [list(tokens) for is_comma, tokens in groupby(prelude, lambda token: token == ",") if not is_comma]
+    if any(len(tokens) > MAX_TOKENS for tokens in groups):
         raise TooComplex
     yield from filter(None, map(_selector, groups))
 

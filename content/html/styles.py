@@ -1,4 +1,4 @@
-"""Parses the CSS of an HTML mail: its rules, what it loads, and what text it writes."""
+"""Parses the CSS of an HTML mail: its rules and colours, what it loads, and what text it writes."""
 
 import re
 from collections.abc import Iterator
@@ -53,7 +53,7 @@ TRANSPARENT = Colour(0, 0, 0, 0)
 CURRENT = "currentcolor"
 
 
-def parse(token: Any) -> Colour | str | None:
+def colour_of(token: Any) -> Colour | str | None:
     """The colour that a CSS token names, or `CURRENT`."""
     try:
         colour = color4.parse_color(token)
@@ -72,7 +72,7 @@ def parse(token: Any) -> Colour | str | None:
     return Colour(*(min(max(channel, 0), 1) for channel in (*channels, colour.alpha)))
 
 
-def from_attribute(value: str) -> str:
+def attribute_colour(value: str) -> str:
     """As CSS. An attribute such as bgcolor may leave out the #."""
     value = value.strip()
     if re.fullmatch("[0-9a-fA-F]{6}", value):
@@ -156,9 +156,8 @@ class Styles:
                     self._add_block(inside, own, conditions)
             elif not node.lower_at_keyword.endswith(_NOT_ABOUT_ELEMENTS):
                 self._budget.spend(len(applies_to))
-                self._add_block(
-                    inside, applies_to, (*conditions, tinycss2.serialize(node.prelude).strip().lower()[:200])
-                )
+                condition = tinycss2.serialize(node.prelude).strip().lower()[:200]
+                self._add_block(inside, applies_to, (*conditions, condition))
             elif node.lower_at_keyword == "counter-style":
                 self.writing.append(node.serialize()[:200])
 

@@ -200,14 +200,14 @@ def test_an_unusable_variable_is_named_and_not_bypassed(build, monkeypatch):
 def test_which_hosts_are_reached_directly(monkeypatch, no_proxy, host, is_direct):
     monkeypatch.setenv("HTTPS_PROXY", "proxy.example.test:3128")
     monkeypatch.setenv("NO_PROXY", no_proxy)
-    assert (transport.from_environment("https", host, 443) is None) == is_direct
+    assert (transport.proxy_from_environment("https", host, 443) is None) == is_direct
 
 
 def test_each_scheme_has_its_own_variable_and_lower_case_wins(monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", "http://upper.example.test")
     monkeypatch.setenv("https_proxy", "http://lower.example.test:3128/")
-    assert str(transport.from_environment("https", "crm.example.test", 443)) == "lower.example.test:3128"
-    assert transport.from_environment("http", "crm.example.test", 80) is None
+    assert str(transport.proxy_from_environment("https", "crm.example.test", 443)) == "lower.example.test:3128"
+    assert transport.proxy_from_environment("http", "crm.example.test", 80) is None
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)
@@ -218,15 +218,15 @@ def test_any_text_is_a_proxy_or_a_clear_error_and_any_no_proxy_is_read(text):
         patch.setenv("NO_PROXY", text)
         for host in ("crm.example.test", "192.0.2.7"):
             try:
-                proxy = transport.from_environment("http", host, 80)
-            except transport.Unusable as error:
+                proxy = transport.proxy_from_environment("http", host, 80)
+            except transport.UnusableProxy as error:
                 assert str(error) == f"HTTP_PROXY {transport.NOT_A_PROXY}"
             else:
                 assert proxy is None or (proxy.host and 0 < proxy.port < 65536)
 
 
 def test_credentials_are_percent_decoded():
-    header = transport.parse("http://corp%5Cmira:p%40ss@proxy.example.test").headers["Proxy-Authorization"]
+    header = transport.parse_proxy("http://corp%5Cmira:p%40ss@proxy.example.test").headers["Proxy-Authorization"]
     assert base64.b64decode(header.removeprefix("Basic ")) == b"corp\\mira:p@ss"
 
 
