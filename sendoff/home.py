@@ -2,9 +2,12 @@
 
 import os
 import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 from django.core.exceptions import ImproperlyConfigured
 from filelock import FileLock
@@ -40,14 +43,23 @@ def lock(home: Path) -> FileLock:
     return FileLock(home / ".lock", mode=0o600)
 
 
+@contextmanager
+def private_replacement(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` whole and durably, or not at all. Only its owner can read it."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name[:100]}.", suffix=".partial")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            file.flush()
+            os.fsync(descriptor)
+        replace_durably(Path(draft), path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
 def write_private(path: Path, text: str) -> None:
-    """Replace a file at once, durably, and readable by its owner alone."""
-    draft = path.with_name(f".{path.name}.new")
-    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    replace_durably(draft, path)
+    with private_replacement(path) as file:
+        file.write(text.encode())
 
 
 def replace_durably(source: Path, target: Path) -> None:

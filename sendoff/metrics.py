@@ -14,7 +14,7 @@ from django.db import connection
 from django.db.models import Count, Min, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
-from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -33,9 +33,7 @@ _OUTCOMES = ("submitted", "approved", "rejected", "sent", "failed", "unknown", "
 
 
 def render() -> bytes:
-    registry = CollectorRegistry()
-    registry.register(_Installation())
-    return generate_latest(registry)
+    return generate_latest(_Installation())
 
 
 class _Installation(Collector):

@@ -52,7 +52,7 @@ SOCIALACCOUNT_AUTO_SIGNUP = False
 SOCIALACCOUNT_REQUESTS_TIMEOUT = 10
 
 
-def settings_for(environment: home.Environment, folder: Path, lease: float) -> dict[str, Any]:
+def _database(environment: home.Environment, folder: Path, lease: float) -> dict[str, Any]:
     if environment.database_url is None:
         options = {"transaction_mode": "IMMEDIATE", "timeout": 20, "init_command": SQLITE_PRAGMAS}
         name = folder / home.DATABASE_FILE
@@ -85,7 +85,7 @@ def settings_for(environment: home.Environment, folder: Path, lease: float) -> d
     return found | {"OPTIONS": network | given | {"options": f"{flags} {given.get('options', '')}".strip()}}
 
 
-DATABASES = {"default": settings_for(_environment, _home, SENDOFF.lease)}
+DATABASES = {"default": _database(_environment, _home, SENDOFF.lease)}
 AUTH_USER_MODEL = "approvals.Person"
 ROOT_URLCONF = "sendoff.urls"
 SURFACES = ["approvals.slack.surface.Slack"]

@@ -23,6 +23,7 @@ from approvals.accounts.models import CacheEntry
 from approvals.actions.perform import take_report
 from approvals.permissions import authenticate
 from ledger.models import Control
+from sendoff.api.endpoints import bearer_token
 from sendoff.config import config
 
 logger = logging.getLogger(__name__)
@@ -125,9 +126,8 @@ def prometheus(request: HttpRequest) -> HttpResponse:
 
 
 def _may_read_metrics(request: HttpRequest) -> bool:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    token = token.strip()
-    if scheme.lower() != "bearer" or not token:
+    token = bearer_token(request.headers.get("Authorization", ""))
+    if not token:
         return False
     own = config().metrics_token
     if own and hmac.compare_digest(token.encode(), own.get_secret_value().encode()):

@@ -39,10 +39,6 @@ def find(name: str) -> Workflow:
     raise Refusal(404, "not_found", f"There is no workflow named {name[:80]!r}.")
 
 
-def faults_of(errors: Sequence[Error]) -> list[intake.Fault]:
-    return [intake.Fault(found.path, found.message) for found in errors]
-
-
 def save(actor: str, name: str, graph: Graph, *, must_be_new: bool = False) -> WorkflowVersion:
     """A new, inactive version of the workflow of that name, which is created if need be. Repeating it is safe."""
     name, text = checked_name(name), _checked_text(graph)
@@ -68,7 +64,7 @@ def save_edited(actor: str, name: str, base: WorkflowVersion | None, graph: Grap
 
 def _checked_text(graph: Graph) -> str:
     if errors := validation.errors_in(graph):
-        raise invalid(faults_of(errors))
+        raise invalid(errors)
     return exact.dumps(graph.document).decode()
 
 
@@ -161,7 +157,7 @@ def activate(actor: str, version: WorkflowVersion, *, replacing: int | None = No
     """Runs that have started keep their version. `replacing` is the active one that the admin saw, or 0 for none."""
     if errors := obstacles(version.graph):
         message = f"It cannot be activated. {'; '.join(map(str, errors[:10]))}"
-        raise Refusal(409, "invalid", message, faults=faults_of(errors))
+        raise Refusal(409, "invalid", message, faults=errors)
     workflow, trigger = _locked(version.workflow), version.graph.trigger.config
     if workflow.active == version and not workflow.skip_reason:
         return
@@ -181,9 +177,8 @@ def activate(actor: str, version: WorkflowVersion, *, replacing: int | None = No
 @transaction.atomic
 def deactivate(actor: str, workflow: Workflow) -> None:
     """No more runs start. Those that have started go on."""
-    if Workflow.objects.filter(pk=workflow.pk, active__isnull=False).update(
-        active=None, next_tick=None, skip_reason=""
-    ):
+    still_active = Workflow.objects.filter(pk=workflow.pk, active__isnull=False)
+    if still_active.update(active=None, next_tick=None, skip_reason=""):
         note(actor, "workflow.deactivated", workflow=workflow.name)
 
 

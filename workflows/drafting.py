@@ -171,7 +171,7 @@ def unmasked(graph: Graph, base: WorkflowVersion | None, originals: Sequence[str
     try:
         return parsing.read(masking.unmask(graph.document, shown, ()))
     except intake.Invalid as made_up:
-        graph.errors += [Error("bad_value", fault.path, fault.message) for fault in made_up.faults]
+        graph.errors += [Error(fault.path, fault.message, "bad_value") for fault in made_up.faults]
         return graph
 
 

@@ -27,7 +27,7 @@ _VALUES = {
 @regression.cases
 def own_prompts() -> Iterator[Case]:
     system = drafting.system_prompt(_CHANNELS, ["local"])
-    errors = [Error("unknown_node", "edges[0].to", "there is no node 'memo'")]
+    errors = [Error("edges[0].to", "there is no node 'memo'", "unknown_node")]
     task = "Write a memo on {{sales.output}} and {{returns.output}}."
     first = prompt_for(task, lambda reference: _VALUES[reference.head], ["Returns was unavailable."])
     edited = with_hand_edits("Mention Friday.", [Edit(2, ("text",), "We had 41 orders.", "We had 42 orders.")])

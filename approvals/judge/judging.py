@@ -2,6 +2,7 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import datetime, timedelta
 
 from django.db import connection
@@ -70,10 +71,8 @@ def _still_wanted(judge: JudgeConfig, rows: list[Advice]) -> list[Advice]:
 
 
 def _judge_in_thread(judge: JudgeConfig, row: Advice) -> Delay | None:
-    try:
+    with closing(connection):
         return judge_version(judge, row)
-    finally:
-        connection.close()
 
 
 def _hold(reason: str, seconds: float) -> float:

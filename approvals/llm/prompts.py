@@ -1,7 +1,6 @@
 """Prompts are the files in templates/prompts/. They are scrubbed on the way out, and replies go through intake."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,15 +43,13 @@ def render(name: str, /, **values: Any) -> str:
     return _ENGINE.get_template(name).render(Context(values, autoescape=False, use_l10n=False)).strip()
 
 
-def scrubbed(prompt: Prompt | str, schema: Schema | None, placeholders: Placeholders | None) -> Scrubbed:
+def scrubbed(prompt: Prompt, schema: Schema | None, placeholders: Placeholders | None) -> Scrubbed:
     """Mask the secrets, replace the personal data, and state the form of the reply."""
 
     def scrub(text: str) -> str:
         masked = masking.mask(intake.printable(text))
         return placeholders.hide(masked) if placeholders else masked
 
-    if isinstance(prompt, str):
-        prompt = Prompt(prompt)
     system, text = scrub(prompt.system), scrub(prompt.text)
     if isinstance(schema, type):
         schema = schema.model_json_schema()
@@ -69,7 +66,7 @@ def read(text: str, schema: Schema | None, placeholders: Placeholders) -> Any:
         raise intake.Invalid([intake.fault((), "it is empty")])
     if schema is not None:
         value = _decoded(unfenced(value))
-    _refuse(intake.unfit(value))
+    intake.check_storable(value)
     try:
         value = each_text(value, placeholders.restore)
     except LookupError as error:
@@ -78,13 +75,8 @@ def read(text: str, schema: Schema | None, placeholders: Placeholders) -> Any:
         return intake.parse(schema, value)
     if schema is not None:
         value = without_fillers(value, schema)
-        _refuse(intake.fault(*found) for found in FieldSchema(schema).faults(value, ()))
+        intake.raise_faults(FieldSchema(schema).faults(value, ()))
     return value
-
-
-def _refuse(faults: Iterable[intake.Fault]) -> None:
-    if found := list(faults):
-        raise intake.Invalid(found)
 
 
 def unfenced(text: str) -> str:

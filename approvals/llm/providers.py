@@ -74,8 +74,7 @@ def _outcome(reply: Reply, form: "type[_Reply]", provider: str) -> Outcome:
     if reply.status in (402, 404) or 300 <= reply.status < 400:
         verdict = Verdict.DENIED
     if verdict is not Verdict.DONE:
-        said = f" ({reply.complaint})" if reply.complaint else ""
-        return Outcome(verdict, f"It answered {reply.status_line}{said}.", retry_after=reply.retry_after)
+        return Outcome(verdict, f"It answered {reply.status_and_complaint}.", retry_after=reply.retry_after)
     try:
         return Outcome(verdict, value=intake.parse(form, intake.read_json(reply.body)).completion())
     except intake.Invalid as error:
@@ -83,14 +82,11 @@ def _outcome(reply: Reply, form: "type[_Reply]", provider: str) -> Outcome:
         return Outcome(Verdict.DENIED, f"Its answer is not in {provider}'s format: {why}.", "reply received")
 
 
-def _is_closed(node: Any) -> bool:
-    """Whether no object in a schema allows other keys than those it names."""
-    if isinstance(node, list):
-        return all(map(_is_closed, node))
-    if not isinstance(node, dict):
-        return True
-    is_object = node.get("type") == "object" or isinstance(node.get("properties"), dict)
-    return (not is_object or node.get("additionalProperties") is False) and all(map(_is_closed, node.values()))
+def _is_closed(schema: dict[str, Any]) -> bool:
+    """Whether no object in it allows other keys than those it names."""
+    nodes = (node for node in intake.walk(schema) if isinstance(node, dict))
+    objects = (node for node in nodes if node.get("type") == "object" or isinstance(node.get("properties"), dict))
+    return all(node.get("additionalProperties") is False for node in objects)
 
 
 def _enforceable(model: ModelConfig, prompt: Scrubbed) -> Any:
@@ -114,9 +110,8 @@ def _ask_openai(openai: ModuleType, model: ModelConfig, prompt: Scrubbed, connec
     messages = [{"role": "user", "content": prompt.text}]
     if prompt.system:
         messages.insert(0, {"role": "system", "content": prompt.system})
-    openai.OpenAI(**connection).chat.completions.with_raw_response.create(
-        model=model.model, messages=messages, **options
-    )
+    completions = openai.OpenAI(**connection).chat.completions
+    completions.with_raw_response.create(model=model.model, messages=messages, **options)
 
 
 def _ask_anthropic(anthropic: ModuleType, model: ModelConfig, prompt: Scrubbed, connection: dict[str, Any]) -> None:

@@ -29,7 +29,7 @@ BUILT_IN = prompts.FOLDER / "golden"
 @dataclass(frozen=True)
 class Case:
     name: str  # any text; slashes make folders
-    prompt: Prompt | str
+    prompt: Prompt
     schema: Schema | None = None
     model: str | None = None  # whose reply is compared; by default the judge's model, else the first
     built_in: bool = False  # its golden file ships with Sendoff, so it must not depend on sendoff.toml or the database

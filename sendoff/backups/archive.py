@@ -1,9 +1,6 @@
 """The backup file: a zip of one JSONL file for each table, and a manifest that names the migrations they follow."""
 
 import base64
-import os
-import tempfile
-import zipfile
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -12,9 +9,11 @@ from importlib.metadata import version
 from io import BufferedReader, BufferedWriter
 from pathlib import Path
 from typing import Any
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 import msgspec
 from django.conf import settings
+from django.core.management import CommandError
 from django.db import connection, models
 from django.db.migrations.loader import MigrationLoader
 from django.db.migrations.state import ProjectState
@@ -24,19 +23,10 @@ from ledger.models import Control, Event
 from ledger.seals import own_key_check
 from ledger.sql import database
 from ledger.sql.database import snapshot
-from sendoff.home import replace_durably
+from sendoff.home import private_replacement
 
 Table = type[models.Model]
 
-# Both drivers give these in a form that the other database takes, at most with the help of `_READERS`.
-PORTABLE_TYPES = frozenset(
-    f"{name}Field"
-    for name in (
-        *("Text", "Char", "Slug", "Boolean", "Float", "Decimal", "JSON", "UUID", "Date", "DateTime", "Binary"),
-        *("Auto", "BigAuto", "Integer", "BigInteger", "SmallInteger"),
-        *("PositiveInteger", "PositiveBigInteger", "PositiveSmallInteger"),
-    )
-)
 FORMAT = 1
 MANIFEST = "sendoff-backup.json"
 # Sessions and one-time links may have been ended since, and the rest describes processes that will be gone.
@@ -46,7 +36,7 @@ LEFT_OUT = frozenset(
 )
 
 _BUFFER = 2**20
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError, RuntimeError, ValueError, OSError)
+_DAMAGE = (BadZipFile, zlib.error, EOFError, KeyError, NotImplementedError, RuntimeError, ValueError, OSError)
 
 # Takes what is being copied, and how many rows are done.
 Progress = Callable[[str, int], None]
@@ -59,6 +49,7 @@ def _sqlite_time(text: str) -> str:
     return str(moment)
 
 
+# With these, each database takes what the other one gave. A test lists the types of field for which that holds.
 _READERS: dict[str, dict[str, Callable[[Any], Any]]] = {
     "sqlite": {
         "BinaryField": base64.b64decode,
@@ -108,7 +99,7 @@ def load(table: Table, names: Sequence[str], lines: Iterable[bytes]) -> None:
     database.copy_in(table._meta.db_table, names, map(read, lines))
 
 
-class BackupError(Exception):
+class BackupError(CommandError):
     """Its message is for the operator."""
 
 
@@ -134,24 +125,15 @@ def write(path: Path, *, with_key: bool, progress: Progress) -> Manifest:
     """The file appears whole or not at all, and only its owner can read it."""
     if path.exists() and not (path.is_file() and path.stat().st_size == 0):
         _require_own_backup(path)
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name[:100]}.", suffix=".partial")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive, snapshot():
-                manifest = _fill(archive, with_key, progress)
-            file.flush()
-            os.fsync(descriptor)
-        replace_durably(Path(draft), path)
-    finally:
-        Path(draft).unlink(missing_ok=True)
-    return manifest
+    with private_replacement(path) as file, ZipFile(file, "w", ZIP_DEFLATED, compresslevel=1) as archive, snapshot():
+        return _fill(archive, with_key, progress)
 
 
 def _require_own_backup(path: Path) -> None:
     """A command that lacks SENDOFF_HOME gets a new, empty home, whose backup must not replace the real one."""
     key_check = None
     if path.is_file():
-        with suppress(*_DAMAGE, TypeError), zipfile.ZipFile(path) as archive:
+        with suppress(*_DAMAGE, TypeError), ZipFile(path) as archive:
             key_check = msgspec.json.decode(archive.read(MANIFEST))["key_check"]
     if key_check is None:
         raise BackupError(f"{path} exists and is not a Sendoff backup, so it was not replaced.")
@@ -159,7 +141,7 @@ def _require_own_backup(path: Path) -> None:
         raise BackupError(f"{path} is a backup of another home than {settings.SENDOFF.home}, so it was not replaced.")
 
 
-def _fill(archive: zipfile.ZipFile, with_key: bool, progress: Progress) -> Manifest:
+def _fill(archive: ZipFile, with_key: bool, progress: Progress) -> Manifest:
     loader = MigrationLoader(connection)
     applied = sorted(loader.applied_migrations)
     require_known(applied, loader, "This database")
@@ -196,7 +178,7 @@ def require_known(migrations: list[tuple[str, str]], loader: MigrationLoader, su
 class Backup:
     """A file whose every byte of content has been checked."""
 
-    def __init__(self, archive: zipfile.ZipFile) -> None:
+    def __init__(self, archive: ZipFile) -> None:
         self._archive = archive
         described = archive.read(MANIFEST)
         if msgspec.json.decode(described)["format"] != FORMAT:
@@ -216,7 +198,7 @@ class Backup:
 def opened(path: Path) -> Iterator[Backup]:
     with path.open("rb") as file:
         try:
-            backup = Backup(zipfile.ZipFile(file))
+            backup = Backup(ZipFile(file))
         except _DAMAGE as error:
             raise BackupError(f"{path} is damaged, or is not a Sendoff backup: {error}.") from None
         yield backup

@@ -24,10 +24,7 @@ from content import intake
 from sendoff.api import threads
 from sendoff.api.endpoints import admitted, bearer_token, refusal_for, replaying
 from sendoff.config import config
-from sendoff.mcp import (
-    gated,
-    tools,
-)
+from sendoff.mcp import gated, tools
 
 INSTRUCTIONS = (
     "Sendoff puts a person's approval between you and actions that have an effect. You propose an action once; a "

@@ -85,12 +85,11 @@ class _Offer:
         if self.options:
             schema["properties"] = schema.get("properties", {}) | {OPTIONS: _options_schema(self.options)}
         description = self.tool.description if self.is_read else f"{self.tool.description}\n\n{_NEEDS_APPROVAL}"
-        annotations = hints(read_only=self.is_read)
         return {
             "name": self.name,
             "description": description.strip(),
             "inputSchema": schema,
-            "annotations": annotations,
+            "annotations": hints(read_only=self.is_read),
         }
 
 

@@ -95,15 +95,13 @@ TOOLS: dict[str, Tool] = {}
 
 def tool(arguments: type[BaseModel], *, read_only: bool = False) -> Callable[[F], F]:
     def register(function: F) -> F:
-        TOOLS[function.__name__] = Tool(
-            function,
-            {
-                "name": function.__name__,
-                "description": " ".join((function.__doc__ or "").split()),
-                "inputSchema": plain(arguments.model_json_schema()),
-                "annotations": hints(read_only=read_only),
-            },
-        )
+        listing = {
+            "name": function.__name__,
+            "description": " ".join((function.__doc__ or "").split()),
+            "inputSchema": plain(arguments.model_json_schema()),
+            "annotations": hints(read_only=read_only),
+        }
+        TOOLS[function.__name__] = Tool(function, listing)
         return function
 
     return register

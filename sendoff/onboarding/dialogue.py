@@ -7,8 +7,11 @@ from dataclasses import dataclass
 from getpass import getpass
 from typing import Any, TypeVar
 
+from django.core.management import CommandError
 from pydantic import TypeAdapter, ValidationError
 
+from adapters.slack.api import SlackError
+from approvals.actions import Refusal
 from content import intake, masking
 
 T = TypeVar("T")
@@ -16,7 +19,7 @@ T = TypeVar("T")
 SKIP = "skip"
 
 
-class InvalidAnswer(Exception):
+class InvalidAnswer(CommandError):
     """Says what is wrong with an answer. The question is then asked again."""
 
 
@@ -34,30 +37,27 @@ def say(text: str = "") -> None:
     print(text, flush=True)
 
 
-def _read(prompt: str, read: Callable[[str], str] = input) -> str:
-    answer = read(prompt).strip()
-    if answer.lower() == SKIP:
-        raise Skipped
-    return answer
-
-
-def ask(question: str, default: str = "", *, optional: bool = False, blank_skips: bool = False) -> str:
+def ask(
+    question: str, default: str = "", *, optional: bool = False, blank_skips: bool = False, hidden: bool = False
+) -> str:
     if default:
         question += f" [{default}]"
+    read = getpass if hidden and sys.stdin.isatty() else input
     while True:
-        answer = _read(f"{question}: ") or default
+        answer = read(f"{question}: ").strip() or default
+        if answer.lower() == SKIP or (blank_skips and not answer):
+            raise Skipped
         if answer or optional:
             return answer
-        if blank_skips:
-            raise Skipped
         say(f"  An answer is needed. To leave this step out, type {SKIP}.")
 
 
 def until_valid(attempt: Callable[[], T]) -> T:
+    """What Sendoff or Slack refuses counts as an invalid answer too."""
     while True:
         try:
             return attempt()
-        except InvalidAnswer as error:
+        except (InvalidAnswer, Refusal, SlackError) as error:
             say(f"  {masking.mask(str(error))}")
 
 
@@ -93,18 +93,13 @@ def confirm(question: str, default: str = "yes") -> bool:
 
 def ask_secret(question: str, *, blank_skips: bool = False) -> Secret:
     def attempt() -> Secret:
-        answer = _read(f"{question} (or env:NAME): ", getpass if sys.stdin.isatty() else input)
-        if not answer and blank_skips:
-            raise Skipped
+        value = ask(f"{question} (or env:NAME)", blank_skips=blank_skips, hidden=True)
         name = ""
-        value = answer
-        if answer.startswith("env:"):
-            name = answer.removeprefix("env:").strip()
+        if value.startswith("env:"):
+            name = value.removeprefix("env:").strip()
             value = os.environ.get(name, "").strip()
             if not value:
                 raise InvalidAnswer(f"The environment variable {name} is not set.")
-        if not value:
-            raise InvalidAnswer("An answer is needed.")
         if not value.isprintable():
             raise InvalidAnswer("That holds a control character.")
         masking.remember([value])

@@ -3,9 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import Any, TypeVar
 
 from django.core.management.base import CommandError
 from pydantic import SecretStr
@@ -13,10 +11,11 @@ from pydantic import SecretStr
 from adapters.fields import Host, Port
 from adapters.http_client import BaseUrl
 from adapters.mail.payload import Address
+from adapters.mail.smtp import SMTP_PORTS
 from adapters.outcome import Verdict
 from adapters.slack.adapter import ChannelId
-from adapters.slack.api import CHANNEL_ID, LITERAL, SlackApi, SlackError
-from approvals.actions import Refusal, invitations, people
+from adapters.slack.api import API_URL, CHANNEL_ID, LITERAL, SlackApi, SlackError
+from approvals.actions import invitations, people
 from approvals.commands import OPERATOR
 from approvals.models import Person
 from approvals.slack import manifest, socket_mode, workspace
@@ -27,24 +26,9 @@ from ledger.checks import PROBE_SECONDS
 from sendoff.config import config
 from sendoff.onboarding import config_file, dialogue
 from sendoff.onboarding.config_file import Value
-from sendoff.onboarding.dialogue import (
-    SKIP,
-    InvalidAnswer,
-    Secret,
-    Skipped,
-    ask,
-    ask_for,
-    ask_secret,
-    choose,
-    confirm,
-    say,
-    until_valid,
-    validated,
-)
+from sendoff.onboarding.dialogue import InvalidAnswer, Secret, ask, ask_for, ask_secret, confirm, say, until_valid
 
 CHANNEL = "mail"
-_PORTS = {"starttls": 587, "tls": 465, "none": 25}
-T = TypeVar("T")
 
 
 def set_up_mail() -> None:
@@ -60,8 +44,8 @@ def set_up_mail() -> None:
 
 def _working_server() -> dict[str, Value]:
     server: dict[str, Value] = {"host": ask_for(Host, "SMTP host")}
-    server["security"] = security = choose("Security", list(_PORTS), "starttls")
-    server["port"] = int(ask_for(Port, "Port", str(_PORTS[security])))
+    server["security"] = security = dialogue.choose("Security", list(SMTP_PORTS), "starttls")
+    server["port"] = int(ask_for(Port, "Port", str(SMTP_PORTS[security])))
     username = ask("User name, or nothing", optional=True)
     if username:
         server |= {"username": username, "password": ask_secret("Password")}
@@ -110,16 +94,17 @@ def _create_app(public_url: str | None, api_url: str | None) -> dict[str, Value]
     say(f"\nThis is the app's manifest:\n\n{manifest_text(public_url)}\n")
     say(f"1. Create the app from it, by opening this link:\n\n{manifest.creation_link(public_url)}\n")
     say("2. Under Install App, install it to your workspace and copy the Bot User OAuth Token.")
-    app = _App(api_url)
-    keys: dict[str, Value] = until_valid(app.bot)
+    url = api_url or API_URL
+    bot_token, team_id = until_valid(lambda: _bot_token(url))
+    keys: dict[str, Value] = {"bot_token": bot_token, "team_id": team_id}
     if public_url:
         say("3. Under Basic Information, copy the Signing Secret.")
         keys["signing_secret"] = ask_secret("Signing secret", blank_skips=True)
     else:
         say("3. Under Basic Information, generate an App-Level Token with the scope connections:write.")
-        keys["app_token"] = until_valid(app.app_token)
+        keys["app_token"] = until_valid(lambda: _app_token(url))
     say("4. In the channel for approvals, type /invite @Sendoff. Then copy the channel's link or id.")
-    keys["channel"] = until_valid(app.channel)
+    keys["channel"] = until_valid(lambda: _channel(url, bot_token))
     if api_url:
         keys["api_url"] = api_url
     return keys
@@ -128,47 +113,39 @@ def _create_app(public_url: str | None, api_url: str | None) -> dict[str, Value]
 def _public_url() -> str:
     if config_file.has_key("public_url"):
         return config().public_url
-    url = validated(BaseUrl, ask("Sendoff's public address", blank_skips=True)).rstrip("/")
+    url = dialogue.validated(BaseUrl, ask("Sendoff's public address", blank_skips=True)).rstrip("/")
     if not url.startswith("https://"):
         raise InvalidAnswer("Slack posts only to an https:// address.")
     return url
 
 
-class _App:
-    """Each answer is tried against Slack before it is kept."""
+def _bot_token(api_url: str) -> tuple[Secret, str]:
+    """With its workspace's id. Like the next two answers, it is tried against Slack before it is kept."""
+    token = ask_secret("Bot token, xoxb-…", blank_skips=True)
+    with closing(SlackApi(SecretStr(token.value), api_url)) as api:
+        identity = api.identify(deadline())
+    if not identity.bot_id:
+        raise InvalidAnswer("That is not a bot's token.")
+    if identity.scopes is not None and "chat:write" not in identity.scopes:
+        raise InvalidAnswer("The app lacks the scope chat:write; add it and reinstall the app.")
+    say(f"  It works in the workspace {identity.team}.")
+    return token, identity.team_id
 
-    def __init__(self, api_url: str | None) -> None:
-        self.where: dict[str, Any] = {"api_url": api_url} if api_url else {}
-        self.bot_token = Secret("")
 
-    def _try(self, token: Secret, call: Callable[[SlackApi], T]) -> T:
-        try:
-            with closing(SlackApi(SecretStr(token.value), **self.where)) as api:
-                return call(api)
-        except SlackError as error:
-            raise InvalidAnswer(str(error)) from None
+def _app_token(api_url: str) -> Secret:
+    token = ask_secret("App-level token, xapp-…", blank_skips=True)
+    with closing(SlackApi(SecretStr(token.value), api_url)) as api:
+        socket_mode.new_url(api)
+    return token
 
-    def bot(self) -> dict[str, Value]:
-        self.bot_token = ask_secret("Bot token, xoxb-…", blank_skips=True)
-        identity = self._try(self.bot_token, lambda api: api.identify(deadline()))
-        if not identity.bot_id:
-            raise InvalidAnswer("That is not a bot's token.")
-        if identity.scopes is not None and "chat:write" not in identity.scopes:
-            raise InvalidAnswer("The app lacks the scope chat:write; add it and reinstall the app.")
-        say(f"  It works in the workspace {identity.team}.")
-        return {"bot_token": self.bot_token, "team_id": identity.team_id}
 
-    def app_token(self) -> Secret:
-        token = ask_secret("App-level token, xapp-…", blank_skips=True)
-        self._try(token, socket_mode.new_url)
-        return token
-
-    def channel(self) -> str:
-        answer = ask("Channel", blank_skips=True)
-        in_link = re.search(rf"/({CHANNEL_ID})\b", answer)
-        id = validated(ChannelId, in_link[1] if in_link else answer)
-        self._try(self.bot_token, lambda api: api.call("conversations.history", deadline(), channel=id, limit=1))
-        return id
+def _channel(api_url: str, bot_token: Secret) -> str:
+    answer = ask("Channel", blank_skips=True)
+    in_link = re.search(rf"/({CHANNEL_ID})\b", answer)
+    id = dialogue.validated(ChannelId, in_link[1] if in_link else answer)
+    with closing(SlackApi(SecretStr(bot_token.value), api_url)) as api:
+        api.call("conversations.history", deadline(), channel=id, limit=1)
+    return id
 
 
 def set_up_account() -> None:
@@ -176,7 +153,7 @@ def set_up_account() -> None:
     if not workspace.is_configured():
         return
     if person and not SlackAccount.objects.member_id_of(person):
-        with suppress(Skipped):
+        with suppress(dialogue.Skipped):
             until_valid(lambda: _link(person))
     if confirm("Post a test card?"):
         try:
@@ -194,10 +171,7 @@ def _account() -> Person | None:
     if not Person.objects.filter(email=email).exists():
         if not confirm(f"{email} has no account. Add it as an admin?"):
             raise InvalidAnswer("Give another address, then.")
-        try:
-            link = invitations.invite(OPERATOR, email, role="admin")
-        except Refusal as refusal:
-            raise InvalidAnswer(refusal.message) from None
+        link = invitations.invite(OPERATOR, email, role="admin")
         say(f"Once Sendoff is running, set your password at {link}")
     return Person.objects.get(email=email)
 
@@ -206,11 +180,8 @@ def _link(person: Person) -> None:
     found = ""
     with suppress(SlackError):
         found = workspace.call("users.lookupByEmail", email=person.email)["user"]["id"]
-    hint = f"found by your address; or {SKIP}" if found else "in your profile, under ⋮; or nothing to skip"
+    hint = f"found by your address; or {dialogue.SKIP}" if found else "in your profile, under ⋮; or nothing to skip"
     id = ask(f"Your Slack member id ({hint})", found, optional=True).upper()
     if id:
-        try:
-            people.change_person(OPERATOR, person, slack_id=id)
-        except Refusal as refusal:
-            raise InvalidAnswer(refusal.message) from None
+        people.change_person(OPERATOR, person, slack_id=id)
         say(f"The Slack user {id} now decides as {person}.")

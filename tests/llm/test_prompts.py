@@ -5,6 +5,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from approvals.llm import regression
+from approvals.llm.prompts import Prompt
 from approvals.llm.regression import Case
 from tests.fakes.models import KEY
 
@@ -19,7 +20,7 @@ def test_every_built_in_prompt_matches_its_golden_file(world):
 @pytest.fixture
 def own_cases(world, monkeypatch, tmp_path):
     """The only cases there are, with no built-in golden file within reach."""
-    listed = [Case("workflows/memo/write", "Write a memo.")]
+    listed = [Case("workflows/memo/write", Prompt("Write a memo."))]
     monkeypatch.setattr(regression, "all_cases", lambda: listed)
     monkeypatch.setattr(regression, "BUILT_IN", tmp_path / "built-in")
     return listed
@@ -38,10 +39,10 @@ def test_a_new_changed_or_removed_prompt_fails_until_it_is_accepted(world, own_c
     passed, said = check()
     assert not passed and "new: prompt workflows/memo/write" in said
     assert check("--accept")[0] and check() == (True, "1 case: 1 unchanged\n")
-    own_cases[0] = Case("workflows/memo/write", "Write a poem.")
+    own_cases[0] = Case("workflows/memo/write", Prompt("Write a poem."))
     passed, said = check()
     assert not passed and "-Write a memo.\n+Write a poem.\n" in said
-    own_cases[0] = Case("other", "Hello")
+    own_cases[0] = Case("other", Prompt("Hello"))
     assert "gone: prompt workflows/memo/write" in check("--accept")[1]
     assert [path.name for path in (world.home / "prompts").rglob("*.txt")] == ["other.txt"]
 
@@ -60,7 +61,8 @@ def test_replies_are_compared_when_a_model_is_configured(world, model, own_cases
 
 def test_a_golden_file_stays_in_its_folder_and_holds_no_secret(world, model, own_cases):
     world.configure(model.table())
-    own_cases[:] = [Case(name, f"{KEY}\r\nhana@example.test") for name in ("../../a", "/b", "주간 보고", "x" * 300)]
+    prompt = Prompt(f"{KEY}\r\nhana@example.test")
+    own_cases[:] = [Case(name, prompt) for name in ("../../a", "/b", "주간 보고", "x" * 300)]
     assert check("--accept", "--no-model")[0] and check("--no-model")[0]
     written = [path.read_text() for path in (world.home / "prompts" / "rendered").rglob("*.txt")]
     assert len(written) == 4 and not [text for text in written if KEY in text or "hana@" in text]

@@ -32,10 +32,21 @@ def contents(path):
         return opened.manifest, {name: list(opened.lines(name)) for name in opened.manifest.tables}
 
 
+# Both drivers give these in a form that the other database takes, at most with the help of the archive's readers.
+PORTABLE_TYPES = frozenset(
+    f"{name}Field"
+    for name in (
+        *("Text", "Char", "Slug", "Boolean", "Float", "Decimal", "JSON", "UUID", "Date", "DateTime", "Binary"),
+        *("Auto", "BigAuto", "Integer", "BigInteger", "SmallInteger"),
+        *("PositiveInteger", "PositiveBigInteger", "PositiveSmallInteger"),
+    )
+)
+
+
 def test_it_covers_every_apps_tables_in_types_that_both_databases_take(backup):
     models = [model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy]
     assert contents(backup)[0].tables.keys() == {model._meta.db_table for model in models} - archive.LEFT_OUT
-    assert {kind for model in models for kind in archive.columns(model).values()} <= archive.PORTABLE_TYPES
+    assert {kind for model in models for kind in archive.columns(model).values()} <= PORTABLE_TYPES
 
 
 def test_it_is_private_and_holds_the_key_unless_told_otherwise(backup):

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from typing import TypeVar
 from uuid import uuid4
 
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 AT_ONCE = {"read": 8, "ai": 2}
-SLICE = 20.0  # then nothing more starts, and other jobs of the lane get their turn
+SLICE = 20.0  # then nothing more starts, and other slow jobs get their turn
 WHILE_PAUSED = 15.0
 RECHECK = 3600.0  # a waiting run is woken by its operations' events; this is only a safety net
 
@@ -66,16 +67,13 @@ def _guarded(work: Callable[[], T]) -> T | NodeUpdate:
         return NodeUpdate(NodeState.FAILED, f"{str(problem).rstrip('.')}.")
     except Exception as problem:
         logger.exception("A workflow's node raised an exception")
-        return NodeUpdate(
-            NodeState.FAILED, f"Sendoff itself failed, with {type(problem).__name__}; its log has the details."
-        )
+        detail = f"Sendoff itself failed, with {type(problem).__name__}; its log has the details."
+        return NodeUpdate(NodeState.FAILED, detail)
 
 
 def _on_a_thread(call: Call) -> NodeUpdate:
-    try:
+    with closing(connection):
         return _guarded(call)
-    finally:
-        connection.close()
 
 
 class _Driver:

@@ -196,9 +196,8 @@ def _open(task: NodeTask) -> NodeUpdate:
     if len(items) > MAX_ITEMS:
         raise BadValue(f"items is a list of {len(items):,}, and the limit is {MAX_ITEMS}; set first to take only some")
     task.result.items = len(items)
-    return NodeUpdate(
-        NodeState.WAITING if items else NodeState.DONE, "", [{"item": item} for item in items], task.gaps()
-    )
+    state = NodeState.WAITING if items else NodeState.DONE
+    return NodeUpdate(state, output=[{"item": item} for item in items], gaps=task.gaps())
 
 
 def _outcome(loop: NodeTask, item: int) -> tuple[dict[str, Any], list[Gap]]:

@@ -76,11 +76,8 @@ class Progress:
         versions = Version.objects.filter(operation__run=self.run.name, by_agent=False)
         unsent = [State.REJECTED, State.CANCELLED, State.EXPIRED]
         ids = set(versions.exclude(operation__state__in=unsent).values_list("operation_id", flat=True))
-        edited = [
-            (r, edits.hand_edits(r.operation_id))
-            for r in self.results.values()
-            if r.operation_id and r.operation_id in ids
-        ]
+        sends = {result.operation_id: result for result in self.results.values() if result.operation_id}
+        edited = [(result, edits.hand_edits(id)) for id, result in sends.items() if id in ids]
         return [(result, made) for result, made in edited if made]
 
     @cached_property

@@ -123,15 +123,14 @@ def _checked(outcome: Outcome, path: str, expected: str) -> Outcome:
     if expected == "json":
         with suppress(intake.Invalid):
             value = intake.read_json(text)  # JSON under another Content-Type
-            if isinstance(value, dict | list) and not any(intake.unfit(value)):
+            if isinstance(value, dict | list) and intake.is_storable(value):
                 return replace(outcome, value=value)
         if _is_html(text):
             return _unusable(outcome, "The reply is an HTML page, where JSON is expected.")
         return _unusable(outcome, "The reply is text, where JSON is expected.")
     if _is_html(text) and not path.partition("?")[0].lower().endswith((".html", ".htm")):
-        return _unusable(
-            outcome, 'The reply is an HTML page, not data. To read a page, give the node "expect": "text".'
-        )
+        advice = 'To read a page, give the node "expect": "text".'
+        return _unusable(outcome, f"The reply is an HTML page, not data. {advice}")
     return outcome
 
 

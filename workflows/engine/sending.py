@@ -108,9 +108,8 @@ def _follow(task: NodeTask, operation: Operation) -> NodeUpdate | None:
     """A failed or unknown send is not final: an admin may yet settle it, so it holds what depends on it."""
     result = task.result
     if operation.failed_after_sending:
-        return NodeUpdate(
-            NodeState.FAILED, f"The provider took it, and then reported a failure. {what_happened(operation)}"
-        )
+        detail = f"The provider took it, and then reported a failure. {what_happened(operation)}"
+        return NodeUpdate(NodeState.FAILED, detail)
     if operation.state == State.SENT:
         _give_up_failed_rewrites(task)
         receipt = operation.receipt or {}

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
-from adapters.fields import FilledLine, refuse
+from adapters.fields import Filled, FilledLine, refuse
 from adapters.json_schema import usable_schema
 from content import intake
 from content.intake import Loose, Whole
@@ -28,12 +28,6 @@ def _identifier(text: str) -> str:
     return text
 
 
-def _filled(text: str) -> str:
-    if not text.strip():
-        raise ValueError("must not be empty")
-    return text
-
-
 def word(value: Any) -> Any:
     """A keyword, however it was capitalised or padded. JSON's true and false are keywords too."""
     return str(value).strip().lower() if isinstance(value, str | bool) else value
@@ -41,7 +35,6 @@ def word(value: Any) -> Any:
 
 Trimmed = Annotated[str, StringConstraints(strip_whitespace=True)]
 Identifier = Annotated[Trimmed, AfterValidator(_identifier)]
-Template = Annotated[str, AfterValidator(_filled)]
 Branch = Annotated[Literal["", "true", "false", "each", "done"], BeforeValidator(word)]
 
 
@@ -73,13 +66,13 @@ class Read(Source, Config):
 
 
 class Ai(Config):
-    prompt: Template
+    prompt: Filled
     output_schema: Annotated[dict[str, Any], AfterValidator(usable_schema)] | None = Field(None, alias="outputSchema")
     model: Trimmed = ""
 
 
 class Condition(Config):
-    left: Template
+    left: Filled
     operator: Annotated[str, AfterValidator(conditions.operator_named)]
     right: Any = None
 

@@ -11,18 +11,13 @@ from workflows.language.references import LOOP_KEYS, Reference, references_in
 
 
 @dataclass(frozen=True)
-class Error:
+class Error(intake.Fault):
     code: str  # its kind, for the statistics of drafting
-    path: str
-    message: str
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.message}" if self.path else self.message
 
 
 def error(code: str, at: intake.Path, message: str) -> Error:
     found = intake.fault(at, message)
-    return Error(code, found.path, found.message)
+    return Error(found.path, found.message, code)
 
 
 @dataclass(eq=False)
@@ -172,13 +167,10 @@ def reachable(starts: Iterable[Node], neighbours: Callable[[Node], list[Node]]) 
 
 
 def arrange(graph: Graph, *, edges_known: bool) -> None:
-    triggers = sorted(
-        (n for n in (*graph.nodes.values(), *graph.nodes_without_id) if n.type == "trigger"), key=lambda n: n.index
-    )
+    everything = [*graph.nodes.values(), *graph.nodes_without_id]
+    triggers = sorted((node for node in everything if node.type == "trigger"), key=lambda node: node.index)
     graph.errors += _trigger_errors(triggers)
-    graph.errors += _sort(
-        graph, [*(node for node in triggers if node not in graph.nodes_without_id), *graph.nodes.values()]
-    )
+    graph.errors += _sort(graph, [*graph.of_type("trigger"), *graph.nodes.values()])
     start_known = edges_known and any(node.type == "trigger" for node in graph.order)
     starts = [node for node in graph.order if node.type == "trigger" or node.disconnected or not start_known]
     reached = set(reachable(starts, lambda node: node.children))
@@ -186,9 +178,8 @@ def arrange(graph: Graph, *, edges_known: bool) -> None:
         if node not in reached:
             message = f"the node {node.id!r} is unreachable: no chain of edges leads to it from the trigger"
             graph.errors.append(error("unreachable", node.at, message))
-        node.disconnected |= (
-            not start_known or node not in reached or any(edge.source.disconnected for edge in node.incoming)
-        )
+            node.disconnected = True
+        node.disconnected |= not start_known or any(edge.source.disconnected for edge in node.incoming)
         if node.type == "trigger":
             message = f"leads into the trigger {node.id!r}, which must come first"
             graph.errors += [error("bad_edge", ("edges", edge.index, "to"), message) for edge in node.incoming]

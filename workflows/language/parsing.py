@@ -28,7 +28,7 @@ def read_text(text: str | bytes) -> Graph:
     except UnicodeDecodeError:
         return Graph(errors=[error("json", (), "The workflow is not UTF-8 text")])
     except intake.Invalid as invalid:
-        return Graph(errors=[Error("json", fault.path, fault.message) for fault in invalid.faults])
+        return Graph(errors=[Error(fault.path, fault.message, "json") for fault in invalid.faults])
 
 
 def read(value: Any) -> Graph:
@@ -41,7 +41,7 @@ def read(value: Any) -> Graph:
     if not isinstance(value, dict):
         return Graph(errors=[error("json", (), "The workflow must be a JSON object with nodes and edges")])
     if unfit:
-        return Graph(errors=[Error("json", fault.path, fault.message) for fault in unfit])
+        return Graph(errors=[Error(fault.path, fault.message, "json") for fault in unfit])
     nodes, edges = _entries(value.get("nodes")), _entries(value.get("edges"))
     if oversize := _oversize(value, nodes or [], edges or []):
         return Graph(errors=oversize)
@@ -51,10 +51,8 @@ def read(value: Any) -> Graph:
         return Graph(errors=[error("json", (), "The workflow's nodes and edges must be lists of objects")])
     # Past the limit on errors the rest is left unread, and so is the shape, which would be judged on a part.
     written = [_add_node(graph, n, entry) for n, entry in enumerate(nodes or []) if len(graph.errors) <= MAX_ERRORS]
-    graph.document = value | {
-        "nodes": written + (nodes or [])[len(written) :],
-        "edges": list(map(decoded, edges or [])),
-    }
+    unread = (nodes or [])[len(written) :]
+    graph.document = value | {"nodes": written + unread, "edges": list(map(decoded, edges or []))}
     for index, entry in enumerate(edges or []):
         if nodes is not None and len(graph.errors) <= MAX_ERRORS:
             _add_edge(graph, index, entry)
@@ -95,7 +93,7 @@ def _parse(graph: Graph, model: type[M], value: Any, at: intake.Path, whose: str
     try:
         return intake.parse(model, value, at)
     except intake.Invalid as invalid:
-        graph.errors += [Error(_code(fault.message), fault.path, fault.message + whose) for fault in invalid.faults]
+        graph.errors += [Error(fault.path, fault.message + whose, _code(fault.message)) for fault in invalid.faults]
         return None
 
 

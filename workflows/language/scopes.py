@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import reduce
 from operator import and_, or_
 
-from workflows.language import references
 from workflows.language.graph import Edge, Error, Graph, Node, error, reachable
 from workflows.language.references import LOOP_KEYS, Reference, parse, strings_in
 
@@ -34,8 +33,8 @@ class Scopes:
         return self.needs[edge.source] | 1 << (edge.source.rank + self.width * (edge.when == "false"))
 
     def errors(self, node: Node) -> Iterator[Error]:
-        for at, text in references.strings_in(node.templates, (*node.at, "config")):
-            parsed = references.parse(text)
+        for at, text in strings_in(node.templates, (*node.at, "config")):
+            parsed = parse(text)
             yield from (error("bad_reference", at, f"{odd} is not a reference; {_EXAMPLE}") for odd in parsed.malformed)
             for reference in dict.fromkeys(parsed.references):
                 if problem := self._problem(node, reference):
@@ -124,9 +123,8 @@ class Input:
 
 def inputs_of(graph: Graph) -> list[Input]:
     found: dict[str, Input] = {}
-    conditional = {
-        *reachable((child for n in graph.of_type("condition") for child in n.children), lambda n: n.children)
-    }
+    after_a_condition = (child for node in graph.of_type("condition") for child in node.children)
+    conditional = set(reachable(after_a_condition, lambda node: node.children))
     for node in graph.order:
         for path, template in strings_in(node.templates):
             text = parse(template)

@@ -95,9 +95,8 @@ def _channel_errors(kind: str, written: dict[str, Any], at: intake.Path, may_use
         return
     attempt = filling.Filling(lambda reference: Sample("1"), adapter)
     if kind == "send" and isinstance(written.get("payload"), dict):
-        yield from _refusals(
-            attempt, partial(adapter.accept, attempt.payload(written["payload"]), ()), (*at, "payload")
-        )
+        payload = attempt.payload(written["payload"])
+        yield from _refusals(attempt, partial(adapter.accept, payload, ()), (*at, "payload"))
     elif kind == "read" and isinstance(adapter, HttpAdapter) and isinstance(written.get("path"), str):
         request = attempt.payload({"path": written["path"], "query": object_in(written, "query")})
         yield from _refusals(attempt, partial(adapter.accept_read, request["path"], request["query"]), at)
@@ -114,7 +113,7 @@ def _refusals(attempt: filling.Filling, accept: Callable[[], object], at: intake
         places, prefix = {intake.fault(place, "").path for place in attempt.places}, intake.fault(at, "").path
         for fault in invalid.faults:
             if not _may_pass_later(fault, places):
-                yield Error("payload", f"{prefix}.{fault.path}".rstrip("."), fault.message)
+                yield Error(f"{prefix}.{fault.path}".rstrip("."), fault.message, "payload")
 
 
 def _may_pass_later(fault: intake.Fault, places: set[str]) -> bool:

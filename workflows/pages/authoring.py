@@ -30,17 +30,14 @@ def index(request: HttpRequest) -> HttpResponse:
     last = Subquery(WorkflowRun.objects.filter(workflow=OuterRef("pk")).order_by("-id").values("id")[:1])
     listed = Workflow.objects.filter(deleted_at__isnull=not deleted).select_related("active", "agent")
     workflows: list[Any] = list(listed.annotate(last_id=last).order_by("name"))
-    last_runs = WorkflowRun.objects.defer("input").in_bulk(
-        [workflow.last_id for workflow in workflows if workflow.last_id]
-    )
+    last_runs = WorkflowRun.objects.defer("input").in_bulk([each.last_id for each in workflows if each.last_id])
+    drafts = WorkflowDraft.objects.filter(saved__workflow__deleted_at=None).defer("text", "start")
     context = {
         "rows": [(each, last_runs.get(each.last_id), masking.mask(catalog.fault_of(each))) for each in workflows],
         "deleted": deleted,
         "any_deleted": Workflow.objects.exclude(deleted_at=None).exists(),
         "statistics": drafting.statistics(),
-        "drafts": WorkflowDraft.objects.filter(saved__workflow__deleted_at=None)
-        .defer("text", "start")
-        .order_by("-id")[:5],
+        "drafts": drafts.order_by("-id")[:5],
     }
     return render(request, "workflows/index.html", context)
 

@@ -155,9 +155,8 @@ def from_template(request: HttpRequest, key: str) -> HttpResponse:
     form = template_form.TemplateForm(key, request.POST)
     if form.is_valid():
         try:
-            return _to_version(
-                catalog.save(person_of(request).actor, form.cleaned_data["name"], form.graph, must_be_new=True)
-            )
+            saved = catalog.save(person_of(request).actor, form.cleaned_data["name"], form.graph, must_be_new=True)
+            return _to_version(saved)
         except Refusal as refusal:
             form.add_error("name", words_of(refusal))
     return render(request, "workflows/from_template.html", {"form": form}, status=422)

@@ -26,25 +26,17 @@ _ARROW = (
 
 
 @dataclass
-class Frame:
-    x: float
-    y: float
-    width: float
-    height: float
-
-
-@dataclass
 class Layout:
     width: float = 0
     height: float = 0
     corners: dict[Node, Point] = field(default_factory=dict)
-    frames: list[Frame] = field(default_factory=list)
+    frames: dict[Point, Point] = field(default_factory=dict)  # around each loop: its corner, and its size
     # In pairs: an edge goes straight down within a pair, and curves from one pair to the next.
     routes: dict[Edge, list[Point]] = field(default_factory=dict)
 
     def include(self, inner: "Layout", x: float, y: float) -> None:
         self.corners |= {node: (a + x, b + y) for node, (a, b) in inner.corners.items()}
-        self.frames += [Frame(f.x + x, f.y + y, f.width, f.height) for f in inner.frames]
+        self.frames |= {(a + x, b + y): size for (a, b), size in inner.frames.items()}
         self.routes |= {edge: [(a + x, b + y) for a, b in route] for edge, route in inner.routes.items()}
 
 
@@ -70,7 +62,7 @@ def lay_out(graph: Graph, height: int) -> Layout:
 
 def _framed(inner: Layout) -> Layout:
     framed = Layout(inner.width + 2 * PADDING, inner.height + 2 * PADDING)
-    framed.frames.append(Frame(0, 0, framed.width, framed.height))
+    framed.frames[0, 0] = framed.width, framed.height
     framed.include(inner, PADDING, PADDING)
     return framed
 
@@ -152,15 +144,14 @@ def draw(graph: Graph, captions: Mapping[Node, Caption]) -> SafeString:
     height = 34 + LINE * max((len(caption.lines) for caption in captions.values()), default=0)
     layout = lay_out(graph, height)
     width, depth = round(layout.width) + 2 * MARGIN, round(layout.height) + 2 * MARGIN
-    classes = " ".join(
-        name for name, applies in {"graph": True, "broad": width > 760, "short": depth < 640}.items() if applies
-    )
+    shapes = {"graph": True, "broad": width > 760, "short": depth < 640}
+    classes = " ".join(name for name, applies in shapes.items() if applies)
     parts = [
         f'<svg class="{classes}" role="group" aria-label="The workflow as a graph" '
         f'width="{width}" height="{depth}" viewBox="{-MARGIN} {-MARGIN} {width} {depth}">{_ARROW}',
         *(
-            f'<rect class="frame" x="{f.x:.0f}" y="{f.y:.0f}" width="{f.width:.0f}" height="{f.height:.0f}" rx="14"/>'
-            for f in layout.frames
+            f'<rect class="frame" x="{x:.0f}" y="{y:.0f}" width="{across:.0f}" height="{down:.0f}" rx="14"/>'
+            for (x, y), (across, down) in layout.frames.items()
         ),
         *(f'<path class="edge" marker-end="url(#arrow)" d="{_path(route)}"/>' for route in layout.routes.values()),
         *_labels(layout),

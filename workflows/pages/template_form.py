@@ -118,13 +118,12 @@ class TemplateForm(forms.Form):
         self.lacks = _lacks(self.template)
         initial = {"zone": timezone.get_current_timezone_name(), "text": self.template["text"]}
         super().__init__(data, label_suffix="", initial=initial)
-        self.fields["to"].help_text = " ".join(
-            f"On {name}: {ADDRESSING[kind]}." for name, kind in _destinations().items()
-        )
+        kinds = _destinations()
+        self.fields["to"].help_text = " ".join(f"On {name}: {ADDRESSING[kind]}." for name, kind in kinds.items())
         self.fields["text"].help_text = self.template["text_help"]
         for name in {name for other in templates().values() for name in other["fields"]} - {*self.template["fields"]}:
             del self.fields[name]
-        if Mail not in _destinations().values():
+        if Mail not in kinds.values():
             del self.fields["subject"]
 
     def clean(self) -> None:

@@ -1,9 +1,9 @@
 import sys
 import time
-from typing import Self
+from contextlib import AbstractContextManager
 
 
-class Progress:
+class Progress(AbstractContextManager["Progress"]):
     """Shows a long command's progress on standard error: in place on a terminal, else a line now and then."""
 
     def __init__(self) -> None:
@@ -23,9 +23,6 @@ class Progress:
     def clear(self) -> None:
         if self._in_place:
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *exception: object) -> None:
         self.clear()

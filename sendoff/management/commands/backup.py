@@ -25,8 +25,6 @@ class Command(commands.Command):
         try:
             with Progress() as progress:
                 manifest = archive.write(file.expanduser().resolve(), with_key=with_key, progress=progress)
-        except archive.BackupError as error:
-            raise CommandError(str(error)) from None
         except OSError as error:
             raise CommandError(f"No backup was written to {file}: {error.strerror or error}.") from None
         key = "It holds the secret key: keep it private." if with_key else "Restoring it will need the secret key."

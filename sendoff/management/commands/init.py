@@ -7,7 +7,7 @@ from adapters.slack.api import ApiUrl
 from approvals import commands
 from sendoff.config import config
 from sendoff.onboarding import steps
-from sendoff.onboarding.dialogue import InvalidAnswer, Skipped, say, validated
+from sendoff.onboarding.dialogue import Skipped, say, validated
 
 
 class Command(commands.Command):
@@ -31,7 +31,5 @@ class Command(commands.Command):
                 say()
         except EOFError:
             raise CommandError("The input ended. Finished steps are saved; run it again for the rest.") from None
-        except InvalidAnswer as error:
-            raise CommandError(str(error)) from None
         say("Next, `sendoff agent add NAME` gives an agent its token, and `sendoff serve` starts Sendoff.")
         say("If it is running already, restart it.")

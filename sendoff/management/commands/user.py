@@ -85,11 +85,7 @@ def _profile(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _describe(person: Person) -> str:
-    parts = [
-        person.email,
-        person.role,
-        ",".join(person.groups),
-        *handles_of(person).values(),
-        "" if person.is_active else "deactivated",
-    ]
+    parts = [person.email, person.role, ",".join(person.groups), *handles_of(person).values()]
+    if not person.is_active:
+        parts.append("deactivated")
     return "\t".join(filter(None, parts))
