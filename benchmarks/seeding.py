@@ -5,7 +5,7 @@ import random
 import sys
 from typing import Any
 
-from sendoff import cli, database
+from sendoff import cli
 
 AT_ONCE = 500
 _SYLLABLES = ["ka", "lo", "mi", "ren", "sto", "ver", "an", "del", "or", "pu", "sha", "tri", "ne", "bus", "col", "fi"]
@@ -75,6 +75,8 @@ def _follow_events() -> None:
 
 if __name__ == "__main__":
     with cli.django_ready():
+        from sendoff import database
+
         logging.disable(logging.INFO)
         database.prepare()
         fill(int(sys.argv[1]))

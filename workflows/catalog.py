@@ -17,7 +17,7 @@ from content import intake
 from ledger import jobs
 from ledger.models import Agent, Control
 from workflows.engine import runs
-from workflows.language import cron, parsing, validation
+from workflows.language import format, parsing, validation
 from workflows.language.graph import Error, Graph
 from workflows.models import AGENT_PREFIX, Workflow, WorkflowVersion
 
@@ -165,7 +165,7 @@ def activate(actor: str, version: WorkflowVersion, *, replacing: int | None = No
         raise Refusal(409, "stale", f"Nothing changed: {workflow.active} was activated in the meantime. Look again.")
     before = workflow.active and workflow.active.graph.trigger.config
     if not before or (before.cron, before.timezone) != (trigger.cron, trigger.timezone):  # else a due tick stays due
-        workflow.next_tick = cron.next_tick(trigger.cron, trigger.timezone, timezone.now()) if trigger.cron else None
+        workflow.next_tick = format.next_tick(trigger.cron, trigger.timezone, timezone.now()) if trigger.cron else None
         workflow.tick_set_at_seq = Control.objects.get().seq
     workflow.active, workflow.skip_reason = version, ""
     workflow.save()

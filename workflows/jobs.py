@@ -1,7 +1,7 @@
 from ledger import jobs
 from ledger.models import Event
 from workflows import catalog, drafting
-from workflows.engine import driver, runs, schedules
+from workflows.engine import driver, runs
 from workflows.models import Workflow, WorkflowDraft
 
 
@@ -17,7 +17,7 @@ def wake_runs(events: list[Event]) -> None:
 
 @jobs.job(catalog.CLOCK, at_start=True, when=lambda: Workflow.objects.filter(next_tick__isnull=False).exists())
 def tick(key: str) -> float | None:
-    return schedules.tick()
+    return runs.tick()
 
 
 @jobs.job(drafting.JOB, slow=True)

@@ -1,7 +1,7 @@
 """The things that people miss in an operation. Each flag is a masked sentence in plain text."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -9,13 +9,14 @@ from typing import Literal
 from django.utils import timezone
 
 from adapters.fields import count
-from adapters.preview import Preview
+from adapters.preview import Preview, Recipient
 from approvals import explanations, previews, waits
-from approvals.inspection import recipients, related
-from approvals.inspection.recipients import Party
-from approvals.models import Decision
+from approvals.config import config
+from approvals.inspection import related
+from approvals.models import Decision, Person
 from approvals.permissions import Caller
-from content import characters, masking
+from approvals.search import contacts
+from content import characters, domains, masking
 from content.html import markup
 from ledger.models import Operation
 from ledger.states import State
@@ -34,6 +35,66 @@ _OUTCOMES: dict[str, str] = {
 
 
 @dataclass(frozen=True)
+class Party(Recipient):
+    outside: bool = False
+    first_time: bool = False
+    suspicion: str = ""  # a sentence, if the address seems to pass for another
+
+
+def own_domains(preview: Preview) -> list[str]:
+    """The sender's, and those that the policies treat as inside."""
+    configured = (domain for rule in config().policies for domain in rule.outside_domains or ())
+    return [*(sender.domain for sender in preview.senders), *configured]
+
+
+def _is_outside(domain: str, own: list[str]) -> bool:
+    # Mail from news.example.com to example.com stays inside.
+    return bool(domain and own) and not any(domains.is_within(domain, d) or domains.is_within(d, domain) for d in own)
+
+
+def outside_replies(preview: Preview) -> list[str]:
+    return [to.address for to in preview.reply_addresses if _is_outside(to.domain, own_domains(preview))]
+
+
+def suspicion(domain: str, known: list[str]) -> str:
+    real = domains.imitated(domain, known)
+    if real:
+        return f"{domain} looks like {real}, but is another domain."
+    if domains.mixes_alphabets(domain):
+        return f"{domain} mixes letters of different alphabets."
+    return ""
+
+
+def _false_name(recipient: Recipient) -> str:
+    named = re.search(r"[\w.+-]+@[\w.-]+\w", recipient.name)
+    if named and named[0].lower() != recipient.address.lower():
+        return f"A recipient is named {named[0]}, but the address is {recipient.address}."
+    return ""
+
+
+def parties_of(previews: Mapping[Operation, Preview]) -> dict[Operation, list[Party]]:
+    found: dict[Operation, list[Party]] = defaultdict(list)
+    everyone = [to for preview in previews.values() for to in preview.recipients]
+    if not everyone:
+        return found
+    addresses = {to.address.lower() for to in everyone}
+    colleagues = set(Person.objects.filter(email__in=addresses, is_active=True).values_list("email", flat=True))
+    history = contacts.History(everyone)
+    for operation, preview in previews.items():
+        own = own_domains(preview)
+        may_have_left = operation.restored_at or operation.in_doubt
+        named = {to.domain for to in preview.recipients if to.domain}
+        suspicions = {domain: suspicion(domain, own + history.resembled_by(domain, operation)) for domain in named}
+        for to in preview.recipients:
+            is_colleague = to.address.lower() in colleagues
+            outside = not is_colleague and _is_outside(to.domain, own)
+            first_time = not (is_colleague or may_have_left) and history.is_stranger(to.address, operation)
+            suspect = _false_name(to) or suspicions.get(to.domain, "")
+            found[operation].append(Party(to.role, to.address, to.name, outside, first_time, suspect))
+    return found
+
+
+@dataclass(frozen=True)
 class Flag:
     level: Literal["danger", "warning", "note"]
     code: str
@@ -48,7 +109,7 @@ def about_content(preview: Preview) -> Iterator[Flag]:
     unseen = characters.unseen("\n".join(texts))
     if "html" in bodies:
         reading = markup.read(bodies["html"])
-        yield from _about_markup(reading, recipients.own_domains(preview))
+        yield from _about_markup(reading, own_domains(preview))
         if "text" in bodies:
             yield from _about_both_parts(bodies["text"], reading)
         unseen |= characters.unseen(reading.text)  # entities can spell them
@@ -82,7 +143,7 @@ def _about_markup(reading: markup.Reading, own: list[str]) -> Iterator[Flag]:
         target = link.host or link.target
         yield Flag("danger", "link", f"A link reads {listed([link.text])} but leads to {listed([target])}.")
     hosts = list(dict.fromkeys(link.host for link in reading.links))[:500]
-    for sentence in list(filter(None, (recipients.suspicion(host, own) for host in hosts)))[:3]:
+    for sentence in list(filter(None, (suspicion(host, own) for host in hosts)))[:3]:
         yield Flag("danger", "link", f"In a link, {sentence}")
     if reading.hidden_words:
         yield Flag("warning", "hidden", f"The HTML has text that may not show: “{listed(reading.hidden_words, 1)}”")
@@ -119,7 +180,7 @@ def flags_for(operation: Operation, preview: Preview | None = None, reader: Call
     """Pass the masked `preview` if you have it already."""
     preview = preview or previews.masked(operation)
     shown = {operation: preview} if preview else {}
-    return flags_for_each([operation], shown, recipients.parties(shown), reader)[operation]
+    return flags_for_each([operation], shown, parties_of(shown), reader)[operation]
 
 
 def flags_for_each(
@@ -196,7 +257,7 @@ def _about_recipients(parties: Sequence[Party], preview: Preview) -> Iterator[Fl
     hidden = [party.address for party in parties if party.is_hidden]
     if hidden:
         yield Flag("warning", "bcc", f"Bcc, unseen by the other recipients: {listed(hidden)}.")
-    elsewhere = recipients.outside_replies(preview)
+    elsewhere = outside_replies(preview)
     if elsewhere:
         yield Flag("warning", "reply_to", f"Replies go to an outside address: {listed(elsewhere)}.")
     outside = list(dict.fromkeys(party.address for party in parties if party.outside))

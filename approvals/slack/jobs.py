@@ -1,4 +1,4 @@
-from approvals.slack import publishing, reminders, tracking
+from approvals.slack import publishing, tracking
 from approvals.slack.workspace import is_configured
 from ledger import jobs
 
@@ -15,7 +15,7 @@ def catch_up(key: str) -> None:
 
 @jobs.job("slack.remind", at_start=True, when=is_configured)
 def remind(key: str) -> float:
-    reminders.forget_old()
-    reminders.remind_owners()
+    tracking.forget_old()
+    tracking.remind_owners()
     tracking.wake()
     return 3600

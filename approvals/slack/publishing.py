@@ -12,7 +12,7 @@ from django.utils import timezone
 from adapters import exact
 from adapters.outcome import Verdict
 from adapters.slack.api import ABOUT_CONTENT, LITERAL, Mark, SlackError
-from approvals.slack import bursts, refusals, reminders, rendering, workspace
+from approvals.slack import bursts, refusals, rendering, tracking, workspace
 from approvals.slack.blocks import Drawing
 from approvals.slack.models import Card, RateLimit, Topic
 from approvals.slack.tracking import GATHER_FOR
@@ -91,7 +91,7 @@ def _in(seconds: float | None) -> datetime | None:
 
 def publish(key: str = "") -> float | None:
     """One turn of the job. Returns the seconds until the next."""
-    reminders.remind_reviewers()
+    tracking.remind_reviewers()
     bursts.fold()
     pacer = Pacer()
     began = timezone.now()

@@ -8,10 +8,9 @@ from adapters.outcome import Verdict
 from adapters.preview import Body
 from approvals import previews
 from approvals.explanations import approvers_of, late_arrivals, words_for
-from approvals.inspection import changes, flags, recipients
+from approvals.inspection import changes, flags
 from approvals.inspection.figures import about_figures, figure_check
-from approvals.inspection.flags import Flag
-from approvals.inspection.recipients import Party
+from approvals.inspection.flags import Flag, Party
 from approvals.judge import advice
 from approvals.permissions import Caller
 from approvals.policies.rules import policy_of
@@ -135,7 +134,7 @@ class PreviewContext:
 def inspect(reader: Caller, contexts: Sequence[PreviewContext]) -> None:
     """Look up what a reviewer might miss, in the same few queries for any number of operations."""
     shown = {each.operation: each.preview for each in contexts if each.preview}
-    parties = recipients.parties(shown)
+    parties = flags.parties_of(shown)
     current = [each.operation for each in contexts if each.is_current]
     opinions = advice.opinions(current)
     found = flags.flags_for_each([operation for operation in current if not operation.final], shown, parties, reader)

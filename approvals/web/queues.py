@@ -1,26 +1,32 @@
 """The inbox's tabs: what each holds for one person, under a search and filters."""
 
-import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from datetime import timedelta
+from dataclasses import asdict, dataclass, field, fields
+from datetime import UTC, date, datetime, time, timedelta
 from functools import cached_property
+from time import monotonic
+from typing import Self
+from urllib.parse import urlencode
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q
+from django.http import QueryDict
 from django.urls import reverse
 
 from approvals import listing, permissions
 from approvals.explanations import approvers_of_each
 from approvals.models import Decision, Person
 from approvals.pages.requests import id_or_none
+from approvals.pages.templatetags.pages import zone_named
 from approvals.permissions import Caller
 from approvals.search import words
 from approvals.search.queries import Search
-from approvals.web.filters import Filters
+from content import intake
 from ledger.models import Agent, Operation
 from ledger.states import FINAL, State
 
+MAX_LENGTH = 300
+_YEARS = range(1971, 3000)
 TABS = {"waiting": "Waiting for me", "all": "All", "unknown": "Unknown", "failed": "Failed", "done": "Done"}
 MAX_COUNT = 200  # past this a tab says "200+"
 BATCH = MAX_COUNT + 1
@@ -37,6 +43,61 @@ _STATES: dict[str, list[str]] = {
     "done": sorted(FINAL),
 }
 _TESTED = ("state", "channel", "audience", "needs_attention_since", "version", "review_round", "attempts", "approvals")
+
+
+@dataclass(frozen=True)
+class Filters:
+    q: str = ""
+    channel: str = ""
+    agent: str = ""
+    approver: str = ""  # an email address
+    start: str = ""  # the first day on which it may have been proposed
+    end: str = ""  # the last
+    zone: str = ""  # the browser's, for those days
+
+    @classmethod
+    def read(cls, query: QueryDict) -> Self:
+        names = [field.name for field in fields(cls)]
+        return cls(**{name: intake.printable(query.get(name, "")).strip()[:MAX_LENGTH] for name in names})
+
+    def __bool__(self) -> bool:
+        return any([self.q, self.channel, self.agent, self.approver, self.start, self.end])
+
+    def __str__(self) -> str:
+        """As the end of a URL."""
+        if not self:
+            return ""
+        return f"?{urlencode(self.parameters)}"
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return {name: value for name, value in asdict(self).items() if value}
+
+    @property
+    def fault(self) -> str:
+        """Why the dates cannot be used."""
+        for text in filter(None, [self.start, self.end]):
+            if not _is_day(text):
+                return f"“{text}” is not a date. Write it like 2027-01-31."
+        if self.start and self.end and date.fromisoformat(self.start) > date.fromisoformat(self.end):
+            return "The first day is after the last."
+        return ""
+
+    def period(self, person: Person) -> tuple[datetime, datetime] | None:
+        """Its first and last moment, in the zone that times are shown in: the person's own, the browser's, or UTC."""
+        if not (self.start or self.end):
+            return None
+        zone = zone_named(person.time_zone or self.zone) or UTC
+        first = date.fromisoformat(self.start or f"{_YEARS[0]}-01-01")
+        last = date.fromisoformat(self.end or f"{_YEARS[-1]}-12-31")
+        return datetime.combine(first, time.min, zone), datetime.combine(last, time.max, zone)
+
+
+def _is_day(text: str) -> bool:
+    try:
+        return date.fromisoformat(text).year in _YEARS
+    except ValueError:
+        return False
 
 
 @dataclass
@@ -98,11 +159,11 @@ class Queue:
         return next((other for other in following if other != id), None)
 
     def _walk(self, size: int, before: UUID | None, skipped: list[UUID]) -> Found:
-        deadline = time.monotonic() + MAX_SECONDS
+        deadline = monotonic() + MAX_SECONDS
         ids: list[UUID] = []
         reached = None
         for number, batch in enumerate(filter(None, self._candidates(before))):
-            enough = time.monotonic() > deadline if self.search else number >= MAX_BATCHES
+            enough = monotonic() > deadline if self.search else number >= MAX_BATCHES
             if reached and enough:
                 return Found(ids, reached, cut_short=True)
             ids += self._keep([id for id in batch if id not in skipped], by_words=not self.pasted_id)

@@ -27,8 +27,9 @@ def hold(change: Change, upstream: Upstream, limits: Limits, outcome: Outcome, c
 def _reach_quota(change: Change, upstream: Upstream) -> None:
     upstream.slowed_to = 1
     if not upstream.over_quota:
-        upstream.over_quota, upstream.throttles = True, 1
-        upstream.update_trouble(change.now)
+        upstream.over_quota = True
+        upstream.throttles = 1
+        upstream.update_attention(change.now)
         change.note_system("quota.reached", SYSTEM, upstream=upstream.name)
 
 
@@ -45,14 +46,15 @@ def note_success(change: Change, upstream: Upstream) -> None:
         return
     upstream.throttles = 0
     if upstream.over_quota:
-        upstream.over_quota, upstream.slowed_to = False, None
-        upstream.update_trouble(change.now)
+        upstream.over_quota = False
+        upstream.slowed_to = None
+        upstream.update_attention(change.now)
         change.note_system("quota.lifted", SYSTEM, upstream=upstream.name)
 
 
 def lift(change: Change, upstream: Upstream) -> None:
     """An admin knows that the remote takes calls again."""
-    upstream.hold_until, upstream.slowed_to = None, None
+    upstream.hold_until = upstream.slowed_to = None
     note_success(change, upstream)
 
 
@@ -95,7 +97,7 @@ def leave(
             change.note_system("breaker.opened", SYSTEM, upstream=upstream.name, failures=upstream.failures)
         if opens or was_trial:
             upstream.open_until = change.later(policy.cooldown)
-            upstream.update_trouble(change.now)
+            upstream.update_attention(change.now)
 
 
 def close(change: Change, upstream: Upstream, actor: str) -> None:
@@ -108,6 +110,6 @@ def close(change: Change, upstream: Upstream, actor: str) -> None:
     upstream.failures = 0
     upstream.open_until = upstream.trial_until = None
     upstream.trial = ""
-    upstream.update_trouble(change.now)
+    upstream.update_attention(change.now)
     if not upstream.trouble and not upstream.on_hold(change.now):
         upstream.detail = ""

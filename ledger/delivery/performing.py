@@ -42,8 +42,7 @@ def send(operation: Operation, channel: Channel, claimed: float, lease: float) -
         value = _storable(outcome.value)
         return Outcome(Verdict(outcome.verdict), stage=_text(outcome.stage), value=value, **_words(outcome))
     except BaseException as error:  # such as asyncio's CancelledError; no signal is raised on these threads
-        logger.exception("The adapter of %s raised an exception", channel.name)
-        return Outcome(Verdict.UNKNOWN, f"The adapter raised {type(error).__name__}: {error}")
+        return Outcome(Verdict.UNKNOWN, _raised(channel, error))
 
 
 def look_up(operation: Operation, channel: Channel) -> Finding:
@@ -51,8 +50,7 @@ def look_up(operation: Operation, channel: Channel) -> Finding:
         finding = channel.adapter.look_up(_parcel(operation, channel, time.monotonic()))
         return Finding(Presence(finding.presence), **_words(finding))
     except BaseException as error:
-        logger.exception("The look-up of %s raised an exception", channel.name)
-        return Finding(Presence.UNSURE, f"The adapter raised {type(error).__name__}: {error}")
+        return Finding(Presence.UNSURE, _raised(channel, error))
 
 
 def follow_up(operation: Operation, channel: Channel) -> Report | Outcome:
@@ -63,8 +61,12 @@ def follow_up(operation: Operation, channel: Channel) -> Report | Outcome:
             return Report(_text(answer.status), bool(answer.failed), _text(answer.detail), final=bool(answer.final))
         return Outcome(Verdict(answer.verdict), **_words(answer))
     except BaseException as error:
-        logger.exception("The follow-up of %s raised an exception", channel.name)
-        return Outcome(Verdict.UNREACHABLE, f"The adapter raised {type(error).__name__}: {error}")
+        return Outcome(Verdict.UNREACHABLE, _raised(channel, error))
+
+
+def _raised(channel: Channel, error: BaseException) -> str:
+    logger.exception("The adapter of %s raised an exception", channel.name)
+    return f"The adapter raised {type(error).__name__}: {error}"
 
 
 def _storable(value: Any) -> Any:

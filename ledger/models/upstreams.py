@@ -39,7 +39,7 @@ class Upstream(models.Model):
             return "breaker"
         return ""
 
-    def update_trouble(self, now: datetime) -> None:
+    def update_attention(self, now: datetime) -> None:
         if not self.trouble:
             self.needs_attention_since = None
         elif self.needs_attention_since is None:

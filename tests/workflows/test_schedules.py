@@ -13,8 +13,8 @@ from approvals.explanations import POSSIBLY_SENT
 from tests.workflows.graphs import flow, send
 from tests.world import SET_UP
 from workflows import catalog
-from workflows.engine import runs, schedules
-from workflows.language import cron
+from workflows.engine import runs
+from workflows.language import format
 from workflows.models import Workflow, WorkflowRun
 
 pytestmark = pytest.mark.database
@@ -35,7 +35,7 @@ def miss_ticks(days):
 def ticks(schedule, start, count):
     found = [start.replace(tzinfo=ZoneInfo(BERLIN)).astimezone(UTC)]
     for _ in range(count):
-        found.append(cron.next_tick(schedule, BERLIN, found[-1]))
+        found.append(format.next_tick(schedule, BERLIN, found[-1]))
     return found[1:]
 
 
@@ -46,11 +46,11 @@ def local(moments):
 def test_daylight_saving_neither_skips_nor_doubles_a_daily_run():
     spring = ticks("30 2 * * *", datetime.fromisoformat("2027-03-27"), 3)
     assert local(spring) == ["27 02:30+0100", "28 03:00+0200", "29 02:30+0200"]
-    assert cron.latest_tick("30 2 * * *", BERLIN, spring[0], spring[1] + timedelta(minutes=5)) == spring[1]
+    assert format.latest_tick("30 2 * * *", BERLIN, spring[0], spring[1] + timedelta(minutes=5)) == spring[1]
     autumn = ticks("30 2 * * *", datetime.fromisoformat("2027-10-30"), 3)
     assert local(autumn) == ["30 02:30+0200", "31 02:30+0200", "01 02:30+0100"]
     in_the_repeated_hour = autumn[1] + timedelta(minutes=40)
-    assert cron.next_tick("30 2 * * *", BERLIN, in_the_repeated_hour) == autumn[2]
+    assert format.next_tick("30 2 * * *", BERLIN, in_the_repeated_hour) == autumn[2]
 
 
 def test_activation_sets_the_clock_and_starts_nothing_yet(desk):
@@ -78,7 +78,7 @@ def test_many_workers_start_one_run_for_a_tick(busy_desk):
 
     def work():
         together.wait()
-        outcomes.append(schedules.tick())
+        outcomes.append(runs.tick())
         connection.close()
 
     for thread in (threads := [threading.Thread(target=work) for _ in range(4)]):
@@ -90,14 +90,14 @@ def test_many_workers_start_one_run_for_a_tick(busy_desk):
 
 def test_a_deactivated_workflow_does_not_tick(desk):
     catalog.deactivate(SET_UP, desk.activate(daily()))
-    assert schedules.tick(timezone.now() + timedelta(days=2)) is None and not WorkflowRun.objects.exists()
+    assert runs.tick(timezone.now() + timedelta(days=2)) is None and not WorkflowRun.objects.exists()
 
 
 def test_ticks_past_the_limit_of_open_runs_are_handed_over_once(desk, monkeypatch):
     monkeypatch.setattr(runs, "MAX_OPEN_RUNS", 1)
     desk.activate(daily())
     for days in (1, 2, 3):
-        schedules.tick(timezone.now() + timedelta(days=days))
+        runs.tick(timezone.now() + timedelta(days=days))
     [facts] = desk.hand_overs()
     assert WorkflowRun.objects.count() == 1 and "missed its schedule" in facts["subject"]
 
@@ -109,8 +109,8 @@ def test_a_tick_that_the_lost_database_may_have_run_is_marked(desk):
     desk.world.run_jobs()
     assert not WorkflowRun.objects.exists()
     controls.set_paused(SET_UP, None, False)
-    schedules.tick()
-    schedules.tick(timezone.now() + timedelta(days=1))
+    runs.tick()
+    runs.tick(timezone.now() + timedelta(days=1))
     desk.world.run_jobs()
     assert [desk.operation(run, "m").warnings for run in WorkflowRun.objects.order_by("id")] == [[POSSIBLY_SENT], []]
 

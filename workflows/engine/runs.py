@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Min, QuerySet
 from django.utils import timezone
 from pydantic import Field
 
@@ -23,6 +23,7 @@ from ledger import jobs
 from ledger.jobs.consumers import newest_event
 from ledger.models import Control, Cursor, Event, Operation, Step
 from ledger.states import FINAL, OPEN, State
+from workflows.language import format
 from workflows.language.graph import Node
 from workflows.language.scopes import inputs_of
 from workflows.models import NodeState, Result, Workflow, WorkflowRun
@@ -36,6 +37,8 @@ TROUBLED = "operation.troubled"
 _MOVES = (*FINAL, State.CHANGES_REQUESTED, "edited", "revoked")
 EVENTS = {WAITS_ENDED, TROUBLED, *(f"operation.{kind}" for kind in _MOVES)}
 REPORTS_MAY_COME_FOR = timedelta(days=7)  # a provider can fail a send after its run has finished
+SCHEDULE = "system:schedule"
+WHILE_PAUSED = 15.0
 
 
 class Start(intake.Loose):
@@ -228,3 +231,34 @@ def purge_some_runs(before: datetime) -> int:
     ids = list(due.values_list("id", flat=True)[:PURGED_AT_ONCE])
     Result.objects.filter(run__in=ids).update(output="", excerpt="", detail="", gaps=[], comments=[])
     return WorkflowRun.objects.filter(id__in=ids).update(input="", purged_at=timezone.now())
+
+
+def tick(now: datetime | None = None) -> float | None:
+    """Returns the seconds until the next tick of any workflow."""
+    now = now or timezone.now()
+    if Control.objects.get().paused:
+        return WHILE_PAUSED
+    for id in Workflow.objects.filter(next_tick__lte=now).values_list("id", flat=True):
+        _start_due(id, now)
+    soonest = Workflow.objects.aggregate(at=Min("next_tick"))["at"]
+    return soonest and max((soonest - timezone.now()).total_seconds(), 0.0)
+
+
+@transaction.atomic
+def _start_due(id: int, now: datetime) -> None:
+    workflow = Workflow.objects.select_for_update().get(pk=id)
+    if workflow.active is None or workflow.next_tick is None or workflow.next_tick > now:
+        return
+    trigger = workflow.active.graph.trigger.config
+    due = format.latest_tick(trigger.cron, trigger.timezone, workflow.next_tick, now)
+    try:
+        start(SCHEDULE, workflow, {}, key=due.isoformat(), tick=due)
+        workflow.skip_reason = ""
+    except Refusal as refusal:
+        if refusal.message != workflow.skip_reason:
+            subject = f"The workflow {workflow} missed its schedule. {refusal.message}"
+            hand_over(subject, f"/workflows/{workflow.id}/")
+        workflow.skip_reason = refusal.message
+    workflow.next_tick = format.next_tick(trigger.cron, trigger.timezone, now)
+    workflow.tick_set_at_seq = Control.objects.get().seq
+    workflow.save()

@@ -9,7 +9,7 @@ from django.utils.safestring import SafeString, mark_safe
 from adapters import exact
 from approvals.pages.templatetags.pages import marked
 from content import diff, masking
-from workflows.language import cron, format
+from workflows.language import format
 from workflows.language.graph import Error, Graph, Node
 from workflows.language.references import object_in, spelled
 from workflows.models import WorkflowVersion
@@ -37,7 +37,7 @@ def kind_of(node: Node) -> str:
 
 def schedule_of(graph: Graph) -> str:
     trigger = graph.trigger.config
-    return cron.in_words(trigger.cron, trigger.timezone) if trigger.cron else "By hand or by API"
+    return format.in_words(trigger.cron, trigger.timezone) if trigger.cron else "By hand or by API"
 
 
 def show(graph: Graph, errors: list[Error]) -> dict[str, SafeString]:
@@ -54,7 +54,7 @@ def _card(node: Node) -> str:
     payload = object_in(config, "payload")
     fields = [(key, value) for key, value in config.items() if key != "payload" or not payload]
     if node.type == "trigger" and node.config and node.config.cron:
-        fields.append(("runs", cron.in_words(node.config.cron, node.config.timezone)))
+        fields.append(("runs", format.in_words(node.config.cron, node.config.timezone)))
     facts = "".join(f"<dt>{marked(key)}</dt><dd>{_value(value)}</dd>" for key, value in (*fields, *payload.items()))
     body = f'<dl class="facts">{facts}</dl>' if facts else '<p class="muted">No settings.</p>'
     return (

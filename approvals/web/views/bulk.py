@@ -25,8 +25,8 @@ from approvals.pages import requests
 from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.pages.templatetags.pages import state_label
 from approvals.web import queues, selection
-from approvals.web.filters import Filters
 from approvals.web.preview_context import PreviewContext, inspect
+from approvals.web.queues import Filters
 from approvals.web.review_permissions import ReviewPermissions
 from approvals.web.selection import Seen
 from approvals.web.views.operation import NOTE_NEEDED

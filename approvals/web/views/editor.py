@@ -14,7 +14,7 @@ from approvals.actions import Refusal, answers
 from approvals.editing import Field
 from approvals.pages import requests
 from approvals.pages.requests import caller_of, person_of, signed_in
-from approvals.web.filters import Filters
+from approvals.web.queues import Filters
 from approvals.web.review_permissions import ReviewPermissions
 from approvals.web.views import operation as operation_page
 from content import intake

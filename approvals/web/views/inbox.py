@@ -15,8 +15,7 @@ from approvals.models import Person
 from approvals.pages import requests
 from approvals.pages.requests import person_of, signed_in
 from approvals.web import queues, selection
-from approvals.web.filters import Filters
-from approvals.web.queues import Queue
+from approvals.web.queues import Filters, Queue
 from approvals.web.selection import Seen
 from ledger.models import Agent, Operation
 
