@@ -10,12 +10,12 @@ from django.utils import timezone
 from adapters import exact
 from ledger import seals
 from ledger.models import Operation, Token
-from ledger.models.base import Record
+from ledger.models.base import LoadManager, Record
 
 __all__ = ["Decision", "LoginLink", "Person", "PersonalToken", "UnknownSend", "Viewing"]
 
 
-class PersonManager(BaseUserManager["Person"]):
+class PersonManager(LoadManager["Person"], BaseUserManager["Person"]):
     def get_by_natural_key(self, email: str | None) -> "Person":
         return self.get(email=(email or "").strip().lower())
 

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from django.db.models import Q, QuerySet
-
 from approvals.config import config
 from approvals.models import Person, PersonalToken
 from approvals.policies import quorum
@@ -33,14 +31,14 @@ class Caller:
 
 def authenticate(secret: str, via: str) -> Caller | None:
     """Read on every request, so that a revocation holds at once."""
-    valid = Q(digest=seals.token_digest(secret), revoked_at=None, suspended=False)
-    if secret.startswith(AgentToken.PREFIX):
-        tokens: QuerySet = AgentToken.objects.select_related("agent")
-    else:
-        tokens = PersonalToken.objects.select_related("person")
-    for token in tokens.filter(valid):
-        holder = token.agent if isinstance(token, AgentToken) else token.person
-        if holder.is_active:
+    holder: Agent | Person
+    digest = [seals.token_digest(secret)]
+    for token in AgentToken.objects.load(digest=digest) or PersonalToken.objects.load(digest=digest):
+        if isinstance(token, AgentToken):
+            [holder] = Agent.objects.load(id=[token.agent_id])
+        else:
+            [holder] = Person.objects.load(id=[token.person_id])
+        if holder.is_active and token.revoked_at is None and not token.suspended:
             return Caller(holder, via, tuple(filter(None, token.channels.split(","))))
     return None
 

@@ -65,7 +65,8 @@ class Contexts:
         self._operations = change.operations(id for _, id in asked)
         locked = with_versions(self._operations.values())
         # Read again, because a session or a Slack click may be older than a deactivation.
-        self._people = Person.objects.in_bulk({caller.who.pk for caller, _ in asked if isinstance(caller.who, Person)})
+        people = Person.objects.load(id={caller.who.pk for caller, _ in asked if isinstance(caller.who, Person)})
+        self._people = {person.id: person for person in people}
         cast = quorum.votes([operation for operation in locked if operation.approvals])
         self._votes = {(operation.id, operation.review_round): cast[operation.id] for operation in locked}
 

@@ -45,7 +45,7 @@ def votes(operations: Sequence[Operation]) -> dict[UUID, list[Vote]]:
             approvals[operation.id, decision.person_id] = decision.created_at
         elif decision.kind == Decision.Kind.WITHDRAW:
             approvals.pop((operation.id, decision.person_id), None)
-    voters = Person.objects.in_bulk({person_id for _, person_id in approvals})
+    voters = {person.id: person for person in Person.objects.load(id={id for _, id in approvals})}
     found = defaultdict(list)
     for (operation_id, person_id), at in approvals.items():
         found[operation_id].append(Vote(voters[person_id], at))

@@ -24,6 +24,9 @@ from ledger.transitions import Change, sending, transact
 logger = logging.getLogger(__name__)
 
 POLL = 0.05  # for short waits between attempts
+# For each send that was just started. A transaction begun at once would share the interpreter with all of them,
+# hold its locks for longer, and record only the first few results.
+HEAD_START, MAX_HEAD_START = 0.0003, 0.02
 QUIET_AFTER = 3.0
 BUSY_SURVEY = 0.05  # while results keep coming, their own channels are refilled without asking
 TIMER_INTERVAL = 0.5
@@ -171,6 +174,8 @@ class Worker:
         self._followed_up |= dict.fromkeys(work.unconfirmed, time.monotonic())
         self._forget(work)
         self._launch(started, searches, claimed)
+        if len(started) > 1:
+            time.sleep(min(HEAD_START * len(started), MAX_HEAD_START))
         return more
 
     def _commit_alone(self, part: _Work) -> bool:

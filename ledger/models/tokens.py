@@ -6,6 +6,7 @@ from django.utils import timezone
 
 from ledger import seals
 from ledger.models.operations import Agent
+from ledger.sql.rows import LoadManager
 
 
 class Token(models.Model):
@@ -19,6 +20,8 @@ class Token(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     revoked_at = models.DateTimeField(null=True, blank=True)
     suspended = models.BooleanField(default=False, help_text="Restored from a backup and not yet reconfirmed")
+
+    objects: Any = LoadManager()
 
     class Meta:
         abstract = True

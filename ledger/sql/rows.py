@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import cache, lru_cache
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeVar
 from uuid import UUID
@@ -19,6 +20,7 @@ from django.db import DEFAULT_DB_ALIAS, connection, models
 M = TypeVar("M", bound=models.Model)
 Snapshot = list[Any]
 
+_SQLITE_VARIABLES = 999
 _json = msgspec.json.Encoder(enc_hook=str)
 
 
@@ -166,16 +168,20 @@ def snapshot(row: models.Model) -> Snapshot:
     return values
 
 
-def insert(model: type[models.Model], snapshots: Iterable[Snapshot]) -> Statement:
+def insert(model: type[models.Model], snapshots: Iterable[Snapshot]) -> Iterator[Statement]:
     """Adds the rows in order. An automatic id is not read back."""
     table = _table(model)
     rows = [[values[n] for n in table.inserted] for values in snapshots]
     into = f"INSERT INTO {table.name} ({', '.join(table.columns[n] for n in table.inserted)})"
     if table.on_postgresql:
         source, records = table.for_postgresql(table.inserted, rows)
-        return Statement(f"{into} SELECT * FROM {source}", [records])
-    marks = ", ".join(["%s"] * len(table.inserted))
-    return Statement(f"{into} VALUES ({marks})", table.for_sqlite(table.inserted, rows))
+        yield Statement(f"{into} SELECT * FROM {source}", [records])
+        return
+    marks = f"({', '.join(['%s'] * len(table.inserted))})"
+    size = _SQLITE_VARIABLES // len(table.inserted)
+    for start in range(0, len(rows), size):
+        some = table.for_sqlite(table.inserted, rows[start : start + size])
+        yield Statement(f"{into} VALUES {', '.join([marks] * len(some))}", [list(chain.from_iterable(some))])
 
 
 def update(model: type[models.Model], changes: Iterable[tuple[Snapshot, Snapshot]]) -> Iterator[Statement]:

@@ -121,16 +121,15 @@ class Change:
 
     def note(self, operation: Operation, kind: str, actor: str, **facts: Any) -> None:
         """Add an event to the operation's chain. `facts` must not hold content, which a purge could not remove."""
-        event = Event(operation_id=operation.id, state=operation.state, version=operation.version)
-        self._link(operation, self._describe(event, kind, actor, facts))
+        self._link(operation, self._event(operation.id, operation.state, operation.version, kind, actor, facts))
 
     def note_system(self, kind: str, actor: str, **facts: Any) -> None:
         """Add an event that concerns no single operation: a pause, a new token, a refused click."""
-        self._system_events.append(self._describe(Event(state="", version=0), kind, actor, facts))
+        self._system_events.append(self._event(None, "", 0, kind, actor, facts))
 
-    def _describe(self, event: Event, kind: str, actor: str, facts: dict[str, Any]) -> Event:
-        event.kind, event.actor, event.at, event.data = kind, actor, self.now, exact.canonical(facts)
-        return event
+    def _event(self, id: UUID | None, state: str, version: int, kind: str, actor: str, facts: Any) -> Event:
+        # In the order of its fields, which takes a third of the time that keywords do.
+        return Event(None, id, 0, kind, state, version, actor, self.now, exact.canonical(facts), "")
 
     def _link(self, chain: Operation | Control, event: Event) -> None:
         chain.seq = event.seq = chain.seq + 1
@@ -144,7 +143,7 @@ class Change:
     def _inserts(self) -> Iterator[rows.Statement]:
         for model, new in self._new.items():
             if new:
-                yield rows.insert(model, [self._store(row) for row in new])
+                yield from rows.insert(model, [self._store(row) for row in new])
                 new.clear()
 
     def _updates(self) -> Iterator[rows.Statement]:

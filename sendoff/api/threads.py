@@ -1,12 +1,9 @@
 """Runs Django's synchronous code for the event loop, on a few threads that keep their connections."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from queue import Empty, SimpleQueue
 from typing import Any, Generic, TypeVar
 
 from django.db import InterfaceError, OperationalError, close_old_connections
@@ -35,14 +32,6 @@ def _with_connection(function: Callable[..., T], arguments: tuple[Any, ...]) -> 
 api = Threads("api", 16)
 
 
-@dataclass
-class _Call:
-    item: Any
-    result: Any = None
-    error: Exception | None = None
-    done: bool = False
-
-
 class GroupCommit(Generic[Item, T]):
     """Gives `work` all the items that arrive together, so that they share one transaction and one flush to disk.
 
@@ -52,40 +41,40 @@ class GroupCommit(Generic[Item, T]):
     def __init__(self, name: str, work: Callable[[list[Item]], list[T]]) -> None:
         self.work = work
         self._thread = Threads(name, 1)
-        self._waiting: SimpleQueue[_Call] = SimpleQueue()
+        self._waiting: list[tuple[Item, asyncio.Future[T]]] = []
+        self._draining: asyncio.Task[None] | None = None
         self._expected = 0
+        self._all_back = asyncio.Event()
 
     async def run(self, item: Item) -> T:
-        call = _Call(item)
-        self._waiting.put(call)
-        await self._thread.run(self._finish, call)
-        if call.error:
-            raise call.error
-        return call.result
+        result: asyncio.Future[T] = asyncio.Future()
+        self._waiting.append((item, result))
+        if len(self._waiting) >= self._expected:
+            self._all_back.set()
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+        return await asyncio.shield(result)
 
-    def _finish(self, call: _Call) -> None:
-        while not call.done:  # most calls are done already, in the group of an earlier one
-            group = self._take()
-            self._commit(group)
-            self._expected = len(group) + self._waiting.qsize()
+    async def _drain(self) -> None:
+        while self._waiting:
+            group, self._waiting = self._waiting[:MAX_GROUP], self._waiting[MAX_GROUP:]
+            await self._commit(group)
+            # Busy callers come straight back. Without a moment's wait they settle into two groups of half the size.
+            self._expected = min(len(group) + len(self._waiting), MAX_GROUP)
+            if self._expected > max(CROWD, len(self._waiting)):
+                self._all_back = asyncio.Event()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._all_back.wait(), LINGER)
 
-    def _take(self) -> list[_Call]:
-        """Busy callers come straight back. Without a moment's wait they settle into two groups, each half as large."""
-        group: list[_Call] = []
-        give_up = time.monotonic() + LINGER
-        with suppress(Empty):
-            while len(group) < MAX_GROUP:
-                lingers = self._expected > max(CROWD, len(group))
-                group.append(self._waiting.get(lingers, max(give_up - time.monotonic(), 0)))
-        return group
-
-    def _commit(self, group: list[_Call]) -> None:
+    async def _commit(self, group: list[tuple[Item, asyncio.Future[T]]]) -> None:
         try:
-            for call, result in zip(group, self.work([call.item for call in group]), strict=True):
-                call.result, call.done = result, True
+            answers = await self._thread.run(self.work, [item for item, _ in group])
         except Exception as error:
-            for call in group:
+            for item, result in group:
                 if len(group) == 1 or isinstance(error, OperationalError | InterfaceError):
-                    call.error, call.done = error, True
+                    result.set_exception(error)
                 else:
-                    self._commit([call])  # one caller's fault must not fail the others
+                    await self._commit([(item, result)])  # one caller's fault must not fail the others
+        else:
+            for (_, result), answer in zip(group, answers, strict=True):
+                result.set_result(answer)

@@ -5,6 +5,7 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
+
 from django.conf import settings
 from django.core.management import call_command
 from django.db import DatabaseError, connection, connections
@@ -13,6 +14,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 from django.db.utils import ConnectionHandler
 from django.utils import timezone
+
 from approvals.actions import controls
 from approvals.commands import OPERATOR
 from approvals.search.cursor import CONSUMER
@@ -27,7 +29,6 @@ from sendoff.config import config
 
 # Their tables exist in one database only and have no model. Without its cursor, a consumer fills them anew.
 REBUILT_BY = (CONSUMER,)
-
 
 
 @dataclass
