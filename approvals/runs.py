@@ -32,10 +32,10 @@ _STEP_WORDS: dict[str, str] = {
     Step.Outcome.UNAVAILABLE: "source unavailable (what it holds is not known)",
     Step.Outcome.FAILED: "failed",
 }
-_UNDELIVERED = "undelivered"
+UNDELIVERED = "failed_after_sending"
 _OPERATION_WORDS: dict[str, str] = {
     State.SENT: "sent",
-    _UNDELIVERED: "taken by the provider, which then reported a failure",
+    UNDELIVERED: "taken by the provider, which then reported a failure",
     State.PENDING: "waiting for approval, not sent",
     State.CHANGES_REQUESTED: "sent back for changes, not delivered",
     State.APPROVED: "approved, not yet sent",
@@ -59,6 +59,7 @@ class Summary:
     step_counts: dict[str, int]
     operations: list[Operation]
     operation_counts: dict[str, int]
+    outcome_counts: dict[str, int]  # as by state, but with late failures apart from what was sent
     warnings: list[str]
     sentence: str
 
@@ -95,10 +96,10 @@ def summary(run: Run, *, channels: Collection[str] = (), listed: int = LISTED) -
     degraded = bool(troubled_steps or troubled)
     outcomes = Counter(operation_counts)
     if troubled:
-        undelivered = all_operations.filter(_FAILED_AFTER_SENDING).count()
-        outcomes.update({State.SENT.value: -undelivered, _UNDELIVERED: undelivered})
+        undelivered = all_operations.aggregate(count=Count("pk", filter=_FAILED_AFTER_SENDING))["count"]
+        outcomes.update({State.SENT.value: -undelivered, UNDELIVERED: undelivered})
     sentence = _sentence(run, degraded, steps, step_counts, +outcomes, warnings)
-    return Summary(run, degraded, steps, step_counts, operations, operation_counts, warnings, sentence)
+    return Summary(run, degraded, steps, step_counts, operations, operation_counts, +outcomes, warnings, sentence)
 
 
 def _survey(rows: QuerySet[M], column: str, trouble: Q, listed: int) -> tuple[list[M], dict[str, int], int]:

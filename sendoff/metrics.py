@@ -11,7 +11,7 @@ from importlib.metadata import version
 from uuid import UUID
 
 from django.db import connection
-from django.db.models import Count, Min, TextField
+from django.db.models import Count, Min, Q, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 from prometheus_client import generate_latest
@@ -74,10 +74,11 @@ def _channels(now: datetime) -> Iterator[Metric]:
     approved = Operation.objects.filter(next_attempt_at__isnull=False).values_list("route")
     for route, count, due in approved.annotate(number=Count("*"), due=Min("next_attempt_at")):
         queued[route], delay[route] = count, _since(due, now)
-    troubled = Operation.objects.filter(needs_attention_since__isnull=False).values_list("route", "state")
-    for route, state, count, since in troubled.annotate(number=Count("*"), since=Min("needs_attention_since")):
-        tally = unknown if state == State.UNKNOWN else failed
-        tally[route], waiting[route] = tally.get(route, 0) + count, max(waiting.get(route, 0), _since(since, now))
+    troubled = Operation.objects.filter(needs_attention_since__isnull=False).values_list("route")
+    # Grouping by state too would make SQLite read the index of all operations.
+    counts = {"all": Count("pk"), "unknown": Count("pk", filter=Q(state=State.UNKNOWN))}
+    for route, count, doubtful, since in troubled.annotate(**counts, since=Min("needs_attention_since")):
+        unknown[route], failed[route], waiting[route] = doubtful, count - doubtful, _since(since, now)
     yield _gauges("queue_length", "Approved operations that wait for an attempt", "channel", queued)
     yield _gauges("queue_delay_seconds", "How long the most overdue of them has been due", "channel", delay)
     yield _gauges("unknown", "Sends that may or may not have happened", "channel", unknown)

@@ -8,6 +8,7 @@ from django.shortcuts import get_object_or_404
 from approvals import runs as summaries
 from approvals.config import config
 from approvals.console.pages import admin_page, list_query, page
+from approvals.runs import UNDELIVERED
 from content import masking
 from ledger.models import Agent, Operation, Run, Step
 from ledger.states import State
@@ -15,7 +16,6 @@ from ledger.states import State
 PAGE_SIZE = 25
 SEARCHED = 20_000  # the newest runs, for part of a name; a whole name is found at any age
 SAMPLED = 200  # of a run's operations, in the list
-UNDELIVERED = "failed_after_sending"
 
 _TONE_OF = defaultdict(str, pending="info", failed="error", failed_after_sending="error")
 _TONE_OF |= dict.fromkeys(["approved", "sending", "sent", "done"], "success")
@@ -75,10 +75,6 @@ def _badges(states: dict[str, int], *, at_least: bool = False) -> list[tuple[str
 @admin_page
 def run(request: HttpRequest, id: int) -> HttpResponse:
     summary = summaries.summary(get_object_or_404(Run.objects.select_related("agent"), pk=id))
-    operations = Operation.objects.of_run(summary.run.agent_id, summary.run.name)
-    undelivered = operations.filter(state=State.SENT, receipt__has_key="failed").count()
-    counts = Counter(summary.operation_counts)
-    counts.update({State.SENT.value: -undelivered, UNDELIVERED: undelivered})
     steps = [(_TONE_OF[step.outcome], _STEP_LABELS[step.outcome], step) for step in summary.steps]
-    context = {"summary": summary, "badges": _badges(+counts), "steps": steps, "caps": config().runs}
+    context = {"summary": summary, "badges": _badges(summary.outcome_counts), "steps": steps, "caps": config().runs}
     return page(request, "console/run.html", "runs", **context)
