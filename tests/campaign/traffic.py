@@ -93,6 +93,9 @@ class _Play:
 
     def edit_and_approve(self):
         self.approve(1, "edited", payload=self.payload("edited"))
+        now = self.traffic.call(self.reviewer, f"/operations/{self.story.id}").json()
+        if (now["state"], now["version"], now["edited"]) == ("pending", 2, True):  # a new warning held its approval
+            self.approve(2, "edited")
 
     def undo(self, token, action, **body):
         self.contested = True
