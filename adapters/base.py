@@ -11,7 +11,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from adapters import exact
-from adapters.outcome import Finding, Outcome, Report
+from adapters.outcome import BounceBatch, Finding, Outcome, Report
 from adapters.preview import Preview, Recipient
 from content import intake
 
@@ -199,6 +199,18 @@ class Adapter(ABC, Generic[S, P]):
     def read_report(self, request_id: str, headers: Mapping[str, str], body: bytes) -> Report | None:
         """Read a post to `Site.report_url`. None unless the provider signed it. Header names are lower case."""
         return None
+
+    @property
+    def reads_bounces(self) -> bool:
+        """Whether this channel has a mailbox that `read_bounces` can read."""
+        return False
+
+    def read_bounces(self, cursor: str, since: datetime, deadline: float) -> BounceBatch | Outcome:
+        """The failures in the delivery reports that came after `cursor`, or the outcome of a reading that failed.
+
+        With an empty or outdated cursor, start at `since`. Change nothing in the mailbox. Repeats are harmless.
+        """
+        raise NotImplementedError
 
     def probe(self, deadline: float) -> Outcome | None:
         """Check the connection and credentials without sending. None if there is nothing to check."""

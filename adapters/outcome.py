@@ -1,5 +1,6 @@
 """What one call to a remote came to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -76,3 +77,23 @@ class Report:
     detail: str = ""
     remote_id: str = ""
     final: bool = False  # no later report will follow, so there is no need to ask again
+
+
+@dataclass(frozen=True)
+class Bounce:
+    """One recipient whom a mail did not reach, according to a delivery report. Anyone can write such a report."""
+
+    address: str
+    status: str  # "5.1.1" (RFC 3463)
+    reason: str = ""  # the remote's words
+    request_ids: tuple[str, ...] = ()  # what the send is known by, if the report has our Message-ID
+    remote_ids: tuple[str, ...] = ()  # or else, the id that a provider put in its place
+
+
+@dataclass(frozen=True)
+class BounceBatch:
+    """What one reading of a mailbox found."""
+
+    bounces: Sequence[Bounce]
+    cursor: str  # where the next reading starts; only the adapter knows what it means
+    more: bool = False  # it stopped at a limit, so read on at once
