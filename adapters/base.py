@@ -216,6 +216,10 @@ class Adapter(ABC, Generic[S, P]):
         """Check the connection and credentials without sending. None if there is nothing to check."""
         return None
 
+    def mistakes(self, deadline: float) -> Iterable[str]:
+        """Known mistakes in setting up this provider, each with its remedy, for `sendoff doctor`."""
+        return ()
+
     def current_problem(self) -> str:
         """Why the channel is known not to work just now, for the list of channels. It must not wait for a remote."""
         return ""

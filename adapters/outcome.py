@@ -66,6 +66,7 @@ class Finding:
     reply: str = ""
     remote_id: str = ""
     retry_after: float | None = None
+    conclusive: bool = True  # False if this absence proves nothing, even once `absent_after` has passed
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from django.core.checks import CheckMessage, Error, Info, Warning, register
 from django.db import connection
 from django.utils import timezone
 
+from adapters.base import Adapter
 from adapters.outcome import Outcome, Verdict
 from ledger import processes
 from ledger.config import Channel, config
@@ -64,10 +65,17 @@ def channels(**kwargs: Any) -> Iterator[CheckMessage]:
     if not routes:
         yield Warning("none is configured, so agents can propose nothing", obj="channels")
     with ThreadPoolExecutor(16) as pool:
-        yield from pool.map(_probe, routes)
+        for messages in pool.map(_probe, routes):
+            yield from messages
 
 
-def _probe(channel: Channel) -> CheckMessage:
+def _probe(channel: Channel) -> list[CheckMessage]:
     with closing(channel.adapter) as adapter:
-        outcome = adapter.probe(time.monotonic() + PROBE_SECONDS)
-    return probe_message(outcome or Outcome(Verdict.DONE, "nothing to connect to"), f"channel {channel.name}")
+        return adapter_messages(adapter, f"channel {channel.name}")
+
+
+def adapter_messages(adapter: Adapter[Any, Any], subject: str) -> list[CheckMessage]:
+    """Whether it connects, and then the known mistakes that may be why not."""
+    outcome = adapter.probe(time.monotonic() + PROBE_SECONDS) or Outcome(Verdict.DONE, "nothing to connect to")
+    mistakes = adapter.mistakes(time.monotonic() + PROBE_SECONDS)
+    return [probe_message(outcome, subject), *(Warning(mistake, obj=subject) for mistake in mistakes)]

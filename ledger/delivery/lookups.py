@@ -83,7 +83,8 @@ def _still_unknown(change: Change, operation: Operation, search: Search, finding
     # Whatever left before a restore has arrived by now, so one answer is enough for what only waits for review.
     if operation.lookups >= MAX_LOOKUPS or (absent and operation.state != State.UNKNOWN):
         operation.look_up_at = None
-    _repeat_if_safe(change, operation, search.channel, absent_at=search.began_at if absent else None)
+    absent_at = search.began_at if absent and finding.conclusive else None
+    _repeat_if_safe(change, operation, search.channel, absent_at)
 
 
 def _repeat_if_safe(change: Change, operation: Operation, channel: Channel, absent_at: datetime | None) -> None:

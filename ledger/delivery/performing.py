@@ -48,7 +48,7 @@ def send(operation: Operation, channel: Channel, claimed: float, lease: float) -
 def look_up(operation: Operation, channel: Channel) -> Finding:
     try:
         finding = channel.adapter.look_up(_parcel(operation, channel, time.monotonic()))
-        return Finding(Presence(finding.presence), **_words(finding))
+        return Finding(Presence(finding.presence), conclusive=bool(finding.conclusive), **_words(finding))
     except BaseException as error:
         return Finding(Presence.UNSURE, _raised(channel, error))
 
