@@ -87,8 +87,7 @@ class Bounce:
     address: str
     status: str  # "5.1.1" (RFC 3463)
     reason: str = ""  # the remote's words
-    request_ids: tuple[str, ...] = ()  # what the send is known by, if the report has our Message-ID
-    remote_ids: tuple[str, ...] = ()  # or else, the id that a provider put in its place
+    message_ids: tuple[str, ...] = ()  # of the mail, with < and >: ours, or one that a provider put in its place
 
 
 @dataclass(frozen=True)

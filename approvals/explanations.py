@@ -65,8 +65,21 @@ def what_happened(operation: Operation) -> str:
     return " ".join(filter(None, sentences))
 
 
+def bounced_in_part(operation: Operation) -> bool:
+    """Whether a mail bounced for some recipients, and not for the others."""
+    return bool(operation.receipt and operation.receipt.get("not_bounced"))
+
+
 def failure_of(operation: Operation) -> str:
-    """One sentence if it failed, at once or after the provider had taken it."""
+    """A sentence or two if it failed, at once or after the provider had taken it."""
+    receipt = operation.receipt or {}
+    if bounced_in_part(operation):
+        bounced, others = len(receipt["bounced"]), receipt["not_bounced"]
+        rest = "The other" if others == 1 else "The others"
+        share = f"{bounced} of {bounced + others} recipients"
+        return f"Sent, but it bounced for {share}. {rest} got it, as far as is known."
+    if receipt.get("bounced"):
+        return "Not delivered: it was sent, and bounced."
     if operation.failed_after_sending:
         return "Not {delivered}: the provider took it, and later reported a failure.".format_map(words_for(operation))
     if operation.state != State.FAILED:
@@ -225,9 +238,12 @@ def _sentences(operation: Operation) -> list[str]:
             return [_APPROVED, edited, _WAIT, comment]
         case State.SENDING:
             return [f"Approved, and being {sent} now.", edited, _WAIT]
+        case State.SENT if bounced_in_part(operation):
+            told = "The channel's owner has been told. Do not send it again to those who got it."
+            return [failure_of(operation), detail, edited, told, comment]
         case State.SENT if operation.failed_after_sending:
             told = "The channel's owner has been told. Do not submit it again unless the cause has been removed."
-            return ["Not delivered: the provider took it, but later reported a failure.", detail, edited, told, comment]
+            return [failure_of(operation), detail, edited, told, comment]
         case State.SENT:
             done = words["Sent"]
             if operation.route != operation.channel:

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from django.db.models import Count, Model, Q, QuerySet
 
-from approvals.explanations import late_arrivals, what_happened
+from approvals.explanations import bounced_in_part, failure_of, late_arrivals, what_happened
 from ledger.models import Operation, Run, Step
 from ledger.states import State
 
@@ -87,7 +87,9 @@ def summary(run: Run, *, channels: Collection[str] = (), listed: int = LISTED) -
     operations, operation_counts, troubled = _survey(all_operations, "state", _OPERATION_TROUBLE, listed)
     warnings = [step.warning for step in steps if step.warning]
     for operation in operations:
-        if operation.failed_after_sending:
+        if bounced_in_part(operation):
+            warnings.append(f"Operation {operation.id}: {failure_of(operation)} {what_happened(operation)}")
+        elif operation.failed_after_sending:
             warnings.append(f"Operation {operation.id} was not delivered: {what_happened(operation)}")
         elif operation.final and operation.needs_attention_since:
             warnings.append(f"Operation {operation.id} is {operation.state}, but: {what_happened(operation)}")

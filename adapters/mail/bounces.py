@@ -6,7 +6,6 @@ import re
 from email.message import Message
 from email.parser import HeaderParser
 
-from adapters.mail.payload import Mailbox
 from adapters.outcome import Bounce
 
 MAX_BYTES = 256 * 1024  # fetch no more of a report: what follows is the body of the returned mail
@@ -15,7 +14,7 @@ _STATUS_TYPES = ("message/delivery-status", "message/global-delivery-status")
 _RETURNED_TYPES = ("message/rfc822", "text/rfc822-headers", "message/global", "message/global-headers")
 _STATUS = re.compile(r"[45]\.[0-9]{1,3}\.[0-9]{1,3}(?![0-9])")
 _ESCAPE = re.compile(r"\\x\{([0-9A-Fa-f]{2,6})\}")
-_MESSAGE_ID = re.compile(r"<?([!-;=?A-~]{1,250})@([!-;=?A-~]{1,250})")
+_MESSAGE_ID = re.compile(r"<?([!-;=?A-~]{1,250}@[!-;=?A-~]{1,250})")
 
 
 def is_report(head: bytes) -> bool:
@@ -23,15 +22,15 @@ def is_report(head: bytes) -> bool:
     return HeaderParser().parsestr(head.decode("latin-1")).get_content_type() == "multipart/report"
 
 
-def parse(raw: bytes, sender: Mailbox) -> list[Bounce]:
+def parse(raw: bytes) -> list[Bounce]:
     """The failures that a mail reports. It may be cut short, and it may be anything at all."""
     report = HeaderParser().parsestr(raw[:MAX_BYTES].decode("latin-1").replace("\r\n", "\n"))
     parts = _parts(report)
     status = next((_text(part) for part in parts if part.get_content_type() in _STATUS_TYPES), "")
     returned = next((_text(part) for part in parts if part.get_content_type() in _RETURNED_TYPES), "")
     blocks = [HeaderParser().parsestr(block.strip()) for block in re.split(r"\n\s*\n", status)[:MAX_RECIPIENTS]]
-    request_ids, remote_ids = _ids(report, blocks[0], HeaderParser().parsestr(returned.lstrip()), sender)
-    if not request_ids and not remote_ids:
+    message_ids = _message_ids(report, blocks[0], HeaderParser().parsestr(returned.lstrip()))
+    if not message_ids:
         return []
     bounces = []
     for block in blocks:
@@ -40,9 +39,9 @@ def parse(raw: bytes, sender: Mailbox) -> list[Bounce]:
         code = _STATUS.match(_field(block, "Status"))
         reason = _without_type(_field(block, "Diagnostic-Code"))
         # Behind an alias, the final recipient is not the address that was written to.
-        address = _address(_field(block, "Original-Recipient")) or _address(_field(block, "Final-Recipient"))
-        if address:
-            bounces.append(Bounce(address, code[0] if code else "5.0.0", reason, request_ids, remote_ids))
+        addresses = [_address(_field(block, name)) for name in ("Original-Recipient", "Final-Recipient")]
+        for address in dict.fromkeys(filter(None, addresses)):
+            bounces.append(Bounce(address, code[0] if code else "5.0.0", reason, message_ids))
     return bounces
 
 
@@ -96,8 +95,7 @@ def _unescaped(escape: re.Match[str]) -> str:
     return chr(point)
 
 
-def _ids(report: Message, status: Message, returned: Message, sender: Mailbox) -> tuple[tuple[str, ...], ...]:
-    """The request ids and the remote ids that the returned mail may be known by."""
+def _message_ids(report: Message, status: Message, returned: Message) -> tuple[str, ...]:
     named = [
         _field(returned, "Message-ID"),
         _field(returned, "X-Google-Original-Message-ID"),  # where Gmail keeps an id that it replaced
@@ -106,11 +104,5 @@ def _ids(report: Message, status: Message, returned: Message, sender: Mailbox) -
     if not any(named):
         # Not the returned mail's own In-Reply-To or References, which name other mails.
         named = [_field(report, "In-Reply-To")]
-    own_domain = sender.wire.rpartition("@")[2].lower()
-    request_ids, remote_ids = [], []
-    for found in filter(None, map(_MESSAGE_ID.match, dict.fromkeys(named))):
-        local, domain = found.groups()
-        if domain.lower() == own_domain:
-            request_ids.append(local)
-        remote_ids += [local, f"{local}@{domain}", f"<{local}@{domain}>"]  # SES answers with the first
-    return tuple(request_ids), tuple(remote_ids)
+    found = filter(None, map(_MESSAGE_ID.match, named))
+    return tuple(dict.fromkeys(f"<{each[1]}>" for each in found))

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from adapters.base import Unavailable
 from approvals import permissions
-from approvals.explanations import approvers_of, name_of, words_for
+from approvals.explanations import approvers_of, bounced_in_part, name_of, words_for
 from approvals.permissions import Caller
 from content import intake, masking
 from ledger.models import Agent, Operation, with_versions
@@ -104,7 +104,7 @@ def too_late(operation: Operation) -> Refusal:
         State.ABANDONED: "an admin has closed it",
     }
     why = states[operation.state]
-    if operation.failed_after_sending:
+    if operation.failed_after_sending and not bounced_in_part(operation):
         why = "the provider took it, and later reported that it failed"
     if operation.in_doubt and operation.state == State.APPROVED:
         why += f", and an earlier attempt may have {words['arrived']}"

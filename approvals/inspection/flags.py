@@ -236,7 +236,9 @@ def _about_unanswered_request(operation: Operation) -> Iterator[Flag]:
 def _about_others(others: list[tuple[Operation, bool]]) -> Iterator[Flag]:
     for other, identical in others:
         outcome = _OUTCOMES.get(other.state, f"was {other.state}")
-        if other.failed_after_sending:
+        if explanations.bounced_in_part(other):
+            outcome = "was sent, and bounced for only some of its recipients"
+        elif other.failed_after_sending:
             outcome = "failed after the provider had taken it"
         elif other.possibly_sent:
             outcome = _IN_DOUBT

@@ -81,6 +81,8 @@ def _line(operation: Operation, event: Event, comments: dict[str, str], endings:
     if event.kind == "operation.sent" and operation.failed_after_sending:
         words = "saw the provider take it"
         tone = ""
+    elif event.kind == "operation.troubled" and "bounced" in facts:
+        words = "reported a bounce for {bounced} of its recipients"
     elif event.kind == "operation.troubled" and "status" in facts:
         words = "reported that it was not delivered: {status}"
     words = words.format_map(defaultdict(lambda: "?", facts | words_for(operation), version=event.version))

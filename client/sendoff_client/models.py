@@ -25,6 +25,12 @@ class _Answer(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
 
 
+class BouncedRecipient(_Answer):
+    address: str = ""
+    status: str = ""
+    reason: str = ""
+
+
 class Receipt(_Answer):
     request_id: str = ""
     channel: str = ""
@@ -33,6 +39,8 @@ class Receipt(_Answer):
     result: Any = None
     status: str | None = None
     failed: bool = False  # the provider took it, but later reported a failure
+    bounced: list[BouncedRecipient] = []
+    not_bounced: int | None = None  # after a bounce: how many others got it, as far as is known
 
 
 class Operation(_Answer):

@@ -8,7 +8,7 @@ from ledger.reasons import Code, reason
 from ledger.transitions.change import Change
 
 PURGED = "operation.purged"
-_KEPT_OF_RECEIPT = ("request_id", "channel", "remote_id", "status", "failed")
+_KEPT_OF_RECEIPT = ("request_id", "channel", "remote_id", "status", "failed", "not_bounced")
 
 
 def purge(
@@ -34,6 +34,8 @@ def purge(
     operation.purged_at = change.now
     if operation.receipt:
         kept = {name: value for name, value in operation.receipt.items() if name in _KEPT_OF_RECEIPT}
+        if "bounced" in operation.receipt:
+            kept["bounced"] = [each | {"address": "", "reason": ""} for each in operation.receipt["bounced"]]
         operation.receipt = kept | {"reply": ""}
     facts: dict[str, object] = {"kept": seals.of_results(attempts)}
     if altered:

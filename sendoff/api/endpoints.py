@@ -41,6 +41,12 @@ _buckets: dict[int, tuple[float, float]] = {}  # for each agent: the requests th
 _buckets_lock = threading.Lock()
 
 
+class BouncedRecipient(BaseModel):
+    address: str = Field(description="Empty once it is purged")
+    status: str = Field(description="Such as 5.1.1 (RFC 3463)")
+    reason: str = Field(description="The words of whoever wrote the delivery report")
+
+
 class Receipt(BaseModel):
     request_id: str
     channel: str = Field(description="The channel that delivered it, which may be the fallback")
@@ -49,6 +55,8 @@ class Receipt(BaseModel):
     result: Any = Field(None, description="What a tool returned, or the JSON reply of an `http` channel")
     status: str | None = Field(None, description="The provider's latest report")
     failed: bool = Field(False, description="The provider took it, but later reported a failure")
+    bounced: list[BouncedRecipient] = Field([], description="The recipients whom a mail did not reach")
+    not_bounced: int | None = Field(None, description="After a bounce: how many others got it, as far as is known")
 
 
 class FlagView(BaseModel):

@@ -8,7 +8,7 @@ from approvals import actions
 from approvals.actions import Refusal
 from approvals.actions.answers import answer_of, done
 from approvals.config import config
-from approvals.explanations import name_of, what_happened
+from approvals.explanations import bounced_in_part, failure_of, name_of, what_happened
 from ledger.models import Operation
 from ledger.states import State
 from workflows.engine import edits, proposals, runs, writing
@@ -109,6 +109,8 @@ def _follow(task: NodeTask, operation: Operation) -> NodeUpdate | None:
     result = task.result
     if operation.failed_after_sending:
         detail = f"The provider took it, and then reported a failure. {what_happened(operation)}"
+        if bounced_in_part(operation):
+            detail = f"{failure_of(operation)} {what_happened(operation)}"
         return NodeUpdate(NodeState.FAILED, detail)
     if operation.state == State.SENT:
         _give_up_failed_rewrites(task)

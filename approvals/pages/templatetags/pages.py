@@ -9,7 +9,7 @@ from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from approvals.explanations import name_of
+from approvals.explanations import bounced_in_part, name_of
 from approvals.pages import banners
 from approvals.waits import duration
 from content import characters
@@ -97,6 +97,8 @@ def marked(text: object) -> SafeString:
 def state_label(operation: Operation) -> str:
     if operation.resend_asked:
         return "Resend requested"
+    if bounced_in_part(operation):
+        return "Partly bounced"
     if operation.failed_after_sending:
         return "Not delivered"
     if operation.state == State.APPROVED and operation.in_doubt:
@@ -107,7 +109,9 @@ def state_label(operation: Operation) -> str:
 @register.simple_tag
 def state_badge(operation: Operation) -> str:
     tone = _TONES.get(operation.state, "")
-    if operation.failed_after_sending:
+    if bounced_in_part(operation):
+        tone = "warning"
+    elif operation.failed_after_sending:
         tone = "error"
     elif operation.in_doubt and not operation.final:
         tone = "warning"

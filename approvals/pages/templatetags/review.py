@@ -8,7 +8,15 @@ from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from approvals import previews
-from approvals.explanations import is_agents_turn, last_finding, last_reply, late_arrivals, what_happened, words_for
+from approvals.explanations import (
+    failure_of,
+    is_agents_turn,
+    last_finding,
+    last_reply,
+    late_arrivals,
+    what_happened,
+    words_for,
+)
 from approvals.pages.templatetags.pages import marked
 from approvals.waits import why_waiting
 from content import characters, masking
@@ -18,6 +26,7 @@ from ledger.models import Operation
 register = template.Library()
 for explanation in (what_happened, last_finding, last_reply, late_arrivals, is_agents_turn, why_waiting):
     register.filter(explanation)
+register.filter(failure_of)
 register.filter("masked", lambda text: masking.mask(text))
 register.simple_tag(words_for)
 register.filter("worded_for", lambda text, operation: text.format_map(words_for(operation)))

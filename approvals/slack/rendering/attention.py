@@ -5,7 +5,7 @@ from django.utils import timezone
 from approvals import actions, explanations
 from approvals.config import config
 from approvals.evidence import evidence_for
-from approvals.explanations import last_finding, words_for
+from approvals.explanations import bounced_in_part, last_finding, words_for
 from approvals.policies.rules import policy_of
 from approvals.slack import blocks
 from approvals.slack.blocks import CARD, SMALL_CARD, Block, Drawing, Room
@@ -23,6 +23,8 @@ def heading(operation: Operation) -> str:
     kind = "Needs attention"
     if operation.state == State.UNKNOWN:
         kind = "{Delivery} unknown"
+    elif bounced_in_part(operation):
+        kind = "Partly bounced"
     elif operation.state == State.FAILED or operation.failed_after_sending:
         kind = "{Delivery} failed"
     return f"{kind.format_map(words_for(operation))}: {parts.name(operation)}"

@@ -4,6 +4,7 @@ from approvals import previews
 from approvals.explanations import (
     POSSIBLY_SENT,
     approvers_of,
+    bounced_in_part,
     failure_of,
     last_reply,
     name_of,
@@ -74,6 +75,8 @@ def _on_its_way(operation: Operation) -> str:
 
 def _sent(operation: Operation) -> str:
     words = words_for(operation)
+    if bounced_in_part(operation):
+        return f"⚠️ {failure_of(operation)} {what_happened(operation)}"
     if operation.failed_after_sending:
         return f"❌ {failure_of(operation)} {what_happened(operation)}"
     if what_happened(operation):
