@@ -1,7 +1,7 @@
 """What an adapter is: a payload schema, a destination, a send and an optional look-up."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache
@@ -103,17 +103,18 @@ class FormLayout:
     first: tuple[str, ...] = ()  # then come the multi-line ones, and then the rest
     multiline: tuple[str, ...] = ("text", "html", "body", "content")
     labels: Mapping[str, str] = field(default_factory=dict)
+    hidden: Callable[[Mapping[str, Any]], Collection[str]] = lambda stored: ()  # the fields not to offer for a payload
 
     def label(self, name: str) -> str:
         return self.labels.get(name, name.replace("_", " ").capitalize())
 
     def editable(self, names: Collection[str], stored: Mapping[str, Any]) -> list[str]:
         """In the form's order. A file that was given as base64 (see `fields.Content`) cannot be edited."""
-        binary = {"content_base64"}
+        left_out = {"content_base64", *self.hidden(stored)}
         if stored.get("content_base64"):
-            binary.add("content")
+            left_out.add("content")
         ordered = dict.fromkeys([*self.first, *self.multiline, *names])
-        return [name for name in ordered if name in names and name not in binary]
+        return [name for name in ordered if name in names and name not in left_out]
 
 
 class Unavailable(Exception):
@@ -152,6 +153,10 @@ class Adapter(ABC, Generic[S, P]):
 
     def recipients(self, payload: P) -> list[Recipient]:
         return []
+
+    def complete(self, payload: P, at: intake.Path) -> P:
+        """Fill in what is worked out once, at intake, and then stored. Raises `intake.Invalid`."""
+        return payload
 
     def objections(self, payload: P) -> Iterable[tuple[intake.Path, str]]:
         """What this channel's settings forbid in a well-formed payload, each with its path."""
@@ -230,6 +235,7 @@ class Adapter(ABC, Generic[S, P]):
     def accept(self, value: Any, at: intake.Path = ("payload",)) -> P:
         """Outside input as this channel's payload. Raises `intake.Invalid`."""
         payload: Any = intake.parse(self.payload_model, value, at)
+        payload = self.complete(payload, at)
         intake.raise_faults(self.objections(payload), at)
         return payload
 

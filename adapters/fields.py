@@ -13,6 +13,7 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationError, WithJson
 from content import intake
 
 HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,200}")
+DATA_URL = re.compile(r"\s*+data:(?P<type>[^,]{0,200});base64,", re.IGNORECASE)
 
 
 def matching(pattern: str | re.Pattern[str], message: str) -> AfterValidator:
@@ -82,8 +83,16 @@ def climbs(path: str) -> bool:
 
 
 def _base64(text: str) -> str:
+    """In either alphabet, with or without its padding, or as a data: URL."""
+    url = DATA_URL.match(text)
+    letters = "".join(text[url.end() if url else 0 :].split())
+    padded = letters if "=" in letters else letters + "=" * (-len(letters) % 4)
     try:
-        return base64.b64encode(base64.b64decode("".join(text.split()), b"-_", validate=True)).decode()
+        standard = base64.b64encode(base64.b64decode(padded, b"-_", validate=True)).decode()
+        # No encoder leaves bits over in the last letter, so this was cut off, or is ordinary text.
+        if padded != letters and standard.rstrip("=")[-1] != letters[-1]:
+            raise ValueError
+        return standard
     except ValueError:
         raise ValueError("is not complete, valid base64; for text, use content") from None
 

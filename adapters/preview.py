@@ -40,7 +40,7 @@ class Recipient:
 class Body:
     label: str
     text: str
-    format: Literal["text", "html", "json", "diff"] = "text"
+    format: Literal["text", "html", "json", "diff", "markdown"] = "text"
     is_metadata: bool = False  # headers or a diff: shown, but not checked as a statement of the agent's
 
     def masked(self, hide: Hide) -> Self:
@@ -59,12 +59,38 @@ class Attachment:
     name: str
     content_type: str
     content: bytes
+    content_id: str = ""  # by which an HTML body can show it
+    text: str = ""  # what it says, if its bytes do not read as they are: a forwarded mail
 
     def masked(self, hide: Hide) -> Self:
         content = self.content
         with suppress(UnicodeDecodeError):
             content = mask(content.decode(), hide).encode()
-        return replace(self, name=mask(self.name, hide), content=content)
+        return replace(self, name=mask(self.name, hide), content=content, text=mask(self.text, hide))
+
+
+@dataclass(frozen=True)
+class EarlierMessage:
+    """Part of the conversation that an operation answers. Only the agent vouches for it."""
+
+    author: str
+    date: str
+    text: str
+    facts: list[tuple[str, str]] = field(default_factory=list)
+    addresses: list[str] = field(default_factory=list)  # of all who took part; compared with recipients, never shown
+
+    def __str__(self) -> str:
+        facts = [("From", self.author), ("Date", self.date), *self.facts]
+        return "".join(f"{label}: {text}\n" for label, text in facts if text) + f"\n{self.text}"
+
+    def masked(self, hide: Hide) -> Self:
+        return replace(
+            self,
+            author=mask(self.author, hide),
+            date=mask(self.date, hide),
+            text=mask(self.text, hide),
+            facts=[(label, mask(text, hide)) for label, text in self.facts],
+        )
 
 
 @dataclass(frozen=True)
@@ -80,6 +106,19 @@ class Preview:
     facts: list[tuple[str, str]] = field(default_factory=list)  # each a label and its text
     bodies: list[Body] = field(default_factory=list)
     attachments: list[Attachment] = field(default_factory=list)
+    drafts: list[Body] = field(default_factory=list)  # what the agent wrote, if the bodies were made from that
+    thread: list[EarlierMessage] = field(default_factory=list)  # oldest first
+    quotes_thread: bool = False  # the bodies repeat the thread, so it leaves too
+
+    @property
+    def written(self) -> list[Body]:
+        """The agent's own words, without any quotation."""
+        return self.drafts or self.bodies
+
+    @property
+    def has_one_source(self) -> bool:
+        """Whether all bodies were made from one Markdown text, so that they say the same."""
+        return [body.format for body in self.drafts] == ["markdown"]
 
     @property
     def is_message(self) -> bool:
@@ -116,6 +155,8 @@ class Preview:
             facts=[(mask(label, hide), mask_value(text, label, hide)) for label, text in self.facts],
             bodies=[body.masked(hide) for body in self.bodies],
             attachments=[attachment.masked(hide) for attachment in self.attachments],
+            drafts=[body.masked(hide) for body in self.drafts],
+            thread=[message.masked(hide) for message in self.thread],
         )
 
     def secrets(self) -> dict[str, str]:

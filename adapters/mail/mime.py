@@ -5,6 +5,7 @@ rewrites line ends and adds a final one. In base64, every part arrives byte for 
 """
 
 import base64
+import hashlib
 import re
 from datetime import datetime
 from email.header import Header
@@ -12,7 +13,9 @@ from email.utils import format_datetime
 from urllib.parse import quote
 
 from adapters.fields import present
-from adapters.mail.payload import Mail, MailAttachment, Mailbox, mailbox, quoted_name
+from adapters.mail.addresses import Mailbox, mailbox, quoted_name
+from adapters.mail.attachments import MailAttachment
+from adapters.mail.payload import Mail
 
 CRLF = "\r\n"
 _PLAIN = re.compile(r"[!-~]+(?: [!-~]+)*")
@@ -35,8 +38,17 @@ def address_header(box: Mailbox) -> str:
     return f"=?utf-8?b?{base64.b64encode(box.name.encode()).decode()}?= <{box.wire}>"
 
 
-def thread_headers(mail: Mail) -> dict[str, str]:
-    return present(**{"In-Reply-To": mail.in_reply_to, "References": mail.in_reply_to})
+def extra_headers(mail: Mail, space: str = " ") -> dict[str, str]:
+    """Those for which a provider's API has no field. `space` stands between the items of one."""
+    references = dict.fromkeys(filter(None, [*mail.references, mail.in_reply_to]))
+    headers = {
+        "In-Reply-To": mail.in_reply_to,
+        "References": space.join(references),
+        "List-Unsubscribe": f",{space}".join(f"<{link}>" for link in mail.list_unsubscribe),
+    }
+    if mail.one_click:
+        headers["List-Unsubscribe-Post"] = "List-Unsubscribe=One-Click"  # RFC 8058
+    return present(**headers)
 
 
 def _addresses(texts: list[str]) -> str:
@@ -61,20 +73,34 @@ def _head(headers: dict[str, str]) -> bytes:
     return "".join(f"{name}: {value}{CRLF}" for name, value in headers.items() if value).encode()
 
 
-def _part(content_type: str, data: bytes, disposition: str = "") -> bytes:
-    headers = {"Content-Type": content_type, "Content-Transfer-Encoding": "base64", "Content-Disposition": disposition}
+def _part(content_type: str, data: bytes, more: dict[str, str] | None = None) -> bytes:
+    headers = {"Content-Type": content_type, "Content-Transfer-Encoding": "base64", **(more or {})}
     return _head(headers) + b"\r\n" + base64.encodebytes(data).replace(b"\n", b"\r\n")
 
 
-def _attachment(file: MailAttachment) -> bytes:
-    return _part(file.full_type, file.data, f"attachment;{CRLF} {_filename(file.filename)}")
+def _unencoded(data: bytes) -> dict[str, str]:
+    return {"Content-Transfer-Encoding": "" if data.isascii() else "8bit"}
 
 
-def _multipart(kind: str, parts: list[bytes]) -> bytes:
+def _file(file: MailAttachment, disposition: str) -> bytes:
+    headers = {"Content-Disposition": f"{disposition};{CRLF} {_filename(file.filename)}"}
+    if file.content_id:
+        headers["Content-ID"] = f"<{file.content_id}>"
+    if not file.is_message:
+        return _part(file.full_type, file.data, headers)
+    # RFC 2046 allows no base64 here, and mail programs would not open it.
+    data = re.sub(rb"\r?\n", b"\r\n", file.data)
+    return _head({"Content-Type": file.content_type, **_unencoded(data), **headers}) + b"\r\n" + data
+
+
+def _multipart(kind: str, parts: list[bytes], parameters: str = "") -> bytes:
     if len(parts) == 1:
         return parts[0]
     boundary = f"=_sendoff_{kind}"  # no line of base64, and no header, can start with two dashes
-    head = _head({"Content-Type": f'multipart/{kind}; boundary="{boundary}"'})
+    inside = b"".join(parts)
+    if f"--{boundary}".encode() in inside and b"Content-Type: message/rfc822\r\n" in inside:
+        boundary = f"=_{hashlib.sha256(inside).hexdigest()[:32]}"  # it forwards a mail that Sendoff wrote
+    head = _head({"Content-Type": f'multipart/{kind}; boundary="{boundary}"{parameters}', **_unencoded(inside)})
     delimiter = f"{CRLF}--{boundary}{CRLF}".encode()
     return delimiter.join([head, *parts]) + f"{CRLF}--{boundary}--{CRLF}".encode()
 
@@ -89,9 +115,14 @@ def message(mail: Mail, sender: Mailbox, request_id: str, date: datetime) -> byt
         "Subject": _subject(mail.subject),
         "Date": format_datetime(date),
         "Message-ID": message_id(request_id, sender),
-        **thread_headers(mail),
+        **extra_headers(mail, f"{CRLF} "),
         "MIME-Version": "1.0",
     }
-    bodies = present(plain=mail.text, html=mail.html) or {"plain": ""}
-    body = _multipart("alternative", [_part(f"text/{k}; charset=utf-8", text.encode()) for k, text in bodies.items()])
-    return _head(headers) + _multipart("mixed", [body, *map(_attachment, mail.attachments)])
+    texts = mail.bodies or {"plain": ""}
+    bodies = {kind: _part(f"text/{kind}; charset=utf-8", text.encode()) for kind, text in texts.items()}
+    pictures = mail.inline_files
+    if pictures:
+        related = [bodies["html"], *(_file(picture, "inline") for picture in pictures)]
+        bodies["html"] = _multipart("related", related, '; type="text/html"')
+    attachments = [_file(file, "attachment") for file in mail.attachments if file not in pictures]
+    return _head(headers) + _multipart("mixed", [_multipart("alternative", list(bodies.values())), *attachments])

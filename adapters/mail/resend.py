@@ -12,7 +12,9 @@ from adapters.base import Dedupe, Parcel, Site
 from adapters.fields import Key, present
 from adapters.http_client import MAX_READ, BaseUrl, NoReply, RemoteSettings, Reply, read_verdict
 from adapters.mail import mime
-from adapters.mail.payload import Mail, MailAdapter, MailSettings, mailbox
+from adapters.mail.addresses import mailbox
+from adapters.mail.attachments import BINARY, MESSAGE, MailAttachment
+from adapters.mail.payload import Mail, MailAdapter, MailSettings
 from adapters.outcome import Outcome, Report, Verdict
 from content import intake
 from content.masking import excerpt
@@ -46,13 +48,17 @@ class ResendAdapter(MailAdapter[ResendSettings]):
         self._authorization = {"Authorization": f"Bearer {settings.api_key.get_secret_value()}"}
 
     def destination(self) -> dict[str, str]:
-        return present(api_url=self.settings.api_url, sender=self.settings.sender, account=self.settings.account)
+        return present(api_url=self.settings.api_url, **self.settings.identities, account=self.settings.account)
 
     def objections(self, payload: Mail) -> Iterator[tuple[intake.Path, str]]:
+        yield from super().objections(payload)
+        for n, file in enumerate(payload.attachments):
+            if file.is_message:  # Resend chooses each part's encoding, and a forwarded message must have none
+                yield ("attachments", n, "content_type"), f"cannot be {MESSAGE} on this channel; use {BINARY}"
         if not payload.to:
             yield ("to",), "must name a recipient on this channel"
         if not (payload.text or payload.html):
-            yield ("text",), "is required on this channel, unless html is given"
+            yield ("text",), "is required on this channel, unless markdown or html is given"
         total = len(payload.to) + len(payload.cc) + len(payload.bcc)
         if total > MAX_ADDRESSES:
             yield ("to",), f"together with cc and bcc may name at most {MAX_ADDRESSES} recipients here, not {total}"
@@ -112,19 +118,29 @@ class ResendAdapter(MailAdapter[ResendSettings]):
     def _fields(self, mail: Mail, request_id: str) -> dict[str, Any]:
         """The same on every attempt: Resend refuses a key that comes back with another body."""
         optional = {name: list(map(_address, getattr(mail, name))) for name in ("cc", "bcc", "reply_to")}
-        files = [
-            {"filename": file.filename, "content_type": file.full_type, "content": base64.b64encode(file.data).decode()}
-            for file in mail.attachments
-        ]
+        sender, bodies, pictures = self.sender_of(mail), mail.bodies, mail.inline_files
+        files = [_attachment(file, file in pictures) for file in mail.attachments]
+        more = optional | {"html": bodies.get("html"), "attachments": files}
         return {
-            "from": _address(self.settings.sender),
+            "from": _address(str(sender)),
             "to": list(map(_address, mail.to)),
             "subject": mail.subject,
-            "text": mail.text,  # even if empty, or Resend would write a text part that nobody reviewed
-            "headers": {"Message-ID": mime.message_id(request_id, self.sender), **mime.thread_headers(mail)},
+            "text": bodies.get("plain", ""),  # even if empty, or Resend would write a text part that nobody reviewed
+            "headers": {"Message-ID": mime.message_id(request_id, sender), **mime.extra_headers(mail)},
             "tags": [{"name": "sendoff_request", "value": re.sub(r"[^A-Za-z0-9_-]", "_", request_id)}],
-            **{name: value for name, value in (optional | {"html": mail.html, "attachments": files}).items() if value},
+            **{name: value for name, value in more.items() if value},
         }
+
+
+def _attachment(file: MailAttachment, is_inline: bool) -> dict[str, str]:
+    fields = {
+        "filename": file.filename,
+        "content_type": file.full_type,
+        "content": base64.b64encode(file.data).decode(),
+    }
+    if is_inline:
+        fields["content_id"] = file.content_id
+    return fields
 
 
 def _address(text: str) -> str:

@@ -80,7 +80,7 @@ def test_all_faults_come_at_once(adapter):
     [
         ({"filename": "../a", "content": "x"}, "filename"),
         ({"filename": "a"}, "content"),
-        ({"filename": "a", "content_base64": "YWJjZA"}, "content_base64"),
+        ({"filename": "a", "content_base64": "YWJjZ"}, "content_base64"),
         ({"filename": "a", "content": "x", "content_base64": "eA=="}, "content_base64"),
         ({"filename": "a", "content": "x", "content_type": "text/plain\r\nBcc: x"}, "content_type"),
         ({"filename": "a", "content": "x", "content_type": "text/plain; name=b.exe"}, "content_type"),

@@ -9,6 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from adapters import exact
+from adapters.mail.payload import as_written
 from content import diff, intake, masking
 from ledger.models import Version
 from workflows.language.references import spelled
@@ -129,7 +130,8 @@ def hand_edits(operation_id: UUID) -> list[Edit]:
     found: list[Edit] = []
     for proposed, edited in pairwise(list(group)[-1] for _, group in grouped):
         if proposed.by_agent:
-            found += _differences(edited.number, (), exact.loads(proposed.payload), exact.loads(edited.payload))
+            before, after = (as_written(exact.loads(version.payload)) for version in (proposed, edited))
+            found += _differences(edited.number, (), before, after)
     return found
 
 

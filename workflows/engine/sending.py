@@ -4,6 +4,7 @@ from typing import Any
 
 from adapters import exact
 from adapters.base import Adapter
+from adapters.mail.payload import as_written
 from approvals import actions
 from approvals.actions import Refusal
 from approvals.actions.answers import answer_of, done
@@ -190,6 +191,7 @@ def _revise(task: NodeTask, operation: Operation) -> NodeUpdate:
         adapter = _adapter(task)
         filled, warnings = proposals.payload_and_warnings(task, adapter)
         payload = exact.loads(done(answer_of(adapter.accept, filled)).freeze())  # spelled as the edited one is
+        payload = as_written(payload)
         lost = edits.make_again(edits.hand_edits(operation.id), payload)
         actions.revise(
             runs.agent_caller(task.progress.run),
