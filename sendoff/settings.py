@@ -102,6 +102,7 @@ INSTALLED_APPS = [
     "approvals.accounts",
     "approvals.slack",
     "approvals.inspection",
+    "approvals.bounces",
     "approvals.llm",
     "approvals.judge",
     "approvals.notices",

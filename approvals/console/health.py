@@ -9,6 +9,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
+from approvals.bounces.models import Mailbox
 from approvals.config import config
 from ledger import processes
 from ledger.models import Control, Operation, Process, Upstream
@@ -63,7 +64,16 @@ def of_upstream(upstream: Upstream) -> list[Status]:
         found.append(Status("error", "Over quota", advice + said, held_until))
     elif held_until:
         found.append(Status("warning", "Rate-limited", f"The remote has asked for a wait.{said}", held_until))
-    return found
+    return found + _of_mailbox(upstream.name)
+
+
+def _of_mailbox(name: str) -> list[Status]:
+    channel = config().routes.get(name)
+    if not (channel and channel.adapter.reads_bounces):
+        return []
+    unread = Mailbox.objects.filter(channel=name).exclude(problem="")
+    advice = "Bounces go unnoticed until its mailbox can be read. Sending goes on."
+    return [Status("warning", "Mailbox unreadable", f"{advice} {mailbox.problem}") for mailbox in unread]
 
 
 def of_processes() -> list[tuple[Process, list[Status]]]:

@@ -11,6 +11,7 @@ from django.utils import timezone
 from adapters.fields import count
 from adapters.preview import Preview, Recipient
 from approvals import explanations, previews, waits
+from approvals.bounces import addresses as bounced_addresses
 from approvals.config import config
 from approvals.inspection import related
 from approvals.models import Decision, Person
@@ -39,6 +40,7 @@ class Party(Recipient):
     outside: bool = False
     first_time: bool = False
     suspicion: str = ""  # a sentence, if the address seems to pass for another
+    bounce: str = ""  # a sentence, if an earlier mail to it bounced
 
 
 def own_domains(preview: Preview) -> list[str]:
@@ -80,6 +82,7 @@ def parties_of(previews: Mapping[Operation, Preview]) -> dict[Operation, list[Pa
     addresses = {to.address.lower() for to in everyone}
     colleagues = set(Person.objects.filter(email__in=addresses, is_active=True).values_list("email", flat=True))
     history = contacts.History(everyone)
+    bounces = bounced_addresses.warnings_for(to.address for to in everyone)
     for operation, preview in previews.items():
         own = own_domains(preview)
         may_have_left = operation.restored_at or operation.in_doubt
@@ -90,7 +93,8 @@ def parties_of(previews: Mapping[Operation, Preview]) -> dict[Operation, list[Pa
             outside = not is_colleague and _is_outside(to.domain, own)
             first_time = not (is_colleague or may_have_left) and history.is_stranger(to.address, operation)
             suspect = _false_name(to) or suspicions.get(to.domain, "")
-            found[operation].append(Party(to.role, to.address, to.name, outside, first_time, suspect))
+            bounce = "" if operation.final else bounces.get(to.address, "")
+            found[operation].append(Party(to.role, to.address, to.name, outside, first_time, suspect, bounce))
     return found
 
 
@@ -256,6 +260,8 @@ def _about_others(others: list[tuple[Operation, bool]]) -> Iterator[Flag]:
 def _about_recipients(parties: Sequence[Party], preview: Preview) -> Iterator[Flag]:
     for sentence in dict.fromkeys(party.suspicion for party in parties if party.suspicion):
         yield Flag("danger", "lookalike", sentence)
+    for sentence in dict.fromkeys(party.bounce for party in parties if party.bounce):
+        yield Flag("warning", "bounced", sentence)
     hidden = [party.address for party in parties if party.is_hidden]
     if hidden:
         yield Flag("warning", "bcc", f"Bcc, unseen by the other recipients: {listed(hidden)}.")

@@ -1,10 +1,11 @@
 """Asks the remote: about an unknown send, to settle it without a person, and about a sent one that may still fail."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from adapters.outcome import Finding, Outcome, Presence, Report
-from content.masking import excerpt
+from adapters.outcome import Bounce, Finding, Outcome, Presence, Report
+from content.masking import excerpt, one_line
 from ledger.calls import retry
 from ledger.config import Channel, config
 from ledger.delivery import claims, results
@@ -18,6 +19,7 @@ from ledger.transitions.change import SYSTEM
 AT_ONCE = 8  # per channel and worker
 MAX_LOOKUPS = 100  # with the growing waits, about a day
 FIRST_WAIT = 0.5
+MAX_QUOTED = 3
 MAX_FOLLOW_UPS = 11  # with waits that triple, about a day
 
 
@@ -117,6 +119,48 @@ def record_posted(change: Change, gate: Gate, route: str, request_id: str, repor
     if attempt.version == operation.version:
         _apply(change, operation, report)
     return True
+
+
+def record_bounces(
+    change: Change, gate: Gate, attempt: Attempt, bounces: Sequence[Bounce], recipients: int
+) -> list[Bounce]:
+    """`bounces` name different recipients of the attempt's version, which has so many. Returns those that are news.
+
+    Whoever got the mail can forge a report. So one only ever shows that the mail left, and never frees it to go again.
+    """
+    operation = change.operation(attempt.operation_id)
+    actor = f"provider:{attempt.route}"
+    if attempt.version != operation.version:
+        if len(bounces) < recipients and attempt.version not in (operation.delivered_versions or ()):
+            results.hold_newer_version(change, gate, operation, attempt.version, actor, shown_by="report")
+        return list(bounces)
+    if operation.state != State.SENT:
+        results.succeed(change, gate, operation, attempt, {}, actor, {"shown_by": "report"})
+    receipt = operation.receipt or {}
+    bounced = list(receipt.get("bounced", ()))
+    known = {each["address"] for each in bounced}
+    new = [bounce for bounce in bounces if bounce.address not in known]
+    if not new:
+        return []
+    bounced += [{"address": each.address, "status": each.status, "reason": one_line(each.reason, 300)} for each in new]
+    operation.receipt = receipt | {"bounced": bounced, "not_bounced": recipients - len(bounced)}
+    facts: dict[str, object] = {"bounced": len(new)}
+    if not operation.failed_after_sending:
+        facts["status"] = "bounced"  # which the charts count as a failure, so only once
+    operation.receipt |= {"status": "bounced", "failed": True}
+    operation.set_cause(detail=_who_did_not_get_it(bounced))
+    operation.look_up_at = None
+    doubt.ask_for_attention(change, operation, actor, **facts)
+    change.moved = True
+    return new
+
+
+def _who_did_not_get_it(bounced: Sequence[dict[str, str]]) -> str:
+    """The addresses come first, since a notice shortens this. The receipt has every reason."""
+    named = ", ".join(f"{each['address']} ({each['status']})" for each in bounced)
+    reasons = list(dict.fromkeys(each["reason"] for each in bounced if each["reason"]))
+    quotes = [f"A report says: “{reason}”." for reason in reasons[:MAX_QUOTED]]
+    return " ".join([f"It did not reach {named}.", *quotes])
 
 
 def claim_follow_up(change: Change, channel: Channel) -> list[Search]:
