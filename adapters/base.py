@@ -1,5 +1,6 @@
 """What an adapter is: a payload schema, a destination, a send and an optional look-up."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -60,6 +61,23 @@ S = TypeVar("S", bound=Settings)
 P = TypeVar("P", bound=Payload)
 
 
+class Store:
+    """Keeps the secrets that an adapter is given while it runs. This one is in memory; Sendoff's is in its database."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._values: dict[str, str] = {}
+
+    def update(self, key: str, change: Callable[[str], str], seconds: float) -> str:
+        """Replace the value, at first "", with what `change` makes of it within `seconds`, and return that.
+
+        Nobody else changes it meanwhile. The key may hold secrets. Call it on a thread that is in no transaction.
+        """
+        with self._lock:
+            self._values[key] = change(self._values.get(key, ""))
+            return self._values[key]
+
+
 @dataclass(frozen=True)
 class Site:
     """Where a channel lives."""
@@ -67,6 +85,7 @@ class Site:
     channel: str
     home: Path
     public_url: str  # no final slash
+    store: Store = field(default_factory=Store, compare=False)
 
     def file(self, name: str) -> Path | None:
         """A file that a setting names, relative to the home. None if the setting is empty."""

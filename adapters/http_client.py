@@ -14,7 +14,7 @@ from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, Protocol, cast
 from urllib.parse import quote, urlsplit
 
 import httpx
@@ -25,7 +25,7 @@ from adapters.base import TEN_YEARS, Settings, Site
 from adapters.network import replies, sockets, transport
 from adapters.outcome import Outcome, OutcomeError, Verdict
 from content import intake
-from content.masking import excerpt, mask_value, one_line
+from content.masking import excerpt, mask_tokens, mask_value, one_line
 
 MAX_REPLY = 64 * 1024
 MAX_READ = 5 * 1024 * 1024
@@ -151,11 +151,22 @@ class NoReply(OutcomeError):
         return self.outcome
 
 
+class Bearer(Protocol):
+    """Gives access tokens, as `adapters.oauth.Tokens` does."""
+
+    def get(self, deadline: float) -> str: ...
+
+    def refused(self, token: str) -> None: ...
+
+
 class Remote:
     """The server of one URL. Any number of threads may call it; each exchange has a connection to itself."""
 
-    def __init__(self, url: str, ca_file: Path | None = None, proxy: SecretStr | None = None) -> None:
-        """Without a `proxy`, the environment says which to use."""
+    def __init__(
+        self, url: str, ca_file: Path | None = None, proxy: SecretStr | None = None, tokens: Bearer | None = None
+    ) -> None:
+        """Without a `proxy`, the environment says which to use. With `tokens`, each request carries one."""
+        self.tokens = tokens
         parts = urlsplit(url)
         self.host = _ascii_host(parts.hostname or "")
         self.secure = parts.scheme == "https"
@@ -176,8 +187,7 @@ class Remote:
         """Like `exchange`, but the caller reads the body with `iter_raw`, as far as it needs. Raises `NoReply`."""
         status = ""
         try:
-            request = self._request(method, target, headers, body, deadline)
-            with closing(self._transport.handle_request(request)) as response:
+            with closing(self._respond(method, target, headers, body, deadline)) as response:
                 status = f"HTTP {response.status_code}"
                 yield response
         except transport.NotSent as error:
@@ -191,7 +201,13 @@ class Remote:
     ) -> Reply:
         """Make one request. `target` is an escaped path and query, appended to the URL's path. Raises `NoReply`."""
         with self.stream(method, target, headers, body, deadline) as response:
-            return read_reply(response, limit)
+            return self.read_reply(response, limit)
+
+    def read_reply(self, response: httpx.Response, limit: int) -> Reply:
+        reply = _read_reply(response, limit)
+        if self.tokens:
+            return replace(reply, body=mask_tokens(reply.body))
+        return reply
 
     def write(
         self,
@@ -247,10 +263,16 @@ class Remote:
     def probe(self, deadline: float) -> Outcome:
         """Connect, and check the certificate, without making a request."""
         try:
+            if self.tokens:
+                self.tokens.get(deadline)
             proxy = self._transport.probe(self._origin, deadline)
+        except OutcomeError as failure:
+            return failure.outcome
         except transport.NotSent as error:
             return self._not_sent(error)
         server = f"{self.host}:{self.port}"
+        if self.tokens:
+            return Outcome(Verdict.DONE, f"Got an OAuth token; it was not tried at {server}.")
         if proxy and not self.secure:
             return Outcome(Verdict.DONE, f"Connected to the proxy {proxy}; {server} and credentials were not tried.")
         if proxy:
@@ -267,6 +289,25 @@ class Remote:
         if 200 <= reply.status < 300:
             said += " without reporting success"
         return f"{self.host} answered {said}{_MEANINGS.get(verdict, '')}."
+
+    def _respond(
+        self, method: str, target: str, headers: Mapping[str, str], body: bytes, deadline: float
+    ) -> httpx.Response:
+        if not self.tokens:
+            return self._transport.handle_request(self._request(method, target, headers, body, deadline))
+        # A token can be revoked before it expires. A 401 had no effect, so a new token gets one try.
+        for is_last in (False, True):
+            try:
+                token = self.tokens.get(deadline)
+            except OutcomeError as failure:
+                raise NoReply(failure.outcome) from None
+            signed = {**headers, "Authorization": f"Bearer {token}"}
+            response = self._transport.handle_request(self._request(method, target, signed, body, deadline))
+            if response.status_code != 401 or is_last:
+                break
+            response.close()
+            self.tokens.refused(token)
+        return response
 
     def _not_sent(self, error: transport.NotSent) -> Outcome:
         server = self.host
@@ -309,11 +350,11 @@ class RemoteSettings(Settings):
     proxy: transport.ProxyUrl | None = None  # used whatever the host, in place of the environment's
     ca_file: str = ""  # the only authorities to trust
 
-    def remote(self, url: str, site: Site) -> Remote:
-        return Remote(url, site.file(self.ca_file), self.proxy)
+    def remote(self, url: str, site: Site, tokens: Bearer | None = None) -> Remote:
+        return Remote(url, site.file(self.ca_file), self.proxy, tokens)
 
 
-def read_reply(response: httpx.Response, limit: int) -> Reply:
+def _read_reply(response: httpx.Response, limit: int) -> Reply:
     body = bytearray()
     is_whole = False
     try:

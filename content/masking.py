@@ -5,6 +5,8 @@ A mask is a keyed hash of the exact text that it replaces, so it can be put back
 
 import hmac
 import os
+import threading
+import time
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
@@ -18,7 +20,13 @@ from content.secrets.credentials import Credentials
 from content.secrets.secret_shapes import CLUE, MASK, MASK_START, named_secret, names_secret
 
 _key = os.urandom(32)  # until `use_key`: safe, though not stable across processes
-_credentials = Credentials()
+_credentials = Credentials()  # those configured, and the tokens
+_tokens = Credentials()
+_issued: dict[str, dict[tuple[str, ...], float]] = {}  # for each source, its latest tokens and when they expire
+_changing = threading.Lock()
+
+TOKENS_KEPT = 32  # for each source
+KEPT_AFTER_EXPIRY = 900  # seconds; a slow reply may still quote it
 
 _SHORT = 100
 
@@ -33,7 +41,20 @@ def use_key(key: str) -> None:
 def remember(secrets: Iterable[str]) -> None:
     """Add configured credentials, to be masked wherever they appear."""
     global _credentials
-    _credentials = Credentials({*_credentials.secrets, *secrets})
+    with _changing:
+        _credentials = Credentials({*_credentials.secrets, *secrets})
+
+
+def remember_tokens(source: str, tokens: tuple[str, ...], expires_at: float) -> None:
+    """Add credentials that were issued for a while. The source's earlier ones are forgotten once they are long past."""
+    global _credentials, _tokens
+    with _changing:
+        recent = [item for item in _issued.get(source, {}).items() if time.time() < item[1] + KEPT_AFTER_EXPIRY]
+        _issued[source] = dict([*recent, (tokens, expires_at)][-TOKENS_KEPT:])
+        configured = _credentials.secrets - _tokens.secrets
+        _tokens = Credentials(token for issued in _issued.values() for group in issued for token in group)
+        _credentials = Credentials(configured | _tokens.secrets)
+        _is_clean.cache_clear()
 
 
 def remember_urls(settings: Any) -> None:
@@ -66,6 +87,12 @@ def mask(text: str, hide: Hide = mask_of) -> str:
 def mask_credentials(text: str, hide: Hide = mask_of) -> str:
     """Hides only the configured credentials, not whatever resembles a secret."""
     return replace_spans(text, _credentials.find(text), hide)
+
+
+def mask_tokens(data: bytes) -> bytes:
+    """Hides only issued tokens. Other processes do not know them, so a reply loses them as soon as it is read."""
+    text = data.decode("latin-1")
+    return replace_spans(text, _tokens.find(text), mask_of).encode("latin-1")
 
 
 def mask_url(url: str) -> str:
@@ -157,7 +184,7 @@ def _is_clean(text: str, credentials: Credentials) -> bool:
 
 
 def _searched(text: str, hide: Hide) -> str:
-    if len(text) < 100 and not CLUE.search(text) and not _credentials.any_spelling.search(text):
+    if len(text) < credentials.SHORT_TEXT and not CLUE.search(text) and not _credentials.in_short_text.search(text):
         return text
     for _ in range(4):  # a mask ends a word, which can bring a secret that touched it to light
         spans = _merged(_in_every_reading(text))

@@ -144,11 +144,16 @@ class LedgerConfig(Section):
         """Tells this configuration from any other."""
         return self._digest
 
+    def site(self, channel: str) -> Site:
+        from ledger.store import DatabaseStore  # the configuration is read before the models can be
+
+        return Site(channel, self.home, self.public_url, DatabaseStore())
+
     @cached_property
     def routes(self) -> dict[str, Channel]:
         """Each channel with its adapter, ready to use."""
         adapters = {
-            name: adapter_class(channel.adapter)(channel.settings, Site(name, self.home, self.public_url))
+            name: adapter_class(channel.adapter)(channel.settings, self.site(name))
             for name, channel in self.channels.items()
         }
 

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 import httpx
 
 from adapters import exact
-from adapters.http_client import MAX_READ, MAX_REPLY, NoReply, Remote, Reply, read_reply, read_verdict, write_verdict
+from adapters.http_client import MAX_READ, MAX_REPLY, NoReply, Remote, Reply, read_verdict, write_verdict
 from adapters.mcp import wire
 from adapters.outcome import Outcome, Verdict
+from content.masking import mask_tokens
 
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
@@ -157,7 +158,7 @@ class _Call:
             if self.message["method"] == "initialize" and self.reply.headers.get(SESSION):
                 self.headers[SESSION] = self.reply.headers[SESSION]
             if not _is_event_stream(response):
-                self.reply = read_reply(response, MAX_READ)
+                self.reply = self.remote.read_reply(response, MAX_READ)
                 self._take(self.reply.body)
             elif "id" in self.message:
                 self._listen(response)
@@ -189,7 +190,7 @@ class _Call:
         del headers["Content-Type"]
         with self.remote.stream("GET", "", headers, b"", self.deadline) as response:
             if not response.is_success or not _is_event_stream(response):
-                return read_reply(response, MAX_REPLY)
+                return self.remote.read_reply(response, MAX_REPLY)
             self._listen(response)
         return None
 
@@ -210,6 +211,8 @@ class _Call:
     def _take(self, data: bytes) -> None:
         if self.answer:
             return
+        if self.remote.tokens:
+            data = mask_tokens(data)
         message = wire.read(data)
         if wire.answers(message, self.message.get("id")):
             self.answer = message

@@ -12,6 +12,7 @@ from content.secrets.acting import Span
 from content.secrets.secret_shapes import ADDRESS, MASK, SCHEME
 
 SHORTEST = 5
+SHORT_TEXT = 100
 DISTINCTIVE = 12  # shorter credentials count only as whole words
 
 # Every header value is configured as a secret, though many are not.
@@ -70,7 +71,8 @@ class Credentials:
         real -= {p for p in real if ADDRESS.search(p) and re.fullmatch(r"[a-z0-9._+-]+@[a-z0-9.-]+", p)}  # addresses
         spellings = sorted({s for part in real for s in _spellings(part)}, key=lambda s: (-len(s), s))
         self._patterns = {spelling: re.escape(spelling) for spelling in spellings}
-        self.any_spelling = re.compile("|".join(self._patterns.values()) or r"\A(?!)")
+        short = [pattern for spelling, pattern in self._patterns.items() if len(spelling) < SHORT_TEXT]
+        self.in_short_text = re.compile("|".join(short) or r"\A(?!)")  # long tokens are slow to compile
         for part in real:
             if len(part) < DISTINCTIVE:
                 self._patterns[part] = rf"(?<![A-Za-z0-9]){re.escape(part)}(?![A-Za-z0-9])"
