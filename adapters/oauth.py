@@ -9,6 +9,7 @@ import logging
 import math
 import threading
 import time
+from collections.abc import Iterable
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -304,6 +305,17 @@ class OAuthSettings(RemoteSettings):
     """The settings of a channel that talks HTTP and may sign in with OAuth."""
 
     oauth: OAuth | None = None
+
+    @property
+    def subject(self) -> str:
+        """For a destination: the user whom a service account acts as."""
+        return self.oauth.subject if self.oauth else ""
+
+    def refuse_authorization_in(self, headers: Iterable[str]) -> None:
+        """In a validator."""
+        if self.oauth:
+            clashing = [name for name in headers if name.lower() == "authorization"]
+            refuse((("headers", name), "does not go with oauth") for name in clashing)
 
     def tokens(self, site: Site, **defaults: Any) -> Tokens | None:
         """To hand to `remote`. `defaults` are for keys of `oauth`, such as the provider's usual scope."""

@@ -7,7 +7,7 @@ from uuid import uuid4
 from django.template.loader import render_to_string
 from django.utils import timezone
 
-from adapters.base import Parcel, Site
+from adapters.base import Parcel
 from adapters.mail.smtp import SmtpAdapter
 from adapters.outcome import Outcome, Verdict
 from approvals.config import config
@@ -16,15 +16,21 @@ from content import intake
 
 TIMEOUT = 30
 
+_latest: SmtpAdapter | None = None
+
 
 def is_configured() -> bool:
     return config().notices is not None
 
 
 def adapter() -> SmtpAdapter:
+    """The same one while the settings last, since it holds the OAuth token and the open connection."""
+    global _latest
     settings = config().notices
     assert settings
-    return SmtpAdapter(settings, Site("notices", config().home, config().public_url))
+    if _latest is None or _latest.settings is not settings:
+        _latest = SmtpAdapter(settings, config().site("notices"))
+    return _latest
 
 
 def send(person: Person, template: str, context: dict[str, Any]) -> Outcome:

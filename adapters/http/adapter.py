@@ -14,10 +14,11 @@ from adapters.fields import Credential, FilledLine, HeaderName, matching, presen
 from adapters.http.payload import HttpRequest, Method, RequestPath, header_key, is_framing, path_allowed
 from adapters.http.reply_patterns import NoEffect, Pattern, matches
 from adapters.http.summary import summarise, usable_template
-from adapters.http_client import MAX_READ, BaseUrl, NoReply, RemoteSettings, Reply
+from adapters.http_client import MAX_READ, BaseUrl, NoReply, Reply
 from adapters.json_schema import FieldSchema, usable_schema
 from adapters.network import signing
 from adapters.network.replies import is_error_instead_of_data, reports_failure
+from adapters.oauth import OAuthSettings
 from adapters.outcome import Finding, Outcome, Presence, Verdict
 from adapters.preview import Body, Preview
 from content import intake
@@ -44,7 +45,7 @@ class HttpLookup(Lookup):
     success: Pattern | None = None  # by default, the channel's
 
 
-class HttpSettings(RemoteSettings):
+class HttpSettings(OAuthSettings):
     base_url: BaseUrl
     headers: dict[HeaderName, Credential] = {}
     not_applied: list[Annotated[int, Field(ge=400, le=599)]] = [429]
@@ -69,6 +70,7 @@ class HttpSettings(RemoteSettings):
 
     @model_validator(mode="after")
     def _no_clash(self) -> Self:
+        self.refuse_authorization_in(self.headers)
         clashing = [n for n in self.headers if is_framing(n) or header_key(n) in self.made_per_send]
         refuse((("headers", name), "is set by Sendoff on each request") for name in clashing)
         if any(is_framing(name) for name in self.made_per_send - {"x-request-id"}):
@@ -83,15 +85,19 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
 
     def __init__(self, settings: HttpSettings, site: Site) -> None:
         super().__init__(settings, site)
-        self._remote = settings.remote(settings.base_url, site)
+        self._tokens = settings.tokens(site)
+        self._remote = settings.remote(settings.base_url, site, self._tokens)
         self._headers = {name: value.get_secret_value() for name, value in settings.headers.items()}
         self._by_key = {header_key(name): value for name, value in self._headers.items()}
         self._reserved = {*self._by_key, *settings.made_per_send}
+        if settings.oauth:
+            self._reserved.add("authorization")
         self._body_schema = FieldSchema(settings.body_schema or {})
         self._query_schema = FieldSchema(settings.query_schema or {})
 
     def destination(self) -> dict[str, str]:
-        return present(base_url=self.settings.base_url, account=self.settings.account)
+        settings = self.settings
+        return present(base_url=settings.base_url, account=settings.account, subject=settings.subject)
 
     def headline(self, payload: HttpRequest) -> str:
         return self._summary(payload) or f"{payload.method} {payload.path or self._remote.host}"
@@ -194,6 +200,8 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
         if not key:
             return None
         scope = [self.settings.base_url, key.header.lower(), key.quoted, self._headers]
+        if self._tokens:
+            scope.append(self._tokens.identity())
         return Dedupe(key.retention, exact.canonical(scope))
 
     def look_up(self, parcel: Parcel[HttpRequest]) -> Finding:

@@ -13,6 +13,7 @@ from adapters.mail import mime
 from adapters.mail.imap import ImapAccount, ImapLookup
 from adapters.mail.login import Login
 from adapters.mail.payload import Mail, MailAdapter, MailSettings
+from adapters.mail.smtp_pool import Pool
 from adapters.mail.smtp_session import Security, Session
 from adapters.oauth import OAuth
 from adapters.outcome import Finding, Outcome, OutcomeError, Presence, Verdict
@@ -33,11 +34,17 @@ class SmtpSettings(MailSettings):
 
     @model_validator(mode="after")
     def _whole_credentials(self) -> Self:
-        if bool(self.username) != bool(self.password):
+        if self.oauth and self.password:
+            refuse([(("password",), "does not go with oauth")])
+        if self.oauth and not self.username:
+            refuse([(("username",), "is missing: give the mailbox that the token is for")])
+        if not self.oauth and bool(self.username) != bool(self.password):
             missing = "password" if self.username else "username"
             refuse([((missing,), "is missing: give username and password, or neither")])
-        if self.lookup and not ((self.lookup.username or self.username) and (self.lookup.password or self.password)):
-            refuse([(("lookup",), "needs a username and a password")])
+        if self.lookup:
+            has_secret = self.lookup.password or self.lookup.oauth or self.password or self.oauth
+            if not (has_secret and (self.lookup.username or self.username)):
+                refuse([(("lookup",), "needs a username and a password, or oauth")])
         return self
 
 
@@ -48,6 +55,7 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
     def __init__(self, settings: SmtpSettings, site: Site) -> None:
         super().__init__(settings, site)
         self.login = Login().overridden_by(settings, site, settings.ca_file)
+        self._pool = Pool()
         self._sent_mail = None
         if settings.lookup:
             self._sent_mail = ImapAccount(settings.lookup, self.login, site, settings.ca_file)
@@ -59,16 +67,27 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
     def destination(self) -> dict[str, str]:
         settings = self.settings
         server = f"{settings.host}:{self.port}"
-        return present(host=server, username=settings.username, sender=settings.sender, account=settings.account)
+        return present(host=server, username=settings.username, **settings.identities, account=settings.account)
 
     def send(self, parcel: Parcel[Mail]) -> Outcome:
         # Dated now: mail approved days after it was written would sort as old, and spam filters count that.
-        message = mime.message(parcel.payload, self.sender, parcel.request_id, datetime.now(UTC))
-        recipients = parcel.payload.envelope
-        return self._in_session(parcel.deadline, lambda smtp: smtp.deliver(self.sender.wire, recipients, message))
+        sender = self.sender_of(parcel.payload)
+        message = mime.message(parcel.payload, sender, parcel.request_id, datetime.now(UTC))
+
+        def deliver(session: Session) -> Outcome:
+            return session.deliver(sender.wire, parcel.payload.envelope, message)
+
+        used = self._pool.take()
+        if used:
+            used.resume(parcel.deadline)
+            outcome = self._talk(used, deliver)
+            # After a success the connection may already be another thread's, so it is not asked.
+            if outcome.verdict is Verdict.DONE or not used.was_stale(outcome):
+                return outcome
+        return self._talk(self._new_session(parcel.deadline), deliver)
 
     def look_up(self, parcel: Parcel[Mail]) -> Finding:
-        return self._find(parcel.request_id, parcel.deadline)
+        return self._find(mime.message_id(parcel.request_id, self.sender_of(parcel.payload)), parcel.deadline)
 
     def where_to_check(self, request_id: str) -> str:
         if _SES_HOST.fullmatch(self.settings.host):
@@ -85,28 +104,40 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
     def probe(self, deadline: float) -> Outcome:
         reached = "Signed in" if self.settings.username else "Connected"
         done = Outcome(Verdict.DONE, f"{reached} to {self.settings.host}.")
-        outcome = self._in_session(deadline, lambda _: done)
+        outcome = self._talk(self._new_session(deadline), lambda _: done)
         if outcome is done and self.settings.lookup:
-            finding = self._find("probe", deadline)
+            finding = self._find(mime.message_id("probe", self.sender), deadline)
             if finding.presence is Presence.UNSURE:
                 return Outcome(Verdict.UNREACHABLE, finding.detail, reply=finding.reply)
         return outcome
 
-    def _in_session(self, deadline: float, once_open: Callable[[Session], Outcome]) -> Outcome:
+    def close(self) -> None:
+        self._pool.close()
+
+    def _new_session(self, deadline: float) -> Session:
         settings = self.settings
         domain = self.sender.wire.rpartition("@")[2]
-        session = Session(settings.host, settings.security, self.site.file(settings.ca_file), domain, deadline)
+        return Session(settings.host, settings.security, self.site.file(settings.ca_file), domain, deadline)
+
+    def _talk(self, session: Session, once_open: Callable[[Session], Outcome]) -> Outcome:
+        """Afterwards the connection is closed, unless it has just delivered a mail."""
+        accepted_before = session.mails_accepted
         try:
-            session.open(self.port, settings.username, settings.password.get_secret_value())
+            if not session.sock:
+                if self.login.tokens:  # first, so that no connection waits for it
+                    self.login.tokens.get(session.deadline)
+                session.open(self.port, self.login)
             return once_open(session)
         except OutcomeError as refusal:
             return refusal.outcome
         except OSError as error:
             return session.broken(error)
         finally:
-            session.leave()
+            if session.mails_accepted > accepted_before:
+                self._pool.keep(session)
+            else:
+                session.leave()
 
-    def _find(self, request_id: str, deadline: float) -> Finding:
+    def _find(self, message_id: str, deadline: float) -> Finding:
         assert self.settings.lookup and self._sent_mail
-        message_id = mime.message_id(request_id, self.sender)
         return self._sent_mail.find_sent(message_id, self.settings.lookup.folder, deadline)

@@ -2,6 +2,7 @@
 
 import base64
 import re
+import select
 import smtplib
 import time
 from collections.abc import Callable
@@ -9,7 +10,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
+from adapters.mail.login import Login
 from adapters.network import sockets
+from adapters.oauth import Tokens, xoauth2
 from adapters.outcome import Outcome, OutcomeError, Verdict
 from content.masking import excerpt, one_line
 
@@ -35,6 +38,7 @@ _NOT_ENTITLED = re.compile(
     r"|account (?:is |has been )?(?:disabled|suspended|locked)|sending (?:is )?(?:paused|suspended)"
 )
 _NOT_ENTITLED_STATUSES = {"5.1.7", "5.1.8", "5.2.252", "5.7.8", "5.7.30", "5.7.57", "5.7.60", "5.7.139"}
+_ABOUT_THE_CONNECTION = re.compile(r"(?:^|: )421 |(?:this|one|per|single) (?:connection|session)|expired|reconnect")
 _NO_SUCH_RECIPIENT = {"5.1.1", "5.1.2", "5.1.3"}
 _MAILBOX_LIMITS = {"2.1", "2.2", "2.121", "2.122"}  # the recipient's, not the account's
 Security = Literal["starttls", "tls", "none"]
@@ -140,6 +144,8 @@ class Session(smtplib.SMTP):
     stage = "connecting"
     last_reply = ""
     message_left = False
+    has_dropped = False
+    mails_accepted = 0
 
     def __init__(self, host: str, security: Security, ca_file: Path | None, helo: str, deadline: float) -> None:
         super().__init__(local_hostname=helo)  # without a name, smtplib would wait on DNS for one
@@ -154,7 +160,7 @@ class Session(smtplib.SMTP):
         self.last_reply = _said(reply)
         return reply
 
-    def open(self, port: int, username: str, password: str) -> None:
+    def open(self, port: int, login: Login) -> None:
         self.sock = sockets.connect(self.host, port, self.deadline)
         if self.security == "tls":
             self._start_tls()
@@ -169,8 +175,33 @@ class Session(smtplib.SMTP):
                 raise self._refused("to go on while starting TLS", on_session(reply))
             self._start_tls()
             self._greet()
-        if username:
-            self._sign_in(username, password)
+        if login.tokens:
+            self._sign_in_with_token(login.username, login.tokens)
+        elif login.username:
+            self._sign_in(login.username, login.password)
+
+    def resume(self, deadline: float) -> None:
+        """Forget the last mail."""
+        self.deadline = self.sock.deadline = deadline
+        self.sock.received = 0
+        self.stage, self.last_reply, self.message_left = "connecting", "", False
+        if self.file:
+            self.file.close()  # whatever was read ahead is no reply to what comes next
+            self.file = None
+
+    def is_silent(self) -> bool:
+        """An idle connection is readable once the server has closed it, or said that it will."""
+        poll = select.poll()
+        poll.register(self.sock, select.POLLIN)
+        return not poll.poll(0)
+
+    def was_stale(self, outcome: Outcome) -> bool:
+        """Whether the mail did not leave, and perhaps only because the connection had been used before."""
+        if self.message_left or time.monotonic() >= self.deadline:
+            return False
+        if self.has_dropped or outcome.verdict is Verdict.DENIED:  # a sign-in may run out with its token
+            return True
+        return bool(_ABOUT_THE_CONNECTION.search(outcome.reply.lower()))
 
     def deliver(self, sender: str, recipients: list[str], message: bytes) -> Outcome:
         self._name_sender(sender, recipients, message)
@@ -186,6 +217,7 @@ class Session(smtplib.SMTP):
         self.stage = "waiting for the reply"
         reply = self.getreply()
         if is_positive(reply):
+            self.mails_accepted += 1
             queued = _QUEUE_ID.search(reply[1])
             return self._outcome(Verdict.DONE, f"{self.host} accepted the mail.", queued[1].decode() if queued else "")
         if 400 <= reply[0] < 600:
@@ -195,6 +227,7 @@ class Session(smtplib.SMTP):
 
     def broken(self, error: OSError) -> Outcome:
         """What an error that ended the conversation means."""
+        self.has_dropped = True
         if isinstance(error, smtplib.SMTPServerDisconnected) and isinstance(error.__context__, OSError):
             error = error.__context__
         if self.message_left:
@@ -229,7 +262,7 @@ class Session(smtplib.SMTP):
 
     def _sign_in(self, username: str, password: str) -> None:
         self.stage = "signing in"
-        offered = self.esmtp_features.get("auth", "").upper().split()
+        offered = self._mechanisms
         # smtplib's own login takes only ASCII, and tries a wrong password once per mechanism.
         if "PLAIN" in offered:
             reply = self.docmd("AUTH", "PLAIN " + _base64(f"\0{username}\0{password}"))
@@ -242,15 +275,48 @@ class Session(smtplib.SMTP):
             raise self._refusal(Verdict.DENIED, "The server offers no sign-in by password (AUTH PLAIN or LOGIN).")
         self._expect(reply, "the sign-in", on_sign_in)
 
+    def _sign_in_with_token(self, username: str, tokens: Tokens) -> None:
+        self.stage = "signing in"
+        if "XOAUTH2" not in self._mechanisms:
+            raise self._refusal(Verdict.DENIED, "The server offers no sign-in by OAuth (AUTH XOAUTH2).")
+        token = tokens.get(self.deadline)
+        reply = self._present(username, token)
+        if reply[0] == 535:  # the token may have been revoked before its time, so a new one gets one try
+            tokens.refused(token)
+            with suppress(OSError):  # if the server has hung up, its refusal stands
+                second = self._present(username, tokens.get(self.deadline))
+                if second[0] not in (421, 503):
+                    reply = second
+            self.last_reply = _said(reply)
+        self._expect(reply, "the sign-in", on_sign_in)
+
+    def _present(self, username: str, token: str) -> Reply:
+        # On a line of its own, since Microsoft's tokens are longer than a command may be.
+        reply = self.docmd("AUTH", "XOAUTH2")
+        if reply[0] == 334:
+            reply = self.docmd(_base64(xoauth2(username, token)))
+        if reply[0] == 334:  # it holds an error, and wants an empty answer
+            reply = self.docmd("")
+        return reply
+
+    @property
+    def _mechanisms(self) -> list[str]:
+        return self.esmtp_features.get("auth", "").upper().split()
+
     def _name_sender(self, sender: str, recipients: list[str], message: bytes) -> None:
         self.stage = "naming the sender"
         options = f" SIZE={len(message)}" if self.has_extn("size") else ""
-        if not (message.isascii() and "".join(recipients).isascii()):
+        head = message.partition(b"\r\n\r\n")[0]
+        if not (head.isascii() and "".join([sender, *recipients]).isascii()):
             if not self.has_extn("smtputf8"):
                 verdict = Verdict.INVALID if sender.isascii() else Verdict.DENIED
                 raise self._refusal(verdict, "The server cannot carry an address with non-ASCII letters before its @.")
             self.command_encoding = "utf-8"
             options += " BODY=8BITMIME SMTPUTF8" if self.has_extn("8bitmime") else " SMTPUTF8"
+        elif not message.isascii():  # a forwarded message travels as it is
+            if not self.has_extn("8bitmime"):
+                raise self._refusal(Verdict.INVALID, "The server cannot carry a forwarded message with 8-bit text.")
+            options += " BODY=8BITMIME"
         self._expect(self.docmd("MAIL", f"FROM:<{sender}>{options}"), "the mail", on_sender)
 
     def _name_recipients(self, recipients: list[str]) -> None:

@@ -10,12 +10,13 @@ from pydantic import BeforeValidator, SecretStr, StringConstraints, model_valida
 from adapters import exact
 from adapters.base import Adapter, Parcel, Site
 from adapters.fields import Credential, HeaderName, count, present, refuse
-from adapters.http_client import BaseUrl, NoReply, RemoteSettings
+from adapters.http_client import BaseUrl, NoReply
 from adapters.mcp import wire
 from adapters.mcp.stdio import StdioTransport
 from adapters.mcp.streamable import HttpTransport
 from adapters.mcp.tools import Faults, Tool
 from adapters.mcp.upstream import Catalog, Upstream
+from adapters.oauth import OAuthSettings
 from adapters.outcome import Outcome, Verdict
 from adapters.preview import Preview
 from adapters.tool_call import ToolCall
@@ -26,7 +27,7 @@ Word = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 Command = Annotated[list[Word], BeforeValidator(lambda words: shlex.split(words) if isinstance(words, str) else words)]
 
 
-class McpSettings(RemoteSettings):
+class McpSettings(OAuthSettings):
     command: Command = []
     env: dict[Annotated[str, StringConstraints(pattern=r"^\w+$")], SecretStr] = {}
     cwd: str = ""
@@ -41,7 +42,8 @@ class McpSettings(RemoteSettings):
         if bool(self.command) == bool(self.url):
             refuse([(("command",), "give either command, to start a server, or url, to reach one")])
         kind = "url" if self.url else "command"
-        foreign = {"url": ("env", "cwd"), "command": ("headers", "ca_file", "proxy")}[kind]
+        foreign = {"url": ("env", "cwd"), "command": ("headers", "ca_file", "proxy", "oauth")}[kind]
+        self.refuse_authorization_in(self.headers)
         refuse(((key,), f"does not go with {kind}") for key in foreign if getattr(self, key))
         refuse((("reads",), f"{name!r} is not among tools") for name in self.reads if not self.offers(name))
         return self
@@ -57,7 +59,7 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
 
     def __init__(self, settings: McpSettings, site: Site) -> None:
         super().__init__(settings, site)
-        self._remote = settings.remote(settings.url, site) if settings.url else None
+        self._remote = settings.remote(settings.url, site, settings.tokens(site)) if settings.url else None
         self._upstream = Upstream(self._connect)
         self.catalog = Catalog(site.channel, self._upstream)
 
@@ -69,7 +71,9 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
     def destination(self) -> dict[str, str]:
         settings = self.settings
         command = mask(shlex.join(settings.command))
-        return present(command=command, cwd=settings.cwd, url=settings.url, account=settings.account)
+        return present(
+            command=command, cwd=settings.cwd, url=settings.url, account=settings.account, subject=settings.subject
+        )
 
     def headline(self, payload: ToolCall) -> str:
         return payload.tool
