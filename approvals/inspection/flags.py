@@ -40,7 +40,7 @@ class Party(Recipient):
     outside: bool = False
     first_time: bool = False
     suspicion: str = ""  # a sentence, if the address seems to pass for another
-    bounce: str = ""  # a sentence, if an earlier mail to it bounced
+    bounce: str = ""  # a sentence, if this mail or the last one to it bounced
 
 
 def own_domains(preview: Preview) -> list[str]:
@@ -74,6 +74,14 @@ def _false_name(recipient: Recipient) -> str:
     return ""
 
 
+def _bounce_of(address: str, operation: Operation, warnings: Mapping[str, str]) -> str:
+    if not operation.final:
+        return warnings.get(address, "")
+    if any(each["address"] == address for each in (operation.receipt or {}).get("bounced", ())):
+        return f"It bounced for {address}."
+    return ""
+
+
 def parties_of(previews: Mapping[Operation, Preview]) -> dict[Operation, list[Party]]:
     found: dict[Operation, list[Party]] = defaultdict(list)
     everyone = [to for preview in previews.values() for to in preview.recipients]
@@ -93,7 +101,7 @@ def parties_of(previews: Mapping[Operation, Preview]) -> dict[Operation, list[Pa
             outside = not is_colleague and _is_outside(to.domain, own)
             first_time = not (is_colleague or may_have_left) and history.is_stranger(to.address, operation)
             suspect = _false_name(to) or suspicions.get(to.domain, "")
-            bounce = "" if operation.final else bounces.get(to.address, "")
+            bounce = _bounce_of(to.address, operation, bounces)
             found[operation].append(Party(to.role, to.address, to.name, outside, first_time, suspect, bounce))
     return found
 

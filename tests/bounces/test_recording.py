@@ -1,5 +1,6 @@
 """What a report does to an operation, and what people and agents are told."""
 
+import re
 from datetime import UTC
 
 import pytest
@@ -70,6 +71,11 @@ def test_the_page_never_calls_it_undelivered(world, partly):
     page = signed_in(world.admin).get(url(partly)).text
     assert f"It did not reach {BO}" in page
     assert "not delivered" not in page.lower()
+
+
+def test_the_page_marks_only_the_recipient_who_bounced(world, partly):
+    page = signed_in(world.admin).get(url(partly)).text
+    assert re.findall(r'>([^<>]+)</bdi> <span class="badge warning">bounced<', page) == [BO]
 
 
 def test_the_owner_gets_a_notice(world, partly, later):  # noqa: F811
