@@ -1,4 +1,7 @@
-"""Enough of an IMAP server to search a Sent folder, holding whatever a MailServer accepted."""
+"""Enough of an IMAP server to search a Sent folder, holding whatever a MailServer accepted.
+
+Its `inbox` can be fetched from. Like Exchange, it names a mail's UID after the content.
+"""
 
 import base64
 import shlex
@@ -41,13 +44,32 @@ class _Handler(socketserver.StreamRequestHandler):
         return "OK done"
 
     def do_EXAMINE(self, folder):
+        if self.signed_in and folder == "INBOX":
+            self.say(f"* OK [UIDVALIDITY {self.box.uid_validity}] valid")
+            return "OK [READ-ONLY] done"
         self.selected = self.signed_in and folder == self.box.folder
         if not self.selected:
             return "NO [NONEXISTENT] Unknown mailbox"
         self.say(f"* {len(self.box.mails)} EXISTS")
         return "OK [READ-ONLY] done"
 
+    def fetch(self, uids, request):
+        for uid in uids.split(","):
+            content = self.box.inbox[int(uid) - 1]
+            if "HEADER" in request:
+                content = content.partition(b"\r\n\r\n")[0]
+            else:
+                self.box.fetched.append(int(uid))
+            self.wfile.write(f"* {uid} FETCH (BODY[]<0> {{{len(content)}}}\r\n".encode() + content)
+            self.say(f" UID {uid})")
+        return "OK done"
+
     def do_UID(self, verb, *terms):
+        if verb == "FETCH":
+            return self.fetch(terms[0], " ".join(terms[1:]))
+        if terms[0] == "UID":
+            self.say(" ".join(["* SEARCH", *(str(n + 1) for n in range(len(self.box.inbox)))]))
+            return "OK done"
         if not self.selected or verb != "SEARCH" or terms[0] != "OR":
             return "BAD not now"
         wanted = [terms[n + 1 : n + 3] for n, term in enumerate(terms) if term == "HEADER"]
@@ -66,6 +88,7 @@ class SentBox:
         """`mails` is a MailServer's list; `folder` is spelled as on the wire; `silent_on` names a command to ignore."""
         self.mails, self.login, self.folder, self.sasl = mails, login, folder, sasl
         self.commands, self.silent_on = [], None
+        self.inbox, self.fetched, self.uid_validity = [], [], 14
         self.login_refusal = "NO [AUTHENTICATIONFAILED] Invalid credentials"
         self._server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), _Handler)
         self._server.box, self._server.daemon_threads = self, True
