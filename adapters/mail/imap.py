@@ -75,15 +75,15 @@ class ImapClient(imaplib.IMAP4):
         self.authenticate("XOAUTH2", lambda _: next(answers, b""))
 
     def uids_of(self, message_id: str, folder: str) -> list[bytes]:
-        _ok(self.select(self._sent_folder(folder), readonly=True))
+        ok(self.select(self._sent_folder(folder), readonly=True))
         # Gmail may replace a Message-ID, and then keeps ours in a header of its own.
         headers = [f"HEADER {name} {quoted(message_id)}" for name in ("Message-ID", "X-Google-Original-Message-ID")]
-        return b" ".join(filter(None, _ok(self.uid("SEARCH", "OR", *headers)))).split()
+        return b" ".join(filter(None, ok(self.uid("SEARCH", "OR", *headers)))).split()
 
     def _sent_folder(self, folder: str) -> str:
         if folder:
-            return _folder_name(folder)
-        marked = (_SENT_FOLDER.fullmatch(line) for line in _ok(self.list()) if isinstance(line, bytes))
+            return folder_name(folder)
+        marked = (_SENT_FOLDER.fullmatch(line) for line in ok(self.list()) if isinstance(line, bytes))
         return next((found[1].decode() for found in marked if found), "Sent")
 
     def read(self, size: int) -> bytes:
@@ -109,14 +109,14 @@ class ImapAccount:
 
     def __init__(self, settings: ImapSettings, smtp_login: Login, site: Site, ca_file: str) -> None:
         self.settings = settings
-        self._login = smtp_login.overridden_by(settings, site, ca_file)
+        self.login = smtp_login.overridden_by(settings, site, ca_file)
         self._ca_file = site.file(ca_file)
 
     @contextmanager
     def opened(self, deadline: float) -> Iterator[ImapClient]:
         """Raises one of `ERRORS`."""
         with ImapClient(self.settings, self._ca_file, deadline) as client:
-            client.sign_in(self._login)
+            client.sign_in(self.login)
             yield client
 
     def find_sent(self, message_id: str, folder: str, deadline: float) -> Finding:
@@ -124,13 +124,16 @@ class ImapAccount:
             with self.opened(deadline) as client:
                 found = client.uids_of(message_id, folder)
         except ERRORS as error:
-            said = _error_text(error)
-            why = excerpt(said, 400).rstrip(".") or sockets.reason(error)
-            detail = f"Could not search the Sent folder at {self.settings.host}: {why}."
-            return Finding(Presence.UNSURE, excerpt(detail), said)
+            detail = f"Could not search the Sent folder at {self.settings.host}: {why(error)}."
+            return Finding(Presence.UNSURE, excerpt(detail), _error_text(error))
         if found and found[0].isdigit():
             return Finding(Presence.FOUND, f"The Sent folder holds {message_id}.", f"UID {found[0].decode()}")
         return Finding(Presence.ABSENT, f"The Sent folder does not hold {message_id}.")
+
+
+def why(error: Exception) -> str:
+    """One of `ERRORS`, to end a sentence with."""
+    return (excerpt(_error_text(error), 400) or sockets.reason(error)).rstrip(".")
 
 
 def _error_text(error: Exception) -> str:
@@ -142,13 +145,13 @@ def _error_text(error: Exception) -> str:
     return excerpt(str(error))
 
 
-def _ok(answer: tuple[str, list[Any]]) -> list[Any]:
+def ok(answer: tuple[str, list[Any]]) -> list[Any]:
     if answer[0] != "OK":
         raise imaplib.IMAP4.error(b" ".join(filter(None, answer[1])).decode(errors="replace"))
     return answer[1]
 
 
-def _folder_name(name: str) -> str:
+def folder_name(name: str) -> str:
     """In IMAP's modified UTF-7 (RFC 3501, 5.1.3)."""
 
     def encoded(run: re.Match[str]) -> str:

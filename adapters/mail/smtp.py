@@ -9,14 +9,14 @@ from pydantic import SecretStr, model_validator
 
 from adapters.base import Parcel, Site
 from adapters.fields import Credential, Host, Line, Port, present, refuse
-from adapters.mail import mime
+from adapters.mail import imap_bounces, mime
 from adapters.mail.imap import ImapAccount, ImapLookup
 from adapters.mail.login import Login
 from adapters.mail.payload import Mail, MailAdapter, MailSettings
 from adapters.mail.smtp_pool import Pool
 from adapters.mail.smtp_session import Security, Session
 from adapters.oauth import OAuth
-from adapters.outcome import Finding, Outcome, OutcomeError, Presence, Verdict
+from adapters.outcome import BounceBatch, Finding, Outcome, OutcomeError, Presence, Verdict
 
 SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}
 _SES_HOST = re.compile(r"email-smtp(-fips)?\.[\w-]+\.(amazonaws\.com|api\.aws)\.?", re.IGNORECASE)
@@ -31,6 +31,7 @@ class SmtpSettings(MailSettings):
     oauth: OAuth | None = None
     ca_file: str = ""
     lookup: ImapLookup | None = None
+    bounces: imap_bounces.ImapBounces | None = None
 
     @model_validator(mode="after")
     def _whole_credentials(self) -> Self:
@@ -41,10 +42,12 @@ class SmtpSettings(MailSettings):
         if not self.oauth and bool(self.username) != bool(self.password):
             missing = "password" if self.username else "username"
             refuse([((missing,), "is missing: give username and password, or neither")])
-        if self.lookup:
-            has_secret = self.lookup.password or self.lookup.oauth or self.password or self.oauth
-            if not (has_secret and (self.lookup.username or self.username)):
-                refuse([(("lookup",), "needs a username and a password, or oauth")])
+        for name, imap in (("lookup", self.lookup), ("bounces", self.bounces)):
+            if imap is None:
+                continue
+            has_secret = imap.password or imap.oauth or self.password or self.oauth
+            if not (has_secret and (imap.username or self.username)):
+                refuse([((name,), "needs a username and a password, or oauth")])
         return self
 
 
@@ -59,6 +62,9 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
         self._sent_mail = None
         if settings.lookup:
             self._sent_mail = ImapAccount(settings.lookup, self.login, site, settings.ca_file)
+        self._inbox = None
+        if settings.bounces:
+            self._inbox = ImapAccount(settings.bounces, self.login, site, settings.ca_file)
 
     @property
     def port(self) -> int:
@@ -88,6 +94,14 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
 
     def look_up(self, parcel: Parcel[Mail]) -> Finding:
         return self._find(mime.message_id(parcel.request_id, self.sender_of(parcel.payload)), parcel.deadline)
+
+    @property
+    def reads_bounces(self) -> bool:
+        return self._inbox is not None
+
+    def read_bounces(self, cursor: str, since: datetime, deadline: float) -> BounceBatch | Outcome:
+        assert self._inbox and self.settings.bounces
+        return imap_bounces.read(self._inbox, self.settings.bounces.folder, cursor, since, deadline)
 
     def where_to_check(self, request_id: str) -> str:
         if _SES_HOST.fullmatch(self.settings.host):
