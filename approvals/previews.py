@@ -87,10 +87,11 @@ def masked(operation: Operation, version: Version | None = None) -> Preview | No
 
 
 def texts_of(preview: Preview) -> list[str]:
-    """All its text, but for the content of attachments."""
+    """All its text that leaves, but for the bytes of attachments."""
     return [
         *map(str, preview.recipients),
         *(value for _, value in preview.facts),
         *(body.text for body in preview.bodies),
         *(file.name for file in preview.attachments),
+        *(file.text for file in preview.attachments if file.text),
     ]

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from adapters.fields import present
-from adapters.mail.addresses import written
+from adapters.mail.addresses import mailbox, written
 from adapters.preview import EarlierMessage
 from content import intake, markdown
 
@@ -50,7 +50,7 @@ class ThreadMessage(intake.Loose):
     reply_to: _Headers = Field(default_factory=list)
     date: _Header = ""
     subject: _Header = ""
-    text: str = Field(description="Its body, as plain text.")
+    text: str = Field("", description="Its body, as plain text.")
 
     @property
     def attribution(self) -> str:
@@ -62,7 +62,7 @@ class ThreadMessage(intake.Loose):
         people = {"To": self.to, "Cc": self.cc, "Reply-To": self.reply_to}
         facts = present(**{label: ", ".join(texts) for label, texts in people.items()}, Subject=self.subject)
         headers = [self.sender, *self.to, *self.cc, *self.reply_to]
-        addresses = [address for header in headers for address in _addresses_in(header)]
+        addresses = [_as_recipients_are_spelled(address) for header in headers for address in _addresses_in(header)]
         return EarlierMessage(self.sender, self.date, self.text, list(facts.items()), addresses)
 
 
@@ -71,6 +71,13 @@ def _addresses_in(header: str) -> list[str]:
         return [address for _, address in getaddresses([header.replace(";", ",")]) if "@" in address]
     except RecursionError:  # comments inside comments
         return []
+
+
+def _as_recipients_are_spelled(address: str) -> str:
+    try:
+        return mailbox(address).address
+    except ValueError:
+        return address
 
 
 def quoted_in_text(text: str, thread: list[ThreadMessage]) -> str:

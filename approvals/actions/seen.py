@@ -165,7 +165,7 @@ def _identity(flag: Flag) -> tuple[object, ...]:
 def one_part_changed(before: Preview, after: Preview) -> list[str]:
     old = {body.format: body.text for body in before.bodies}
     new = {body.format: body.text for body in after.bodies}
-    if "text" not in new or "html" not in new:
+    if "text" not in new or "html" not in new or after.has_one_source:
         return []
     text_changed, html_changed = new["text"] != old.get("text"), new["html"] != old.get("html")
     if text_changed and not html_changed:

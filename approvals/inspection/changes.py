@@ -33,6 +33,15 @@ def between(operation: Operation, old: Version, new: Version, now: Preview) -> C
     if was is None:
         return None
     before, after = _texts(was, old), _texts(now, new)
+    if (
+        was.has_one_source
+        and now.has_one_source
+        and was.drafts != now.drafts
+        and was.quotes_thread == now.quotes_thread
+    ):
+        for body in now.bodies:  # one change, not three
+            before[body.label] = after[body.label]
+        before["Markdown"], after["Markdown"] = was.drafts[0].text, now.drafts[0].text
     code = {body.label for body in (*was.bodies, *now.bodies) if body.format != "text"}
     parts = [
         Part(label, list(_in_context(diff.pieces(before.get(label, ""), after.get(label, "")))), label in code)
@@ -50,6 +59,7 @@ def _texts(preview: Preview, version: Version) -> dict[str, str]:
         **dict(preview.facts),
         **{body.label: body.text for body in preview.bodies if body.format != "diff"},
         "Attachments": "".join(files),
+        "Thread": "\n\n".join(map(str, preview.thread)),
         "Approval needed": " and ".join(map(str, policy_of(version).needs)),
     }
 

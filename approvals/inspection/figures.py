@@ -37,9 +37,13 @@ class Material:
         return cls(preview.masked(), [(masking.mask(name), _masked(text)) for name, text in sources])
 
     @property
+    def _own_words(self) -> list[Body]:
+        return self.preview.written if self.preview.quotes_thread else self.preview.bodies
+
+    @property
     def statements(self) -> list[Part]:
         """What the agent wrote for the recipient, without the plumbing around it."""
-        found = [(body.label, readable(body)) for body in self.preview.bodies if not body.is_metadata]
+        found = [(body.label, readable(body)) for body in self._own_words if not body.is_metadata]
         return [self.preview.heading, *found] if self.preview.heading else found
 
 

@@ -13,7 +13,7 @@ from adapters.preview import Preview, Recipient
 from approvals import explanations, previews, waits
 from approvals.bounces import addresses as bounced_addresses
 from approvals.config import config
-from approvals.inspection import related
+from approvals.inspection import related, wording
 from approvals.models import Decision, Person
 from approvals.permissions import Caller
 from approvals.search import contacts
@@ -41,6 +41,7 @@ class Party(Recipient):
     first_time: bool = False
     suspicion: str = ""  # a sentence, if the address seems to pass for another
     bounce: str = ""  # a sentence, if this mail or the last one to it bounced
+    not_in_thread: bool = False
 
 
 def own_domains(preview: Preview) -> list[str]:
@@ -96,13 +97,15 @@ def parties_of(previews: Mapping[Operation, Preview]) -> dict[Operation, list[Pa
         may_have_left = operation.restored_at or operation.in_doubt
         named = {to.domain for to in preview.recipients if to.domain}
         suspicions = {domain: suspicion(domain, own + history.resembled_by(domain, operation)) for domain in named}
+        in_thread = {address.lower() for message in preview.thread for address in message.addresses}
         for to in preview.recipients:
             is_colleague = to.address.lower() in colleagues
             outside = not is_colleague and _is_outside(to.domain, own)
             first_time = not (is_colleague or may_have_left) and history.is_stranger(to.address, operation)
             suspect = _false_name(to) or suspicions.get(to.domain, "")
             bounce = _bounce_of(to.address, operation, bounces)
-            found[operation].append(Party(to.role, to.address, to.name, outside, first_time, suspect, bounce))
+            is_new = bool(preview.thread) and to.address.lower() not in in_thread
+            found[operation].append(Party(to.role, to.address, to.name, outside, first_time, suspect, bounce, is_new))
     return found
 
 
@@ -122,12 +125,14 @@ def about_content(preview: Preview) -> Iterator[Flag]:
     if "html" in bodies:
         reading = markup.read(bodies["html"])
         yield from _about_markup(reading, own_domains(preview))
-        if "text" in bodies:
+        if "text" in bodies and not preview.has_one_source:
             yield from _about_both_parts(bodies["text"], reading)
         unseen |= characters.unseen(reading.text)  # entities can spell them
         unseen -= Counter(reading.padding)
         texts.append(reading.masked_text)
     yield from _about_characters(unseen)
+    for code, sentence, passages in wording.slips_in(preview):
+        yield Flag("warning", code, sentence.format(listed(passages, 3)))
     if any(masking.MASK.search(text) for text in texts):
         yield Flag("warning", "secret", "It holds what looks like a secret. That is masked here, but sent as it is.")
 
@@ -273,6 +278,9 @@ def _about_recipients(parties: Sequence[Party], preview: Preview) -> Iterator[Fl
     hidden = [party.address for party in parties if party.is_hidden]
     if hidden:
         yield Flag("warning", "bcc", f"Bcc, unseen by the other recipients: {listed(hidden)}.")
+    added = list(dict.fromkeys(party.address for party in parties if party.not_in_thread))
+    if added:
+        yield Flag("warning", "not_in_thread", f"Not in the thread that this answers: {listed(added)}.")
     elsewhere = outside_replies(preview)
     if elsewhere:
         yield Flag("warning", "reply_to", f"Replies go to an outside address: {listed(elsewhere)}.")

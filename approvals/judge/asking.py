@@ -85,6 +85,8 @@ def _proposal(material: Material) -> Iterator[Part]:
 
 
 def _text_of(attachment: Attachment) -> str | None:
+    if attachment.text:
+        return attachment.text
     with suppress(UnicodeDecodeError):
         if b"\0" not in attachment.content:
             return attachment.content.decode()

@@ -16,6 +16,7 @@ from approvals.permissions import Caller
 from approvals.policies.rules import policy_of
 from content import masking
 from content.figures.checking import Check
+from content.pictures import drawing
 from ledger.delivery import claims
 from ledger.models import Attempt, Event, Operation, Version
 
@@ -82,6 +83,11 @@ class PreviewContext:
         assert self.preview
         return sorted(self.preview.bodies, key=lambda body: body.format != "html")
 
+    @property
+    def has_pictures(self) -> bool:
+        assert self.preview
+        return any(drawing.kind_of(file.content) for file in self.preview.attachments)
+
     def changes_since(self, number: int) -> changes.Changes | None:
         if number >= self.version.number or self.preview is None:
             return None
@@ -99,6 +105,7 @@ class PreviewContext:
         operation = self.operation
         texts = [
             *previews.texts_of(self.preview),
+            *map(str, self.preview.thread),
             *(file.content.decode(errors="ignore") for file in self.preview.attachments),
             *map(masking.mask, [operation.title, operation.reason, *operation.warnings]),
             *(text for source in self.sources for text in source.values()),

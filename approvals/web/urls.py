@@ -1,6 +1,6 @@
 from django.urls import include, path, re_path
 
-from approvals.web.views import bulk, editor, inbox, operation
+from approvals.web.views import bulk, editor, files, inbox, operation
 
 one_operation = [
     path("", operation.page, name="operation"),
@@ -8,8 +8,9 @@ one_operation = [
     path("next/", operation.skip, name="skip"),
     path("pulse/", operation.pulse, name="operation_pulse"),
     path("versions/<int:number>/advice/", operation.advice, name="operation_advice"),
-    path("versions/<int:number>/html/", operation.html, name="mail_html"),
-    path("versions/<int:number>/attachments/<int:index>/", operation.attachment, name="attachment"),
+    path("versions/<int:number>/html/", files.html, name="mail_html"),
+    path("versions/<int:number>/pictures/", files.pictures, name="pictures"),
+    path("versions/<int:number>/attachments/<int:index>/", files.attachment, name="attachment"),
 ]
 
 urlpatterns = [

@@ -3,17 +3,19 @@
 import re
 import secrets
 from collections import Counter
+from collections.abc import Mapping
 from html import escape, unescape
 from itertools import accumulate
 
 import nh3
 
-from content.html import markup
+from content.html import inline, markup
 
 # Cleaning takes quadratic time in the depth, in one tag's attributes, and in the escapes of one long text.
 MAX_DEPTH = 512  # where browsers stop nesting
 MAX_ATTRIBUTES = 100
 MAX_WORK = 2 * 10**11  # characters times escapes: about a megabyte of dense markup, or many of embedded images
+MAX_PICTURES = 30 * 2**20  # characters; one inline picture can be shown any number of times
 _LAYOUT = (
     "style class id dir lang hidden role align valign width height bgcolor background color face size border "
     "bordercolor cellpadding cellspacing colspan rowspan span nowrap start reversed type value media"
@@ -32,8 +34,8 @@ html, body { height: auto !important; max-height: none !important; overflow: vis
 _TOO_COMPLEX = "<p>This HTML is too intricate to be drawn here. Read its words and its source below.</p>"
 
 
-def document(source: str) -> str:
-    """The page for the frame."""
+def document(source: str, pictures: Mapping[str, str] | None = None) -> str:
+    """The page for the frame. `pictures` has the data: address to draw for each content id."""
     mark = f"data-{secrets.token_hex(8)}"  # a mail cannot style or borrow a name that it cannot guess
     html, body, content = "", "", _TOO_COMPLEX
     if not _too_complex(source):
@@ -41,7 +43,7 @@ def document(source: str) -> str:
         html, body = _spelled(reading.page["html"]), _spelled(reading.page["body"])
         if None in reading.backdrops:
             body += f" {mark}={reading.backdrops[None]}"
-        content = _SPACER.sub("\xa0", _cleaned(_with_backdrops(source, reading, mark)))
+        content = _SPACER.sub("\xa0", _cleaned(_with_backdrops(source, reading, mark), pictures or {}))
     head = f'<meta charset="utf-8"><title>Mail</title><style>{_FRAME_CSS.replace("MARK", mark)}</style>'
     return f"<!doctype html><html{html}>{head}<body{body}>{content}"
 
@@ -63,7 +65,17 @@ def _with_backdrops(source: str, reading: markup.Reading, mark: str) -> str:
     return "".join([*pieces, source[done:]])
 
 
-def _cleaned(source: str) -> str:
+def _cleaned(source: str, pictures: Mapping[str, str]) -> str:
+    room = MAX_PICTURES
+
+    def with_pictures(tag: str, attribute: str, value: str) -> str | None:
+        nonlocal room
+        if attribute not in ("src", "background") or inline.content_id(value) not in pictures:
+            return _inert(tag, attribute, value)
+        picture = pictures[inline.content_id(value)]
+        room -= len(picture)
+        return picture if room >= 0 else None
+
     return nh3.clean(
         source,
         tags=markup.DRAWN,
@@ -71,8 +83,8 @@ def _cleaned(source: str) -> str:
         attributes=_ATTRIBUTES,
         generic_attribute_prefixes={"data-", "aria-"},
         set_tag_attribute_values={"details": {"open": ""}},
-        attribute_filter=_inert,
-        url_schemes=nh3.ALLOWED_URL_SCHEMES | {"data"},
+        attribute_filter=with_pictures,
+        url_schemes=nh3.ALLOWED_URL_SCHEMES | {"data", "cid"},
     )
 
 

@@ -15,4 +15,5 @@ def content_id(address: str) -> str:
 
 def content_ids(html: str) -> list[str]:
     written = dict.fromkeys(_REFERENCE.findall(html))
-    return list(dict.fromkeys(content_id(unescape(address).rstrip('"')) for address in written))
+    found = (content_id(unescape(address).rstrip('"')) for address in written)
+    return list(dict.fromkeys(filter(None, found)))

@@ -34,6 +34,34 @@ LOST_REPLY: dict[str, Any] = {
 
 PENDING: list[dict[str, Any]] = [
     {
+        "channel": "mail",
+        "reason": "A customer asked where order 4502 is. The carrier has it.",
+        "payload": {
+            "to": ["customer@shop.example"],
+            "subject": "Re: Where is order 4502?",
+            "in_reply_to": "<second@shop.example>",
+            "references": ["<first@shop.example>", "<second@shop.example>"],
+            "markdown": (
+                "Hello,\n\nSorry for the wait. Order 4502 left us today, and should arrive on **Thursday**.\n\n"
+                "- It goes to your office, as you asked.\n"
+                "- You can [follow the parcel](https://parcels.example.test/4502).\n\n"
+                "Kind regards,\nThe support team\n"
+            ),
+            "thread": [
+                {
+                    "from": "customer@shop.example",
+                    "date": "Friday 16:40",
+                    "text": "Hello,\n\nI placed order 4502 a week ago and have heard nothing. Where is it?",
+                },
+                {
+                    "from": "customer@shop.example",
+                    "date": "Monday 09:12",
+                    "text": "If it has not left yet, please send it to my office. I need it by Friday.",
+                },
+            ],
+        },
+    },
+    {
         "channel": "reports",
         "reason": "Keeps a copy of the weekly figures.",
         "payload": {"path": "weekly/week-01.md", "content": "# Week 1\n\n- Orders: 1,250\n- Revenue: 48,200\n"},

@@ -158,6 +158,7 @@ def _review(s):
     yield f"{pattern}next/", Rule(f"{page}next/", REVIEWERS, admits="outsider")
     yield f"{pattern}pulse/", Rule(f"{page}pulse/", REVIEWERS)
     yield f"{pattern}versions/<int:number>/html/", Rule(f"{page}versions/1/html/", REVIEWERS, shows=True)
+    yield f"{pattern}versions/<int:number>/pictures/", Rule(f"{page}versions/1/pictures/", REVIEWERS)
     yield (
         f"{pattern}versions/<int:number>/attachments/<int:index>/",
         Rule(f"{page}versions/1/attachments/0/", REVIEWERS, shows=True),

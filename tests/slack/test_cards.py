@@ -172,3 +172,12 @@ def test_fitted_parts_always_fit(pairs, essence, room):
     drawn = parts.fitted([parts.Part("To", essence * 2, essence), *(parts.Part(*pair) for pair in pairs)], room)
     slack_blocks.check_blocks(drawn, room.blocks)
     assert len(json.dumps(drawn, ensure_ascii=False)) <= room.size and (drawn or not essence)
+
+
+def test_a_card_shows_the_thread_masked_and_a_long_one_does_not_stop_an_approval(office):
+    thread = [{"from": "hana@example.test", "text": f"Question {n} {TOKEN} " + "words " * 5000} for n in range(1, 9)]
+    _, card = office.propose(thread=thread)
+    assert "Earlier message 8 of 8, as the agent gave it; not sent" in card.words
+    assert "Question 8" in card.words
+    assert TOKEN not in card.words
+    assert approvable(card)

@@ -32,6 +32,9 @@ _SIGNS = {"danger": "⛔", "warning": "⚠️", "note": "ℹ️"}
 _TEXT_TYPE = re.compile(r"text/|application/(json|xml|yaml|toml|x-ndjson)\b")
 _PICTURE_INSIDE = re.compile(r"<svg|<math|data:\w+/", re.IGNORECASE)  # also in a comment
 MAX_CHANGES = 1500  # characters; the version itself is shown whole beside them
+# The thread does not leave, or else the bodies repeat it. So a long one may be cut, and need not stop an approval.
+MAX_EARLIER = 3
+MAX_EARLIER_TEXT = 900
 _SPELLING = {"same": "{}", "removed": "⟦removed: {}⟧", "added": "⟦added: {}⟧", "skipped": " … "}
 RESEND = "⛔ An admin asks to {send} this again. The first attempt may have {arrived}, so this may be a duplicate."
 
@@ -55,6 +58,7 @@ def content_of(operation: Operation, earlier: Version | None = None) -> Content:
     if earlier:
         framing.append(_changes_since(earlier, operation, preview))
     content = Content(preview.consequence, [part for part in framing if part.text.strip()])
+    content.parts += _thread(preview)
     for body in preview.bodies:
         if body.format == "html" and len(body.text) <= 4 * VIEW.size:
             _add_html(content, body)
@@ -85,6 +89,17 @@ def _framing(operation: Operation, preview: Preview) -> Iterator[Part]:
     explain = why_blocked if operation.resend_asked else what_happened
     yield Part("Why it is here again", mask(explain(operation)))
     yield Part("A reviewer's comment", mask(operation.comment))
+
+
+def _thread(preview: Preview) -> Iterator[Part]:
+    total = len(preview.thread)
+    sent = "quoted in the reply" if preview.quotes_thread else "not sent"
+    for number, message in list(enumerate(preview.thread, 1))[-MAX_EARLIER:]:
+        label = f"Earlier message {number} of {total}, as the agent gave it; {sent}"
+        text = blocks.shorten(f"{message.author} {message.date}".strip(), 200) + f"\n{message.text}"
+        if len(text) > MAX_EARLIER_TEXT:
+            text = text[:MAX_EARLIER_TEXT].rstrip() + "… (the rest is in the browser)"
+        yield Part(label, text)
 
 
 def _changes_since(old: Version, operation: Operation, preview: Preview) -> Part:
@@ -129,7 +144,10 @@ def _add_attachment(content: Content, file: Attachment) -> None:
         if _TEXT_TYPE.match(file.content_type):
             content.parts.append(Part("Attachment", f"{about}:\n{file.content.decode()}"))
             return
-    content.parts.append(Part("Attachment that Slack cannot show", about))
+    if file.text:
+        content.parts.append(Part("Attachment, as text", f"{about}:\n{file.text}"))
+    else:
+        content.parts.append(Part("Attachment that Slack cannot show", about))
     content.unshowable = "its attachments"
 
 

@@ -8,13 +8,10 @@ from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.html import format_html
-from django.utils.http import content_disposition_header
 from django.utils.text import Truncator
-from django.views.decorators.clickjacking import xframe_options_sameorigin
 from django.views.decorators.http import require_http_methods, require_safe
 
-from adapters.preview import Preview
-from approvals import actions, evidence, explanations, permissions, previews, viewings
+from approvals import actions, evidence, explanations, permissions, viewings
 from approvals.actions import Refusal, answers
 from approvals.actions.reveal import reveal
 from approvals.inspection.figures import figure_check
@@ -27,8 +24,7 @@ from approvals.web import history, selection
 from approvals.web.preview_context import PreviewContext, inspect
 from approvals.web.queues import Filters, Queue
 from approvals.web.review_permissions import ReviewPermissions
-from content import characters, intake
-from content.html import cleaning
+from content import intake
 from ledger.models import Operation, Version
 from ledger.states import State
 
@@ -46,11 +42,6 @@ _DONE = {
     "abandon": "Closed",
     "dismiss": "Dismissed",
 }
-# With no script allowed, the same origin gives the mail nothing, and lets the page fit the frame to its height.
-_POLICY = (
-    "sandbox allow-same-origin; default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
-    "base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
-)
 
 
 @signed_in
@@ -204,34 +195,3 @@ def _onward(request: HttpRequest, id: UUID) -> HttpResponse:
     if following:
         return redirect(f"{reverse('operation', args=[following])}{filters}")
     return redirect(f"{reverse('inbox')}{filters}")
-
-
-def _preview(request: HttpRequest, id: UUID, number: int) -> Preview:
-    operation = requests.visible(request, id)
-    preview = previews.masked(operation, requests.version_of(operation, number))
-    if preview is None:
-        raise Http404
-    return preview
-
-
-@signed_in
-@require_safe
-@xframe_options_sameorigin
-def html(request: HttpRequest, id: UUID, number: int) -> HttpResponse:
-    source = next((body.text for body in _preview(request, id, number).bodies if body.format == "html"), None)
-    if source is None:
-        raise Http404
-    return HttpResponse(characters.mark(cleaning.document(source)), headers={"Content-Security-Policy": _POLICY})
-
-
-@signed_in
-@require_safe
-def attachment(request: HttpRequest, id: UUID, number: int, index: int) -> HttpResponse:
-    files = _preview(request, id, number).attachments
-    if index >= len(files):
-        raise Http404
-    headers = {
-        "Content-Disposition": content_disposition_header(True, characters.mark(files[index].name)),
-        "Content-Security-Policy": "sandbox; default-src 'none'",
-    }
-    return HttpResponse(files[index].content, content_type="application/octet-stream", headers=headers)
