@@ -237,7 +237,7 @@ def test_smtp_carries_a_forwarded_message_as_it_is(build, mailbox):
     adapter = build("smtp", host="127.0.0.1", port=mailbox.port, security="none", **SENDERS)
     send(adapter, forwarding("From: a@example.test\n\n.\n.Zürich\n".encode()))
     [attached] = mailbox.about("Order")[0].message.iter_attachments()
-    assert attached.get_content().get_payload(decode=True).decode().split() == [".", ".Zürich"]
+    assert attached.get_content().get_payload().split() == [".", ".Zürich"]
 
 
 @pytest.fixture
