@@ -14,6 +14,7 @@ BUILT_IN = {
     "file": "adapters.file.adapter:FileAdapter",
     "http": "adapters.http.adapter:HttpAdapter",
     "mcp": "adapters.mcp.adapter:McpAdapter",
+    "microsoft": "adapters.mail.microsoft:MicrosoftAdapter",
     "resend": "adapters.mail.resend:ResendAdapter",
     "slack": "adapters.slack.adapter:SlackAdapter",
     "smtp": "adapters.mail.smtp:SmtpAdapter",

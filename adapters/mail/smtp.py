@@ -1,6 +1,5 @@
 """Sends an approved mail through an SMTP server, to all of its recipients or to none, and looks it up over IMAP."""
 
-import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Self
@@ -9,7 +8,7 @@ from pydantic import SecretStr, model_validator
 
 from adapters.base import Parcel, Site
 from adapters.fields import Credential, Host, Line, Port, present, refuse
-from adapters.mail import imap_bounces, mime
+from adapters.mail import imap_bounces, mime, providers
 from adapters.mail.imap import ImapAccount, ImapLookup
 from adapters.mail.login import Login
 from adapters.mail.payload import Mail, MailAdapter, MailSettings
@@ -19,7 +18,6 @@ from adapters.oauth import OAuth
 from adapters.outcome import BounceBatch, Finding, Outcome, OutcomeError, Presence, Verdict
 
 SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}
-_SES_HOST = re.compile(r"email-smtp(-fips)?\.[\w-]+\.(amazonaws\.com|api\.aws)\.?", re.IGNORECASE)
 
 
 class SmtpSettings(MailSettings):
@@ -103,8 +101,11 @@ class SmtpAdapter(MailAdapter[SmtpSettings]):
         assert self._inbox and self.settings.bounces
         return imap_bounces.read(self._inbox, self.settings.bounces.folder, cursor, since, deadline)
 
+    def mistakes(self, deadline: float) -> list[str]:
+        return list(providers.smtp_mistakes(self.settings, self.port))
+
     def where_to_check(self, request_id: str) -> str:
-        if _SES_HOST.fullmatch(self.settings.host):
+        if providers.SES_HOST.fullmatch(self.settings.host):
             return (
                 "Amazon SES replaces the Message-ID with an id of its own, shown as the remote id once it has "
                 "answered. Search its sending events for that id, or else by recipient and time; or ask a recipient."

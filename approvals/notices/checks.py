@@ -1,4 +1,3 @@
-import time
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
@@ -9,7 +8,7 @@ from approvals import mailer
 from approvals.config import config
 from approvals.models import Person
 from approvals.notices.models import Reader
-from ledger.checks import PROBE_SECONDS, doctor_check, probe_message
+from ledger.checks import adapter_messages, doctor_check
 
 
 @doctor_check
@@ -17,7 +16,7 @@ def notices(**kwargs: Any) -> Iterator[CheckMessage]:
     if not mailer.is_configured():
         yield Warning("there is no [notices] mailer, so failures are logged but nobody is mailed", obj="notices")
         return
-    yield probe_message(mailer.adapter().probe(time.monotonic() + PROBE_SECONDS), "notices")
+    yield from adapter_messages(mailer.adapter(), "notices")
     if urlsplit(config().public_url).hostname in ("127.0.0.1", "localhost", "::1"):
         yield Warning(f"their links lead to {config().public_url}; set public_url", obj="notices")
     active = Person.objects.filter(is_active=True).values("email")
