@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install -qq --constraint constraints.txt
 PACKAGES := adapters approvals content ledger sendoff workflows
 PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q -n 4 --dist loadfile
 
-.PHONY: demo dev test test-quick test-postgres lint campaign bench bench-pages bench-sizes constraints
+.PHONY: demo dev test test-quick test-postgres lint campaign bench bench-mail bench-pages bench-sizes constraints
 
 demo: .venv/.runtime
 	$(BIN)/sendoff demo --port $(PORT) $(ARGS)
@@ -40,7 +40,7 @@ campaign: .venv/.dev
 bench: .venv/.dev .venv-peers/.ready
 	$(BIN)/python -m benchmarks $(ARGS)
 
-bench-pages bench-sizes: bench-%: .venv/.dev
+bench-mail bench-pages bench-sizes: bench-%: .venv/.dev
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 # Pins the newest versions that pyproject.toml allows.

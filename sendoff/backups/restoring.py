@@ -1,7 +1,7 @@
 """Restores a backup, all or nothing: build the schema it was taken with, fill it, migrate, and make it safe."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
@@ -19,7 +19,7 @@ from approvals.actions import controls
 from approvals.commands import OPERATOR
 from approvals.search.cursor import CONSUMER
 from ledger import processes
-from ledger.models import Control, Cursor, Operation
+from ledger.models import Control, Cursor, Operation, StoredSecret
 from ledger.seals import own_key_check
 from ledger.sql.database import refilling, sqlite_path
 from sendoff import database, home
@@ -49,10 +49,13 @@ def restore(path: Path, *, move: bool, progress: Progress) -> Restored:
             if move:
                 _require_movable(backup)
             damaged = _keep_present_database(aside, done, progress)
+            rotated = [] if move or damaged else _present_secrets()
             settings.SECRET_KEY = key
             with ExitStack() as undo, replacing.empty_database(keep_as=damaged):
                 _load(backup, progress)
                 _settle(manifest, move)
+                for secret in rotated:
+                    secret.save()
                 if move:
                     undo.enter_context(_sqlite_retired(aside.with_suffix(".sqlite3"), done))
             database.remember_kind()
@@ -99,6 +102,13 @@ def _keep_present_database(aside: Path, done: Restored, progress: Progress) -> P
         return done.kept[-1]
     done.kept.append(aside.with_suffix(".backup"))
     return None
+
+
+def _present_secrets() -> list[StoredSecret]:
+    """These outlive a restore. The backup's refresh tokens have been spent, and using one again may revoke the rest."""
+    with suppress(DatabaseError):
+        return list(StoredSecret.objects.exclude(value=""))
+    return []
 
 
 def _holds_operations() -> bool:

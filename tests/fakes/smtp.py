@@ -23,7 +23,7 @@ import math
 import re
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from aiosmtpd.smtp import SMTP, AuthResult
@@ -54,6 +54,7 @@ class Mail:
     raw: bytes
     options: list
     secure: bool
+    at: float = field(default_factory=time.monotonic)
 
     @cached_property
     def message(self):
@@ -95,6 +96,8 @@ class _Session(SMTP):
             await super()._handle_client()
 
     async def push(self, status):
+        if self.event_handler.latency and status[3:4] in (" ", b" "):  # the last line of a reply
+            await asyncio.sleep(self.event_handler.latency)
         if status and self.transport and not self.transport.is_closing():
             await super().push(status)
 
@@ -127,14 +130,25 @@ class _Session(SMTP):
 
 class MailServer:
     def __init__(
-        self, *, port=0, starttls=None, tls=None, login=None, connections=None, quota=None, delay=0, **options
+        self,
+        *,
+        port=0,
+        starttls=None,
+        tls=None,
+        login=None,
+        connections=None,
+        quota=None,
+        delay=0,
+        latency=0,
+        **options,
     ):
         """`starttls` and `tls` take a server-side SSLContext, `login` a (user, password) to demand.
 
-        `delay` is the seconds that each message takes. Other options go to aiosmtpd's SMTP.
+        `delay` is the seconds that each message takes, and `latency` each reply. Other options go to aiosmtpd's SMTP.
         """
         self.mails, self.logins, self.released = [], [], asyncio.Event()
         self.connections, self.quota, self.delay = connections, quota, delay
+        self.latency, self.opened = latency, 0
         self.sessions, self.peak, self.refusals = set(), 0, []
         self._outage_ends, self._outage_reply = 0, TRY_LATER
         self._scripts, self._login = {}, login
@@ -169,7 +183,18 @@ class MailServer:
             return self._refuse(self._outage_reply)
         return None
 
+    def hang_up(self, goodbye=b""):
+        """Close every open connection, as a server does with idle ones."""
+
+        async def close():
+            for session in list(self.sessions):
+                session.transport.write(goodbye)
+                session.transport.close()
+
+        asyncio.run_coroutine_threadsafe(close(), self._loop).result()
+
     def admit(self, session):
+        self.opened += 1
         self.peak = max(self.peak, len(self.sessions) + 1)
         if self.connections is not None and len(self.sessions) >= self.connections:
             return False
