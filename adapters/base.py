@@ -103,7 +103,7 @@ class Parcel(Generic[P]):
     payload: P
     request_id: str
     deadline: float  # on time.monotonic(); the whole call must end by then
-    written_at: datetime  # when this version was made: a stable date, and no send is older
+    written_at: datetime  # when this version was made, or is scheduled for: a stable date, and no send is older
     precondition: Mapping[str, Any] = field(default_factory=dict)  # what `Adapter.precondition` saw before review
 
 
@@ -149,6 +149,7 @@ class Adapter(ABC, Generic[S, P]):
     form_layout: ClassVar[FormLayout] = FormLayout()
     performed_by_agent: ClassVar[bool] = False
     concurrency: ClassVar[int] = 16  # sends at once that its provider takes, unless the channel says otherwise
+    rate: ClassVar[dict[str, int] | None] = None  # its provider's limit, as the default of a channel's `rate`
     follows_up: ClassVar[bool] = False  # its provider may fail a send after taking it, and `follow_up` can ask
 
     def __init__(self, settings: S, site: Site) -> None:

@@ -1,11 +1,12 @@
 """Turns a validated payload into the ledger's next version, under today's policies and destination."""
 
 from dataclasses import replace
+from datetime import datetime
 
 from adapters import exact
 from adapters.base import Payload
 from approvals.config import config
-from approvals.policies.rules import policy_of
+from approvals.policies.rules import PolicyResult, policy_of
 from content import masking
 from ledger.config import Channel
 from ledger.models import Operation, Version
@@ -16,7 +17,15 @@ from ledger.transitions.review import Draft
 POLICY = "policy"
 
 
-def draft(channel: Channel, payload: Payload, agent: str, requested_by: str, precondition: str | None = None) -> Draft:
+def draft(
+    channel: Channel,
+    payload: Payload,
+    agent: str,
+    requested_by: str,
+    precondition: str | None = None,
+    *,
+    send_at: datetime | None,
+) -> Draft:
     """Without `precondition` the adapter looks at the outside world, so call it that way only outside a transaction."""
     text, terms, adapter = payload.freeze(), config().policy_for(channel, agent, requested_by, payload), channel.adapter
     return Draft(
@@ -29,11 +38,22 @@ def draft(channel: Channel, payload: Payload, agent: str, requested_by: str, pre
         terms=terms.freeze(),
         audience=terms.audience,
         lifetime=terms.lifetime,
+        stated_lifetime=_stated_lifetime(terms),
+        send_at=send_at,
     )
 
 
-def same_payload(new: Draft, version: Version) -> bool:
-    """Whether an edit or a revision leaves the payload as it is. Unlike for twins, the order of keys counts."""
+def _stated_lifetime(terms: PolicyResult) -> float | None:
+    if not terms.rules:
+        return None
+    rules = (rule for name, rule in config().named_rules if name in terms.rules)
+    return min((rule.expires_in for rule in rules if rule.expires_in), default=None)
+
+
+def same_payload_and_time(new: Draft, version: Version) -> bool:
+    """Whether an edit or a revision leaves both as they are. Unlike for twins, the order of keys counts."""
+    if new.send_at != version.send_at:
+        return False
     return new.content_hash == version.content_hash and exact.same_in_order(new.payload, version.payload)
 
 
@@ -46,7 +66,9 @@ def redraft(operation: Operation) -> Draft | None:
         payload = None
     if channel is None or payload is None:
         return None
-    fresh = draft(channel, payload, operation.agent.name, operation.requested_by, version.precondition)
+    fresh = draft(
+        channel, payload, operation.agent.name, operation.requested_by, version.precondition, send_at=version.send_at
+    )
     return replace(fresh, payload=version.payload, content_hash=version.content_hash)
 
 

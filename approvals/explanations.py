@@ -7,6 +7,7 @@ from uuid import UUID
 from django.db.models import Q
 
 from adapters.outcome import Verdict
+from approvals import timing
 from approvals.config import config
 from approvals.models import Decision
 from ledger.models import Event, Operation, Step
@@ -204,6 +205,10 @@ def name_of(actor: str) -> str:
 
 
 def is_agents_turn(operation: Operation) -> bool:
+    return _is_agents_to_perform(operation) and not operation.held_until
+
+
+def _is_agents_to_perform(operation: Operation) -> bool:
     channel = config().routes.get(operation.route)
     return operation.state == State.APPROVED and channel is not None and channel.adapter.performed_by_agent
 
@@ -219,23 +224,26 @@ def _sentences(operation: Operation) -> list[str]:
     decider = name_of(operation.decided_by)
     detail = what_happened(operation)
     comment = operation.comment and f"The reviewer's comment: {operation.comment}"
+    when = timing.sentence_for(operation)
     edited = ""
     if operation.edited:
         edited = f"A reviewer edited it: `payload` is their version, not yours. Do not {send} yours."
     match operation.state:
         case State.PENDING:
-            return [f"Pending, not {sent}: it waits for a person's approval.", detail, edited, _WAIT, comment]
+            return [f"Pending, not {sent}: it waits for a person's approval.", detail, when, edited, _WAIT, comment]
         case State.CHANGES_REQUESTED:
             revise = f"Revise this operation (version {operation.version}) or cancel it; do not submit a new one."
             return [f"Not {sent}: {decider} asked for changes.", revise, comment]
         case State.APPROVED if is_agents_turn(operation):
-            return ["Approved. Claim it, perform the approved payload, then report the outcome.", edited, comment]
+            return ["Approved. Claim it, perform the approved payload, then report the outcome.", when, edited, comment]
+        case State.APPROVED if _is_agents_to_perform(operation):
+            return ["Approved, but not yours to perform yet.", when, "Claim it then.", edited, comment]
         case State.APPROVED if operation.was_tried:
-            return [_APPROVED, "It will be tried again.", detail, edited, _WAIT, comment]
+            return [_APPROVED, "It will be tried again.", detail, when, edited, _WAIT, comment]
         case State.APPROVED if operation.after_id:
-            return [_APPROVED, f"It goes once operation {operation.after_id} is sent.", edited, _WAIT, comment]
+            return [_APPROVED, f"It goes once operation {operation.after_id} is sent.", when, edited, _WAIT, comment]
         case State.APPROVED:
-            return [_APPROVED, edited, _WAIT, comment]
+            return [_APPROVED, when, edited, _WAIT, comment]
         case State.SENDING:
             return [f"Approved, and being {sent} now.", edited, _WAIT]
         case State.SENT if bounced_in_part(operation):

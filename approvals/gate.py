@@ -1,4 +1,4 @@
-"""The second trust boundary: nothing leaves unless people approved exactly these bytes for exactly this place."""
+"""The second trust boundary: nothing leaves unless people approved exactly these bytes for this place and time."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -12,6 +12,7 @@ from approvals.policies import quorum
 from approvals.policies.rules import PolicyResult, policy_of
 from ledger import seals
 from ledger.config import Channel
+from ledger.delivery import claims
 from ledger.models import Operation
 from ledger.reasons import Code, Reason, reason
 from ledger.states import State
@@ -30,7 +31,7 @@ class ApprovalGate:
                 version = operation.current
                 if not seals.content_digest(version) == version.digest == operation.digest:
                     doubt.fail(change, operation, reason(Code.ALTERED), SYSTEM)
-                elif not change.is_intact(operation):
+                elif not change.is_intact(operation) or operation.send_at != version.send_at:
                     doubt.fail(change, operation, reason(Code.SEAL_BROKEN), SYSTEM)
                 elif why := self.what_changed(operation):
                     self.reopen(change, operation, why)
@@ -38,6 +39,10 @@ class ApprovalGate:
                     self.reopen(change, operation, reason(Code.VOTES_GONE))
                 elif operation.route != operation.channel and not self.allows_fallback(operation, operation.route):
                     self.reopen(change, operation, reason(Code.FALLBACK_UNMET))
+                elif operation.start_from(change.now) > change.now:
+                    operation.next_attempt_at = operation.start_from(change.now)
+                elif why := claims.missed_time(change, operation):
+                    self.reopen(change, operation, why)
                 else:
                     cleared.append(operation)
         return cleared

@@ -7,6 +7,7 @@ from datetime import datetime
 from django.utils import timezone
 
 from adapters.fields import count
+from approvals import timing
 from approvals.config import config
 from approvals.explanations import what_happened
 from approvals.models import Person
@@ -48,6 +49,7 @@ def describe(upstream: Upstream) -> str:
         return f"{cause} {remedy}"
     # One that is being tried has waited too.
     waiting = Operation.objects.filter(state__in=[State.APPROVED, State.SENDING], route=name)
+    waiting = waiting.exclude(send_at__gt=timezone.now())
     return f"{cause} Waiting: {count(waiting.count(), 'approved send')}. {remedy}"
 
 
@@ -62,6 +64,7 @@ class Wait:
     code: str
     text: str  # masked sentences, which may quote the remote
     until: datetime | None = None  # the earliest time of its next attempt, if that is known
+    forecast: timing.Forecast | None = None  # behind the channel's rate
 
 
 def why_waiting(operation: Operation) -> Wait | None:
@@ -69,6 +72,10 @@ def why_waiting(operation: Operation) -> Wait | None:
     channel = config().routes.get(operation.route)
     if operation.state != State.APPROVED or channel is None:
         return None
+    if operation.held_until:
+        if operation.held_until == operation.send_at:
+            return Wait("scheduled", "It waits for its time.", operation.held_until)
+        return Wait("undo", "It waits, so that the approval can be undone.", operation.held_until)
     upstream = Upstream.objects.filter(name=channel.name).first() or Upstream(name=channel.name)
     if Control.objects.get().paused or upstream.paused:
         return Wait("paused", "An admin has paused sending.")
@@ -76,10 +83,12 @@ def why_waiting(operation: Operation) -> Wait | None:
         return wait
     if wait := _for_remote(operation, upstream):
         return wait
+    if not channel.adapter.performed_by_agent and not processes.a_worker_is_acting():
+        return Wait("no_worker", "No worker is running.")
+    if forecast := timing.behind_rate(operation):
+        return Wait("rate", forecast.limit, forecast=forecast)
     if channel.adapter.performed_by_agent:
         return None
-    if not processes.a_worker_is_acting():
-        return Wait("no_worker", "No worker is running.")
     limit = health.allowed_at_once(upstream, channel.config.concurrency, timezone.now())
     if Operation.objects.filter(route=channel.name, holds_slot=True).count() >= limit:
         return Wait("queued", f"Others are ahead of it on {channel.name}, which sends {limit} at a time.")

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
@@ -47,6 +48,15 @@ class Breaker(Section):
     cooldown: Seconds = 60
 
 
+class Rate(Section):
+    count: Whole = Field(ge=1, le=1_000_000)  # attempts
+    per: Seconds
+
+    @property
+    def window(self) -> timedelta:
+        return timedelta(seconds=self.per)
+
+
 class Limits(Section):
     """How any upstream is called, be it a channel or a model."""
 
@@ -60,6 +70,9 @@ class ChannelConfig(Limits):
     concurrency: Whole = Field(16, ge=1, le=1000)  # the adapter has its own default
     cost: Money = Decimal(0)  # of one attempt
     fallback: Name | None = None
+    rate: Rate | None = None
+    undo: Delay = 0  # how long a send waits after its approval
+    late_after: Seconds = Field(3600, ge=1)  # past its `send_at`; then it goes back to review
     settings: SerializeAsAny[Settings]
 
     @model_validator(mode="before")
@@ -69,7 +82,9 @@ class ChannelConfig(Limits):
             return table
         own = {key: value for key, value in table.items() if key in cls.model_fields and key != "settings"}
         with suppress(ValueError):  # an unknown adapter is reported by `_exists`
-            own.setdefault("concurrency", adapter_class(str(table.get("adapter"))).concurrency)
+            adapter = adapter_class(str(table.get("adapter")))
+            own.setdefault("concurrency", adapter.concurrency)
+            own.setdefault("rate", adapter.rate)
         return own | {"settings": {key: value for key, value in table.items() if key not in own}}
 
     @field_validator("adapter")
@@ -100,6 +115,10 @@ class Channel:
     destination: str  # canonical JSON, fallback included
 
     @property
+    def grace(self) -> timedelta:
+        return timedelta(seconds=self.config.late_after)
+
+    @property
     def waits_out_outages(self) -> bool:
         """Whether a send that certainly had no effect is tried until its deadline, however many attempts that takes."""
         return not self.config.retry.states("attempts") and not self.adapter.performed_by_agent
@@ -118,7 +137,7 @@ class LedgerConfig(Section):
     _digest: str = PrivateAttr()
 
     @model_validator(mode="after")
-    def _fallbacks_take_the_same_payload(self) -> Self:
+    def _fallbacks_take_the_same_payload_and_time(self) -> Self:
         for name, channel in self.channels.items():
             if channel.fallback is None:
                 continue

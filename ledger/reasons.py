@@ -65,6 +65,7 @@ class Code(models.TextChoices):
         "fallback_unmet",
         "Its approvals no longer meet the policy of the fallback channel, so it needs a new review.",
     )
+    MISSED_TIME = "missed_time", "It is too long after its time to {send} it without asking again. {detail}"
     VOTES_GONE = "votes_gone", "Someone who approved it may no longer do so, so it needs a new review."
 
 

@@ -6,6 +6,7 @@ What goes into each is fixed: a change would make every earlier record look alte
 import hashlib
 import hmac
 from collections.abc import Iterable
+from datetime import UTC
 from functools import lru_cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -45,7 +46,7 @@ _first_columns = attrgetter(
     *("receipt", "needs_attention_since", "doubt_at"),
 )
 # Sealed only where they are set, so that rows from before they existed keep their seals.
-_ADDED_COLUMNS = ("cause", "delivered_versions")
+_ADDED_COLUMNS = ("cause", "delivered_versions", "send_at", "undo_until", "late_at")
 
 
 def seal(values: Any) -> str:
@@ -105,7 +106,10 @@ def of_event(event: "Event", previous: str) -> str:
 
 def content_digest(version: "Version") -> str:
     """Of the bytes as they are stored now. An approval is for exactly this."""
-    return exact.sha256(version.destination, version.precondition, version.payload)
+    parts = [version.destination, version.precondition, version.payload]
+    if version.send_at:
+        parts.insert(0, version.send_at.astimezone(UTC).isoformat())
+    return exact.sha256(*parts)
 
 
 def token_digest(secret: str) -> str:

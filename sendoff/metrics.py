@@ -72,7 +72,9 @@ def _operations(now: datetime) -> Iterator[Metric]:
 def _channels(now: datetime) -> Iterator[Metric]:
     queued, delay, unknown, failed, waiting = (dict.fromkeys(config().channels, 0.0) for _ in range(5))
     approved = Operation.objects.filter(next_attempt_at__isnull=False).values_list("route")
-    for route, count, due in approved.annotate(number=Count("*"), due=Min("next_attempt_at")):
+    held = Q(send_at__gt=now) | Q(undo_until__gt=now)
+    scheduled = dict.fromkeys(config().channels, 0.0) | dict(approved.filter(held).annotate(number=Count("*")))
+    for route, count, due in approved.exclude(held).annotate(number=Count("*"), due=Min("next_attempt_at")):
         queued[route], delay[route] = count, _since(due, now)
     troubled = Operation.objects.filter(needs_attention_since__isnull=False).values_list("route")
     # Grouping by state too would make SQLite read the index of all operations.
@@ -80,6 +82,7 @@ def _channels(now: datetime) -> Iterator[Metric]:
     for route, count, doubtful, since in troubled.annotate(**counts, since=Min("needs_attention_since")):
         unknown[route], failed[route], waiting[route] = doubtful, count - doubtful, _since(since, now)
     yield _gauges("queue_length", "Approved operations that wait for an attempt", "channel", queued)
+    yield _gauges("scheduled", "Approved operations whose time has not come", "channel", scheduled)
     yield _gauges("queue_delay_seconds", "How long the most overdue of them has been due", "channel", delay)
     yield _gauges("unknown", "Sends that may or may not have happened", "channel", unknown)
     yield _gauges("failed", "Failures that nobody has settled", "channel", failed)

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, StrictBool, StringConstraints, WithJ
 from pydantic.json_schema import SkipJsonSchema
 
 from adapters.base import TEN_YEARS
+from approvals.actions.schedule import SendAt
 from content.intake import Blankable, Loose, Whole
 
 Label = Annotated[str, StringConstraints(min_length=1, max_length=255)]
@@ -44,6 +45,9 @@ class Submission(Loose):
     expires_in: Blankable[Annotated[Whole, Field(ge=1, le=TEN_YEARS)]] = Field(
         None, description="Seconds after which it must not be sent any more"
     )
+    send_at: SendAt = Field(
+        None, description="When to send it, in ISO 8601 with an offset. Leave it out to send it once it is approved"
+    )
     repeat_of: Blankable[UUID] = Field(None, description="The identical operation that this deliberately repeats")
     after: Blankable[UUID] = Field(None, description="An operation of yours that must be sent first")
 
@@ -52,6 +56,7 @@ class Revision(Loose):
     version: VersionNumber
     payload: RawPayload = Field(description="The whole new payload")
     sources: list[Source] | None = Field(None, max_length=100, description="Replaces the earlier sources")
+    send_at: SendAt = Field(None, description="A new time, or `now` to clear it. Leave it out to keep the time")
 
 
 class Shown(Loose):
@@ -71,6 +76,7 @@ class DecisionInput(Shown):
     payload: RawPayload = Field(
         None, description="With `approve`, your edit, approved at once. With `edit`, only saved"
     )
+    send_at: SendAt = Field(None, description="An edit of the time, with or without a `payload`. `now` clears it")
     sends: StrictBool | None = Field(
         None, description="With `approve` and a `payload`: whether you expect your approval to complete the quorum"
     )

@@ -44,7 +44,7 @@ def reset_breaker(actor: str, name: str) -> None:
         health.lift(change, upstream)
         health.close(change, upstream, actor)
         for operation in change.lock(Operation.objects.filter(route=name, next_attempt_at__gt=change.now)):
-            operation.next_attempt_at = change.now
+            operation.next_attempt_at = operation.start_from(change.now)
         change.note_system(WAITS_ENDED, actor, upstream=name)
         change.moved = True
 

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from adapters import exact
 from approvals import drafts, permissions
-from approvals.actions import answers, seen
+from approvals.actions import answers, schedule, seen
 from approvals.actions.answers import Answer, Done, Refusal, RevokedTooLate, answer_of, too_late
 from approvals.actions.bodies import DecisionInput, DecisionItem
 from approvals.actions.context import Contexts, DecisionContext
@@ -29,6 +29,7 @@ from ledger.transitions import Change, doubt, review, transact
 from ledger.transitions.review import Draft
 
 MAX_OBSTACLES = 5
+TIME_CLEARED = "A null `send_at` removed its time, so it would have gone at once."
 UNCHANGED = (
     "Nothing was approved. You changed nothing, so the approvals so far still count, "
     "and yours would not have had the effect that you expected. Approve it without editing."
@@ -43,6 +44,7 @@ class DecisionRequest:
     caller: Caller
     id: UUID
     fields: DecisionInput
+    is_edit: bool = False  # it gives a payload or a time
     edit: Draft | None = None
     surprises: Sequence[str] = ()  # what keeps the edit from being approved in the same step
 
@@ -70,14 +72,17 @@ def _prepare(caller: Caller, raw: Any, id: UUID | str | None) -> DecisionRequest
     else:
         request = DecisionRequest(caller, answers.operation_id(id), body.parse(DecisionInput))
     edited = body.raw.get("payload")
-    if edited is None and request.fields.decision != "edit":
+    may_edit = request.fields.decision in ("approve", "edit")
+    is_edit = edited is not None or request.fields.send_at is not None or (may_edit and schedule.is_given(body.raw))
+    if not is_edit and request.fields.decision != "edit":
         return request
-    if edited is None or request.fields.decision not in ("approve", "edit"):
-        raise intake.Invalid([intake.fault(("payload",), "goes with `edit`, and optionally with `approve`")])
-    return _with_edit(request, body, edited)
+    if not is_edit or not may_edit:
+        name = "send_at" if is_edit and edited is None else "payload"
+        raise intake.Invalid([intake.fault((name,), "goes with `edit`, and optionally with `approve`")])
+    return _with_edit(replace(request, is_edit=True), body)
 
 
-def _with_edit(request: DecisionRequest, body: Reading, edited: Any) -> DecisionRequest:
+def _with_edit(request: DecisionRequest, body: Reading) -> DecisionRequest:
     """It gets no edit if it will be refused whatever that says. The transaction says why, and records it."""
     caller, fields = request.caller, request.fields
     operation = Operation.objects.filter(id=request.id).first()
@@ -86,27 +91,38 @@ def _with_edit(request: DecisionRequest, body: Reading, edited: Any) -> Decision
     # A form may be posted a second time, which only its edit can tell.
     from_form = caller.via in seen.FORMS and not operation.purged_at
     if operation.version == fields.version and (from_form or not operation.final):
-        edit = _draft_edit(operation, operation.current, body, edited)
-        if fields.decision == "edit" or drafts.same_payload(edit, operation.current):
+        edit = _draft_edit(operation, operation.current, body, fields)
+        if fields.decision == "edit" or drafts.same_payload_and_time(edit, operation.current):
             return replace(request, edit=edit)
-        return replace(request, edit=edit, surprises=seen.surprises_in(edit, operation, channel_of(operation).adapter))
+        surprises = seen.surprises_in(edit, operation, channel_of(operation).adapter)
+        if operation.is_scheduled and body.raw.get("send_at", "") is None:  # some programs send null for "not given"
+            surprises.append(TIME_CLEARED)
+        return replace(request, edit=edit, surprises=surprises)
     if from_form and _made_next_version(request, operation):
         base = operation.versions.get(number=fields.version)
-        return replace(request, edit=_draft_edit(operation, base, body, edited))
+        return replace(request, edit=_draft_edit(operation, base, body, fields))
     return request
 
 
-def _draft_edit(operation: Operation, base: Version, body: Reading, edited: Any) -> Draft:
+def _draft_edit(operation: Operation, base: Version, body: Reading, fields: DecisionInput) -> Draft:
     channel = channel_of(operation)
+    send_at = fields.send_at if schedule.is_given(body.raw) else base.send_at
+    if body.raw.get("payload") is None:
+        same = drafts.redraft(operation)
+        if same is None:
+            raise Refusal(409, "no_channel", str(Code.NO_CHANNEL.label), operation)
+        return replace(same, send_at=send_at)
     try:
-        edited = intake.embedded(edited)
+        edited = intake.embedded(body.raw["payload"])
     except ValueError as error:
         raise intake.Invalid([intake.fault(("payload",), str(error))]) from None
     faults = list(intake.unfit(edited, ("payload",)))  # unmasking would hide a key that was given twice
     if faults:
         raise intake.Invalid(faults)
     payload = read_payload(body, channel, masking.unmask(edited, exact.loads(base.payload)))
-    return drafts.draft(channel, body.raise_if_invalid(payload), operation.agent.name, operation.requested_by)
+    return drafts.draft(
+        channel, body.raise_if_invalid(payload), operation.agent.name, operation.requested_by, send_at=send_at
+    )
 
 
 def _commit(requests: list[DecisionRequest]) -> list[Answer]:
@@ -131,7 +147,7 @@ def _apply(contexts: Contexts, request: DecisionRequest) -> Done:
         return Done(operation)
     answers.require_current_config(change, operation)
     seen.require_same_round(operation, fields.review_round)
-    if fields.payload is not None and request.edit is None:  # it changed between the check and the lock
+    if request.is_edit and request.edit is None:  # it changed between the check and the lock
         raise too_late(operation) if operation.final else answers.stale(operation, fields.version)
     if operation.resend_asked and request.edit is None:
         vote_on_resend(context, fields)
@@ -154,7 +170,7 @@ def _needs(operation: Operation) -> str:
 def _edit_and_vote(context: DecisionContext, request: DecisionRequest) -> None:
     change, caller, operation = context.change, context.caller, context.operation
     fields, edit = request.fields, request.edit
-    if edit and drafts.same_payload(edit, operation.current):
+    if edit and drafts.same_payload_and_time(edit, operation.current):
         edit = None
     approving = fields.decision == "approve"
     overlooked = seen.overlooks_request_for_changes(operation, caller, fields.seen)
@@ -168,6 +184,7 @@ def _edit_and_vote(context: DecisionContext, request: DecisionRequest) -> None:
         gate.reopen(change, operation, changed)
         raise Refusal(409, "stale", f"Nothing was approved. {explain(operation, changed)}", operation)
     if edit:
+        schedule.require_possible(operation, edit, change.now)
         passed_over = reason(Code.EDITED_OVER_REQUEST, request=answers.request_for_changes(operation))
         operation.edited = True
         drafts.start_version(change, operation, edit, "edited", caller.actor)
@@ -249,11 +266,11 @@ def _made_next_version(request: DecisionRequest, operation: Operation) -> bool:
 
 def _is_repeat(request: DecisionRequest, operation: Operation) -> bool:
     fields = request.fields
-    has_this_edit = request.edit is not None and drafts.same_payload(request.edit, operation.current)
+    has_this_edit = request.edit is not None and drafts.same_payload_and_time(request.edit, operation.current)
     if request.edit and _made_next_version(request, operation):
         said_then = Decision.objects.filter(operation=operation, version=operation.version, comment=fields.comment)
         return has_this_edit and (not fields.comment or said_then.exists())
-    if fields.payload is not None and not has_this_edit:
+    if request.is_edit and not has_this_edit:
         return False
     said = seen.said_last(request.caller, operation, fields.decision, fields.comment)
     if said is None or said.version != fields.version:

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from adapters import exact
 from adapters.outcome import Outcome, Report, Verdict
+from approvals import timing
 from approvals.actions.answers import (
     Refusal,
     agent_of,
@@ -23,11 +24,12 @@ from approvals.gate import gate
 from approvals.permissions import Caller
 from content import intake
 from ledger.config import Channel
-from ledger.delivery import claims, lookups, results
+from ledger.delivery import claims, lookups, rate, results
 from ledger.models import Attempt, Operation
 from ledger.states import State
 from ledger.transitions import Change, sending, transact
 
+_NOT_YET = "It is approved, but may not start yet."
 _VERDICTS = {"done": Verdict.DONE, "retry": Verdict.UNREACHABLE, "failed": Verdict.INVALID, "unknown": Verdict.UNKNOWN}
 
 
@@ -86,7 +88,9 @@ def claim(caller: Caller, id: UUID | str, body: Any) -> Operation:
         if approved and claims.claim(change, gate, channel, holder, caller.actor, operation.id):
             return operation
         if operation.state == State.APPROVED:
-            raise Refusal(409, "not_yet", "It is approved, but may not start yet. Ask again.", operation, retry_after=1)
+            start = operation.start_from(rate.turn(channel, change.now))
+            message = " ".join(filter(None, [_NOT_YET, timing.sentence_for(operation), "Ask again."]))
+            raise Refusal(409, "not_yet", message, operation, retry_after=max((start - change.now).total_seconds(), 1))
         raise too_late(operation)
 
     return in_transaction(apply)

@@ -4,6 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from approvals import drafts
+from approvals.actions import schedule
 from approvals.actions.answers import (
     Refusal,
     agent_of,
@@ -52,9 +53,12 @@ def revise(caller: Caller, id: UUID | str, raw: Any, *, warnings: list[str] | No
         lock_agents([agent.pk])
         operation = change.operation(seen.id)
         require_changeable(change, operation, fields.version)
+        if operation.version != seen.version:  # the draft may have the time of the one before
+            raise stale(operation, seen.version)
         sources = None if fields.sources is None else freeze_sources(fields.sources)
         if not _changes_anything(operation, draft, sources) and warnings in (None, operation.warnings):
             return operation
+        schedule.require_possible(operation, draft, change.now)
         if draft.content_hash != operation.current.content_hash:
             Twins(change, [draft.content_hash], [operation.run]).check(draft.content_hash, operation)
         if thaw(draft.terms).denial and change.control.is_outdated:
@@ -75,8 +79,10 @@ def _prepare(operation: Operation, agent: str, raw: Any) -> tuple[Revision, Draf
     payload = None
     if "payload" in body.raw:
         payload = read_payload(body, channel, body.raw["payload"])
-    draft = drafts.draft(channel, body.raise_if_invalid(payload), agent, operation.requested_by)
-    return body.raise_if_invalid(fields), draft
+    revision = body.raise_if_invalid(fields)
+    send_at = revision.send_at if schedule.is_given(body.raw) else operation.send_at
+    draft = drafts.draft(channel, body.raise_if_invalid(payload), agent, operation.requested_by, send_at=send_at)
+    return revision, draft
 
 
 def _changes_anything(operation: Operation, draft: Draft, sources: str | None) -> bool:
@@ -85,7 +91,7 @@ def _changes_anything(operation: Operation, draft: Draft, sources: str | None) -
         return True
     version = operation.current
     same_material = draft.precondition == version.precondition and sources in (None, version.sources)
-    return not (same_material and drafts.same_payload(draft, version))
+    return not (same_material and drafts.same_payload_and_time(draft, version))
 
 
 def cancel(caller: Caller, id: UUID | str) -> Operation:

@@ -10,12 +10,15 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from typing import Any
 
+from django.utils import timezone
+
 from adapters import exact
 from adapters.base import Adapter
 from adapters.preview import Preview
 from approvals import explanations, permissions, previews
 from approvals.actions.answers import Answer, Done, Refusal, RevokedTooLate, request_for_changes, stale, too_late
 from approvals.actions.bodies import Shown
+from approvals.config import config
 from approvals.inspection import flags, related
 from approvals.inspection.flags import Flag
 from approvals.models import Decision, Person
@@ -26,6 +29,7 @@ from ledger.transitions.review import Draft
 
 FORMS = ("browser", "admin")
 ONE_PART = "The edit changes the {} but not the {}. Recipients get both, and most see the HTML."
+TIME_PASSED = "Its time has passed, so it goes as soon as it is approved."
 OTHER_PRECONDITION = "The edit affects something that the earlier version did not show."
 
 
@@ -76,8 +80,17 @@ def review_marks(operations: Sequence[Operation]) -> dict[Operation, str]:
         facts = [operation.review_round, warnings[operation.id], sorted(grave_twins[operation])]
         if operation.retry_blocked and operation.id in held:
             facts.append(held[operation.id])
+        if _is_long_past(operation):
+            facts.append(TIME_PASSED)
         marks[operation] = f"{operation.state}.{exact.sha256(exact.canonical(facts))[:8]}"
     return marks
+
+
+def _is_long_past(operation: Operation) -> bool:
+    """A button that offered to schedule it must not send it so late."""
+    if operation.send_at is None or operation.channel not in config().routes:
+        return False
+    return operation.send_at + config().routes[operation.channel].grace <= timezone.now()
 
 
 def require_same_version(operation: Operation, shown: Shown) -> None:
@@ -112,6 +125,8 @@ def require_seen(operation: Operation, caller: Caller, seen: str | None) -> None
         news = " ".join(
             ["Its warnings have changed since you opened it.", *explanations.reasons_to_hold([operation]).values()]
         )
+        if _is_long_past(operation):
+            news += f" {TIME_PASSED}"
     elif operation.state == State.CHANGES_REQUESTED:
         news = f"Since you opened it, {request_for_changes(operation)}."
     else:
@@ -144,6 +159,7 @@ def _as_edited(operation: Operation, edit: Draft) -> Operation:
     """A copy to inspect, which is never stored."""
     edited = copy(operation)
     edited.summary, edited.recipients, edited.route = edit.summary, edit.recipients, operation.channel
+    edited.send_at = edit.send_at
     edited.current = Version(
         number=operation.version,
         by_agent=operation.current.by_agent,

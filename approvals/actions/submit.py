@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -13,6 +13,7 @@ from django.db.models import Q
 from adapters import exact
 from adapters.base import Payload
 from approvals import drafts
+from approvals.actions import schedule
 from approvals.actions.answers import Answer, Done, Refusal, agent_of, answer_of, done, forbidden, in_order, outdated
 from approvals.actions.bodies import Source, Submission
 from approvals.config import config
@@ -79,7 +80,9 @@ def _prepare(caller: Caller, raw: Any) -> _Proposal:
     if "payload" in body.raw:
         payload = read_payload(body, channel, body.raw["payload"])
     fields = body.raise_if_invalid(fields)
-    draft = drafts.draft(channel, body.raise_if_invalid(payload), agent.name, fields.requested_by)
+    draft = drafts.draft(
+        channel, body.raise_if_invalid(payload), agent.name, fields.requested_by, send_at=fields.send_at
+    )
     return _Proposal(caller, agent, fields, draft, freeze_sources(fields.sources))
 
 
@@ -124,12 +127,13 @@ class _Submissions:
         self.twins = Twins(change, (p.draft.content_hash for p in proposals), (p.fields.run for p in proposals))
         known = Operation.objects.load(agent_id=agents, key={p.fields.key for p in proposals if p.fields.key})
         self.keyed = {(operation.agent_id, operation.key): operation for operation in known}
-        self.submitted: set[tuple[UUID, str]] = set()  # an operation's id with each content that its agent gave it
+        # An operation's id, with each content and time that its agent gave it
+        self.submitted: set[tuple[UUID, str, datetime | None]] = set()
         if known:
             versions = Version.objects.filter(operation__in=known, by_agent=True)
-            self.submitted.update(versions.values_list("operation_id", "content_hash"))
+            self.submitted.update(versions.values_list("operation_id", "content_hash", "send_at"))
         named = {id for p in proposals for id in (p.fields.repeat_of, p.fields.after) if id}
-        self.agents_of_named = {operation.id: operation.agent_id for operation in Operation.objects.load(id=named)}
+        self.named = {operation.id: operation for operation in Operation.objects.load(id=named)}
 
     def take(self, proposal: _Proposal) -> Done:
         fields, content = proposal.fields, proposal.draft.content_hash
@@ -137,22 +141,29 @@ class _Submissions:
             return self._replay(proposal, self.keyed[proposal.agent.pk, fields.key])
         operation = self._build(proposal)
         self.twins.check(content, operation)
+        schedule.require_possible(operation, proposal.draft, self.change.now)
+        if fields.after:
+            schedule.require_outlasts(operation, proposal.draft, self.named[fields.after], self.change.now)
         if thaw(proposal.draft.terms).denial and self.change.control.is_outdated:
             raise outdated()
         _count_pending(proposal.agent)
         review.submit(self.change, operation, proposal.draft, proposal.agent.actor, proposal.sources)
         drafts.apply_denial(self.change, operation)
         self.keyed[operation.agent_id, operation.key] = operation
-        self.submitted.add((operation.id, content))
+        self.submitted.add((operation.id, content, fields.send_at))
         self.twins.add(content, operation)
         return Done(operation, created=True)
 
     def _replay(self, proposal: _Proposal, known: Operation) -> Done:
-        if known.channel == proposal.fields.channel and (known.id, proposal.draft.content_hash) in self.submitted:
+        given = (known.id, proposal.draft.content_hash, proposal.draft.send_at)
+        if known.channel == proposal.fields.channel and given in self.submitted:
             return Done(known)
         if not proposal.caller.may_use(known.channel):
             raise Refusal(409, "key_conflict", "Not submitted: the key is in use on another channel.")
-        message = f"Not submitted: the key belongs to operation {known.id}, which has other content. "
+        difference = "other content"
+        if known.channel == proposal.fields.channel and any(each[:2] == given[:2] for each in self.submitted):
+            difference = "another `send_at`"
+        message = f"Not submitted: the key belongs to operation {known.id}, which has {difference}. "
         raise Refusal(409, "key_conflict", message + "Revise that one, or use a new key for a new action.", known)
 
     def _build(self, proposal: _Proposal) -> Operation:
@@ -160,7 +171,7 @@ class _Submissions:
         faults = [
             intake.fault((name,), "is not the id of one of your operations")
             for name, id in (("repeat_of", fields.repeat_of), ("after", fields.after))
-            if id and self.agents_of_named.get(id) != agent.pk
+            if id and (id not in self.named or self.named[id].agent_id != agent.pk)
         ]
         if faults:
             raise intake.Invalid(faults)
@@ -192,7 +203,10 @@ def _count_pending(agent: Agent) -> None:
 
 
 class Twins:
-    """Models invent a new key on each retry, so content is compared too. Use it while holding the agents' locks."""
+    """Models invent a new key on each retry, so content is compared too. Use it while holding the agents' locks.
+
+    The time is not compared: a retry works out "in an hour" anew.
+    """
 
     def __init__(self, change: Change, contents: Iterable[str], runs: Iterable[str | None]) -> None:
         self._since = change.now - TWIN_WINDOW
@@ -222,6 +236,8 @@ class Twins:
                 f"Not submitted: operation {newest.id} has the same content. Its state: {message_for(newest)} "
                 f"Only if a second, separate copy is really wanted, submit it with repeat_of set to {newest.id}."
             )
+            if newest.send_at and not newest.final:
+                message += " To change its time, revise it."
             raise Refusal(409, "twin", message, newest)
 
     def _is_twin(self, other: Operation, operation: Operation) -> bool:

@@ -71,7 +71,7 @@ def _dispatch(caller: Caller, interaction: Interaction) -> Reaction:
         handler = _resolve
     elif interaction.verb == Verb.EDIT and submitted:
         handler = _save_edit
-    elif interaction.verb == Verb.APPROVE or submitted:
+    elif interaction.verb in (Verb.APPROVE, Verb.REVOKE) or submitted:
         handler = _decide
     return handler(caller, interaction, target, operation)
 
@@ -140,6 +140,8 @@ def _decide(caller: Caller, interaction: Interaction, target: Target, operation:
         "sends": target.sends or None,
     }
     decided = actions.decide(caller, target.id, body)
+    if interaction.verb == Verb.REVOKE:
+        return _outcome(decided, target, "The approval is undone.")
     return _outcome(decided, target, "Your approval is counted." if tracking.awaits_review(decided) else "")
 
 

@@ -19,6 +19,7 @@ class Verb(StrEnum):
     REJECT = "reject"
     REQUEST_CHANGES = "request_changes"
     EDIT = "edit"
+    REVOKE = "revoke"
     REVIEW = "review"
     NEXT = "next"
     SETTLE = "settle"
@@ -91,7 +92,7 @@ class Interaction:
 
     @property
     def decides(self) -> bool:
-        return self.place == "form" or self.verb in (Verb.APPROVE, *RESOLUTIONS)
+        return self.place == "form" or self.verb in (Verb.APPROVE, Verb.REVOKE, *RESOLUTIONS)
 
     @property
     def entered(self) -> list[Input]:

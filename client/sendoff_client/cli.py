@@ -105,7 +105,7 @@ def submit(sendoff: Sendoff, given: Arguments) -> Exit:
 def revise(sendoff: Sendoff, given: Arguments) -> Exit:
     """Replace the payload of the version that you saw."""
     seen = sendoff.get(given.id).model_copy(update={"version": given.version})
-    return _proposed(sendoff, sendoff.revise(seen, given.payload), given)
+    return _proposed(sendoff, sendoff.revise(seen, given.payload, send_at=given.send_at), given)
 
 
 def get(sendoff: Sendoff, given: Arguments) -> Exit:
@@ -210,7 +210,7 @@ def _parser() -> argparse.ArgumentParser:
     add("submit", submit, "channel", "payload", "--wait", "--timeout", *_SUBMISSION)
     add("get", get, "id")
     add("wait", wait, "id", "--timeout")
-    add("revise", revise, "id", "payload", "--version", "--wait", "--timeout")
+    add("revise", revise, "id", "payload", "--version", "--send-at", "--wait", "--timeout")
     add("cancel", cancel, "id")
     add("list", list_operations, "--state", "--run", "--limit")
     add("channels", channels)
@@ -232,6 +232,7 @@ _SUBMISSION = {
     "--warning": {"action": "append", "dest": "warnings", "metavar": "TEXT", "help": "what may be wrong; repeatable"},
     "--requested-by": {"metavar": "EMAIL", "help": "who asked for it"},
     "--expires-in": {"type": int, "metavar": "SECONDS", "help": "after which it must not be sent"},
+    "--send-at": {"metavar": "TIME", "help": "ISO 8601 with an offset, or `now` for as soon as it is approved"},
     "--repeat-of": {"metavar": "ID", "help": "the identical operation that this deliberately repeats"},
     "--after": {"metavar": "ID", "help": "an operation that must be sent first"},
 }

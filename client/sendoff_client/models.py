@@ -66,6 +66,7 @@ class Operation(_Answer):
     comment: str
     repeat_of: str | None
     after: str | None
+    send_at: datetime | None = None
     created_at: datetime
     expires_at: datetime
     url: str

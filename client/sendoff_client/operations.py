@@ -4,6 +4,7 @@ import random
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, TypedDict, Unpack
 from uuid import UUID, uuid4
 
@@ -29,6 +30,7 @@ class Options(TypedDict, total=False):
     sources: Sequence[Mapping[str, str]]
     requested_by: str
     expires_in: int | None
+    send_at: datetime | str | None  # with a zone
     repeat_of: Reference | None
     after: Reference | None
 
@@ -50,6 +52,8 @@ def submit(link: Link, channel: str, payload: Payload, **options: Unpack[Options
     If the same content is already there under another key, that operation comes back with `twin` set.
     """
     fields = {name: _id_of(value) for name, value in options.items()}
+    if fields.get("send_at") is None:  # an older server does not know it
+        fields.pop("send_at", None)
     key = fields["key"] = options.get("key") or str(uuid4())
     body = exact.dumps({"channel": channel, "payload": payload, **fields})
     try:
@@ -108,24 +112,39 @@ def wait(link: Link, operation: Reference, timeout: float | None = None) -> Flow
 
 
 def revise(
-    link: Link, operation: Operation, payload: Payload, *, sources: Sequence[Mapping[str, str]] | None = None
+    link: Link,
+    operation: Operation,
+    payload: Payload,
+    *,
+    sources: Sequence[Mapping[str, str]] | None = None,
+    send_at: datetime | str | None = None,
 ) -> Flow[Operation]:
-    """Replace the payload of the version that you hold. This voids any approval."""
-    body = exact.dumps({"version": operation.version, "payload": payload, "sources": sources})
+    """Replace the payload of the version that you hold. This voids any approval.
+
+    Its time stays, unless `send_at` is a new one, or "now" to clear it.
+    """
+    fields: dict[str, Any] = {"version": operation.version, "payload": payload, "sources": sources}
+    if send_at is not None:
+        fields["send_at"] = send_at
+    body = exact.dumps(fields)
     try:
         return (yield from request(link, f"{path_of(operation)}/revise", body)).operation
     except Conflict as conflict:
         now = conflict.operation
-        if conflict.code == "stale" and (yield from _is_that_revision(link, now, operation, payload)):
+        if conflict.code == "stale" and (yield from _is_that_revision(link, now, operation, payload, send_at)):
             return now
         raise
 
 
-def _is_that_revision(link: Link, now: Operation, seen: Operation, payload: Payload) -> Flow[bool]:
+def _is_that_revision(
+    link: Link, now: Operation, seen: Operation, payload: Payload, send_at: datetime | str | None
+) -> Flow[bool]:
     """Whether the next version is this very revision, whose reply was lost. Only the server can compare content."""
-    if now.key and now.version == seen.version + 1 and not now.edited and now.payload != seen.payload:
+    has_changed = (now.payload, now.send_at) != (seen.payload, seen.send_at)
+    if now.key and now.version == seen.version + 1 and not now.edited and has_changed:
         with suppress(Conflict):
-            yield from submit(link, now.channel, payload, key=now.key)  # a replay, or a conflict: it stores nothing
+            # A replay, or a conflict: it stores nothing.
+            yield from submit(link, now.channel, payload, key=now.key, send_at=send_at or seen.send_at)
             return True
     return False
 

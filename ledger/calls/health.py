@@ -106,7 +106,7 @@ def close(change: Change, upstream: Upstream, actor: str) -> None:
         put_off = Operation.objects.filter(route=upstream.name, next_attempt_at=upstream.open_until)
         for operation in change.lock(put_off):  # as a fallback was no option
             if operation.next_attempt_at == upstream.open_until:
-                operation.next_attempt_at = change.now
+                operation.next_attempt_at = operation.start_from(change.now)
     upstream.failures = 0
     upstream.open_until = upstream.trial_until = None
     upstream.trial = ""

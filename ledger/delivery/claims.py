@@ -8,7 +8,8 @@ from typing import Protocol
 from uuid import UUID
 
 from ledger.calls import budget, health, retry
-from ledger.config import Channel
+from ledger.config import Channel, config
+from ledger.delivery import rate
 from ledger.models import Attempt, Operation, Upstream, with_versions
 from ledger.reasons import Code, Reason, reason
 from ledger.sql import queries
@@ -97,7 +98,26 @@ def claim(
         else:
             health.enter(upstream, str(operation.id))
             claims.append(Claim(operation, sending.begin(change, operation, channel, holder, actor), channel))
+    rate.spend(change, channel, upstream, [claim.attempt for claim in claims])
     return claims
+
+
+def missed_time(change: Change, operation: Operation) -> Reason | None:
+    """Why a scheduled send must go back to review, if it must."""
+    if not rate.is_late(change, operation):
+        return None
+    upstream, channel = change.upstream(operation.route), config().routes.get(operation.route)
+    if change.control.paused or upstream.paused:
+        why = "Sending was paused."
+    elif upstream.trouble or upstream.on_hold(change.now) or operation.was_tried:
+        why = "Its channel was not getting through."
+    elif operation.after_id and Operation.objects.get(id=operation.after_id).state != State.SENT:
+        why = "The operation that it follows had not been sent."
+    elif channel and channel.adapter.performed_by_agent:
+        why = "Its agent did not claim it."
+    else:
+        why = "No worker was running, or the worker was behind."
+    return reason(Code.MISSED_TIME, detail=why)
 
 
 def give_up(change: Change, operation: Operation, why: Reason) -> None:
@@ -114,7 +134,8 @@ def _candidates(change: Change, channel: Channel, upstream: Upstream, only: UUID
 
     slots = queries.slot_states(channel.name)
     limit = health.allowed_at_once(upstream, channel.config.concurrency, change.now)
-    room = limit - slots.count(State.SENDING)
+    within_rate = rate.room(channel, change.now)
+    room = min(limit - slots.count(State.SENDING), within_rate)
     if upstream.open_until is not None:
         if _is_on_trial(change, upstream):
             return []
@@ -123,7 +144,7 @@ def _candidates(change: Change, channel: Channel, upstream: Upstream, only: UUID
         return due(min(room, 1), retrying=False) or due(min(room, 1), retrying=True)
     retries = due(room, retrying=True)
     taken = len(slots) + sum(not operation.holds_slot for operation in retries)
-    return retries + due(limit - taken, retrying=False)
+    return retries + due(min(limit - taken, within_rate - len(retries)), retrying=False)
 
 
 def _is_on_trial(change: Change, upstream: Upstream) -> bool:

@@ -7,7 +7,7 @@ from uuid import UUID
 
 from ledger.calls import health
 from ledger.config import Channel, config
-from ledger.delivery import claims, results
+from ledger.delivery import claims, rate, results
 from ledger.delivery.claims import Gate
 from ledger.models import Control, Operation, Upstream
 from ledger.reasons import Code, reason
@@ -43,18 +43,20 @@ def survey() -> Survey:
             found.doubtful.add(load.route)
         may_send = load.send_due and not (control.paused or upstream.paused or channel.adapter.performed_by_agent)
         taken = load.in_flight if load.retry_due else load.slots
-        if may_send and _has_room(channel, upstream, taken, now):
+        if may_send and _has_room(channel, upstream, taken, now, retry_due=load.retry_due):
             found.sendable.add(load.route)
         if load.follow_up_due and not upstream.on_hold(now):
             found.unconfirmed[load.route] = bool(may_send or load.in_flight)
     return found
 
 
-def _has_room(channel: Channel, upstream: Upstream, taken: int, now: datetime) -> bool:
+def _has_room(channel: Channel, upstream: Upstream, taken: int, now: datetime, *, retry_due: bool) -> bool:
     if upstream.out_of_service_until(now):
         return bool(channel.config.fallback)
     if upstream.on_hold(now):
         return False
+    if channel.config.rate and rate.turn(channel, now) > now:
+        return retry_due  # which the claim puts off, with its deadline
     if upstream.open_until is not None:  # a trial, or finding that the last one was lost
         return True
     return taken < health.allowed_at_once(upstream, channel.config.concurrency, now)
@@ -82,7 +84,13 @@ def run_out(change: Change, gate: Gate, found: dict[UUID, str]) -> None:
                 operation.set_cause(reason(Code.LEASE_ENDED))
                 results.lose_track(change, operation, SYSTEM, attempt=operation.attempts, lease_ended=True)
         elif not review.expire_if_overdue(change, operation):
+            _enforce_grace(change, gate, operation)
             _enforce_deadline(change, gate, operation)
+
+
+def _enforce_grace(change: Change, gate: Gate, operation: Operation) -> None:
+    if operation.state == State.APPROVED and operation.late_at and operation.late_at <= change.now:
+        gate.screen(change, [operation])
 
 
 def _enforce_deadline(change: Change, gate: Gate, operation: Operation) -> None:

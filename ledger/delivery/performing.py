@@ -20,7 +20,7 @@ def _parcel(operation: Operation, channel: Channel, began: float) -> Parcel[Any]
         payload=channel.adapter.thaw(version.payload),
         request_id=operation.request_id,
         deadline=began + channel.config.retry.timeout,
-        written_at=version.created_at,
+        written_at=max(version.created_at, version.send_at or version.created_at),
         precondition=exact.loads(version.precondition),
     )
 

@@ -8,7 +8,7 @@ from adapters import exact
 from adapters.outcome import Outcome, Verdict
 from ledger.calls import budget, health, retry
 from ledger.config import Channel, config
-from ledger.delivery import claims
+from ledger.delivery import claims, rate
 from ledger.delivery.claims import Gate
 from ledger.models import Attempt, Operation, Upstream
 from ledger.reasons import Code, describe, reason
@@ -21,6 +21,7 @@ def record(change: Change, gate: Gate, results: Sequence[tuple[Attempt, Outcome]
     change.upstreams(attempt.route for attempt, _ in results)
     operations = change.operations(attempt.operation_id for attempt, _ in results)
     stored = {row.id: row for row in change.track(Attempt.objects.load(id=[made.id for made, _ in results], lock=True))}
+    rate.count_from_end(change, [attempt for attempt in stored.values() if attempt.ended_at is None])
     for made, outcome in results:
         attempt = stored.get(made.id)
         if attempt and attempt.ended_at is None:

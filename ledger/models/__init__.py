@@ -4,4 +4,4 @@ from ledger.models.processes import Control, Cursor, Process
 from ledger.models.runs import Run, Step
 from ledger.models.stored_secrets import StoredSecret
 from ledger.models.tokens import AgentToken, Token
-from ledger.models.upstreams import Upstream
+from ledger.models.upstreams import CountedAttempt, Upstream

@@ -53,11 +53,11 @@ class OperationQuerySet(RecordQuerySet):
         return self.filter(state=State.SENT, route=route, look_up_at__lte=now).order_by("look_up_at")
 
     def overdue(self, routes: list[str], now: datetime) -> Any:
-        """The id and route of those whose approval, lease or deadline has run out."""
+        """The id and route of those whose approval, lease, deadline or grace has run out."""
         found = self.values_list("id", "route")
         return found.filter(state__in=CHANGEABLE, route__in=routes, expires_at__lte=now).union(
             found.filter(state=State.SENDING, lease_until__lte=now),
-            found.filter(state=State.APPROVED, deadline_at__lte=now),
+            found.filter(Q(deadline_at__lte=now) | Q(late_at__lte=now), state=State.APPROVED),
             all=True,
         )
 
@@ -94,6 +94,7 @@ class Operation(Record):
     approvals = models.JSONField(default=list)  # the voters, for display; the gate counts the decisions
     decided_by = models.TextField(default="")
     comment = models.TextField(default="")
+    send_at = models.DateTimeField(null=True)  # the version's, for lists
     expires_at = models.DateTimeField()
     updated_at = models.DateTimeField()
 
@@ -101,6 +102,8 @@ class Operation(Record):
     route = models.TextField()  # the channel, or its fallback
     request_id = models.TextField()
     next_attempt_at = models.DateTimeField(null=True)  # set while it is approved
+    undo_until = models.DateTimeField(null=True)  # the end of the wait that follows its approval
+    late_at = models.DateTimeField(null=True)  # with `send_at`: no attempt starts later without a new approval
     lease_until = models.DateTimeField(null=True)  # set while it is being sent
     attempts = models.IntegerField(default=0)
     attempts_before = models.IntegerField(default=0)  # those made under earlier limits
@@ -212,6 +215,24 @@ class Operation(Record):
         """Whether any attempt was made since it was approved, resent or diverted."""
         return self.attempts > self.attempts_before
 
+    @property
+    def is_scheduled(self) -> bool:
+        """It has a time, which is still to come."""
+        return self.send_at is not None and self.send_at > timezone.now()
+
+    @property
+    def held_until(self) -> datetime | None:
+        """Set while it is approved, and waits for its time or for the end of its undo window."""
+        if self.state != State.APPROVED or not (self.send_at or self.undo_until):
+            return None
+        now = timezone.now()
+        start = self.start_from(now)
+        return start if start > now else None
+
+    def start_from(self, moment: datetime) -> datetime:
+        """The first time, from `moment` on, at which an attempt may start."""
+        return max(moment, self.send_at or moment, self.undo_until or moment)
+
     @cached_property
     def current(self) -> "Version":
         """`with_versions` loads this for many operations at once."""
@@ -241,6 +262,7 @@ class Version(Record):
     destination = models.TextField()
     terms = models.TextField()  # written and read by the gate
     precondition = models.TextField()
+    send_at = models.DateTimeField(null=True)  # it does not leave before this
     # The large columns come last, so that SQLite reads the others without paging through them.
     sources = models.TextField(default="")  # a JSON list, or ""
     payload = models.TextField()  # "" once purged

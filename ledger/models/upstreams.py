@@ -20,6 +20,10 @@ class Upstream(models.Model):
     slowed_to = models.IntegerField(null=True)  # calls at once when the hold ends; it grows back from there
     over_quota = models.BooleanField(default=False)
 
+    # The latest stretch in which its own `rate` kept sends waiting
+    rate_wait_since = models.DateTimeField(null=True)
+    rate_wait_until = models.DateTimeField(null=True)
+
     # The breaker
     failures = models.IntegerField(default=0)  # logical calls, in a row
     open_until = models.DateTimeField(null=True)  # None while the breaker is closed
@@ -62,3 +66,17 @@ class Upstream(models.Model):
 
     def on_hold(self, now: datetime) -> bool:
         return self.hold_until is not None and now < self.hold_until
+
+
+class CountedAttempt(models.Model):
+    """An attempt that counts toward its channel's `rate`. It is deleted once it has left the window."""
+
+    id = models.UUIDField(primary_key=True)  # the attempt's
+    route = models.TextField()
+    at = models.DateTimeField()  # its start, and then its end
+
+    class Meta:
+        indexes = [models.Index(fields=["route", "at"], name="counted_attempt_window")]
+
+    def __str__(self) -> str:
+        return f"attempt on {self.route}"

@@ -82,12 +82,13 @@ def workloads(now: datetime) -> list[Workload]:
     return [Workload(*row) for row in rows.query(sql, *_start_times(now), now, now, now)]
 
 
-def moved_on(ids: Collection[UUID], held: Iterable[str], agent_routes: Collection[str]) -> set[UUID]:
-    """Those that have left the `held` states, or are approved on one of these routes."""
+def moved_on(ids: Collection[UUID], held: Iterable[str], agent_routes: Collection[str], now: datetime) -> set[UUID]:
+    """Those that have left the `held` states, or are approved on one of these routes and wait for no time."""
     sql = f"""SELECT id FROM ledger_operation WHERE id IN %s
-        AND (state NOT IN {_listed(held)} OR (state || route) IN %s)"""
+        AND (state NOT IN {_listed(held)} OR ((state || route) IN %s
+            AND (send_at IS NULL OR send_at <= %s) AND (undo_until IS NULL OR undo_until <= %s)))"""
     approved = [f"approved{route}" for route in agent_routes] or [""]
-    return {_as_id(id) for (id,) in rows.query(sql, list(ids), approved)}
+    return {_as_id(id) for (id,) in rows.query(sql, list(ids), approved, now, now)}
 
 
 def due_for_purge(before: datetime, count: int) -> list[UUID]:

@@ -111,7 +111,7 @@ class Change:
         operation.next_attempt_at = operation.lease_until = operation.needs_attention_since = None
         operation.holds_slot = operation.retrying = operation.resend_asked = False
         if target == State.APPROVED:
-            operation.next_attempt_at = self.now
+            operation.next_attempt_at = operation.start_from(self.now)
         if target in (State.FAILED, State.UNKNOWN):
             operation.needs_attention_since = self.now
         if target not in LOOKED_UP:

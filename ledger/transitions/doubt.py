@@ -80,6 +80,9 @@ def repeat(change: Change, operation: Operation, actor: str, *, because: Literal
     """Try again under the same request id and the same limits, because that is safe."""
     operation.needs_idempotency_key = because == "key"
     change.move(operation, State.APPROVED, "operation.repeating", actor, because=because)
+    channel = config().channels.get(operation.route)
+    if channel and channel.rate:  # its deadline runs, so it must not wait behind the whole queue
+        operation.retrying = True
 
 
 def resend(change: Change, operation: Operation, actor: str, **facts: Any) -> None:
@@ -88,6 +91,7 @@ def resend(change: Change, operation: Operation, actor: str, **facts: Any) -> No
         operation.request_id = str(new_id())
         operation.route = operation.channel
     grant_fresh_limits(operation)
+    start_grace(change, operation)
     change.move(operation, State.APPROVED, "operation.resent", actor, **facts)
 
 
@@ -106,6 +110,13 @@ def lift(operation: Operation) -> None:
 
 def abandon(change: Change, operation: Operation, actor: str, **facts: Any) -> None:
     change.move(operation, State.ABANDONED, "operation.abandoned", actor, **facts)
+
+
+def start_grace(change: Change, operation: Operation) -> None:
+    """A person has just released it. If its time has passed, they know that it goes now."""
+    channel = config().routes.get(operation.channel)
+    if operation.send_at and channel:
+        operation.late_at = operation.start_from(change.now) + channel.grace
 
 
 def grant_fresh_limits(operation: Operation) -> None:

@@ -1,9 +1,11 @@
 """From submission to a decision."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
+from itertools import pairwise
 
 from ledger import seals
+from ledger.config import config
 from ledger.models import Operation, Version
 from ledger.models.operations import new_id
 from ledger.reasons import Code, reason
@@ -25,6 +27,8 @@ class Draft:
     terms: str
     audience: str
     lifetime: float
+    stated_lifetime: float | None = None  # if a policy gives one; it counts from the submission
+    send_at: datetime | None = None
 
 
 def submit(change: Change, operation: Operation, draft: Draft, actor: str, sources: str = "") -> None:
@@ -74,20 +78,51 @@ def _add_version(
         destination=draft.destination,
         terms=draft.terms,
         precondition=draft.precondition,
+        send_at=draft.send_at,
         sources=sources,
         payload=draft.payload,
     )
+    operation.expires_at = expiry(operation, draft, change.now)
+    operation.send_at = draft.send_at
+    operation.undo_until = operation.late_at = None
     operation.digest = version.digest = seals.content_digest(version)
     change.add(version)
     operation.current = version
     operation.version = version.number
     operation.approved_version = None
     operation.summary, operation.recipients, operation.audience = draft.summary, draft.recipients, draft.audience
-    lifetime = min(draft.lifetime, operation.expires_in or draft.lifetime)
-    operation.expires_at = operation.created_at + timedelta(seconds=lifetime)
     operation.route = operation.channel
     operation.request_id = str(new_id())
     new_review_round(operation)
+
+
+def stated_expiry(operation: Operation, draft: Draft, now: datetime) -> datetime | None:
+    """By the agent's `expires_in` or a policy's."""
+    stated = [seconds for seconds in (operation.expires_in, draft.stated_lifetime) if seconds]
+    if not stated:
+        return None
+    return (operation.created_at or now) + timedelta(seconds=min(stated))
+
+
+def expiry(operation: Operation, draft: Draft, now: datetime) -> datetime:
+    """When it expires, with `draft` as its next version."""
+    submitted = operation.created_at or now
+    start = max(submitted, draft.send_at or _time_cleared_at(operation, now) or submitted)
+    usual = start + timedelta(seconds=draft.lifetime)
+    return min(usual, stated_expiry(operation, draft, now) or usual)
+
+
+def _time_cleared_at(operation: Operation, now: datetime) -> datetime | None:
+    """One that has waited weeks for its time must not expire by losing it."""
+    if operation.send_at:
+        return now
+    if operation.version < 2:
+        return None
+    history = operation.versions.order_by("-number").values_list("send_at", "created_at")
+    for (_, made_at), (earlier_time, _) in pairwise(history):
+        if earlier_time:
+            return made_at
+    return None
 
 
 def new_review_round(operation: Operation) -> None:
@@ -99,6 +134,10 @@ def new_review_round(operation: Operation) -> None:
 def approve(change: Change, operation: Operation, actor: str, **facts: object) -> None:
     operation.approved_version = operation.version
     operation.set_cause(None)
+    channel = config().channels.get(operation.channel)
+    if channel and channel.undo:
+        operation.undo_until = change.later(channel.undo)
+    doubt.start_grace(change, operation)
     change.move(operation, State.APPROVED, "operation.approved", actor, **facts)
 
 

@@ -83,5 +83,5 @@ def divert(change: Change, operation: Operation, fallback: str, actor: str, **fa
     else:
         change.note(operation, "operation.diverted", actor, route=fallback, **facts)
     operation.holds_slot = operation.retrying = False
-    operation.next_attempt_at = change.now
+    operation.next_attempt_at = operation.start_from(change.now)
     change.moved = True

@@ -79,7 +79,7 @@ class OperationView(BaseModel):
     channel: str
     state: State
     final: bool
-    claimable: bool = Field(description="Approved on an `agent` channel: the agent is to claim and perform it")
+    claimable: bool = Field(description="Approved on an `agent` channel: the agent is to claim and perform it now")
     version: int
     digest: str
     payload: dict[str, Any] | None = Field(description="Null once purged. For a person's token, secrets are masked")
@@ -95,6 +95,7 @@ class OperationView(BaseModel):
     comment: str = Field(description="The latest reviewer's comment")
     repeat_of: UUID | None
     after: UUID | None
+    send_at: datetime | None = Field(description="It does not leave before this time")
     created_at: datetime
     expires_at: datetime
     url: str

@@ -9,6 +9,7 @@ from contextlib import suppress
 from uuid import UUID
 
 from django.db import Error, connection
+from django.utils import timezone
 
 from approvals.config import config
 from approvals.explanations import is_agents_turn
@@ -83,7 +84,7 @@ class WaitingRoom:
         ids = list(self._waiting.copy().values())
         agent_routes = [name for name, channel in config().routes.items() if channel.adapter.performed_by_agent]
         for start in range(0, len(ids), AT_ONCE):
-            self._release(queries.moved_on(ids[start : start + AT_ONCE], HELD_STATES, agent_routes))
+            self._release(queries.moved_on(ids[start : start + AT_ONCE], HELD_STATES, agent_routes, timezone.now()))
 
 
 room = WaitingRoom()

@@ -44,7 +44,7 @@ def _options(*names: str) -> type[BaseModel]:
     return create_model("Options", __base__=intake.Loose, **fields)
 
 
-_READ_OPTIONS, _CALL_OPTIONS = _options("run"), _options("key", "run", "reason", "repeat_of", "after")
+_READ_OPTIONS, _CALL_OPTIONS = _options("run"), _options("key", "run", "reason", "repeat_of", "after", "send_at")
 
 
 @cache

@@ -142,7 +142,8 @@ def list_channels(caller: Caller, arguments: Any) -> dict[str, Any]:
 @tool(bodies.Submission)
 def submit_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
     """Propose an action, such as a mail, for a person to approve. Returns at once with an id: nothing is sent yet.
-    Once it is approved Sendoff delivers it, with no further call from you. Submit each action once, then follow it
+    Once it is approved Sendoff delivers it, with no further call from you: at once, or at `send_at`.
+    Submit each action once, then follow it
     with get_operation. If a call to this tool gets no answer, repeat it with the same `key`."""
     return view_of(actions.submit(caller, arguments).operation)
 

@@ -67,7 +67,7 @@ class PayloadContract:
         frozen = rig.adapter.accept(rig.payload("marker")).freeze()
         assert rig.adapter.thaw(frozen).freeze() == rig.adapter.accept(frozen).freeze() == frozen
 
-    def test_a_payload_in_a_fenced_string_is_the_same_payload(self, rig):
+    def test_a_payload_in_a_fenced_string_is_the_same_payload_and_time(self, rig):
         payload = rig.payload("marker")
         assert (
             rig.adapter.accept(f"```json\n{json.dumps(payload)}\n```").freeze() == rig.adapter.accept(payload).freeze()

@@ -4,6 +4,7 @@ import pickle
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -44,6 +45,16 @@ def test_a_twin_comes_back_as_the_real_outcome_and_other_content_under_a_key_is_
     with pytest.raises(Conflict) as conflict:
         sendoff.submit("mail", mail(tag, text="Other"), key=tag)
     assert conflict.value.code == "key_conflict"
+
+
+def test_a_time_is_set_and_cleared_although_replies_are_lost(proxy, server, tag):
+    proxy.lose_first_replies()
+    time = datetime.now(UTC) + timedelta(days=1)
+    with Sendoff(proxy.url, server.agent) as sendoff:
+        operation = sendoff.submit("mail", mail(tag), send_at=time)
+        assert operation.send_at == time
+        assert sendoff.revise(operation, mail(tag), send_at="now").send_at is None
+        sendoff.cancel(operation)
 
 
 def test_lost_replies_change_nothing(proxy, server, mira, tag):

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from django.db import transaction
@@ -19,6 +20,7 @@ from hypothesis.stateful import (
 from adapters import exact
 from adapters.outcome import Finding, Outcome, Presence, Verdict
 from approvals import actions
+from approvals.actions import controls
 from approvals.gate import gate
 from ledger.config import config
 from ledger.delivery import claims, due, lookups, results
@@ -37,6 +39,11 @@ retry = {{ attempts = 3, backoff = 0 }}
 breaker.threshold = 1000
 {extra}"""
 KEYED, LISTED = "idempotency.retention = 86400", 'lookup.path = "/requests/{id}"'
+HOURS = st.sampled_from([None, None, 0, 1])  # until its `send_at`
+
+
+def spelled(time):
+    return time.isoformat() if time else "now"
 
 
 @dataclass
@@ -50,13 +57,25 @@ class Call:
 @dataclass
 class Account:
     approved: tuple | None = None  # the version, content and destination that the reviewer last approved
+    send_at: datetime | None = None  # as the agent or the reviewer last set it
+    released_at: datetime | None = None  # by an approval or a resend
     calls: list = field(default_factory=list)
     admin_said: set = field(default_factory=set)
 
 
+class Clock:
+    """The ledger's time, which the test can put forward."""
+
+    ahead = timedelta()
+
+    def now(self, tz=UTC):
+        return datetime.now(tz) + self.ahead
+
+
 class Machine(RuleBasedStateMachine):
-    def __init__(self, world):
+    def __init__(self, world, clock):
         super().__init__()
+        self.clock, clock.ahead = clock, timedelta()
         self.world, self.known, self.drafts, self.savepoint = world, Account(), 0, transaction.savepoint()
 
     def teardown(self):
@@ -74,11 +93,15 @@ class Machine(RuleBasedStateMachine):
         self.drafts += 1
         return post(str(self.drafts))
 
-    @initialize(extra=st.sampled_from(["", KEYED, LISTED]))
-    def submit(self, extra):
+    def in_hours(self, hours):
+        return None if hours is None else self.clock.now() + timedelta(hours=hours)
+
+    @initialize(extra=st.sampled_from(["", KEYED, LISTED]), hours=HOURS)
+    def submit(self, extra, hours):
         self.extra = extra
         self.configure("first")
-        self.operation = self.world.submit("crm", self.content())
+        self.known.send_at = self.in_hours(hours)
+        self.operation = self.world.submit("crm", self.content(), send_at=spelled(self.known.send_at))
         self.was = self.operation.state
         self.approve(edit=False, stale=False)
         self.claim()
@@ -89,6 +112,29 @@ class Machine(RuleBasedStateMachine):
             done = self.world.decide(self.operation if stale else self.now, payload=self.content() if edit else None)
             assert not stale or done.version == 1 + edit
             self.known.approved = done.version, exact.loads(done.current.payload), self.account
+            self.known.released_at = self.clock.now()
+
+    @rule(hours=HOURS, by_agent=st.booleans())
+    def reschedule(self, hours, by_agent):
+        time, before = self.in_hours(hours), self.now
+        body = {"version": before.version, "payload": exact.loads(before.current.payload), "send_at": spelled(time)}
+        with suppress(actions.Refusal):
+            if by_agent:
+                actions.revise(self.world.agent, before.id, body)
+            else:
+                actions.decide(self.world.admin, before.id, body | {"decision": "edit"})
+            if time != self.known.send_at:
+                self.known.send_at, self.known.approved = time, None
+
+    @rule(minutes=st.sampled_from([45, 90]))
+    def the_clock_moves_on(self, minutes):
+        self.clock.ahead += timedelta(minutes=minutes)
+        self.claim()
+
+    @rule()
+    def reset_breaker(self):
+        controls.reset_breaker("operator:tests", "crm")
+        self.claim()
 
     @rule(way=st.sampled_from(["revise", "cancel", "revoke", "reject", "request_changes"]))
     def undo(self, way):
@@ -110,6 +156,9 @@ class Machine(RuleBasedStateMachine):
         for claim in transact(lambda change: claims.claim(change, gate, config().routes["crm"], "w", "worker:w")):
             version, attempt = claim.operation.current, claim.attempt
             assert (version.number, exact.loads(version.payload), self.account) == self.known.approved
+            if time := self.known.send_at:
+                assert attempt.started_at >= time
+                assert attempt.started_at <= max(time, self.known.released_at) + timedelta(hours=1)
             for earlier in self.known.calls:
                 deduplicated = self.extra == KEYED and earlier.attempt.request_id == attempt.request_id
                 assert earlier.ruled_out or deduplicated
@@ -160,6 +209,8 @@ class Machine(RuleBasedStateMachine):
         with suppress(actions.Refusal):
             self.world.resolve(self.operation, said)
             self.known.admin_said.add(said)
+            if said == "resend":
+                self.known.released_at = self.clock.now()
             for call in self.known.calls if said in ("resend", "not_delivered") else ():
                 call.ruled_out = True
 
@@ -176,5 +227,10 @@ class Machine(RuleBasedStateMachine):
 
 
 @pytest.mark.slow
-def test_any_order_of_events_keeps_the_promises(world):
-    run_state_machine_as_test(lambda: Machine(world), settings=settings(max_examples=120, stateful_step_count=25))
+def test_any_order_of_events_keeps_the_promises(world, monkeypatch):
+    clock = Clock()
+    for module in ("ledger.transitions.change", "ledger.delivery.due", "django.utils.timezone"):
+        monkeypatch.setattr(f"{module}.datetime", clock)
+    run_state_machine_as_test(
+        lambda: Machine(world, clock), settings=settings(max_examples=120, stateful_step_count=25)
+    )

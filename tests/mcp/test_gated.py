@@ -2,6 +2,7 @@ import json
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 
 import psutil
 import pytest
@@ -48,6 +49,12 @@ def test_upstream_tools_are_offered_with_plain_schemas_and_usable_names(visitor)
     ]
     [erase] = [name for name in tools if name.startswith("books__erase_all_")]
     assert visitor.call(erase)["payload"] == {"tool": "erase.all"}
+
+
+def test_a_call_can_be_scheduled(visitor):
+    time = datetime.now(UTC) + timedelta(days=1)
+    operation = visitor.call("notes__add_note", text="later", sendoff={"send_at": time.isoformat()})
+    assert datetime.fromisoformat(operation["send_at"]) == time
 
 
 def test_a_call_waits_for_approval_and_the_edited_version_runs_once(served, visitor):

@@ -103,6 +103,8 @@ def state_label(operation: Operation) -> str:
         return "Not delivered"
     if operation.state == State.APPROVED and operation.in_doubt:
         return "Resend queued"
+    if operation.state == State.APPROVED and operation.is_scheduled:
+        return "Scheduled"
     return State(operation.state).label.capitalize()
 
 

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from approvals import previews
+from approvals import previews, timing
 from approvals.explanations import (
     failure_of,
     is_agents_turn,
@@ -42,6 +43,16 @@ MAX_PIECES = 20_000  # of a diff, as elements of their own
 _JSON_KEY = re.compile(r"^( *)(&quot;[^&<\n]{0,200}&quot;:)", re.MULTILINE)
 _DIFF_LINES = {"+": "added", "-": "removed", "@": "hunk"}
 _TAGS = {"added": "<ins>{}</ins>", "removed": "<del>{}</del>", "skipped": '<span class="skipped">{}</span>'}
+
+
+@register.simple_tag
+def forecasts_for(operation: Operation) -> list[timing.Forecast]:
+    return timing.if_approved([operation])
+
+
+@register.filter
+def time_of_version(operation: Operation, number: int) -> datetime | None:
+    return operation.versions.filter(number=number).values_list("send_at", flat=True).first()
 
 
 @register.filter

@@ -1,6 +1,8 @@
 """A card that waits for nothing: it says how things stand, and keeps only a link."""
 
-from approvals import previews
+from dataclasses import replace
+
+from approvals import previews, timing
 from approvals.explanations import (
     POSSIBLY_SENT,
     approvers_of,
@@ -14,6 +16,7 @@ from approvals.explanations import (
 from approvals.models import Decision
 from approvals.slack import blocks, tracking
 from approvals.slack.blocks import Drawing
+from approvals.slack.interactions import Target, Verb
 from approvals.slack.models import Card
 from approvals.slack.rendering import parts
 from approvals.waits import why_waiting
@@ -101,7 +104,17 @@ def draw(card: Card, operation: Operation) -> Drawing:
     said = [status(operation)]
     if operation.comment:
         said.append(f"Comment: {blocks.one_line(operation.comment, 900)}")
-    return _drawing(operation, parts.name(operation), parts.outline(operation), said)
+    drawing = _drawing(operation, parts.name(operation), parts.outline(operation), said)
+    return replace(drawing, blocks=[*drawing.blocks, *_when_it_goes(operation)])
+
+
+def _when_it_goes(operation: Operation) -> list[blocks.Block]:
+    if until := operation.held_until:
+        undo = blocks.button("Undo", Verb.REVOKE, Target.of(operation))
+        return [blocks.context(blocks.mrkdwn(f"It goes {blocks.when(until)}.")), blocks.actions([undo])]
+    if forecast := timing.behind_rate(operation):
+        return [blocks.context(blocks.mrkdwn(f"Its turn is about {blocks.when(forecast.turn)}."))]
+    return []
 
 
 def _replaced(card: Card, operation: Operation) -> Drawing:

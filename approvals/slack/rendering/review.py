@@ -223,6 +223,9 @@ def _missing(operation: Operation, *further: quorum.Vote) -> dict[Requirement, i
 
 def _approve_label(operation: Operation, target: Target, if_it_sends: str) -> str:
     """Short enough for a modal, and still true after a colleague's vote."""
+    if target.sends and operation.send_at and not operation.resend_asked:
+        # A button cannot show the reader's own time, which stands above it.
+        return "Schedule for that time" if operation.is_scheduled else "Approve: it goes now"
     if target.sends:
         return "Approve resend" if operation.resend_asked else if_it_sends
     terms = policy_of(operation.current)
@@ -285,9 +288,18 @@ def progress(operation: Operation) -> str:
     return text
 
 
+def _time_asked(operation: Operation, when: str) -> str:
+    """A card is not drawn again when the time passes, so this has to stay true."""
+    if operation.is_scheduled:
+        return f"🕒 *Send at {when}.* If it is approved later than that, it goes at once."
+    return f"⚠️ *Its time, {when}, has passed.* If you approve it, it goes now."
+
+
 def _footer(operation: Operation) -> list[Block]:
     expiry = blocks.mrkdwn(f"Expires {blocks.when(operation.expires_at)}")
     drawn = [blocks.context(blocks.plain(progress(operation), 600), expiry)]
+    if operation.send_at:
+        drawn.append(blocks.section(blocks.mrkdwn(_time_asked(operation, blocks.when(operation.send_at)))))
     advised = "\n".join(advice.lines(operation))
     if advised:
         drawn.insert(0, blocks.note(blocks.clean(advised, 1300)))

@@ -16,7 +16,7 @@ from django.views.decorators.http import require_http_methods
 
 from adapters import exact
 from adapters.fields import count
-from approvals import actions, evidence, explanations, permissions, viewings
+from approvals import actions, evidence, explanations, permissions, timing, viewings
 from approvals.actions import Refusal
 from approvals.actions.resolve import ADMINS_ONLY
 from approvals.actions.seen import review_marks
@@ -24,7 +24,7 @@ from approvals.inspection.changes import Changes
 from approvals.pages import requests
 from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.pages.templatetags.pages import state_label
-from approvals.web import queues, selection
+from approvals.web import queues, selection, undo
 from approvals.web.preview_context import PreviewContext, inspect
 from approvals.web.queues import Filters
 from approvals.web.review_permissions import ReviewPermissions
@@ -86,6 +86,8 @@ class Item:
 @signed_in
 @require_http_methods(["GET", "HEAD", "POST"])
 def page(request: HttpRequest) -> HttpResponse:
+    if "undo" in request.POST:
+        return undo.revoke(request)
     form = request.POST or request.GET
     if form.get("action") not in _BY_BUTTON:
         raise BadRequest
@@ -160,7 +162,7 @@ class BulkPage:
             short = sum(operation.state == State.PENDING or operation.resend_asked for operation in done)
             if short:
                 said += f" More approvals are needed for {short} of them."
-            messages.success(self.request, said)
+            undo.say_decided(self.request, said, done)
         return refused
 
     def _draft_key(self, shown: Selection) -> str:
@@ -174,7 +176,7 @@ class BulkPage:
         items = self._items(shown, refused or {})
         draft_key = self._draft_key(shown)
         carried = request.session.pop(_CARRIED_COMMENT, {}).get(draft_key, "")
-        context = {
+        context: dict[str, Any] = {
             "action": self.action.name,
             "items": items,
             "error": error,
@@ -186,6 +188,11 @@ class BulkPage:
             "back": self.back,
             "choices": [choice.worded_for(*(item.operation for item in items)) for choice in self.action.choices],
         }
+        if self.action is APPROVE:
+            offered = [item.operation for item in items if not item.obstacle]
+            context["offered"] = len(offered)
+            context["scheduled"] = sum(operation.is_scheduled for operation in offered)
+            context["forecasts"] = timing.if_approved(offered)
         return render(request, self.action.template, context, status=status)
 
     def _items(self, shown: Selection, refused: dict[UUID, str]) -> list[Item]:

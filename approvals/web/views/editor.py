@@ -16,6 +16,7 @@ from approvals.pages import requests
 from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.web.queues import Filters
 from approvals.web.review_permissions import ReviewPermissions
+from approvals.web.time_field import TimeField
 from approvals.web.views import operation as operation_page
 from content import intake
 from ledger.models import Operation
@@ -88,6 +89,9 @@ def _save(request: HttpRequest, operation: Operation) -> HttpResponse:
         body |= {"decision": "approve", "sends": ReviewPermissions(person, operation).edit_sends}  # as the button read
     try:
         body["payload"] = editing.edited_payload(operation, request.POST, requests.version_of(operation, seen))
+        time_field = TimeField.posted(request.POST)
+        if time_field.changed:
+            body["send_at"] = time_field.as_send_at()
     except intake.Invalid:
         if seen != operation.version:  # the newer version is the greater news
             raise answers.stale(operation, seen) from None
@@ -117,7 +121,11 @@ def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = 
     typed = editing.touched(offered, request.POST)
     if seen is not operation.current:  # the attachment in that place may be another one now
         typed = {f.name: typed[f.name] for f in offered if f.name in typed and (f.kind != "attachment" or f in fields)}
-    errors = editing.faults_by_field(fields, refusal.faults if refusal else ())
+    faults = refusal.faults if refusal else ()
+    errors = editing.faults_by_field(fields, [fault for fault in faults if fault.path != "send_at"])
+    time_field = TimeField.posted(request.POST)
+    if not time_field.changed:
+        time_field = TimeField.showing(operation.send_at, person_of(request))
     rows = {each.name: Row(each, typed.get(each.name, each.value), errors.get(each.name, []), []) for each in fields}
     for row in rows.values():
         if row.field.parent:
@@ -128,6 +136,8 @@ def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = 
         "spare": [row for row in top if row.spare],
         "orphaned": [(each.label, typed[each.name]) for each in offered if each.name in typed.keys() - rows.keys()],
         "changes": context["shown"].changes_since(seen.number),
+        "time_field": time_field,
+        "time_errors": [fault.message for fault in faults if fault.path == "send_at"],
         "other_faults": errors.get("", []),
     }
     return render(request, "web/edit.html", context, status=refusal.status if refusal else 200)

@@ -20,7 +20,7 @@ from approvals.pages import requests
 from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.pages.templatetags.pages import marked
 from approvals.previews import title_of
-from approvals.web import history, selection
+from approvals.web import history, selection, undo
 from approvals.web.preview_context import PreviewContext, inspect
 from approvals.web.queues import Filters, Queue
 from approvals.web.review_permissions import ReviewPermissions
@@ -170,12 +170,15 @@ def conclude(request: HttpRequest, operation: Operation, action: str) -> HttpRes
     rest = ""
     if operation.resend_asked or (action == "approve" and operation.state == State.PENDING):
         rest = " It still needs more approvals."
+    elif action == "approve" and operation.send_at and not operation.is_scheduled:
+        rest = " Its time has passed, so it goes now."
     if operation.resend_asked and action == "resend":
         words = "Asked to resend"
     elif action == "reject" and operation.state == State.UNKNOWN:
         words = "Declined to resend"
     title = marked(Truncator(title_of(operation)).chars(80))
-    messages.success(request, format_html('{} <a href="{}"><bdi>{}</bdi></a>.{}', words, link, title, rest))
+    said = format_html('{} <a href="{}"><bdi>{}</bdi></a>.{}', words, link, title, rest)
+    undo.say_decided(request, said, [operation])
     if action in ("approve", "reject", "request_changes"):
         return _onward(request, operation.id)
     if permissions.may_see(caller_of(request), operation):

@@ -102,3 +102,20 @@ for (const review of all("[data-pulse]")) {
     else offerRefresh();
   }, onItsWay ? 500 : POLL);
 }
+
+// The editor's time is typed in the zone in which the page shows times, and its button says what will happen.
+for (const field of all("input[name=send_at]")) {
+  const { form } = field;
+  if ("followsBrowser" in field.dataset) {
+    const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+    if (field.defaultValue) {
+      const moment = new Date(`${field.defaultValue}Z`);
+      field.defaultValue = new Date(moment - moment.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+    }
+    form.elements.send_at_initial.value = field.defaultValue;
+    form.elements.send_at_zone.value = form.querySelector("[data-zone-name]").textContent = zone;
+  }
+  field.addEventListener("input", () => {
+    for (const label of all("[data-sends]", form)) label.textContent = `Save, approve and ${field.value ? "schedule" : "send"}`;
+  });
+}
