@@ -1,6 +1,7 @@
 """Reports that Postfix wrote, read from Dovecot with OAuth."""
 
 import os
+import signal
 import time
 from datetime import timedelta
 
@@ -121,3 +122,16 @@ def test_large_reports_are_read_from_their_beginning(read, dovecot):
 def test_a_folder_that_is_not_there_is_named(world, read, dovecot):
     world.configure(channel(dovecot, "Bounces"))
     assert read().detail.startswith("Could not read Bounces at 127.0.0.1: Mailbox doesn't exist")
+
+
+def test_a_running_sendoff_notices_a_bounce(installation, postfix, dovecot):
+    installation.configure(channel(dovecot))
+    installation.start("serve")
+    operation = installation.reaches(installation.approved("mail", mail(to=["gone@example.test"])), "sent")
+    [raw] = until(lambda: postfix.mail_for("support", operation["receipt"]["request_id"]), "the report")
+    dovecot.put(raw)
+    assert "its mailbox can be read" in installation.run("doctor").stdout
+    installation.stop("serve", number=signal.SIGTERM)
+    installation.start("serve")  # which reads at once, and saves waiting a minute
+    until(lambda: installation.get(operation)["receipt"].get("failed"), "the bounce", 90)
+    assert installation.get(operation)["message"].startswith("Not delivered: it was sent, and bounced.")
