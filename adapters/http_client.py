@@ -5,31 +5,26 @@ URL, and raise on a `Location` that it cannot parse. Redirects are never followe
 """
 
 import re
-import time
-import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, replace
-from datetime import UTC
-from email.utils import parsedate_to_datetime
+from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Protocol, cast
+from typing import Annotated, Any, Protocol
 from urllib.parse import quote, urlsplit
 
 import httpx
 import idna
 from pydantic import AfterValidator, SecretStr
 
-from adapters.base import TEN_YEARS, Settings, Site
+from adapters.base import Settings, Site
+from adapters.http_reply import MAX_REPLY, Reply, read_reply
 from adapters.network import replies, sockets, transport
 from adapters.outcome import Outcome, OutcomeError, Verdict
 from content import intake
-from content.masking import excerpt, mask_tokens, mask_value, one_line
+from content.masking import excerpt, mask_tokens
 
-MAX_REPLY = 64 * 1024
 MAX_READ = 5 * 1024 * 1024
-MAX_RESULT = 256 * 1024  # a receipt is read whenever its operation is listed
 MAX_IDLE = 1.0  # a server closing an idle connection looks like one that crashed after acting
 
 
@@ -57,88 +52,6 @@ def _ascii_host(host: str) -> str:
 
 
 BaseUrl = Annotated[str, AfterValidator(_base_url)]
-
-
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    reason: str
-    headers: Mapping[str, str]  # with lower-case names
-    body: bytes
-    cut: bool  # the body went past the limit, or that of an error broke off
-
-    @classmethod
-    def of(cls, response: httpx.Response, body: bytes = b"", cut: bool = False) -> "Reply":
-        headers = {name.decode("latin-1").lower(): value.decode("latin-1") for name, value in response.headers.raw}
-        return cls(response.status_code, response.extensions["reason_phrase"].decode("latin-1"), headers, body, cut)
-
-    @cached_property
-    def json(self) -> Any:
-        """The decoded body. None if it is not JSON."""
-        with suppress(intake.Invalid):
-            return intake.read_json(self.body)
-        return None
-
-    @property
-    def fields(self) -> dict[str, Any]:
-        """The body as a JSON object, or nothing."""
-        return self.json if isinstance(self.json, dict) else {}
-
-    @property
-    def result(self) -> Any:
-        """The JSON as the agent gets it: exact numbers, masked secrets. None if it cannot be stored so."""
-        if len(self.body) > MAX_RESULT or not intake.is_storable(self.json):
-            return None
-        return mask_value(self.json)
-
-    @cached_property
-    def text(self) -> str:
-        charset = re.search(r'charset="?([\w-]+)', self.headers.get("content-type", ""), re.IGNORECASE)
-        if charset:
-            with suppress(LookupError, UnicodeError):
-                return self.body.decode(charset[1], "replace")
-        return self.body.decode(errors="replace")
-
-    @property
-    def status_line(self) -> str:
-        return excerpt(f"{self.status} {self.reason}", 100)
-
-    @cached_property
-    def complaint(self) -> str:
-        """The remote's own words about an error, on one line."""
-        said = self.text
-        if self.json:
-            said = replies.message_in(self.json) or said
-        elif self.json is not None or said.strip() == "null":
-            return ""
-        elif "html" in self.headers.get("content-type", ""):
-            said = replies.words_of_page(said[:MAX_REPLY])
-        return one_line(said, 300)
-
-    @property
-    def status_and_complaint(self) -> str:
-        return f"{self.status_line} ({self.complaint})" if self.complaint else self.status_line
-
-    @property
-    def retry_after(self) -> float | None:
-        wait = self.headers.get("retry-after", "").strip()
-        if not wait:
-            return None
-        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", wait):
-            return min(float(wait), TEN_YEARS)
-        with suppress(ValueError, OverflowError):
-            moment = parsedate_to_datetime(wait)
-            return min(max(0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time()), TEN_YEARS)
-        return None
-
-    def id(self, field: str = "id") -> str:
-        value = self.fields.get(field)
-        return excerpt(str(value), 200) if isinstance(value, str | int) else ""
-
-    def outcome(self, verdict: Verdict, detail: str, *, id_field: str = "id", value: Any = None) -> Outcome:
-        said = excerpt(f"HTTP {self.status} {self.reason}\n{self.text}")
-        remote_id = self.id(id_field) if verdict is Verdict.DONE else ""
-        return Outcome(verdict, detail, "reply received", said, remote_id, self.retry_after, value)
 
 
 class NoReply(OutcomeError):
@@ -204,7 +117,7 @@ class Remote:
             return self.read_reply(response, limit)
 
     def read_reply(self, response: httpx.Response, limit: int) -> Reply:
-        reply = _read_reply(response, limit)
+        reply = read_reply(response, limit)
         if self.tokens:
             return replace(reply, body=mask_tokens(reply.body))
         return reply
@@ -352,35 +265,6 @@ class RemoteSettings(Settings):
 
     def remote(self, url: str, site: Site, tokens: Bearer | None = None) -> Remote:
         return Remote(url, site.file(self.ca_file), self.proxy, tokens)
-
-
-def _read_reply(response: httpx.Response, limit: int) -> Reply:
-    body = bytearray()
-    is_whole = False
-    try:
-        for chunk in cast(httpx.SyncByteStream, response.stream):  # `iter_raw` adds only bookkeeping
-            body += chunk
-            if len(body) > limit:
-                break
-        is_whole = len(body) <= limit
-    except transport.BrokeOff:
-        # A server that refuses a request without reading it all resets the connection. Its refusal stands.
-        if not response.is_error:
-            raise
-    reply = Reply.of(response, bytes(body[:limit]), cut=not is_whole)
-    if reply.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
-        return _unpacked(reply, limit)
-    return reply
-
-
-def _unpacked(reply: Reply, limit: int) -> Reply:
-    """Some servers compress unasked. httpx's own decoding would have no limit."""
-    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)  # either kind of header
-    try:
-        body = unpacker.decompress(reply.body, limit)
-    except zlib.error:
-        return reply
-    return replace(reply, headers={**reply.headers, "content-encoding": "identity"}, body=body, cut=not unpacker.eof)
 
 
 def fetch(method: str, url: str, headers: Mapping[str, str], body: bytes, deadline: float) -> Reply:

@@ -68,7 +68,8 @@ def with_sendoff(server: MailServer, ca_file: Path, count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mails", type=int, default=1000)
-    parser.add_argument("--latency", type=float, nargs="+", default=[0, 10, 30], help="of each reply, in ms")
+    parser.add_argument("--latency", type=float, nargs="+", default=[0, 20], help="of a round trip, in ms")
+    parser.add_argument("--pipelining", action=argparse.BooleanOptionalAction, default=True)
     options = parser.parse_args()
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
@@ -76,7 +77,8 @@ def main() -> None:
         for latency in options.latency:
             rates = []
             for run in (with_sendoff, with_django):
-                with MailServer(starttls=tls, login=(SENDER, PASSWORD), latency=latency / 1000) as server:
+                network = {"latency": latency / 1000, "pipelining": options.pipelining}
+                with MailServer(starttls=tls, login=(SENDER, PASSWORD), **network) as server:
                     run(server, Path(ca_file), options.mails)
                 assert len(server.mails) == options.mails
                 rates.append((options.mails - 1) / (server.mails[-1].at - server.mails[0].at))

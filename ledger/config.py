@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import SplitResult, urlsplit
 
 from django.conf import settings as django_settings
+from django.utils.module_loading import import_string
 from pydantic import (
     Field,
     PrivateAttr,
@@ -164,9 +165,8 @@ class LedgerConfig(Section):
         return self._digest
 
     def site(self, channel: str) -> Site:
-        from ledger.store import DatabaseStore  # the configuration is read before the models can be
-
-        return Site(channel, self.home, self.public_url, DatabaseStore())
+        store = import_string("ledger.store.DatabaseStore")  # by name, since the models import this module
+        return Site(channel, self.home, self.public_url, store())
 
     @cached_property
     def routes(self) -> dict[str, Channel]:

@@ -146,6 +146,7 @@ class Session(smtplib.SMTP):
     message_left = False
     has_dropped = False
     mails_accepted = 0
+    _written_ahead = 0  # commands whose replies are still to be read
 
     def __init__(self, host: str, security: Security, ca_file: Path | None, helo: str, deadline: float) -> None:
         super().__init__(local_hostname=helo)  # without a name, smtplib would wait on DNS for one
@@ -204,10 +205,20 @@ class Session(smtplib.SMTP):
         return bool(_ABOUT_THE_CONNECTION.search(outcome.reply.lower()))
 
     def deliver(self, sender: str, recipients: list[str], message: bytes) -> Outcome:
-        self._name_sender(sender, recipients, message)
-        self._name_recipients(recipients)
+        self.stage = "naming the sender"
+        naming_sender = f"MAIL FROM:<{sender}>{self._options(sender, recipients, message)}"
+        naming_recipients = {address: f"RCPT TO:<{address}>" for address in recipients}
+        if self.has_extn("pipelining"):
+            # With several recipients DATA waits, or a server that refused one would be ready to send to the rest.
+            ahead = [naming_sender, *naming_recipients.values()]
+            if len(recipients) == 1:
+                ahead.append("DATA")
+            self._written_ahead = len(ahead)
+            self.send("".join(f"{command}\r\n" for command in ahead))
+        self._expect(self._ask(naming_sender), "the mail", on_sender)
+        self._name_recipients(naming_recipients)
         self.stage = "announcing the message"
-        reply = self.docmd("DATA")
+        reply = self._ask("DATA")
         if reply[0] != 354:
             raise self._refused("the message", on_content(reply))
         sockets.time_left(self.deadline)
@@ -244,7 +255,7 @@ class Session(smtplib.SMTP):
     def leave(self) -> None:
         """Whatever happens here changes nothing."""
         with suppress(OSError):
-            if self.sock and self.stage != "sending the message":
+            if self.sock and self.stage != "sending the message" and not self._written_ahead:
                 self.sock.deadline = min(self.deadline, time.monotonic() + 1)
                 self.docmd("QUIT")
         self.close()
@@ -303,8 +314,13 @@ class Session(smtplib.SMTP):
     def _mechanisms(self) -> list[str]:
         return self.esmtp_features.get("auth", "").upper().split()
 
-    def _name_sender(self, sender: str, recipients: list[str], message: bytes) -> None:
-        self.stage = "naming the sender"
+    def _ask(self, command: str) -> Reply:
+        if self._written_ahead:
+            self._written_ahead -= 1
+            return self.getreply()
+        return self.docmd(command)
+
+    def _options(self, sender: str, recipients: list[str], message: bytes) -> str:
         options = f" SIZE={len(message)}" if self.has_extn("size") else ""
         head = message.partition(b"\r\n\r\n")[0]
         if not (head.isascii() and "".join([sender, *recipients]).isascii()):
@@ -317,13 +333,13 @@ class Session(smtplib.SMTP):
             if not self.has_extn("8bitmime"):
                 raise self._refusal(Verdict.INVALID, "The server cannot carry a forwarded message with 8-bit text.")
             options += " BODY=8BITMIME"
-        self._expect(self.docmd("MAIL", f"FROM:<{sender}>{options}"), "the mail", on_sender)
+        return options
 
-    def _name_recipients(self, recipients: list[str]) -> None:
+    def _name_recipients(self, commands: dict[str, str]) -> None:
         self.stage = "naming the recipients"
         refused: dict[str, Reply] = {}
-        for address in recipients:
-            reply = self.docmd("RCPT", f"TO:<{address}>")
+        for address, command in commands.items():
+            reply = self._ask(command)
             if not is_positive(reply):
                 refused[address] = reply
                 if reply[0] == 421:  # the server is hanging up

@@ -3,7 +3,7 @@ import time
 import pytest
 from pydantic import ValidationError
 
-from adapters import exact, http_client
+from adapters import exact
 from adapters.outcome import Presence, Verdict
 from content import masking
 from tests.adapters.contract import again, parcel, send
@@ -83,7 +83,7 @@ def test_the_result_holds_no_secret(channel, receiver):
         b'{"cut": "of',
         b"[" * 100 + b"]" * 100,
         b"[" * 100_000,
-        b'{"log": "' + b"x " * http_client.MAX_RESULT + b'"}',
+        b'{"log": "' + b"x " * http_reply.MAX_RESULT + b'"}',
     ],
     ids=lambda body: ascii(body[:20]),
 )

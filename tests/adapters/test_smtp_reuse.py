@@ -9,9 +9,9 @@ from tests.fakes.smtp import DROP, HANG, MailServer
 from tests.helpers import mail, until
 
 
-@pytest.fixture
-def server(certificates):
-    with MailServer(starttls=certificates.server, connections=3) as server:
+@pytest.fixture(params=[False, True], ids=["in turn", "pipelined"])
+def server(certificates, request):
+    with MailServer(starttls=certificates.server, connections=3, pipelining=request.param) as server:
         yield server
 
 
@@ -71,6 +71,12 @@ def test_a_refusal_leaves_nothing_behind_for_the_next_mail(adapter, server):
     assert send(adapter, mail(to=["joon@example.test", "gone@example.test"])).verdict is Verdict.INVALID
     send(adapter, mail("Third"))
     assert [sent.recipients for sent in server.mails] == [["hana@example.test"]] * 2
+
+
+def test_a_server_that_wants_the_message_of_a_refused_recipient_gets_none(adapter, server):
+    server.script("DATA", "354 Go ahead", None)
+    assert send(adapter, mail(to=["gone@example.test"])).verdict is Verdict.INVALID
+    assert subjects(server) == ["First"]
 
 
 def test_a_request_to_slow_down_is_heeded(adapter, server):

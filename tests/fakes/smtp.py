@@ -72,6 +72,12 @@ class Mail:
 class _Session(SMTP):
     one_too_many = False
 
+    def data_received(self, data):
+        if self.event_handler.latency:
+            self.loop.call_later(self.event_handler.latency, super().data_received, data)
+        else:
+            super().data_received(data)
+
     def connection_lost(self, error):
         self.event_handler.sessions.discard(self)
         super().connection_lost(error)
@@ -96,8 +102,6 @@ class _Session(SMTP):
             await super()._handle_client()
 
     async def push(self, status):
-        if self.event_handler.latency and status[3:4] in (" ", b" "):  # the last line of a reply
-            await asyncio.sleep(self.event_handler.latency)
         if status and self.transport and not self.transport.is_closing():
             await super().push(status)
 
@@ -140,15 +144,17 @@ class MailServer:
         quota=None,
         delay=0,
         latency=0,
+        pipelining=False,
         **options,
     ):
         """`starttls` and `tls` take a server-side SSLContext, `login` a (user, password) to demand.
 
-        `delay` is the seconds that each message takes, and `latency` each reply. Other options go to aiosmtpd's SMTP.
+        `delay` is the seconds that each message takes, and `latency` each round trip.
+        Other options go to aiosmtpd's SMTP.
         """
         self.mails, self.logins, self.released = [], [], asyncio.Event()
         self.connections, self.quota, self.delay = connections, quota, delay
-        self.latency, self.opened = latency, 0
+        self.latency, self.pipelining, self.opened = latency, pipelining, 0
         self.sessions, self.peak, self.refusals = set(), 0, []
         self._outage_ends, self._outage_reply = 0, TRY_LATER
         self._scripts, self._login = {}, login
@@ -228,6 +234,12 @@ class MailServer:
     def _authenticate(self, server, session, envelope, mechanism, data):
         self.logins.append(mechanism)
         return AuthResult(success=(data.login.decode(), data.password.decode()) == self._login, handled=False)
+
+    async def handle_EHLO(self, server, session, envelope, hostname, responses):
+        session.host_name = hostname
+        if self.pipelining:
+            responses.insert(1, "250-PIPELINING")
+        return responses
 
     async def handle_DATA(self, server, session, envelope):
         if self._login and not session.authenticated:
