@@ -3,7 +3,7 @@ import time
 import pytest
 from pydantic import ValidationError
 
-from adapters import exact
+from adapters import exact, http_reply
 from adapters.outcome import Presence, Verdict
 from content import masking
 from tests.adapters.contract import again, parcel, send
