@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 NOT_SENT = {"pending", "changes_requested", "failed", "rejected", "cancelled", "expired"}
-PATIENT = {"plain", "mail"}  # channels with no stated limit on attempts
+PATIENT = {"plain", "mail", "graph"}  # channels with no stated limit on attempts
 
 
 @dataclass
@@ -13,7 +13,7 @@ class Verdict:
     states: Counter = field(default_factory=Counter)
     doubts: Counter = field(default_factory=Counter)  # by channel; for a look-up, only those that did arrive
     settled: Counter = field(default_factory=Counter)
-    left: Counter = field(default_factory=Counter)  # why unknowns on the keyed channel were not settled
+    left: Counter = field(default_factory=Counter)  # why unknowns on the keyed and graph channels were not settled
     violations: list = field(default_factory=list)
 
     def __str__(self):
@@ -24,7 +24,7 @@ class Verdict:
                 f"unknowns settled without a person, {channel}: {self.settled[channel]} of {count}"
                 for channel, count in sorted(self.doubts.items())
             ),
-            *(f"  {count} left on keyed: {why}" for why, count in self.left.most_common()),
+            *(f"  {count} left on {channel}: {why}" for (channel, why), count in self.left.most_common()),
             f"violations: {len(self.violations)}",
         ]
         return "\n".join(lines + self.violations[:20])
@@ -34,7 +34,7 @@ def _listed(counts):
     return ", ".join(f"{count:,} {name}" for name, count in sorted(counts.items()))
 
 
-def judge(stories, operations, effects, doubted):
+def judge(stories, operations, effects, doubted, not_repeated):
     verdict = Verdict()
     for story in stories:
         operation, arrived = operations.get(story.id), effects.get(story.number, [])
@@ -48,7 +48,12 @@ def judge(stories, operations, effects, doubted):
             verdict.doubts[story.channel] += 1
             verdict.settled[story.channel] += state == "sent"
             if story.channel == "keyed" and state != "sent":
-                verdict.left[doubted[story.id] or "attempt_limit"] += 1
+                verdict.left["keyed", doubted[story.id] or "attempt_limit"] += 1
+        if story.channel == "graph" and state == "unknown":
+            why = doubted[story.id] or not_repeated.get(story.id)
+            verdict.left["graph", why] += 1
+            if arrived or not why:
+                verdict.violations.append(f"unsettled: operation {story.number} ({story.id}); arrived: {arrived}")
     return verdict
 
 

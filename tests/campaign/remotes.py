@@ -6,11 +6,11 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 
-from tests.fakes import smtp
+from tests.fakes import graph, smtp
 from tests.fakes.http import DROP, FAILING_200S, Answer, Receiver
 from tests.helpers import http_channel, smtp_channel, until
 
-CHANNELS = ("plain", "keyed", "listed", "mail")
+CHANNELS = ("plain", "keyed", "listed", "mail", "graph")
 TIMEOUT = 2
 
 # What happens to a request: (weight, whether it takes effect, seconds before that, the answer)
@@ -33,6 +33,35 @@ _MAIL_FAULTS = {
     "DOT": {smtp.DROP: 4, "451 4.3.0 later": 2, smtp.TOO_MANY_CONNECTIONS: 1, smtp.OVER_QUOTA: 0.1},
 }
 
+# What happens to a request to Graph, in the form of `_FATES`. None is Graph's own answer.
+_GRAPH_FATES = [
+    (80, True, 0, None),
+    (6, True, 0.2, None),
+    (5, True, 0, DROP),
+    (1, False, 0, DROP),
+    (1, True, 0, graph.error(504, "UnknownError", "Gateway timeout")),
+    (1, False, 0, graph.error(503, "ErrorMailboxStoreUnavailable", "The mailbox database is unavailable.")),
+    (0.3, True, TIMEOUT + 0.5, None),
+    (0.5, False, 0, graph.throttled(seconds=0)),
+]
+
+
+class _Graph(graph.Graph):
+    def __init__(self, chance):
+        self.chance = chance
+        super().__init__(transit=0.3, per_minute=100_000, quota=1_000_000)
+
+    def answer(self, request):
+        [(_, applies, delay, answer)] = self.chance.choices(_GRAPH_FATES, [fate[0] for fate in _GRAPH_FATES])
+        time.sleep(delay)
+        own_answer = self.handle(request) if applies else None
+        return answer or own_answer
+
+    def _send(self, item):
+        if "gone@example.test" in item.recipients:
+            return graph.error(400, "ErrorInvalidRecipients", "At least one recipient is not valid.")
+        return super()._send(item)
+
 
 class _MailServer(smtp.MailServer):
     def __init__(self, chance):
@@ -51,9 +80,10 @@ class Remotes:
         self._chance, self._lock = random.Random(seed), threading.Lock()
         self._effects, self._applied = [], set()
         self.http, self.mail = Receiver(self._answer), _MailServer(self._chance)
+        self.graph = _Graph(self._chance)
 
     def channels(self):
-        """Two of them state a limit on attempts, and two leave it to the default."""
+        """Two of them state a limit on attempts, and three leave it to the default."""
         stated = f"retry = {{ attempts = 6, timeout = {TIMEOUT}, backoff = 0.1 }}"
         default = f"retry = {{ timeout = {TIMEOUT}, backoff = 0.1 }}"
         breaker = "breaker = { threshold = 20, cooldown = 1 }"
@@ -63,6 +93,9 @@ class Remotes:
             http_channel(self.http, stated, *http, "idempotency.retention = 86400", name="keyed"),
             http_channel(self.http, stated, *http, 'lookup.path = "/requests/{id}"', name="listed"),
             smtp_channel(self.mail, default, breaker),
+            self.graph.channel(
+                default, breaker, "lookup.absent_after = 3", "rate = { count = 1000, per = 1 }", name="graph"
+            ),
         ]
 
     def _answer(self, request):
@@ -94,7 +127,8 @@ class Remotes:
     def effects(self):
         """For each operation's number, the variants that took effect."""
         found = defaultdict(list)
-        for mark in self._effects + [mail.subject for mail in self.mail.mails]:
+        mails = [mail.subject for mail in self.mail.mails] + [item.message["Subject"] for item in self.graph.delivered]
+        for mark in self._effects + mails:
             number, variant = mark.split("/")
             found[int(number)].append(variant)
         return found
@@ -102,3 +136,4 @@ class Remotes:
     def close(self):
         self.http.close()
         self.mail.close()
+        self.graph.close()

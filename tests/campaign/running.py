@@ -17,9 +17,15 @@ from tests.installation import Installation
 
 CLIENTS = 8
 
+# Why a look-up that finds nothing would not lead to a repeat.
+_NOT_REPEATED = """SELECT operation_id, 'worker_died' AS why FROM ledger_attempt WHERE ended_at IS NULL UNION
+    SELECT operation_id, 'attempt_limit' FROM ledger_attempt WHERE verdict = 'unknown'
+    GROUP BY operation_id HAVING count(*) >= 3"""
 # Attempts still to come, and unknowns that have not yet had a fair number of look-ups.
-_UNSETTLED = """SELECT count(*) FROM ledger_operation WHERE state IN ('approved', 'sending')
-    OR (state = 'unknown' AND look_up_at IS NOT NULL AND lookups < 4)"""
+_UNSETTLED = f"""SELECT count(*) FROM ledger_operation WHERE state IN ('approved', 'sending')
+    OR (state = 'unknown' AND look_up_at IS NOT NULL AND lookups < 4)
+    OR (state = 'unknown' AND route = 'graph' AND lookups < 8 AND look_up_at IS NOT NULL AND retry_blocked IS NULL
+        AND id NOT IN (SELECT operation_id FROM ({_NOT_REPEATED}) AS excused))"""
 _DOUBTED = """SELECT id, retry_blocked ->> 'code' FROM ledger_operation
     WHERE id IN (SELECT operation_id FROM ledger_event WHERE state = 'unknown')"""
 
@@ -48,7 +54,8 @@ def run(home, *, on_postgres, operations, kills, seed, without=None, progress=la
         until(lambda: time.sleep(0.2) or installation.query(_UNSETTLED) == [(0,)], "the queue to drain", 600)
         time.sleep(TIMEOUT)  # for requests that take effect late
         doubted = {str(UUID(str(id))): code for id, code in installation.query(_DOUBTED)}
-        verdict = judge(stories, _all_operations(traffic), remotes.effects(), doubted)
+        not_repeated = {str(UUID(str(id))): why for id, why in installation.query(_NOT_REPEATED)}
+        verdict = judge(stories, _all_operations(traffic), remotes.effects(), doubted, not_repeated)
         verdict.faults = chaos.done
         if (verified := installation.run("verify")).returncode:
             verdict.violations.append(f"audit trail: {verified.stdout}{verified.stderr}")

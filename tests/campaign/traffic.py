@@ -70,7 +70,7 @@ class _Play:
 
     def payload(self, variant):
         mark = f"{self.story.number}/{variant}"
-        if self.story.channel == "mail":
+        if self.story.channel in ("mail", "graph"):
             return mail(mark, to=["gone@example.test" if self.story.refused else "hana@example.test"])
         return {"path": "/effects", "json": {"mark": mark, "refuse": self.story.refused}}
 
