@@ -57,13 +57,21 @@ def same_payload_and_time(new: Draft, version: Version) -> bool:
     return new.content_hash == version.content_hash and exact.same_in_order(new.payload, version.payload)
 
 
+def payload_for(channel: Channel, operation: Operation) -> Payload | None:
+    """Its stored payload, if the channel's settings take that today."""
+    try:
+        payload: Payload = channel.adapter.thaw(operation.current.payload)
+    except ValueError:
+        return None
+    if any(channel.adapter.objections(payload)):
+        return None
+    return payload
+
+
 def redraft(operation: Operation) -> Draft | None:
     """The same bytes as today's configuration would offer them. None if its channel is gone or takes other payloads."""
     version, channel = operation.current, config().routes.get(operation.channel)
-    try:
-        payload = channel.adapter.thaw(version.payload) if channel else None
-    except ValueError:
-        payload = None
+    payload = payload_for(channel, operation) if channel else None
     if channel is None or payload is None:
         return None
     fresh = draft(

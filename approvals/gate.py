@@ -98,9 +98,8 @@ def isolated(change: Change, operation: Operation) -> Iterator[None]:
 
 
 def _policy_on(channel: Channel, operation: Operation) -> PolicyResult:
-    try:
-        payload = channel.adapter.thaw(operation.current.payload)
-    except ValueError:
+    payload = drafts.payload_for(channel, operation)
+    if payload is None:
         return PolicyResult("", denial=str(Code.NO_CHANNEL.label))
     return config().policy_for(channel, operation.agent.name, operation.requested_by, payload)
 

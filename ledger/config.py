@@ -138,7 +138,7 @@ class LedgerConfig(Section):
     _digest: str = PrivateAttr()
 
     @model_validator(mode="after")
-    def _fallbacks_take_the_same_payload_and_time(self) -> Self:
+    def _fallbacks_take_the_same_payload(self) -> Self:
         for name, channel in self.channels.items():
             if channel.fallback is None:
                 continue

@@ -225,6 +225,16 @@ class TestChangedConfiguration:
         assert (reopened.version, mailbox.mails) == (2, [])
         assert reopened.digest != operation.digest and "destination changed" in message_for(reopened)
 
+    def test_a_sender_that_was_taken_off_the_list_is_not_offered_again(self, world, mailbox):
+        world.configure(smtp_channel(mailbox, 'senders = ["ceo@example.test"]'))
+        approved, pending = (
+            make("mail", mail(make.__name__, **{"from": "ceo@example.test"})) for make in (world.approved, world.submit)
+        )
+        world.configure(smtp_channel(mailbox))
+        assert "no longer takes this payload" in message_for(world.reaches(approved, "failed"))
+        assert refused(world.decide, pending).status == 409
+        assert (world.get(pending).version, mailbox.mails) == (1, [])
+
     def test_a_rotated_secret_voids_nothing(self, world, receiver):
         operation = world.approved("crm", post())
         world.configure(http_channel(receiver, 'headers.Authorization = "Bearer rotated-9f8e7d"'))
