@@ -96,6 +96,14 @@ def test_an_object_spelled_as_a_string_cannot_be_broken_out_of(filled):
     assert filled("crm", {"form": "name={{v}}"}, "x&admin=yes").form == {"name": "x&admin=yes"}
 
 
+def test_a_value_in_markdown_stays_text_unless_it_is_the_whole_body(filled):
+    name = "*Hana* [here](https://evil.example.test) <https://evil.example.test> \\&amp;"
+    letter = filled("mail", mail(text="", markdown="Dear **{{v}}**"), name)
+    assert letter.text == f"Dear {name}\n"
+    assert "<a" not in letter.html and "<em" not in letter.html
+    assert filled("mail", mail(text="", markdown="{{v}}"), "**Hi**").html == "<p><strong>Hi</strong></p>\n"
+
+
 def test_a_files_kind_decides_how_its_content_is_escaped(filled):
     assert filled("reports", {"path": "a.html", "content": "<p>{{v}}"}, "<b>").content == "<p>&lt;b&gt;"
     attached = mail(attachments=[{"filename": "a.json", "content": "{{v}}"}])

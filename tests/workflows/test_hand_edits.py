@@ -35,6 +35,14 @@ class TestRequestingChangesAfterAnEdit:
         run = self.rewritten(desk, TEXT.replace("120", "125"), f"Hi! {TEXT}", "We made 120 million!")
         assert desk.payload(run, "memo")["text"] == "We made 125 million!"
 
+    def test_an_edit_to_markdown_is_kept_and_rendered(self, desk):
+        desk.model.say("Revenue was **120** million.", "Hi! Revenue was **120** million.")
+        write = node("write", "ai", prompt="Write a memo.")
+        run = desk.run(flow(write, send("memo", "", markdown="{{write.output}}")))
+        desk.edit(run, "memo", markdown="Revenue was **125** million.")
+        desk.decide(run, "memo", "request_changes", comment="Warmer.")
+        assert desk.payload(run, "memo")["html"] == "<p>Hi! Revenue was <strong>125</strong> million.</p>\n"
+
     def test_a_sentence_that_was_removed_stays_out(self, desk):
         run = self.rewritten(desk, TEXT.removesuffix(" Debt is low."), f"Hi! {TEXT}")
         assert desk.payload(run, "memo")["text"] == "Hi! Revenue was 120 million in Q3."

@@ -54,7 +54,7 @@ def _with_note(
         if not text or not isinstance(text, str):
             continue
         syntax = filling.syntax_of(name, template)
-        if syntax is escaping.prose:
+        if syntax in (escaping.prose, escaping.markdown):
             ending = "\n" if text.endswith("\n") else ""
             noted[name] = f"{text.rstrip()}\n\n{note}{ending}"
         elif syntax is escaping.markup:

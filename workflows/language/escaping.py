@@ -88,6 +88,13 @@ def prose(skeleton: str) -> list[Writer]:
     return _holes(skeleton, _LINK, url, _words)
 
 
+def markdown(skeleton: str) -> list[Writer]:
+    """A value that is the whole body, such as a model's answer, is Markdown itself."""
+    if skeleton.strip() == HOLE:
+        return prose(skeleton)
+    return _holes(skeleton, _LINK, url, lambda value: re.sub(r"[\\`*_\[\]<>&~|#]", r"\\\g<0>", _words(value)))
+
+
 def line(skeleton: str) -> list[Writer]:
     return _holes(skeleton, _LINK, url, lambda value: " ".join(_words(value).split()))
 

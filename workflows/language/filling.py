@@ -21,7 +21,7 @@ _SYNTAXES = {
     "html": escaping.markup,
     "subject": escaping.line,
     "text": escaping.prose,
-    "markdown": escaping.prose,
+    "markdown": escaping.markdown,
     "filename": escaping.file_name,
     "path": escaping.url,
 }
