@@ -1,5 +1,6 @@
 import json
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -45,6 +46,16 @@ def test_each_outcome_has_its_own_exit_code(cli, mira, tag, tmp_path):
     cli("submit", "mail", json.dumps(mail(tag, text="Third")))
     id = json.loads(cli.out)["id"]
     assert (cli("cancel", id), cli("get", id)) == (Exit.DONE, Exit.CANCELLED)
+
+
+def test_a_time_can_be_given_and_cleared(cli, tag):
+    tomorrow = datetime.now(UTC).replace(microsecond=0) + timedelta(days=1)
+    assert cli("submit", "mail", json.dumps(mail(tag)), "--send-at", tomorrow.isoformat()) == Exit.DONE
+    submitted = json.loads(cli.out)
+    assert datetime.fromisoformat(submitted["send_at"]) == tomorrow
+    cli("revise", submitted["id"], json.dumps(mail(tag)), "--version", 1, "--send-at", "now")
+    assert (json.loads(cli.out)["version"], json.loads(cli.out)["send_at"]) == (2, None)
+    assert cli("cancel", submitted["id"]) == Exit.DONE
 
 
 def test_an_absent_server_and_an_absent_token_are_told_apart(cli, monkeypatch):

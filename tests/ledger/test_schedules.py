@@ -10,6 +10,7 @@ from approvals.actions import controls, perform
 from approvals.explanations import is_agents_turn, message_for, what_happened
 from ledger.sql import queries
 from sendoff.api.waiting import HELD_STATES
+from tests.fakes.http import Receiver
 from tests.helpers import http_channel, post
 from tests.world import SET_UP, refused
 
@@ -37,6 +38,20 @@ def test_it_leaves_at_its_time_and_not_before(crm):
     operation = crm.approved("crm", post(), send_at=soon(1))
     crm.reaches(operation, "sent")
     assert operation.attempt_set.get().started_at >= operation.send_at
+
+
+def test_its_fallback_steps_in_only_after_its_time(world, receiver):
+    with Receiver() as spare:
+        world.configure(
+            http_channel(receiver, "not_applied = [503]", 'fallback = "spare"'), http_channel(spare, name="spare")
+        )
+        receiver.script("/call", 503)
+        operation = world.approved("crm", post(), send_at=soon(1))
+        world.settle()
+        assert (receiver.requests, spare.requests) == ([], [])
+        world.settle(1)
+        world.live_through(60)
+        assert (world.get(operation).state, len(spare.requests)) == ("sent", 1)
 
 
 def test_waiting_runs_no_deadline_and_gives_the_worker_nothing_to_do(crm):

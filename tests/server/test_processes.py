@@ -55,6 +55,19 @@ def test_a_slow_send_keeps_its_lease_and_blocks_nothing(running, remotes):
     running.stop("worker 2")
 
 
+def test_two_workers_share_a_channels_rate(installation):
+    with MailServer() as mailbox:
+        installation.configure(smtp_channel(mailbox, "rate = { count = 4, per = 0.5 }"))
+        installation.start("worker 1", "worker 2", "web")
+        with ThreadPoolExecutor(8) as pool:
+            operations = list(pool.map(lambda n: installation.approved("mail", mail(f"Paced {n}")), range(24)))
+        for operation in operations:
+            installation.reaches(operation, "sent")
+    arrivals = sorted(each.at for each in mailbox.mails)
+    assert len(arrivals) == 24
+    assert min(later - earlier for earlier, later in zip(arrivals, arrivals[4:], strict=False)) >= 0.5
+
+
 def test_a_frozen_workers_send_becomes_unknown_and_its_late_success_counts(running, remotes):
     remotes[1].script("/frozen", HANG)
     operation = running.approved("crm", post("frozen"))
