@@ -94,8 +94,9 @@ def test_a_click_is_acknowledged_while_slack_itself_is_silent(site, by_http):
     asked = len(site.slack.to("views.open"))
     by_http.press(card, "Reject")
     until(lambda: len(site.slack.to("views.open")) > asked)
+    while_silent = site.log()
     site.slack.release()
-    assert "got no reply" not in site.log()  # so the acknowledgement did not wait for the time-out
+    assert "got no reply" not in while_silent  # so the acknowledgement did not wait for the time-out
 
 
 def test_a_click_acknowledged_while_the_database_is_locked_survives_a_crash(site, by_http):
