@@ -68,7 +68,7 @@ def with_sendoff(server: MailServer, ca_file: Path, count: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mails", type=int, default=1000)
-    parser.add_argument("--latency", type=float, nargs="+", default=[0, 20], help="of a round trip, in ms")
+    parser.add_argument("--latency", type=float, nargs="+", default=[0, 2, 20], help="of a round trip, in ms")
     parser.add_argument("--pipelining", action=argparse.BooleanOptionalAction, default=True)
     options = parser.parse_args()
     authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
