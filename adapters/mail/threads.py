@@ -11,6 +11,7 @@ from adapters.fields import present
 from adapters.mail.addresses import mailbox, written
 from adapters.preview import EarlierMessage
 from content import intake, markdown
+from content.html import markup
 
 MAX_REFERENCES = 500
 MAX_MESSAGES = 100
@@ -91,5 +92,4 @@ def quoted_in_html(html: str, thread: list[ThreadMessage]) -> str:
         lines = "<br>\n".join(map(escape, message.text.splitlines()))
         quotations += f"<p>{escape(message.attribution)}</p>\n"
         quotations += f'<blockquote type="cite" style="{markdown.QUOTE_STYLE}">{lines}</blockquote>\n'
-    inside = re.split("(?i)</body|</html", html, maxsplit=1)[0]
-    return inside + quotations + html[len(inside) :]
+    return markup.appended(html, quotations)

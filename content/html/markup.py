@@ -220,6 +220,12 @@ def read(html: str) -> Reading:
     return found
 
 
+def appended(html: str, addition: str) -> str:
+    """With more HTML at the end of its body."""
+    inside = re.split("(?i)</body|</html", html, maxsplit=1)[0]
+    return inside + addition + html[len(inside) :]
+
+
 def _add_outlooks_own(found: Reading, outlook: Reading) -> None:
     """Outlook shows what conditional comments hold. Usually that only repeats a button."""
     words = set(found.text.split())

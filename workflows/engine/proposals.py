@@ -1,7 +1,6 @@
 """What a `send` node proposes: its payload, the line about missing sources, and the material behind it."""
 
 import html
-import re
 from collections import defaultdict
 from typing import Any
 
@@ -9,6 +8,7 @@ from adapters import exact
 from adapters.base import Adapter
 from approvals.explanations import POSSIBLY_SENT
 from content import intake, masking
+from content.html import markup
 from workflows.engine.edits import MAX_CORRECTIONS, Correction, Edit, value_at
 from workflows.engine.node_tasks import NodeTask
 from workflows.language import escaping, filling
@@ -58,8 +58,7 @@ def _with_note(
             ending = "\n" if text.endswith("\n") else ""
             noted[name] = f"{text.rstrip()}\n\n{note}{ending}"
         elif syntax is escaping.markup:
-            inside = re.split("(?i)</body|</html", text, maxsplit=1)[0]
-            noted[name] = f"{inside}<p>{html.escape(note)}</p>{text[len(inside) :]}"
+            noted[name] = markup.appended(text, f"<p>{html.escape(note)}</p>")
     body = payload.get("json")
     if isinstance(body, dict) and isinstance(body.get("text"), str):  # as chat webhooks take it
         noted["json"] = body | {"text": f"{body['text'].rstrip()}\n\n{note}"}
