@@ -1,17 +1,17 @@
 """One person and one locked operation inside a transaction: what deciding and resolving share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
 from approvals import permissions
-from approvals.actions.answers import Refusal, forbidden, not_found
+from approvals.actions.answers import Answer, Done, Refusal, answer_of, forbidden, not_found
 from approvals.models import Decision, Person
 from approvals.permissions import Caller
 from approvals.policies import quorum
 from ledger.models import Operation, with_versions
-from ledger.transitions import Change
+from ledger.transitions import Change, transact
 
 Votes = dict[tuple[UUID, int], list[quorum.Vote]]  # by operation and review round
 
@@ -84,6 +84,16 @@ class Contexts:
 
 def context_for(change: Change, caller: Caller, id: UUID, attempted: str) -> DecisionContext:
     return Contexts(change, [(caller, id)]).get(caller, id, attempted)
+
+
+def apply_each(requests: Sequence[Any], apply: Callable[[Contexts, Any], Done]) -> list[Answer]:
+    """In one transaction. Each request has a `caller`, and the `id` of its operation."""
+
+    def apply_all(change: Change) -> list[Answer]:
+        contexts = Contexts(change, ((request.caller, request.id) for request in requests))
+        return [answer_of(apply, contexts, request) for request in requests]
+
+    return transact(apply_all)
 
 
 def record(

@@ -10,7 +10,7 @@ from approvals import drafts, permissions
 from approvals.actions import answers, schedule, seen
 from approvals.actions.answers import Answer, Done, Refusal, RevokedTooLate, answer_of, too_late
 from approvals.actions.bodies import DecisionInput, DecisionItem
-from approvals.actions.context import Contexts, DecisionContext
+from approvals.actions.context import Contexts, DecisionContext, apply_each
 from approvals.actions.resolve import vote_on_resend
 from approvals.actions.revise import channel_of, require_changeable
 from approvals.actions.submit import read_payload
@@ -25,7 +25,7 @@ from content.intake import Reading
 from ledger.models import Operation, Version
 from ledger.reasons import Code, reason
 from ledger.states import CHANGEABLE, State
-from ledger.transitions import Change, doubt, review, transact
+from ledger.transitions import doubt, review
 from ledger.transitions.review import Draft
 
 MAX_OBSTACLES = 5
@@ -126,11 +126,7 @@ def _draft_edit(operation: Operation, base: Version, body: Reading, fields: Deci
 
 
 def _commit(requests: list[DecisionRequest]) -> list[Answer]:
-    def apply_all(change: Change) -> list[Answer]:
-        contexts = Contexts(change, ((request.caller, request.id) for request in requests))
-        return [answer_of(_apply, contexts, request) for request in requests]
-
-    return seen.answer_as_before(requests, transact(apply_all), _is_repeat)
+    return seen.answer_as_before(requests, apply_each(requests, _apply), _is_repeat)
 
 
 def _apply(contexts: Contexts, request: DecisionRequest) -> Done:

@@ -9,7 +9,7 @@ from approvals import evidence, permissions
 from approvals.actions import answers, seen
 from approvals.actions.answers import Answer, Done, Refusal, answer_of
 from approvals.actions.bodies import DecisionInput, Resolution, ResolutionItem, Shown
-from approvals.actions.context import Contexts, DecisionContext, context_for
+from approvals.actions.context import Contexts, DecisionContext, apply_each, context_for
 from approvals.explanations import explain
 from approvals.gate import gate
 from approvals.models import Decision
@@ -50,11 +50,7 @@ def _prepare(caller: Caller, raw: Any, id: UUID | None = None) -> ResolutionRequ
 
 
 def _commit(requests: list[ResolutionRequest]) -> list[Answer]:
-    def apply_all(change: Change) -> list[Answer]:
-        contexts = Contexts(change, ((request.caller, request.id) for request in requests))
-        return [answer_of(_apply, contexts, request) for request in requests]
-
-    return seen.answer_as_before(requests, transact(apply_all), _is_repeat)
+    return seen.answer_as_before(requests, apply_each(requests, _apply), _is_repeat)
 
 
 def _is_repeat(request: ResolutionRequest, operation: Operation) -> bool:
