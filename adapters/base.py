@@ -30,13 +30,13 @@ class Section(BaseModel):
 
 
 class Lookup(Section):
-    absent_after: Delay | None = None  # how long after an attempt ended "not found" means "never arrived"
+    absent_after: Delay | None = Field(None, description='How long after an attempt "not found" means "never arrived".')
 
 
 class Settings(Section):
     """The keys of a channel that belong to its adapter."""
 
-    account: str = ""  # names whose credentials these are; changing it voids approvals
+    account: str = Field("", description="Names whose credentials these are. Changing it voids approvals.")
 
 
 class Payload(intake.Loose):

@@ -15,7 +15,7 @@ from urllib.parse import quote, urlsplit
 
 import httpx
 import idna
-from pydantic import AfterValidator, SecretStr
+from pydantic import AfterValidator, Field, SecretStr
 
 from adapters.base import Settings, Site
 from adapters.http_reply import MAX_REPLY, Reply, read_reply
@@ -260,8 +260,10 @@ class Remote:
 class RemoteSettings(Settings):
     """The settings of a channel that talks HTTP. They say how to get there, so are no part of the destination."""
 
-    proxy: transport.ProxyUrl | None = None  # used whatever the host, in place of the environment's
-    ca_file: str = ""  # the only authorities to trust
+    proxy: transport.ProxyUrl | None = Field(
+        None, description="Such as http://proxy.example.com:3128. It is used whatever the host."
+    )
+    ca_file: str = Field("", description="A file with the only certificate authorities to trust.")
 
     def remote(self, url: str, site: Site, tokens: Bearer | None = None) -> Remote:
         return Remote(url, site.file(self.ca_file), self.proxy, tokens)

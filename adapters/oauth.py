@@ -17,7 +17,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import parse_qsl, quote, urlencode
 
-from pydantic import BeforeValidator, SecretStr, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, model_validator
 
 from adapters import exact
 from adapters.base import Section, Site
@@ -54,18 +54,20 @@ def _joined(scope: Any) -> Any:
 class OAuth(Section):
     """The keys that are given choose the grant: a service account, a refresh token, or else client credentials."""
 
-    token_url: BaseUrl | None = None
+    token_url: BaseUrl | None = Field(None, description="Where the provider issues tokens.")
     client_id: Line = ""
     client_secret: Key | None = None
-    client_auth: Literal["body", "basic"] | None = None  # by default, whichever the provider takes
-    refresh_token: Key | None = None
-    service_account_file: str = ""  # Google's JSON key
-    service_account_key: SecretStr | None = None  # the text of that file
-    subject: Line = ""  # the user whom a service account acts as
-    scope: Annotated[Line, BeforeValidator(_joined)] = ""
-    params: dict[str, Line] = {}  # more fields for the request, such as audience or resource
-    proxy: ProxyUrl | None = None  # by default, the channel's
-    ca_file: str | None = None  # by default, the channel's; "" for the system's authorities
+    client_auth: Literal["body", "basic"] | None = Field(
+        None, description="How the client's secret travels. By default, as it is taken."
+    )
+    refresh_token: Key | None = Field(None, description="To act as the user who granted it.")
+    service_account_file: str = Field("", description="The file with Google's JSON key.")
+    service_account_key: SecretStr | None = Field(None, description="The whole text of Google's JSON key.")
+    subject: Line = Field("", description="The user whom a service account acts as.")
+    scope: Annotated[Line, BeforeValidator(_joined)] = Field("", description="Separated by spaces.")
+    params: dict[str, Line] = Field({}, description="More fields for the request, such as audience or resource.")
+    proxy: ProxyUrl | None = Field(None, description="By default, the channel's.")
+    ca_file: str | None = Field(None, description="By default, the channel's. Empty for the system's authorities.")
 
     @property
     def is_service_account(self) -> bool:
@@ -304,7 +306,7 @@ class Tokens:
 class OAuthSettings(RemoteSettings):
     """The settings of a channel that talks HTTP and may sign in with OAuth."""
 
-    oauth: OAuth | None = None
+    oauth: OAuth | None = Field(None, description="Sign in with OAuth 2.")
 
     @property
     def subject(self) -> str:

@@ -50,7 +50,7 @@ class FileWrite(Content, Payload):
 
 
 class FileSettings(Settings):
-    root: FilledLine
+    root: FilledLine = Field(description="The folder that files are written in.")
     lookup: Lookup = Lookup()
 
 

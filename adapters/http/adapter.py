@@ -35,31 +35,44 @@ OneOrMany = BeforeValidator(lambda value: value if isinstance(value, list) else 
 
 
 class Idempotency(Section):
-    header: HeaderName = "Idempotency-Key"
-    retention: Seconds
-    quoted: bool = False  # the IETF draft wants the key in quotes; Stripe and most others do not
+    header: HeaderName = Field("Idempotency-Key", description="The header that carries the key.")
+    retention: Seconds = Field(description="How long the remote remembers a key.")
+    quoted: bool = Field(False, description="The IETF draft wants the key in quotes; Stripe and most others do not.")
 
 
 class HttpLookup(Lookup):
-    path: LookupPath
-    success: Pattern | None = None  # by default, the channel's
+    path: LookupPath = Field(description="Such as /requests/{id}.")
+    success: Pattern | None = Field(None, description="The reply that means found. By default, the channel's success.")
 
 
 class HttpSettings(OAuthSettings):
-    base_url: BaseUrl
-    headers: dict[HeaderName, Credential] = {}
-    not_applied: list[Annotated[int, Field(ge=400, le=599)]] = [429]
-    success: Pattern | None = None  # by default, any 2xx that does not plainly report failure
-    no_effect: Annotated[list[NoEffect], OneOrMany] = []
-    idempotency: Idempotency | None = None
-    lookup: HttpLookup | None = None
-    signing_secret: Annotated[list[signing.SigningSecret], OneOrMany] = []
-    methods: Annotated[list[Method], Field(min_length=1)] | None = None
-    paths: Annotated[list[Annotated[str, Field(pattern="^/")]], Field(min_length=1)] | None = None
-    body_format: Literal["json", "form"] | None = None
-    body_schema: JsonSchema | None = Field(None, alias="schema")
-    query_schema: JsonSchema | None = None
-    summary: Annotated[FilledLine, AfterValidator(usable_template)] | None = None
+    base_url: BaseUrl = Field(description="Such as https://crm.example.com/v1. Agents add only a path.")
+    headers: dict[HeaderName, Credential] = Field({}, description="Sent with each request, and kept secret.")
+    not_applied: list[Annotated[int, Field(ge=400, le=599)]] = Field(
+        [429], description="Statuses that promise no effect, and so are retried."
+    )
+    success: Pattern | None = Field(
+        None,
+        description='Fields of a successful reply, such as {"ok": true}. By default, any 2xx that reports no failure.',
+    )
+    no_effect: Annotated[list[NoEffect], OneOrMany] = Field([], description="Failures that promise no effect.")
+    idempotency: Idempotency | None = Field(None, description="Only if the remote drops a repeat of a key.")
+    lookup: HttpLookup | None = Field(None, description="How to ask the remote whether a request arrived.")
+    signing_secret: Annotated[list[signing.SigningSecret], OneOrMany] = Field(
+        [], description="A whsec_… secret adds Standard Webhooks headers."
+    )
+    methods: Annotated[list[Method], Field(min_length=1)] | None = Field(
+        None, description="The only ones allowed. By default, all."
+    )
+    paths: Annotated[list[Annotated[str, Field(pattern="^/")]], Field(min_length=1)] | None = Field(
+        None, description="The only ones allowed, such as /contacts/*. By default, all."
+    )
+    body_format: Literal["json", "form"] | None = Field(None, description="The only one allowed.")
+    body_schema: JsonSchema | None = Field(None, alias="schema", description="A JSON Schema that the body must fit.")
+    query_schema: JsonSchema | None = Field(None, description="A JSON Schema that the query must fit.")
+    summary: Annotated[FilledLine, AfterValidator(usable_template)] | None = Field(
+        None, description="A line for the reviewer, filled from the body: Refund {amount:cents}."
+    )
 
     @property
     def made_per_send(self) -> set[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, PlainValidator
+from pydantic import AfterValidator, Field, PlainValidator
 
 from adapters.base import Section
 from adapters.fields import as_text
@@ -45,8 +45,12 @@ Pattern = Annotated[Any, PlainValidator(_usable)]
 
 
 class NoEffect(Section):
-    when: Annotated[Pattern, AfterValidator(_filled)]
-    means: Literal["invalid", "denied", "blocked", "unreachable", "rate_limited", "over_quota"] = "invalid"
+    when: Annotated[Pattern, AfterValidator(_filled)] = Field(
+        description='Fields of the reply, such as {"error": "too_long"}.'
+    )
+    means: Literal["invalid", "denied", "blocked", "unreachable", "rate_limited", "over_quota"] = Field(
+        "invalid", description="The kind of failure."
+    )
 
 
 def matches(pattern: Pattern, text: str) -> bool:

@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from adapters.base import Lookup, Section, Site
 from adapters.fields import Credential, Host, Line, Port
 from adapters.mail.login import Login
@@ -25,16 +27,16 @@ _SENT_FOLDER = re.compile(rb'\([^)]*\\Sent\b[^)]*\) (?:"\\?."|NIL) (.+)', re.IGN
 
 
 class ImapSettings(Section):
-    host: Host
-    port: Port | None = None
+    host: Host = Field(description="The IMAP server.")
+    port: Port | None = Field(None, description="By default 993, or 143 without tls.")
     security: Security = "tls"
-    username: Line = ""  # by default, those of the SMTP server
-    password: Credential | None = None
+    username: Line = Field("", description="By default, that of the SMTP server.")
+    password: Credential | None = Field(None, description="By default, that of the SMTP server.")
     oauth: OAuth | None = None
 
 
 class ImapLookup(ImapSettings, Lookup):
-    folder: Line = ""  # by default, the one that the server marks as Sent
+    folder: Line = Field("", description="By default, the one that the server marks as Sent.")
 
 
 class ImapClient(imaplib.IMAP4):

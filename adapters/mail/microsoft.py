@@ -13,6 +13,8 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from pydantic import Field
+
 from adapters import exact
 from adapters.base import Lookup, Parcel, Site
 from adapters.fields import present
@@ -43,9 +45,9 @@ SWEEP_SECONDS = 5
 
 
 class MicrosoftSettings(MailSettings, GraphSettings):
-    mailbox: Address | None = None  # by default, the sender's
-    lookup: Lookup = Lookup(absent_after=300)
-    bounces: bool = False
+    mailbox: Address | None = Field(None, description="Its sign-in name, if the sender is an alias or a group.")
+    lookup: Lookup = Field(Lookup(absent_after=300), description="What to do about a mail whose reply was lost.")
+    bounces: bool = Field(False, description="Read delivery reports from the mailbox.")
 
 
 class MicrosoftAdapter(MailAdapter[MicrosoftSettings]):

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode, urlsplit
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
 from adapters.base import Site
 from adapters.fields import FilledLine, Key, present
@@ -36,9 +36,11 @@ def _tenant(text: str) -> str:
 
 
 class GraphSettings(RemoteSettings):
-    tenant: Annotated[str, AfterValidator(_tenant)]
-    client_id: FilledLine
-    client_secret: Key
+    tenant: Annotated[str, AfterValidator(_tenant)] = Field(
+        description="The Directory (tenant) ID, or example.onmicrosoft.com."
+    )
+    client_id: FilledLine = Field(description="The Application (client) ID.")
+    client_secret: Key = Field(description="The secret's Value, not its ID.")
     api_url: BaseUrl = "https://graph.microsoft.com/v1.0"
     login_url: BaseUrl = "https://login.microsoftonline.com"
 

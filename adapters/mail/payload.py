@@ -192,8 +192,8 @@ def _not_for_editing(stored: Mapping[str, Any]) -> list[str]:
 
 
 class MailSettings(Settings):
-    sender: Address
-    senders: list[Address] = Field(default_factory=list)  # the others that a payload's `from` may pick
+    sender: Address = Field(description="Such as Support <support@example.com>.")
+    senders: list[Address] = Field(default_factory=list, description="Other senders that a mail may pick.")
 
     @property
     def identities(self) -> dict[str, str]:

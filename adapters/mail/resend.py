@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
+from pydantic import Field
+
 from adapters import exact
 from adapters.base import Dedupe, Parcel, Site
 from adapters.fields import Key, present
@@ -32,7 +34,7 @@ _ARRIVALS = {"delivered", "opened", "clicked", "complained"}
 
 
 class ResendSettings(MailSettings, RemoteSettings):
-    api_key: Key
+    api_key: Key = Field(description="Starts with re_.")
     api_url: BaseUrl = "https://api.resend.com"
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Self
 
-from pydantic import SecretStr, model_validator
+from pydantic import Field, SecretStr, model_validator
 
 from adapters.base import Parcel, Site
 from adapters.fields import Credential, Host, Line, Port, present, refuse
@@ -21,15 +21,15 @@ SMTP_PORTS = {"starttls": 587, "tls": 465, "none": 25}
 
 
 class SmtpSettings(MailSettings):
-    host: Host
-    port: Port | None = None
-    security: Security = "starttls"
-    username: Line = ""
+    host: Host = Field(description="The SMTP server, such as smtp.example.com.")
+    port: Port | None = Field(None, description="By default 587 for starttls, 465 for tls and 25 for none.")
+    security: Security = Field("starttls", description="With none, passwords and mail travel unencrypted.")
+    username: Line = Field("", description="Leave it empty if the server needs no sign-in.")
     password: Credential = SecretStr("")
-    oauth: OAuth | None = None
-    ca_file: str = ""
-    lookup: ImapLookup | None = None
-    bounces: imap_bounces.ImapBounces | None = None
+    oauth: OAuth | None = Field(None, description="Sign in with OAuth 2, in place of a password.")
+    ca_file: str = Field("", description="A file with the only certificate authorities to trust.")
+    lookup: ImapLookup | None = Field(None, description="Search the Sent folder for a mail whose reply was lost.")
+    bounces: imap_bounces.ImapBounces | None = Field(None, description="Read delivery reports from a mailbox.")
 
     @model_validator(mode="after")
     def _whole_credentials(self) -> Self:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, SecretStr, StringConstraints, model_validator
+from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, model_validator
 
 from adapters import exact
 from adapters.base import Adapter, Parcel, Site
@@ -28,14 +28,16 @@ Command = Annotated[list[Word], BeforeValidator(lambda words: shlex.split(words)
 
 
 class McpSettings(OAuthSettings):
-    command: Command = []
-    env: dict[Annotated[str, StringConstraints(pattern=r"^\w+$")], SecretStr] = {}
-    cwd: str = ""
-    url: BaseUrl | None = None
-    headers: dict[HeaderName, Credential] = {}
-    tools: list[str] | None = None  # the only ones on offer
-    reads: list[str] = []  # these pass through without approval
-    not_applied: list[str] = []  # tools whose errors promise no effect
+    command: Command = Field([], description="The program that is the server, with its arguments.")
+    env: dict[Annotated[str, StringConstraints(pattern=r"^\w+$")], SecretStr] = Field(
+        {}, description="The program's environment."
+    )
+    cwd: str = Field("", description="The folder that the program runs in.")
+    url: BaseUrl | None = Field(None, description="The server's address, such as https://tools.example.com/mcp.")
+    headers: dict[HeaderName, Credential] = Field({}, description="Sent with each request, and kept secret.")
+    tools: list[str] | None = Field(None, description="The only ones on offer. By default, all.")
+    reads: list[str] = Field([], description="Tools that pass through without approval.")
+    not_applied: list[str] = Field([], description="Tools whose errors promise no effect.")
 
     @model_validator(mode="after")
     def _one_server(self) -> Self:

@@ -38,9 +38,11 @@ class ChatMessage(Payload):
 
 
 class SlackSettings(RemoteSettings):
-    bot_token: Key
-    channels: dict[Annotated[str, AfterValidator(_name)], ChannelId] = {}  # if given, the only ones, by name
-    mrkdwn: bool = False  # whether Slack formats *bold*, _italics_ and `code`
+    bot_token: Key = Field(description="Starts with xoxb-.")
+    channels: dict[Annotated[str, AfterValidator(_name)], ChannelId] = Field(
+        {}, description="If given, the only ones allowed: a name, and an id such as C012AB3CD."
+    )
+    mrkdwn: bool = Field(False, description="Let Slack format *bold*, _italics_ and `code`.")
     lookup: Lookup = Lookup()
     api_url: ApiUrl = API_URL
 

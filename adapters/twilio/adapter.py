@@ -97,11 +97,13 @@ class TextMessage(Payload):
 
 
 class TwilioSettings(RemoteSettings):
-    account_sid: str = Field(pattern=r"^AC[0-9a-fA-F]{32}$")
+    account_sid: str = Field(pattern=r"^AC[0-9a-fA-F]{32}$", description="Starts with AC.")
     auth_token: Key
-    sender: Annotated[str, AfterValidator(_sender)]
-    shared_key: Key | None = None  # if the account signs webhooks with one, in place of the auth token
-    status_callbacks: bool | None = None  # by default, on unless Twilio cannot reach public_url
+    sender: Annotated[str, AfterValidator(_sender)] = Field(
+        description="A number such as +15005550006. For WhatsApp, put whatsapp: before it."
+    )
+    shared_key: Key | None = Field(None, description="If the account signs webhooks with one.")
+    status_callbacks: bool | None = Field(None, description="By default, on unless Twilio cannot reach Sendoff.")
     api_url: BaseUrl = "https://api.twilio.com"
 
 

@@ -28,13 +28,15 @@ class ChannelJudging(Section):
 
 
 class JudgeConfig(Section):
-    model: Name
-    rubric: Rubric = STANDARD_RUBRIC
-    channels: dict[Name, ChannelJudging] = {}
-    max_characters: Whole = Field(24_000, ge=1000, le=1_000_000)  # of the proposal and its sources, in one prompt
-    concurrency: Whole = Field(1, ge=1, le=32)
-    daily_calls: Whole = Field(1000, ge=1)
-    daily_cost: Money | None = None
+    model: Name = Field(description="The model that advises reviewers.")
+    rubric: Rubric = Field(STANDARD_RUBRIC, description="Each criterion, with its question.")
+    channels: dict[Name, ChannelJudging] = Field({}, description="Channels with their own rubric, or with no advice.")
+    max_characters: Whole = Field(
+        24_000, ge=1000, le=1_000_000, description="Of the proposal and its sources, in one prompt."
+    )
+    concurrency: Whole = Field(1, ge=1, le=32, description="Calls at once.")
+    daily_calls: Whole = Field(1000, ge=1, description="The most in a day.")
+    daily_cost: Money | None = Field(None, description="The most to spend in a day.")
 
     def rubric_for(self, channel: str) -> dict[str, str] | None:
         """None if the channel is not judged."""

@@ -20,18 +20,20 @@ class ModelRetry(Retry):
 
 
 class ModelConfig(Limits):
-    provider: Literal["openai", "anthropic"]
-    model: FilledLine
-    base_url: BaseUrl | None = None
+    provider: Literal["openai", "anthropic"] = Field(
+        description="Whose API it speaks. Most local servers speak openai."
+    )
+    model: FilledLine = Field(description="The provider's name for it.")
+    base_url: BaseUrl | None = Field(None, description="By default, the provider's own service.")
     api_key: Key | None = None
-    fallback: Name | None = None
+    fallback: Name | None = Field(None, description="The model to ask when this one fails.")
     retry: ModelRetry = ModelRetry()
-    max_tokens: Whole = Field(4096, ge=1, le=1_000_000)  # of one reply
+    max_tokens: Whole = Field(4096, ge=1, le=1_000_000, description="Of one reply.")
     temperature: float | None = Field(None, ge=0, le=2)
-    enforce_schema: bool = True  # have the server hold the reply to its schema; it is checked here in any case
-    placeholders: bool = True
-    input_price: Money = Decimal(0)  # for a million tokens
-    output_price: Money = Decimal(0)
+    enforce_schema: bool = Field(True, description="Have the server hold the reply to its schema.")
+    placeholders: bool = Field(True, description="Replace personal data in prompts with placeholders.")
+    input_price: Money = Field(Decimal(0), description="For a million tokens.")
+    output_price: Money = Field(Decimal(0), description="For a million tokens.")
 
     @model_validator(mode="after")
     def _names_its_server(self) -> Self:

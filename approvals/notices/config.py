@@ -1,7 +1,7 @@
 from typing import Self
 
 from django.conf import settings
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from adapters.base import Delay, Seconds, Section
 from adapters.fields import refuse
@@ -9,10 +9,10 @@ from adapters.mail.smtp import SmtpSettings
 
 
 class Timing(Section):
-    gather: Delay = 30  # news waits until this long has passed without more
-    spacing: Delay = 300  # the least time between two mails to one person, and the longest that news is gathered
-    remind_after: Seconds = 86400  # for reviews, unless their policy says otherwise
-    remind_owner_after: Seconds = 4 * 3600  # for hand-overs, open breakers and quotas
+    gather: Delay = Field(30, description="News waits until this long has passed without more.")
+    spacing: Delay = Field(300, description="The least time between two mails to one person.")
+    remind_after: Seconds = Field(86400, description="For reviews, unless their policy says otherwise.")
+    remind_owner_after: Seconds = Field(4 * 3600, description="For hand-overs, open breakers and quotas.")
 
 
 class NoticesConfig(SmtpSettings, Timing):

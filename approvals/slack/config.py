@@ -12,12 +12,14 @@ from adapters.slack.api import API_URL, ApiUrl, SlackApi
 
 
 class SlackConfig(Section):
-    bot_token: Key
-    signing_secret: Key | None = None  # Slack posts to public_url
-    app_token: Key | None = None  # Socket Mode
-    team_id: str = Field(pattern=r"^[A-Z0-9]{2,32}$")
-    channel: ChannelId  # for cards whose policy names none
-    trouble_channel: ChannelId | None = None  # for unknown sends, failures and breakers
+    bot_token: Key = Field(description="The Bot User OAuth Token. It starts with xoxb-.")
+    signing_secret: Key | None = Field(
+        None, description="In place of an app token, if Slack is to post to Sendoff's address."
+    )
+    app_token: Key | None = Field(None, description="For Socket Mode. It starts with xapp-.")
+    team_id: str = Field(pattern=r"^[A-Z0-9]{2,32}$", description="The workspace's id, such as T012AB3CD.")
+    channel: ChannelId = Field(description="The id of the channel for cards, such as C012AB3CD.")
+    trouble_channel: ChannelId | None = Field(None, description="Another one for unknown sends, failures and breakers.")
     api_url: ApiUrl = API_URL
 
     @model_validator(mode="after")
@@ -38,4 +40,4 @@ class SlackConfig(Section):
 class SlackRuleOptions(Section):
     """What Slack adds to a `[[policies]]` table."""
 
-    slack_channel: str | None = None
+    slack_channel: str | None = Field(None, description="The id of the Slack channel for its cards.")
