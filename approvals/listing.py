@@ -5,14 +5,13 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import F, QuerySet
+from django.db.models import QuerySet
 from django.utils import timezone
 
-from approvals import permissions
+from approvals import open_reviews, permissions
 from approvals.models import Person
 from approvals.permissions import Caller
-from approvals.policies import quorum
-from ledger.models import Agent, Operation, Version
+from ledger.models import Agent, Operation
 from ledger.sql import search
 from ledger.sql.search import MAX_ID, Range
 from ledger.states import State
@@ -108,15 +107,12 @@ def under_review(person: Person) -> Scope:
 
 
 def awaiting(person: Person, ids: Sequence[UUID]) -> list[UUID]:
-    """Those of these operations that the person can approve and has not, in the order given."""
+    """Those of these operations that wait for this person's vote, in the order given."""
     now = timezone.now()
-    current = Operation.objects.filter(id__in=ids, versions__number=F("version"))
-    columns = ("id", "state", "resend_asked", "approvals", "versions__terms", "versions__created_at")
-    found = set()
-    for id, state, resend_asked, voters, terms, created_at in current.values_list(*columns):
-        can_vote = (state == State.PENDING or resend_asked) and person.email not in voters
-        if can_vote and quorum.is_eligible(person, Version(terms=terms, created_at=created_at), now):
-            found.add(id)
+    found: set[UUID] = set()
+    for review in open_reviews.among(Operation.objects.filter(id__in=ids), now):
+        if review.awaits(person, now):
+            found.update(item.id for item in review.items)
     return [id for id in ids if id in found]
 
 

@@ -6,20 +6,16 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 from hashlib import blake2b
-from itertools import chain
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import F
-
-from approvals import permissions, waits
+from approvals import open_reviews, permissions, waits
 from approvals.config import absolute, config
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.rules import policy_of, thaw
+from approvals.policies.rules import policy_of
 from approvals.surfaces import all_surfaces
-from ledger.models import Control, Event, Operation, Upstream, Version
-from ledger.states import State
+from ledger.models import Control, Event, Operation, Upstream
 
 MARK_SIZE = 8
 # How far back a breaker or a quota is still news, if the outage is over.
@@ -127,40 +123,15 @@ def _unsatisfiable_rules(people: Sequence[Person]) -> Iterator[ItemGroup]:
 
 
 def _reviews(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:
-    current = Operation.objects.filter(versions__number=F("version"), expires_at__gt=now).values_list(
-        "id", "version", "review_round", "approvals", "versions__terms", "versions__created_at", "needs_attention_since"
-    )
-    resends = current.filter(needs_attention_since__isnull=False, resend_asked=True)
-    # The same terms, votes and escalations call for the same people.
-    alike: dict[tuple[str, tuple[str, ...], tuple[bool, ...]], tuple[Version, dict[bytes, PendingItem]]] = {}
-    waiting = chain(current.filter(state=State.PENDING).iterator(), resends)
-    for id, number, review_round, voters, terms, created_at, since in waiting:
-        age = (now - created_at).total_seconds()
-        kind = (terms, tuple(voters), tuple(age >= need.escalate_after for need in thaw(terms).needs))
-        if kind not in alike:
-            alike[kind] = (Version(terms=terms, created_at=created_at), {})
-        alike[kind][1][_mark(id.int, number, review_round)] = PendingItem(since or created_at, id)
-    for (_, voters, _), (sample, found) in alike.items():
-        yield from _ask(sample, voters, found, people, now)
-
-
-def _ask(
-    version: Version, voters: Sequence[str], found: dict[bytes, PendingItem], people: Sequence[Person], now: datetime
-) -> Iterator[ItemGroup]:
-    """The people whose vote would bring these operations closer to their quorum."""
-    terms = policy_of(version)
-    unmet = quorum.missing(terms, version, [quorum.Vote(p, now) for p in people if p.email in voters])
-
-    def needed(at: datetime) -> list[Person]:
-        able = (p for p in people if any(quorum.counts_toward(need, p, version, at) for need in unmet))
-        return [person for person in able if person.email not in voters]
-
-    from_the_start = needed(version.created_at)
-    yield ItemGroup(Topic.REVIEW, from_the_start, found, remind_after=terms.remind_after)
-    escalated = [person for person in needed(now) if person not in from_the_start]
-    if escalated:
-        yield ItemGroup(Topic.ESCALATED, escalated, found, remind_after=terms.remind_after)
-    for sentence in quorum.unsatisfiable(unmet, people):
-        text = f"{', '.join(terms.rules) or 'The default policy'}: {sentence}"
-        stuck = {_mark(Topic.POLICY, mark, sentence): item for mark, item in found.items()}
-        yield ItemGroup(Topic.POLICY, _admins(people), stuck, text)
+    for review in open_reviews.everywhere(now):
+        terms = policy_of(review.sample)
+        found = {_mark(id.int, number, round): PendingItem(since, id) for id, number, round, since in review.items}
+        from_the_start = [person for person in people if review.awaits(person, review.sample.created_at)]
+        yield ItemGroup(Topic.REVIEW, from_the_start, found, remind_after=terms.remind_after)
+        escalated = [person for person in people if review.awaits(person, now) and person not in from_the_start]
+        if escalated:
+            yield ItemGroup(Topic.ESCALATED, escalated, found, remind_after=terms.remind_after)
+        for sentence in quorum.unsatisfiable(review.unmet, people):
+            text = f"{', '.join(terms.rules) or 'The default policy'}: {sentence}"
+            stuck = {_mark(Topic.POLICY, mark, sentence): item for mark, item in found.items()}
+            yield ItemGroup(Topic.POLICY, _admins(people), stuck, text)
