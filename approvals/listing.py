@@ -11,9 +11,7 @@ from django.utils import timezone
 from approvals import open_reviews, permissions
 from approvals.models import Person
 from approvals.permissions import Caller
-from ledger.models import Agent, Operation
-from ledger.sql import search
-from ledger.sql.search import MAX_ID, Range
+from ledger.models import MAX_ID, Agent, Operation, Range
 from ledger.states import State
 
 # Of the latest so many unsettled operations, so many are listed. The rest come into view as those are settled.
@@ -37,7 +35,7 @@ class Scope:
 
     def newest(self, limit: int, before: UUID | None = None) -> list[UUID]:
         before = before or MAX_ID
-        found = {*self.extra, *search.newest(self.ranges, limit, before, self.channels)}
+        found = {*self.extra, *Operation.objects.newest(self.ranges, limit, before, self.channels)}
         return sorted((id for id in found if id < before), reverse=True)[:limit]
 
 
@@ -51,7 +49,7 @@ def of_agent(agent_id: int, states: Collection[str]) -> list[Range]:
 
 
 def _of_audiences(person: Person, states: Collection[str], *, everyone: bool = False) -> list[Range]:
-    pairs = search.audiences(states)
+    pairs = Operation.objects.audiences(states)
     mine = [pair for pair in pairs if everyone or permissions.is_in_audience(person, pair[1])]
     return [Range(("state", "audience"), pair) for pair in mine]
 

@@ -11,7 +11,6 @@ from approvals import audit
 from approvals.models import Decision
 from ledger.audit import verification
 from ledger.models import Attempt, Event, Operation, Step, Upstream, Version
-from ledger.sql import queries
 from ledger.states import OPEN
 from ledger.transitions import Change, purging, transact
 
@@ -25,7 +24,7 @@ LATE_CONTENT = (
 
 def purge_some_operations(before: datetime, actor: str) -> int:
     """Purge a few of those that became final before that time. Returns how many; 0 once none is left."""
-    ids = queries.due_for_purge(before, AT_ONCE)
+    ids = Operation.objects.due_for_purge(before, AT_ONCE)
     purge(ids, actor)
     return len(ids)
 

@@ -12,7 +12,6 @@ from django.db.models.functions import Left
 from approvals import listing, permissions
 from approvals.permissions import Caller
 from ledger.models import Operation
-from ledger.sql import search
 from ledger.states import State
 
 GRAVE = (State.UNKNOWN, State.ABANDONED, State.REJECTED)
@@ -47,7 +46,7 @@ def find(operations: Collection[Operation], reader: Caller | None) -> dict[Opera
 
 def twins_of(operations: Collection[Operation], states: Collection[str]) -> dict[Operation, set[UUID]]:
     """For each, the other operations in these states whose current version has the same content."""
-    ids = search.with_content({operation.current.content_hash for operation in operations}, MAX_TWINS)
+    ids = Operation.objects.with_content({operation.current.content_hash for operation in operations}, MAX_TWINS)
     current = Operation.objects.filter(id__in=ids, versions__number=F("version"))
     by_content = defaultdict(set)
     for id, state, content_hash in current.values_list("id", "state", "versions__content_hash"):
@@ -66,7 +65,7 @@ def _neighbours(operations: Collection[Operation]) -> dict[Operation, set[UUID]]
     recent = defaultdict(list)
     recipients = {operation.recipients for operation in operations}
     for agent in {operation.agent_id for operation in operations}:
-        for id, state, *facts in search.newest_to(listing.of_agent(agent, _STATES), recipients, RECENT):
+        for id, state, *facts in Operation.objects.newest_to(listing.of_agent(agent, _STATES), recipients, RECENT):
             recent[agent, state, _purpose(*facts)].append(id)
     found = {}
     for operation in operations:

@@ -17,7 +17,7 @@ from approvals.search.models import Contact, Reference
 from content import masking
 from content.html import markup
 from ledger.models import Event, Operation, with_versions
-from ledger.sql import search as full_text
+from ledger.sql import database
 
 SUBMITTED = "operation.submitted"
 SENT = "operation.sent"
@@ -69,7 +69,7 @@ def operations_by_row(ids: Iterable[UUID]) -> dict[int, UUID]:
 
 def index_events(events: list[Event]) -> None:
     if not Progress().position:  # starting over, perhaps in a database that held other operations
-        full_text.clear()
+        database.clear_words()
         Contact.objects.all().delete()
         Reference.objects.all().delete()
     sent = _operations_of(event for event in events if event.kind == SENT)
@@ -92,7 +92,7 @@ def index_events(events: list[Event]) -> None:
             delivered.append((operation, preview.recipients))
     known_by = references.of_operations(_operations_of(events))
     with transaction.atomic():  # all the reading is done by now, so SQLite's one writer is held briefly
-        full_text.store(documents, purging=purging)
+        database.store_words(documents, purging=purging)
         contacts.remember(delivered)
         Reference.objects.bulk_create(known_by, ignore_conflicts=True)
 

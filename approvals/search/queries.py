@@ -8,7 +8,7 @@ from django.db.models import Q, QuerySet
 from approvals.search import indexing, references, words
 from approvals.search.cursor import Progress
 from ledger.models import Event
-from ledger.sql import search as full_text
+from ledger.sql import database
 
 MAX_TERMS = 24
 BATCH = 100
@@ -57,7 +57,7 @@ class Search:
         if below > first_unread:
             reached = max(first_unread, below - 2 * BATCH)
             return Event.objects.filter(id__gte=reached, id__lt=below), reached
-        rows, reached = full_text.matches(self.terms, labels, below, BATCH)
+        rows, reached = database.match_words(self.terms, labels, below, BATCH)
         return Event.objects.filter(id__in=rows), reached
 
     def matching(self, ids: Sequence[UUID]) -> list[UUID]:
@@ -66,7 +66,7 @@ class Search:
             return list(ids)
         by_row = indexing.operations_by_row(set(ids) - self.outdated)
         indexed = {row: id for row, id in by_row.items() if row <= self.progress.position}
-        found = [indexed[row] for row in full_text.having(self.terms, indexed)]
+        found = [indexed[row] for row in database.having_words(self.terms, indexed)]
         for operation, preview in indexing.with_previews(list(set(ids) - set(indexed.values()))):
             text = " " + " ".join(indexing.words_of(operation, preview))
             if all(f" {term}" in text for term in self.terms):

@@ -16,7 +16,6 @@ from ledger.audit import checkpoints
 from ledger.audit.models import Checkpoint
 from ledger.models import Attempt, Control, Event, Operation, Version
 from ledger.models.base import Record
-from ledger.sql import queries
 from ledger.sql.database import snapshot
 from ledger.transitions import purging, sending
 
@@ -186,7 +185,7 @@ def _subject(id: object) -> str:
 
 def of_operations(further: FurtherCheck, progress: Progress) -> Iterator[Fault]:
     total, done = Operation.objects.count(), 0
-    found = queries.stored_ids(None, AT_ONCE)
+    found = Operation.objects.stored_ids(None, AT_ONCE)
     while found:
         try:
             for portion in in_portions([UUID(str(id)) for id in found]):
@@ -195,7 +194,7 @@ def of_operations(further: FurtherCheck, progress: Progress) -> Iterator[Fault]:
             yield Fault(f"operations {found[0]} to {found[-1]}", "one of their ids was altered")
         done += len(found)
         progress("operations", done, max(done, total))
-        found = queries.stored_ids(found[-1], AT_ONCE)
+        found = Operation.objects.stored_ids(found[-1], AT_ONCE)
 
 
 def _of_portion(ids: list[UUID], further: FurtherCheck) -> list[Fault]:

@@ -12,7 +12,6 @@ from ledger.config import Channel, config
 from ledger.delivery import rate
 from ledger.models import Attempt, Operation, Upstream, with_versions
 from ledger.reasons import Code, Reason, reason
-from ledger.sql import queries
 from ledger.states import State
 from ledger.transitions import Change, doubt, review, sending
 from ledger.transitions.change import SYSTEM
@@ -132,7 +131,7 @@ def _candidates(change: Change, channel: Channel, upstream: Upstream, only: UUID
     def due(count: int, *, retrying: bool) -> list[Operation]:
         return change.track(Operation.objects.lock_due(channel.name, change.now, count, retrying=retrying, only=only))
 
-    slots = queries.slot_states(channel.name)
+    slots = Operation.objects.slot_states(channel.name)
     limit = health.allowed_at_once(upstream, channel.config.concurrency, change.now)
     within_rate = rate.room(channel, change.now)
     room = min(limit - slots.count(State.SENDING), within_rate)

@@ -11,7 +11,6 @@ from ledger.delivery import claims, rate, results
 from ledger.delivery.claims import Gate
 from ledger.models import Control, Operation, Upstream
 from ledger.reasons import Code, reason
-from ledger.sql import queries
 from ledger.states import State
 from ledger.transitions import Change, review, sending
 from ledger.transitions.change import SYSTEM
@@ -35,7 +34,7 @@ def survey() -> Survey:
         return found
     now = datetime.now(UTC)
     upstreams = {upstream.name: upstream for upstream in Upstream.objects.load(name=config().routes)}
-    for load in queries.workloads(now):
+    for load in Operation.objects.workloads(now):
         if load.route not in upstreams:
             continue
         channel, upstream = config().routes[load.route], upstreams[load.route]

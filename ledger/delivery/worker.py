@@ -17,7 +17,7 @@ from ledger.delivery import claims, due, lookups, performing, results
 from ledger.delivery.claims import Gate
 from ledger.delivery.due import Survey, survey
 from ledger.models import Control
-from ledger.sql import wakeups
+from ledger.sql.database import Listener
 from ledger.states import State
 from ledger.transitions import Change, sending, transact
 
@@ -82,7 +82,7 @@ class Worker:
         self._stopping = True
 
     def run(self) -> None:
-        listener = wakeups.Listener(self._wake.set)
+        listener = Listener(self._wake.set)
         listener.wanted.set()
         patience = max((c.retry.timeout for c in config().channels.values()), default=0) + 2 * sending.GRACE
         while not self._stopping:

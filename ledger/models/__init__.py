@@ -5,3 +5,4 @@ from ledger.models.runs import Run, Step
 from ledger.models.stored_secrets import StoredSecret
 from ledger.models.tokens import AgentToken, Token
 from ledger.models.upstreams import CountedAttempt, Upstream
+from ledger.sql.rows import MAX_ID, Range

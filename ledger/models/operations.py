@@ -14,8 +14,7 @@ from uuid_utils.compat import uuid7
 
 from ledger.models.base import Record, RecordQuerySet
 from ledger.reasons import Reason
-from ledger.sql.queries import OperationManager
-from ledger.sql.rows import LoadManager
+from ledger.sql.rows import LoadManager, OperationManager
 from ledger.states import CHANGEABLE, FINAL, LOOKED_UP, State
 
 if TYPE_CHECKING:

@@ -1,10 +1,13 @@
-"""What the ORM cannot say about the database as a whole: sessions, locks, snapshots, bulk copies and clean-up."""
+"""The SQL that the ORM has no words for: locks, snapshots, bulk copies, clean-up, wake-ups and full-text search."""
 
 import fcntl
 import hashlib
+import logging
 import os
 import sqlite3
-from collections.abc import Generator, Iterable, Iterator, Sequence
+import threading
+import time
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,11 +18,16 @@ from django.db.models import Model
 from django.utils import timezone
 
 from ledger.config import config
+from ledger.sql import rows
+
+logger = logging.getLogger(__name__)
 
 # With anything less than FULL, a power cut can undo a committed attempt, and the send would be repeated.
 # Without secure_delete, every update leaves a copy of the old row that no purge could reach.
 SQLITE_PRAGMAS = "PRAGMA synchronous=FULL; PRAGMA journal_size_limit=67108864; PRAGMA secure_delete=ON"
 
+_TOPIC = "sendoff"
+_SQLITE_POLL = 0.01
 _MIGRATION_LOCK = 0x53454E44
 _SEARCH_INDEXES = "SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL TABLE % USING fts5%'"
 
@@ -153,16 +161,16 @@ def copy_out(table: str, columns: Iterable[str], source: Any = connection) -> Ge
             yield from cursor.execute(sql)
 
 
-def copy_in(table: str, columns: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+def copy_in(table: str, columns: Sequence[str], values: Iterable[Sequence[Any]]) -> None:
     target = f"{_quoted(table)} ({_quoted(*columns)})"
     with connection.cursor() as cursor, connection.wrap_database_errors:
         if connection.vendor == "postgresql":
             with cursor.copy(f"COPY {target} FROM STDIN") as copy:
-                for row in rows:
+                for row in values:
                     copy.write_row(row)
         else:
             # Django's cursor would keep every row in memory until the last is in.
-            connection.connection.executemany(f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})", rows)
+            connection.connection.executemany(f"INSERT INTO {target} VALUES ({', '.join('?' * len(columns))})", values)
 
 
 @contextmanager
@@ -191,3 +199,126 @@ def drop_tables(names: list[str]) -> None:
 
 def analyze(names: list[str]) -> None:
     _execute(f"ANALYZE {_quoted(*names)}")
+
+
+def announcing() -> list[rows.Statement]:
+    """To be written inside the transaction. On SQLite the commit itself is the announcement."""
+    return [rows.Statement(f"NOTIFY {_TOPIC}", [])] if connection.vendor == "postgresql" else []
+
+
+class Listener:
+    """Calls `wake` from a thread of its own after commits, while `wanted` is set. A hint only: waiters also poll."""
+
+    def __init__(self, wake: Callable[[], object]) -> None:
+        self.wake, self.wanted, self._closed = wake, threading.Event(), False
+        threading.Thread(target=self._listen, name="wakeups", daemon=True).start()
+
+    def close(self) -> None:
+        self._closed = True
+        self.wanted.set()
+
+    def _listening(self) -> bool:
+        return self.wanted.wait() and not self._closed
+
+    def _listen(self) -> None:
+        while self._listening():
+            try:
+                self._on_postgresql() if connection.vendor == "postgresql" else self._on_sqlite()
+            except connection.Database.Error as error:  # type: ignore[attr-defined]
+                logger.debug("Not listening for changes: %s", error)
+                time.sleep(1)
+
+    def _on_postgresql(self) -> None:
+        with connection.Database.connect(**connection.get_connection_params(), autocommit=True) as database:  # type: ignore[attr-defined]
+            database.execute(f"LISTEN {_TOPIC}")
+            # It reads on even when nobody waits, or the server would have to queue the notices.
+            while not self._closed:
+                if list(database.notifies(timeout=1, stop_after=1)) and self.wanted.is_set():
+                    self.wake()
+
+    def _on_sqlite(self) -> None:
+        with closing(sqlite3.connect(connection.settings_dict["NAME"])) as database:
+            seen = None
+            while self._listening():
+                if (version := database.execute("PRAGMA data_version").fetchone()) != seen:
+                    seen = version
+                    self.wake()
+                time.sleep(_SQLITE_POLL)
+
+
+# The table web_words is FTS5 on SQLite, and has a GIN index on PostgreSQL. Each word is stored with the number of its
+# row's segment in front, so that a search for a common word reads one segment instead of all of them.
+SEGMENT = 2**16  # row ids
+_MAX_ROW_BYTES = 900_000  # PostgreSQL refuses a megabyte
+_SQLITE = {
+    "delete": "DELETE FROM web_words WHERE rowid = %s",
+    "insert": "INSERT INTO web_words (rowid, words) VALUES (%s, %s)",
+    "match": "SELECT rowid FROM web_words WHERE web_words MATCH %s AND rowid < %s ORDER BY rowid DESC LIMIT %s",
+    "among": "SELECT rowid FROM web_words WHERE rowid IN %s",
+    "contains": " AND instr(words, %s) > 0",
+    "word": '"{}"',
+    "prefix": '"{}"*',
+    "and": " AND ",
+    "or": " OR ",
+}
+_POSTGRESQL = {
+    "delete": "DELETE FROM web_words WHERE id = %s",
+    "insert": "INSERT INTO web_words (id, words) VALUES (%s, array_to_tsvector(string_to_array(%s, ' ')))",
+    # Adding 0 keeps it from walking the primary key in the hope of an early match.
+    "match": "SELECT id FROM web_words WHERE words @@ %s::tsquery AND id + 0 < %s ORDER BY id + 0 DESC LIMIT %s",
+    "among": "SELECT id FROM web_words WHERE id IN %s",
+    "contains": " AND strpos(words::text, %s) > 0",
+    "word": "'{}'",
+    "prefix": "'{}':*",
+    "and": " & ",
+    "or": " | ",
+}
+_DIALECTS = {"sqlite": _SQLITE, "postgresql": _POSTGRESQL}
+
+
+def _row_text(id: int, words: Sequence[str]) -> str:
+    segment = f"{id // SEGMENT}_"
+    text = segment + f" {segment}".join(words)
+    return text.encode()[:_MAX_ROW_BYTES].decode(errors="ignore").rstrip()
+
+
+def store_words(documents: Mapping[int, Sequence[str]], *, purging: bool) -> None:
+    """Replace the words of these rows. When `purging`, the earlier ones must also leave the database's file."""
+    sql = _DIALECTS[connection.vendor]
+    ids = sorted(documents)
+    with connection.cursor() as cursor:
+        cursor.executemany(sql["delete"], [(id,) for id in ids])
+        cursor.executemany(sql["insert"], [(id, _row_text(id, documents[id])) for id in ids])
+        if purging and connection.vendor == "sqlite":  # deleted words stay in the file until a merge
+            with transaction.atomic():  # a savepoint makes FTS5 write the deletions out, so that the merge sees them
+                cursor.execute("INSERT INTO web_words (web_words, rank) VALUES ('merge', -500)")
+
+
+def clear_words() -> None:
+    with connection.cursor() as cursor:
+        cursor.execute("DELETE FROM web_words")
+
+
+def match_words(
+    prefixes: Sequence[str], labels: Sequence[Sequence[str]], below: int, limit: int
+) -> tuple[list[int], int]:
+    """The highest rows under `below` that have all the prefixes and a label of each group, and how far it looked."""
+    sql = _DIALECTS[connection.vendor]
+    segment = (below - 1) // SEGMENT
+    terms = [sql["prefix"].format(f"{segment}_{prefix}") for prefix in prefixes]
+    for group in labels:
+        any_of = sql["or"].join(sql["word"].format(f"{segment}_{label}") for label in group)
+        terms.append(f"({any_of})")
+    found = [id for (id,) in rows.query(sql["match"], sql["and"].join(terms), below, limit)]
+    if len(found) == limit:
+        return found, found[-1]
+    return found, segment * SEGMENT
+
+
+def having_words(prefixes: Sequence[str], ids: Collection[int]) -> set[int]:
+    """Those of these rows that have all the prefixes."""
+    if not ids:
+        return set()
+    sql = _DIALECTS[connection.vendor]
+    query = sql["among"] + sql["contains"] * len(prefixes)
+    return {id for (id,) in rows.query(query, list(ids), *(f"_{prefix}" for prefix in prefixes))}

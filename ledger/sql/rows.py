@@ -1,12 +1,12 @@
-"""Reads and writes sets of rows for the transitions, which run thousands of times a second.
+"""The SQL that is here for speed: sets of rows for the transitions, the worker's polling, and lists.
 
 The ORM takes longer to build one of these statements than the database takes to run it, and `bulk_update` takes
 a millisecond for each row. docs/performance.md has the figures.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import cache, lru_cache
 from itertools import chain
@@ -17,9 +17,13 @@ from uuid import UUID
 import msgspec
 from django.db import DEFAULT_DB_ALIAS, connection, models
 
+from ledger.states import FINAL, LOOKED_UP, State
+
 M = TypeVar("M", bound=models.Model)
 Snapshot = list[Any]
 
+MAX_ID = UUID(int=2**128 - 1)
+RANGES_AT_ONCE = 100
 _SQLITE_VARIABLES = 999
 _json = msgspec.json.Encoder(enc_hook=str)
 
@@ -111,6 +115,13 @@ def _sqlite_param(value: Any) -> Any:
     return value
 
 
+def _read_times_natively(cursor: Any) -> None:
+    """Django's reader of times is written in Python, and an operation has a dozen. The session's zone is UTC."""
+    driver = connection.Database  # type: ignore[attr-defined]
+    oid = driver.adapters.types["timestamptz"].oid
+    cursor.adapters.register_loader(oid, driver.adapters.get_loader(oid, driver.pq.Format.TEXT))
+
+
 def query(sql: str, *params: Any) -> list[tuple[Any, ...]]:
     """Run a SELECT. `IN %s` takes a list. Values come back as the driver gives them."""
     if connection.vendor == "postgresql":
@@ -127,6 +138,8 @@ def query(sql: str, *params: Any) -> list[tuple[Any, ...]]:
                 values.append(_sqlite_param(param))
         sql %= tuple(marks)
     with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            _read_times_natively(cursor)
         cursor.execute(sql, values)
         return cursor.fetchall()
 
@@ -226,3 +239,166 @@ def write(statements: Sequence[Statement]) -> None:
     for statement, count in zip(statements, counts, strict=True):
         if statement.rows not in (None, count):
             raise LostRace(statement.sql)
+
+
+# What follows a send waits for so many follow-ups of it, in which most late failures show.
+FIRST_FOLLOW_UPS = 3
+_FOLLOW_UP_PATIENCE = timedelta(minutes=5)  # its channel may be gone
+
+
+def _listed(states: Iterable[str]) -> str:
+    return "(" + ", ".join(f"'{state}'" for state in sorted(states)) + ")"
+
+
+# Takes `_start_times`. Adding '' keeps SQLite off the indexes of states.
+_MAY_START = f"""t.next_attempt_at <= %s AND (t.after_id IS NULL OR EXISTS (
+    SELECT 1 FROM ledger_operation p WHERE p.id = t.after_id AND p.state || '' IN {_listed(FINAL)}
+        AND (p.look_up_at IS NULL OR p.lookups >= {FIRST_FOLLOW_UPS} OR p.look_up_at < %s)))"""
+
+
+def _start_times(now: datetime) -> tuple[datetime, datetime]:
+    return now, now - _FOLLOW_UP_PATIENCE
+
+
+def _as_id(value: UUID | str) -> UUID:
+    """SQLite gives ids as text."""
+    return UUID(str(value))
+
+
+class Workload(NamedTuple):
+    route: str
+    send_due: bool
+    retry_due: bool
+    slots: int
+    in_flight: int
+    look_up_due: bool
+    follow_up_due: bool
+
+
+# Steps from one distinct value of the index to the next. DISTINCT would read every row.
+_AUDIENCES = """WITH RECURSIVE seen(state, audience) AS (
+        SELECT column1, (SELECT min(audience) FROM ledger_operation WHERE state = column1) FROM (VALUES {}) states
+        UNION ALL
+        SELECT state, (SELECT min(audience) FROM ledger_operation o
+            WHERE o.state = seen.state AND o.audience > seen.audience) FROM seen WHERE audience IS NOT NULL
+    ) SELECT state, audience FROM seen WHERE audience IS NOT NULL"""
+
+
+class Range(NamedTuple):
+    """The operations that agree in the first two columns of an index which ends in `id`.
+
+    With twenty audiences, a query for each range made the inbox two to three times as slow as one for all of them.
+    """
+
+    columns: tuple[str, str]
+    values: tuple[Any, Any]
+
+
+def _newest(part: Range, limit: int, before: UUID, channels: Sequence[str] = ()) -> tuple[str, list[Any]]:
+    first, second = part.columns
+    # Given two equalities, PostgreSQL may walk the primary key instead, past a million rows of other states.
+    sql = f"SELECT id FROM ledger_operation WHERE {first} = %s AND {second} >= %s AND ({second}, id) < (%s, %s)"
+    params = [*part.values, part.values[1], before]
+    if channels:
+        sql += " AND channel IN %s"
+        params.append(list(channels))
+    return f"{sql} ORDER BY {second} DESC, id DESC LIMIT {limit:d}", params
+
+
+def _union(queries: Sequence[tuple[str, list[Any]]], ending: str = "") -> list[tuple[Any, ...]]:
+    union = " UNION ALL ".join(f"SELECT * FROM ({sql}) part{n}" for n, (sql, _) in enumerate(queries))
+    return query(f"{union} {ending}", *(param for _, params in queries for param in params))
+
+
+class OperationManager(LoadManager[Any]):
+    """The worker's polling, and the reads behind lists."""
+
+    def lock_due(
+        self, route: str, now: datetime, count: int, *, retrying: bool | None = None, only: UUID | None = None
+    ) -> list[Any]:
+        """The approved operations whose attempt may start, longest due first."""
+        if count <= 0:
+            return []
+        tests = ["t.route = %s", _MAY_START]
+        params: list[Any] = [route, *_start_times(now)]
+        if retrying is not None:
+            tests.append("t.retrying" if retrying else "NOT t.retrying")
+        if only:
+            tests.append("t.id = %s")
+            params.append(only)
+        clause = f"WHERE {' AND '.join(tests)} ORDER BY t.next_attempt_at LIMIT %s"
+        return select(self.model, clause, *params, count, lock=True)
+
+    def slot_states(self, route: str) -> list[str]:
+        """The state of each operation that holds one of the channel's slots."""
+        return [
+            state for (state,) in query("SELECT state FROM ledger_operation WHERE route = %s AND holds_slot", route)
+        ]
+
+    def workloads(self, now: datetime) -> list[Workload]:
+        of_route = "FROM ledger_operation t WHERE t.route = u.name"
+        sql = f"""SELECT u.name,
+            (SELECT 1 {of_route} AND {_MAY_START} ORDER BY t.next_attempt_at LIMIT 1),
+            (SELECT 1 {of_route} AND t.retrying AND t.next_attempt_at <= %s ORDER BY t.next_attempt_at LIMIT 1),
+            (SELECT count(*) {of_route} AND t.holds_slot),
+            (SELECT count(*) {of_route} AND t.holds_slot AND NOT t.retrying),
+            (SELECT 1 {of_route} AND t.state IN {_listed(LOOKED_UP)} AND t.look_up_at <= %s LIMIT 1),
+            (SELECT 1 {of_route} AND t.state = 'sent' AND t.look_up_at <= %s LIMIT 1)
+            FROM ledger_upstream u"""
+        return [Workload(*row) for row in query(sql, *_start_times(now), now, now, now)]
+
+    def moved_on(
+        self, ids: Collection[UUID], held: Iterable[str], agent_routes: Collection[str], now: datetime
+    ) -> set[UUID]:
+        """Those that have left the `held` states, or are approved on one of these routes and wait for no time."""
+        sql = f"""SELECT id FROM ledger_operation WHERE id IN %s
+            AND (state NOT IN {_listed(held)} OR ((state || route) IN %s
+                AND (send_at IS NULL OR send_at <= %s) AND (undo_until IS NULL OR undo_until <= %s)))"""
+        approved = [f"approved{route}" for route in agent_routes] or [""]
+        return {_as_id(id) for (id,) in query(sql, list(ids), approved, now, now)}
+
+    def due_for_purge(self, before: datetime, count: int) -> list[UUID]:
+        # Left to itself, SQLite reads every final operation through the index of states.
+        hint = "INDEXED BY operation_unpurged" if connection.vendor == "sqlite" else ""
+        sql = f"""SELECT id FROM ledger_operation {hint}
+            WHERE purged_at IS NULL AND state IN {_listed(FINAL)} AND updated_at <= %s ORDER BY updated_at LIMIT %s"""
+        return [_as_id(id) for (id,) in query(sql, before, count)]
+
+    def stored_ids(self, after: Any, count: int) -> list[Any]:
+        """Operations' ids as they are stored, even those that tampering has made unreadable to the ORM."""
+        if after is None:
+            found = query("SELECT id FROM ledger_operation ORDER BY id LIMIT %s", count)
+        else:
+            found = query("SELECT id FROM ledger_operation WHERE id > %s ORDER BY id LIMIT %s", after, count)
+        return [id for (id,) in found]
+
+    def audiences(self, states: Collection[str]) -> list[tuple[str, str]]:
+        """Each of these states with each audience that its operations have."""
+        return query(_AUDIENCES.format(", ".join(f"('{State(state)}')" for state in states)))
+
+    def newest(self, ranges: Sequence[Range], limit: int, before: UUID, channels: Sequence[str]) -> list[UUID]:
+        """Ids among which are the newest `limit` of all these ranges."""
+        found = []
+        for start in range(0, len(ranges), RANGES_AT_ONCE):
+            queries = [_newest(part, limit, before, channels) for part in ranges[start : start + RANGES_AT_ONCE]]
+            found += _union(queries, f"ORDER BY 1 DESC LIMIT {limit:d}")
+        return [_as_id(id) for (id,) in found]
+
+    def newest_to(self, ranges: Sequence[Range], recipients: Collection[str], examined: int) -> list[tuple[Any, ...]]:
+        """Of the newest `examined` of each range, those with one of these `recipients`, newest first.
+
+        Each is its id, as text on SQLite, and its state, channel, recipients and summary.
+        """
+        queries = []
+        for part in ranges:
+            recent, params = _newest(part, examined, MAX_ID)
+            sql = f"SELECT id, state, channel, recipients, summary FROM ({recent}) recent JOIN ledger_operation USING (id)"
+            queries.append((f"{sql} WHERE recipients IN %s", [*params, list(recipients)]))
+        return _union(queries, "ORDER BY 1 DESC")
+
+    def with_content(self, hashes: Collection[str], limit: int) -> set[UUID]:
+        """The operations of the newest `limit` versions that have each of these content hashes."""
+        if not hashes:
+            return set()
+        sql = f"SELECT operation_id FROM ledger_version WHERE content_hash = %s ORDER BY id DESC LIMIT {limit:d}"
+        return {_as_id(id) for (id,) in _union([(sql, [hash]) for hash in hashes])}

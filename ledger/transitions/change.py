@@ -13,7 +13,7 @@ from tenacity import retry, retry_if_exception, stop_after_attempt
 from adapters import exact
 from ledger import seals
 from ledger.models import Control, Event, Operation, Upstream
-from ledger.sql import rows, wakeups
+from ledger.sql import database, rows
 from ledger.states import LOOKED_UP, State, may_move
 
 M = TypeVar("M", bound=models.Model)
@@ -167,7 +167,7 @@ class Change:
                 self._link(control, event)
         statements = [*self._inserts(), *self._updates()]
         if self.moved:
-            statements += wakeups.announcing()
+            statements += database.announcing()
         rows.write(statements)
 
 

@@ -14,7 +14,7 @@ from django.utils import timezone
 from approvals.config import config
 from approvals.explanations import is_agents_turn
 from ledger.models import Operation
-from ledger.sql import queries, wakeups
+from ledger.sql.database import Listener
 from ledger.states import State
 
 logger = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class WaitingRoom:
     def __init__(self) -> None:
         self._waiting: dict[Future[None], UUID] = {}
         self._changed = threading.Event()
-        self._listener: wakeups.Listener | None = None
+        self._listener: Listener | None = None
         self._closed = False
 
     async def wait(self, id: UUID, seconds: float) -> None:
@@ -41,7 +41,7 @@ class WaitingRoom:
         if self._closed:
             return
         if self._listener is None:
-            self._listener = wakeups.Listener(self._changed.set)
+            self._listener = Listener(self._changed.set)
             threading.Thread(target=self._watch, args=(self._listener,), name="waiting", daemon=True).start()
         released: Future[None] = Future()
         self._waiting[released] = id
@@ -62,7 +62,7 @@ class WaitingRoom:
                 with suppress(InvalidStateError):  # its time was up just then
                     released.set_result(None)
 
-    def _watch(self, listener: wakeups.Listener) -> None:
+    def _watch(self, listener: Listener) -> None:
         while True:
             if self._waiting:
                 listener.wanted.set()
@@ -84,7 +84,9 @@ class WaitingRoom:
         ids = list(self._waiting.copy().values())
         agent_routes = [name for name, channel in config().routes.items() if channel.adapter.performed_by_agent]
         for start in range(0, len(ids), AT_ONCE):
-            self._release(queries.moved_on(ids[start : start + AT_ONCE], HELD_STATES, agent_routes, timezone.now()))
+            self._release(
+                Operation.objects.moved_on(ids[start : start + AT_ONCE], HELD_STATES, agent_routes, timezone.now())
+            )
 
 
 room = WaitingRoom()

@@ -8,7 +8,7 @@ from adapters import exact
 from approvals import actions
 from approvals.actions import controls, perform
 from approvals.explanations import is_agents_turn, message_for, what_happened
-from ledger.sql import queries
+from ledger.models import Operation
 from sendoff.api.waiting import HELD_STATES
 from tests.fakes.http import Receiver
 from tests.helpers import http_channel, post
@@ -189,8 +189,8 @@ def test_a_resend_after_a_restore_waits_for_the_time(crm):
 def test_an_agent_waits_for_the_time_too(crm):
     operation = crm.approved("tools", CALL, send_at=soon(600))
     assert not is_agents_turn(operation)
-    assert not queries.moved_on([operation.id], HELD_STATES, ["tools"], datetime.now(UTC))
-    assert queries.moved_on([operation.id], HELD_STATES, ["tools"], operation.send_at)
+    assert not Operation.objects.moved_on([operation.id], HELD_STATES, ["tools"], datetime.now(UTC))
+    assert Operation.objects.moved_on([operation.id], HELD_STATES, ["tools"], operation.send_at)
     assert refused(perform.claim, crm.agent, operation.id, {"version": 1, "nonce": "12345678"}).retry_after > 500
 
 

@@ -7,8 +7,7 @@ from approvals.search.cursor import CONSUMER, Progress
 from approvals.web import queues
 from approvals.web.views import inbox
 from ledger.models import Cursor
-from ledger.sql import rows
-from ledger.sql import search as full_text
+from ledger.sql import database, rows
 from tests.fakes.http import DROP
 from tests.helpers import http_channel, mail, post
 from tests.web.conftest import FINANCE, TOKEN, listed, signed_in, unknown
@@ -18,7 +17,7 @@ pytestmark = pytest.mark.database
 
 @pytest.fixture(params=["from the tail", "from the index"])
 def catch_up(request, office, monkeypatch):
-    monkeypatch.setattr(full_text, "SEGMENT", 4)
+    monkeypatch.setattr(database, "SEGMENT", 4)
     monkeypatch.setattr(queues, "MAX_SECONDS", 600)
     return (lambda: office.run_jobs(early=True)) if request.param == "from the index" else lambda: None
 
@@ -115,7 +114,7 @@ def test_the_index_holds_no_secret_forgets_what_is_purged_and_can_be_rebuilt(off
     assert listed(mira, "/all/", q="apples") == []
     office.run_jobs(early=True)
     assert "apples" not in stored() and "has been purged" in mira.get(f"/operations/{purged.id}/").text
-    full_text.clear()
+    database.clear_words()
     Cursor.objects.filter(name=CONSUMER).delete()
     assert listed(mira, "/all/", q="pears") == [kept]
     office.run_jobs(early=True)

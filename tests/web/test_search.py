@@ -19,7 +19,7 @@ from approvals.search.models import Reference
 from approvals.web import queues
 from approvals.web.views import inbox
 from ledger.models import operations
-from ledger.sql import search as full_text
+from ledger.sql import database
 from tests.helpers import mail, post
 from tests.web import test_lists
 from tests.web.conftest import listed, signed_in
@@ -177,7 +177,7 @@ def test_a_bad_date_is_named(office, mira, dates, fault):
 def test_the_upgrade_has_the_index_rebuilt(office, mira, monkeypatch):
     operation = office.submit("mail", mail(to=["ann@acme.example"]))
     office.run_jobs(early=True)
-    full_text.clear()
+    database.clear_words()
     Reference.objects.all().delete()
     import_module("approvals.search.migrations.0002_references").rebuild_index(apps, None)
     monkeypatch.setattr(references, "MAX_UNREAD", 0)
