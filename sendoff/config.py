@@ -12,6 +12,7 @@ from django.core.exceptions import ImproperlyConfigured
 from pydantic import BaseModel, Field, HttpUrl, SecretStr, ValidationError, field_validator
 
 from adapters import exact
+from adapters.base import Section
 from adapters.network import transport
 from approvals.accounts.config import SigninConfig
 from approvals.config import ApprovalsConfig
@@ -30,11 +31,23 @@ class PolicyTable(SlackRuleOptions, Rule):
     """A rule with each surface's options. The order of the fields is part of the rules' digest, so `Rule` is last."""
 
 
+class McpConfig(Section):
+    """The `[mcp]` table."""
+
+    wait: float = Field(
+        0, ge=0, le=45, description="Seconds for which a gated call waits for its decision, unless the call says"
+    )
+    client_documents: bool = Field(
+        True, description="Let an app sign in with the URL of its description, which Sendoff then fetches"
+    )
+
+
 class Config(ApprovalsConfig, AdviceConfig):
     policies: list[PolicyTable] = []
     slack: SlackConfig | None = None
     notices: NoticesConfig | None = None
     signin: SigninConfig = SigninConfig()
+    mcp: McpConfig = Field(McpConfig(), description="How /mcp serves its clients")
     metrics_token: SecretStr | None = Field(None, min_length=16)  # opens /metrics and nothing else
 
     @field_validator("public_url")

@@ -93,6 +93,7 @@ SURFACES = ["approvals.slack.surface.Slack"]
 INSTALLED_APPS = [
     "sendoff",
     "sendoff.callbacks",
+    "sendoff.oauth",
     "workflows",
     "approvals",
     "approvals.pages",

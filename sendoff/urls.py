@@ -17,6 +17,7 @@ urlpatterns = [
     path("", include("approvals.accounts.urls")),
     path("", include("approvals.console.urls")),
     path("", include("sendoff.callbacks.urls")),
+    path("", include("sendoff.oauth.urls")),
     path("workflows/", include("workflows.urls")),
     path("slack/", include("approvals.slack.urls")),
 ]

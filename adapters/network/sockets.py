@@ -121,6 +121,15 @@ def _addresses(host: str, port: int, deadline: float) -> list[Any]:
     return found.result(time_left(deadline))
 
 
+def is_private(host: str, deadline: float) -> bool:
+    """Whether it has an address off the public internet. A name that only a proxy can resolve has none."""
+    try:
+        addresses = _addresses(host, 0, deadline)
+    except OSError:
+        return False
+    return not all(ipaddress.ip_address(address[0]).is_global for _, address in addresses)
+
+
 def connect(host: str, port: int, deadline: float) -> TimedSocket:
     addresses = _addresses(host, port, deadline)
     failure = OSError(f"{host} has no address")

@@ -32,9 +32,10 @@ def add_agent(actor: str, name: str, channels: Sequence[str] = ()) -> tuple[Agen
 
 @transaction.atomic
 def set_agent_active(actor: str, agent: Agent, active: bool) -> None:
-    """An inactive agent's tokens are refused. Its operations stay as they are."""
+    """An inactive agent's tokens are refused, and its apps are disconnected. Its operations stay as they are."""
     if Agent.objects.filter(pk=agent.pk, is_active=not active).update(is_active=active):
         note(actor, "agent.activated" if active else "agent.deactivated", agent=agent.name)
+        revoke_lapsed_connections(actor)
 
 
 def _granted_channels(holder: Agent | Person) -> set[str] | None:
@@ -49,7 +50,10 @@ def _granted_channels(holder: Agent | Person) -> set[str] | None:
 def default_channels(holder: Agent | Person) -> list[str] | None:
     """For a new token that names none: what the holder's tokens may use now, within the grant. None stands for all."""
     # Revoked tokens are never deleted, so the last one still tells.
-    tokens: list[Token] = list(holder.tokens.order_by("id"))  # type: ignore[union-attr]
+    held = holder.tokens.order_by("id")  # type: ignore[union-attr]
+    if isinstance(holder, Agent):
+        held = held.filter(connection=None)  # an app is given some of the agent's channels, and adds none
+    tokens: list[Token] = list(held)
     current = [token for token in tokens if token.revoked_at is None] or tokens[-1:]
     granted = _granted_channels(holder)
     if current and all(token.channels for token in current):
@@ -107,3 +111,20 @@ def revoke_token(actor: str, token: AgentToken | PersonalToken) -> None:
     if type(token).objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
         holder = token.agent if isinstance(token, AgentToken) else token.person
         note(actor, "token.revoked", holder=holder.actor, token=token.hint)
+
+
+def may_connect(person: Person, agent: Agent) -> bool:
+    """Whether an app may act as this agent on this person's word."""
+    return agent.is_active and person.is_active and (person.is_admin or agent.owner_id == person.pk)
+
+
+def connectable_agents(person: Person) -> list[Agent]:
+    return [agent for agent in Agent.objects.order_by("name") if may_connect(person, agent)]
+
+
+def revoke_lapsed_connections(actor: str) -> None:
+    """After a change to a person or an agent. It is for good: undoing the change brings no app back."""
+    connected = AgentToken.objects.filter(revoked_at=None, connection__isnull=False)
+    for token in connected.select_related("agent", "connection__person"):
+        if not may_connect(token.connection.person, token.agent):
+            revoke_token(actor, token)

@@ -11,7 +11,7 @@ from django.db import transaction
 from django.utils import timezone
 from pydantic import AfterValidator, Field, StringConstraints
 
-from approvals.actions.access import revoke_token
+from approvals.actions.access import revoke_lapsed_connections, revoke_token
 from approvals.actions.answers import Refusal, invalid, parsed
 from approvals.actions.context import record
 from approvals.actions.controls import note
@@ -99,6 +99,7 @@ def change_person(actor: str, person: Person, **profile: Any) -> Person:
         if not changes:
             return person
         person.save()
+        revoke_lapsed_connections(actor)
         if not person.is_active:
             _sign_out(actor, person)
         transact(lambda change: _withdraw_votes(change, actor, person, changes))

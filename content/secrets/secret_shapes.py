@@ -258,7 +258,7 @@ _TOKENS = {
     "hvs.": rf"{_B64}{{24,}}",
     "lin_api_": rf"{_B62}{{30,}}",
     "ntn_": rf"{_B62}{{30,}}",
-    "sendoff_": rf"(?:agent|person)_{_B64}{{30,}}",
+    "sendoff_": rf"(?:agent|person|oauth)_{_B64}{{30,}}",
 }
 # Each branch opens with its literal, so that the engine skips ahead; the look-behind then checks the word's start.
 _TOKEN = re.compile(

@@ -167,6 +167,7 @@ class Problem(BaseModel):
 
 def unauthenticated() -> Refusal:
     why = "It may be mistyped or revoked, or wait to be reconfirmed after a restore."
+    why += " One from OAuth also expires, and works only at /mcp."
     return Refusal(401, "unauthenticated", f"Send a valid token as `Authorization: Bearer TOKEN`. {why}")
 
 

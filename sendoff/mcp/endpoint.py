@@ -25,6 +25,7 @@ from sendoff.api import threads
 from sendoff.api.endpoints import admitted, bearer_token, refusal_for, replaying
 from sendoff.config import config
 from sendoff.mcp import gated, tools
+from sendoff.oauth import connections
 
 INSTRUCTIONS = (
     "Sendoff puts a person's approval between you and actions that have an effect. You propose an action once; a "
@@ -52,7 +53,11 @@ async def handle(scope: Scope, body: bytes, receive: Receive, send: Send) -> Non
 
 
 def _admit(headers: Headers, body: bytes) -> _Visit:
-    caller = admitted(authenticate(bearer_token(headers.get("authorization", "")), "mcp"))
+    secret = bearer_token(headers.get("authorization", ""))
+    if secret.startswith(connections.PREFIX):
+        caller = admitted(connections.authenticate(secret))
+    else:
+        caller = admitted(authenticate(secret, "mcp"))
     agent_of(caller)
     address = config().address
     if headers.get("origin", own := f"{address.scheme}://{address.netloc}").lower() != own:

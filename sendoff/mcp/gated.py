@@ -8,7 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, cast
+from uuid import UUID
 
+from django.db import Error
 from mcp import types
 from pydantic import BaseModel, ValidationError, create_model
 
@@ -27,24 +29,28 @@ from content import intake
 from content.intake import Reading
 from ledger.calls import reads
 from ledger.config import Channel
+from ledger.models import Operation
+from sendoff.api import threads, waiting
 from sendoff.api.threads import Threads
 from sendoff.config import config
-from sendoff.mcp.tools import answered, as_floats, hints, view_of
+from sendoff.mcp.tools import MAX_WAIT, Inquiry, answered, as_floats, hints, view_of
 
 OPTIONS = "sendoff"  # the one argument that is Sendoff's, not the tool's
 MAX_NAME = 64
 _NEEDS_APPROVAL = (
-    "[A person must approve this call. It returns at once with an operation's id, before the tool has run. Call it "
-    "once; get_operation gives the decision and the tool's result.]"
+    "[A person must approve this call. It returns an operation's id, and waits for the decision and the tool's result "
+    "for up to `sendoff.wait` seconds. Call it once; if it is still pending, get_operation gives both later.]"
 )
 
 
-def _options(*names: str) -> type[BaseModel]:
+def _options(*names: str, **own: Any) -> type[BaseModel]:
     fields: Any = {name: (Submission.model_fields[name].annotation, Submission.model_fields[name]) for name in names}
-    return create_model("Options", __base__=intake.Loose, **fields)
+    return create_model("Options", __base__=intake.Loose, **fields, **own)
 
 
-_READ_OPTIONS, _CALL_OPTIONS = _options("run"), _options("key", "run", "reason", "repeat_of", "after", "send_at")
+_WAIT = Inquiry.model_fields["wait"]
+_READ_OPTIONS = _options("run")
+_CALL_OPTIONS = _options("key", "run", "reason", "repeat_of", "after", "send_at", wait=(_WAIT.annotation, _WAIT))
 
 
 @cache
@@ -93,6 +99,13 @@ class _Offer:
         }
 
 
+@dataclass(frozen=True)
+class _Waiting:
+    id: UUID
+    seconds: float
+    so_far: dict[str, Any]
+
+
 @cache
 def _options_schema(options: type[BaseModel]) -> dict[str, Any]:
     return plain(options.model_json_schema()) | {"description": "Optional. For Sendoff, not for the tool."}
@@ -131,8 +144,31 @@ async def call(caller: Caller, name: str, arguments: Any, run: str) -> dict[str,
         if name.startswith(_spelled(f"{channel.name}__")[: MAX_NAME - 9]):
             offer = done(await _listers.run(answer_of, _find, channel, name))
             if offer:
-                return await _threads(channel.name).run(_perform, caller, offer, arguments, run)
+                answer = await _threads(channel.name).run(_perform, caller, offer, arguments, run)
+                if isinstance(answer, _Waiting):
+                    return await _wait(caller, answer)
+                return answer
     raise Refusal(404, "no_such_tool", f"There is no tool {name[:100]!r} for this token. Nothing was done.")
+
+
+async def _wait(caller: Caller, call: _Waiting) -> dict[str, Any]:
+    await waiting.room.wait(call.id, call.seconds)
+    try:
+        return await threads.api.run(lambda: _outcome(actions.find(caller, call.id)))
+    except Error:
+        return call.so_far  # the call is stored, so its id must not give way to an error
+
+
+def _outcome(operation: Operation) -> dict[str, Any]:
+    """A tool's own error reaches the model as an error, in the tool's words."""
+    view = view_of(operation)
+    receipt = view["receipt"] or {}
+    result = receipt.get("result")
+    if not receipt.get("failed") or not isinstance(result, dict):
+        return answered(view)
+    answer = answered(view, is_error=True)
+    answer["content"] += _passed_on(result)["content"]
+    return answer
 
 
 def _find(channel: Channel, name: str) -> _Offer | None:
@@ -140,7 +176,7 @@ def _find(channel: Channel, name: str) -> _Offer | None:
     return next((offer for offer in offers if offer.name == name), None)
 
 
-def _perform(caller: Caller, offer: _Offer, raw: Any, run: str) -> dict[str, Any]:
+def _perform(caller: Caller, offer: _Offer, raw: Any, run: str) -> dict[str, Any] | _Waiting:
     try:
         arguments = copy.copy(Reading(raw).raw)
         options = {}
@@ -154,10 +190,15 @@ def _perform(caller: Caller, offer: _Offer, raw: Any, run: str) -> dict[str, Any
         payload = {"tool": offer.tool.name, "arguments": arguments}
         if offer.is_read:
             return _read(caller, offer, done(answer_of(offer.adapter.accept, payload)), options.get("run"))
-        submitted = actions.submit(caller, {"channel": offer.channel.name, "payload": payload} | options)
+        seconds = options.pop("wait", None)
+        operation = actions.submit(caller, {"channel": offer.channel.name, "payload": payload} | options).operation
     except Refusal as refusal:
         raise _in_the_tools_terms(refusal) from None
-    return answered(view_of(submitted.operation))
+    if seconds is None:
+        seconds = config().mcp.wait
+    if seconds and waiting.is_held(operation):
+        return _Waiting(operation.id, min(seconds, MAX_WAIT), _outcome(operation))
+    return _outcome(operation)
 
 
 def _in_the_tools_terms(refusal: Refusal) -> Refusal:

@@ -32,6 +32,7 @@ from ledger.models import Process
 from sendoff import database
 from sendoff.api import endpoints, threads
 from sendoff.api.waiting import room
+from sendoff.oauth.endpoints import challenge
 
 # A form spells each byte of a payload with up to three.
 MAX_FORM_BYTES = 3 * intake.MAX_BYTES + 65536
@@ -96,8 +97,7 @@ class Application:
         if is_api:
             await _respond(await _call_api(scope, body), send)
         elif is_mcp:
-            mcp = await threads.api.run(import_module, "sendoff.mcp.endpoint")  # its SDK is large, and often unused
-            await mcp.handle({**scope, "path": "/mcp"}, body, receive, send)
+            await _call_mcp(scope, body, receive, send)
         else:
             # WSGI reads only as far as Content-Length says, which a chunked request lacks.
             headers = [header for header in scope["headers"] if header[0] != b"content-length"]
@@ -151,6 +151,17 @@ async def _call_api(scope: Scope, body: bytes) -> HttpResponse:
     problem = endpoints.problem_response(Refusal(405, "wrong_method", "This call takes another method."))
     problem["Allow"] = response["Allow"]
     return problem
+
+
+async def _call_mcp(scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
+    mcp = await threads.api.run(import_module, "sendoff.mcp.endpoint")  # its SDK is large, and often unused
+    try:
+        await mcp.handle({**scope, "path": "/mcp"}, body, receive, send)
+    except Refusal as refusal:
+        problem = endpoints.problem_response(refusal)
+        if refusal.status == 401:
+            problem["WWW-Authenticate"] = challenge(had_token=b"authorization" in dict(scope["headers"]))
+        await _respond(problem, send)
 
 
 async def _respond(response: HttpResponse, send: Send) -> None:

@@ -69,6 +69,11 @@ def test_a_call_waits_for_approval_and_the_edited_version_runs_once(served, visi
     assert visitor.result("notes__search", {"word": ""})["structuredContent"] == {"result": ["final None 0"]}
 
 
+def test_a_wait_that_runs_out_still_gives_the_id(served, visitor):
+    operation = visitor.call("notes__add_note", text="awaited", sendoff={"wait": "0.1"})
+    assert served.get(operation)["state"] == operation["state"] == "pending"
+
+
 def test_a_tool_that_only_claims_to_be_a_read_needs_approval(visitor):
     assert visitor.call("notes__count_notes")["state"] == "pending"
 

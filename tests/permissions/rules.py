@@ -39,7 +39,7 @@ def public(path, **more):
 
 def rules_for(scene):
     """By the route's pattern."""
-    parts = _api, _machines, _ledger_admin, _review, _accounts, _console, _workflows
+    parts = _api, _machines, _ledger_admin, _review, _accounts, _oauth, _console, _workflows
     return {pattern: rules for part in parts for pattern, *rules in part(scene)}
 
 
@@ -182,6 +182,18 @@ def _accounts(s):
     revoke = f"/accounts/profile/tokens/{s.members_token.pk}/revoke/"
     yield "accounts/profile/tokens/<int:id>/revoke/", Rule(revoke, "member", {})
     yield "slack/link/", Rule("/slack/link/?token=guessed", PEOPLE, status=400)
+
+
+def _oauth(s):
+    for name in ("oauth-protected-resource", "oauth-authorization-server"):
+        yield rf"^\.well-known/{name}(?P<rest>.*)$", public(f"/.well-known/{name}")
+    yield ".well-known/openid-configuration", public("/.well-known/openid-configuration", status=404)  # no prefix
+    yield "oauth/keys", public("/oauth/keys")
+    # No session or token counts for these. tests/oauth has who may connect, refresh and disconnect.
+    for name in ("register", "token", "revoke"):
+        yield f"oauth/{name}", public(f"/oauth/{name}", body={}, status=400, changes=False)
+    yield "oauth/authorize", Rule("/oauth/authorize", "admin", status=400)
+    yield "accounts/apps/", Rule("/accounts/apps/", PEOPLE)
 
 
 def _console(s):

@@ -8,6 +8,7 @@ from approvals import commands
 from approvals.actions import invitations, login_links, people
 from approvals.models import Person, PersonalToken
 from approvals.surfaces import all_surfaces, handles_of
+from ledger.models import AgentToken
 from sendoff.management.commands import _tokens
 
 
@@ -56,7 +57,8 @@ class Command(commands.Command):
         if action == "token":
             return _tokens.issue(person, options["channel"], options["widen"])
         if action == "revoke":
-            return _tokens.revoke(PersonalToken.objects.filter(person=person), options["token"])
+            of_apps = AgentToken.objects.filter(connection__person=person)
+            return _tokens.revoke([*PersonalToken.objects.filter(person=person), *of_apps], options["token"])
         changes = _profile(options) if action == "change" else {"is_active": action == "activate"}
         return _describe(people.change_person(commands.OPERATOR, person, **changes))
 

@@ -1,0 +1,1 @@
+"""OAuth for /mcp: how a hosted assistant gets a token of an agent."""
