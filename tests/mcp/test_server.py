@@ -124,7 +124,8 @@ def test_a_large_payload_is_taken_and_echoed_only_on_request(visitor):
 
 def test_only_an_agents_token_from_no_other_site_is_let_in(served, visitor):
     anonymous = Visitor(served, "sendoff_agent_wrong").post(LIST)
-    assert (anonymous.status_code, anonymous.headers["www-authenticate"]) == (401, "Bearer")
+    assert anonymous.status_code == 401
+    assert anonymous.headers["www-authenticate"].startswith(f'Bearer resource_metadata="{served.url}/gate/')
     assert Visitor(served, served.admin).post(LIST).status_code == 403
     assert visitor.post(LIST, Origin="https://other.example.test").status_code == 403
     assert visitor.post(LIST, Origin=served.url).status_code == 200
