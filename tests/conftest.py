@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -77,15 +78,31 @@ def installation(install):
     made.close()
 
 
+def _at_rest(close):
+    """Chromium loses a request to close that arrives as a page is replaced, and Playwright then waits for ever."""
+    from playwright.sync_api import Error
+
+    def close_at_rest(context, **options):
+        for page in context.pages:
+            for _ in range(3):  # the navigation that is under way may interrupt this one
+                with suppress(Error):
+                    page.goto("about:blank", timeout=10_000)
+                    break
+        close(context, **options)
+
+    return close_at_rest
+
+
 @pytest.fixture(scope="module")
 def browser():
     """One per module: while Playwright runs, its event loop keeps other tests from starting their own."""
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import BrowserContext, sync_playwright
 
     program = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
     if not program:
         missing("Chromium")
-    with sync_playwright() as playwright:
+    with sync_playwright() as playwright, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(BrowserContext, "close", _at_rest(BrowserContext.close))
         chromium = playwright.chromium.launch(executable_path=program, args=["--disable-quic"])
         yield chromium
         chromium.close()
