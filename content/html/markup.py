@@ -95,6 +95,15 @@ def _address(written: str) -> str:
     return re.sub(r"[\t\r\n]", "", written).strip()
 
 
+def _disguised(html: str) -> str:
+    """The library raises on an unknown <![. With NUL for the bracket it reads a comment, like a browser."""
+    return html.replace("\0", "\ufffd").replace("<![", "<!\0")
+
+
+def _as_written(text: str) -> str:
+    return text.replace("\0", "[")
+
+
 class _Reader(HTMLParser):
     """Builds the tree of elements, and notes what needs no styles."""
 
@@ -112,7 +121,7 @@ class _Reader(HTMLParser):
         self.sheets: list[tuple[str, str]] = []  # each with its media
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        given = {name: value or "" for name, value in reversed(attrs)}  # of two, a browser takes the first
+        given = {name: _as_written(value or "") for name, value in reversed(attrs)}  # of two, the first counts
         self.found.attributes = max(self.found.attributes, len(attrs))
         self._note_attributes(tag, given)
         if tag in self.found.page:  # there is one of each, wherever its tags stand
@@ -175,7 +184,7 @@ class _Reader(HTMLParser):
                 break
 
     def handle_data(self, data: str) -> None:
-        element = self.open[-1]
+        element, data = self.open[-1], _as_written(data)
         if element.tag == "style":
             self.sheets.append((data, element.attributes.get("media", "")))
             return
@@ -187,11 +196,7 @@ class _Reader(HTMLParser):
         self.words.append(words)
 
     def handle_comment(self, data: str) -> None:
-        self.found.comments.append(f"<!--{data}-->")
-
-    def parse_html_declaration(self, i: int) -> int:
-        # The library raises on a <![ that it does not know. Browsers read each as a comment.
-        return self.parse_bogus_comment(i) if self.rawdata.startswith("<![", i) else super().parse_html_declaration(i)
+        self.found.comments.append(f"<!--{_as_written(data)}-->")
 
 
 def _note_loading(found: Reading, addresses: list[str]) -> None:
@@ -239,8 +244,9 @@ def _add_outlooks_own(found: Reading, outlook: Reading) -> None:
 def _read(html: str) -> Reading:
     reader = _Reader()
     # Not closed: on a tag that never ends, closing takes quadratic time. The line break flushes the last words.
-    reader.feed(html + "\n")
-    found, unfinished = reader.found, reader.rawdata.strip()
+    reader.feed(_disguised(html) + "\n")
+    line, column = reader.getpos()
+    found, unfinished = reader.found, (html + "\n").split("\n", line - 1)[-1][column:].strip()
     lines = (" ".join(line.split()) for line in "".join([*reader.words, "\n", unfinished]).split("\n"))
     found.text = "\n".join(filter(None, lines))
     found.padding = "".join(word for word in found.text.split() if word in SPACERS)

@@ -392,8 +392,9 @@ class OperationManager(LoadManager[Any]):
         queries = []
         for part in ranges:
             recent, params = _newest(part, examined, MAX_ID)
-            sql = f"SELECT id, state, channel, recipients, summary FROM ({recent}) recent JOIN ledger_operation USING (id)"
-            queries.append((f"{sql} WHERE recipients IN %s", [*params, list(recipients)]))
+            sql = f"""SELECT id, state, channel, recipients, summary
+                FROM ({recent}) recent JOIN ledger_operation USING (id) WHERE recipients IN %s"""
+            queries.append((sql, [*params, list(recipients)]))
         return _union(queries, "ORDER BY 1 DESC")
 
     def with_content(self, hashes: Collection[str], limit: int) -> set[UUID]:

@@ -1,6 +1,7 @@
 """LangChain and LangGraph."""
 
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.runnables import ensure_config
@@ -10,19 +11,27 @@ from langgraph.types import Command, Interrupt, interrupt
 from sendoff_client.drivers import Flow
 from sendoff_client.frameworks.common import Tool, ToolCall, pause_for
 
+# The arguments as the model wrote them, and the id of its call. LangChain hands neither to `_run`.
+_called: ContextVar[tuple[Any, str | None]] = ContextVar("called")
+
 
 class _SendoffTool(BaseTool):
     tool: Tool
     pause: bool
 
-    def _to_args_and_kwargs(self, tool_input: Any, tool_call_id: str | None) -> tuple[Any, dict[str, Any]]:
-        return (tool_input, tool_call_id), {}
+    def run(self, tool_input: Any, *args: Any, **options: Any) -> Any:
+        _called.set((tool_input, options.get("tool_call_id")))
+        return super().run(tool_input, *args, **options)
 
-    def _run(self, arguments: Any, call_id: str | None) -> str:
-        return self.tool.link.drive(self._answer(arguments, call_id))
+    async def arun(self, tool_input: Any, *args: Any, **options: Any) -> Any:
+        _called.set((tool_input, options.get("tool_call_id")))
+        return await super().arun(tool_input, *args, **options)
 
-    async def _arun(self, arguments: Any, call_id: str | None) -> str:
-        return await self.tool.link.adrive(self._answer(arguments, call_id))
+    def _run(self, /, **_: Any) -> str:
+        return self.tool.link.drive(self._answer(*_called.get()))
+
+    async def _arun(self, /, **_: Any) -> str:
+        return await self.tool.link.adrive(self._answer(*_called.get()))
 
     def _answer(self, arguments: Any, call_id: str | None) -> Flow[str]:
         config = ensure_config()
