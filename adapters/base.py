@@ -145,7 +145,8 @@ class Adapter(ABC, Generic[S, P]):
 
     settings_model: ClassVar[type[Settings]]
     payload_model: ClassVar[type[Payload]]
-    effect: ClassVar[Literal["message", "action"]] = "message"  # for wording: it "was delivered", or it "ran"
+    # A message "was delivered", and an action "ran". A question is answered instead of approved.
+    effect: ClassVar[Literal["message", "action", "question"]] = "message"
     form_layout: ClassVar[FormLayout] = FormLayout()
     performed_by_agent: ClassVar[bool] = False
     concurrency: ClassVar[int] = 16  # sends at once that its provider takes, unless the channel says otherwise
@@ -185,6 +186,10 @@ class Adapter(ABC, Generic[S, P]):
     def precondition(self, payload: P) -> dict[str, Any]:
         """The outside state that a reviewer's decision rests on, such as the file to be replaced."""
         return {}
+
+    @property
+    def is_delivered_by_sendoff(self) -> bool:
+        return not self.performed_by_agent and self.effect != "question"
 
     @property
     def checks_outside(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Literal, Self
 from adapters import exact
 from content.masking import Hide, Revealed, mask, mask_credentials, mask_of, mask_value
 
-Kind = Literal["mail", "chat", "request", "file", "tool"]
+Kind = Literal["mail", "chat", "request", "file", "tool", "question"]
 
 
 @dataclass(frozen=True)

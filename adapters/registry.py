@@ -15,6 +15,7 @@ BUILT_IN = {
     "http": "adapters.http.adapter:HttpAdapter",
     "mcp": "adapters.mcp.adapter:McpAdapter",
     "microsoft": "adapters.mail.microsoft:MicrosoftAdapter",
+    "question": "adapters.question.adapter:QuestionAdapter",
     "resend": "adapters.mail.resend:ResendAdapter",
     "slack": "adapters.slack.adapter:SlackAdapter",
     "smtp": "adapters.mail.smtp:SmtpAdapter",

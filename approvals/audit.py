@@ -34,7 +34,8 @@ def _compare(history: History, decisions: Iterable[Decision]) -> Iterator[str]:
             yield f"decision {decision.pk} ({decision}) was altered or added: no event seals it"
             continue
         unmatched.remove(event)
-        if facts.get("comment") != (None if history.is_purged(event) else event.facts.get("comment")):
-            yield f"decision {decision.pk} ({decision}): its comment was altered"
+        for part in ("comment", "answer"):
+            if facts.get(part) != (None if history.is_purged(event) else event.facts.get(part)):
+                yield f"decision {decision.pk} ({decision}): its {part} was altered"
     for event in unmatched:
         yield f"the decision of event {event.seq} ({event.facts['said']} by {event.actor}) was altered or removed"

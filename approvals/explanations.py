@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import Q
 
 from adapters.outcome import Verdict
-from approvals import timing
+from approvals import questions, timing
 from approvals.config import config
 from approvals.models import Decision
 from ledger.models import Event, Operation, Step
@@ -30,6 +30,7 @@ _WORDS = {
     "message": {term: term for term in _FOR_ACTIONS} | {"did arrive": "arrived"},
     "action": _FOR_ACTIONS | {"did arrive": "ran"},
 }
+_WORDS["question"] = _WORDS["message"] | {"sent": "answered"}
 _MAY_HAVE_BEEN_RESENT = (
     "That was before the backup that Sendoff was restored from. It may have been resent since, "
     "under another request id: check at the remote before resending it."
@@ -46,10 +47,10 @@ _APPROVED = "Approved. Sendoff will deliver it."
 
 
 def words_for(*operations: Operation) -> dict[str, str]:
-    """For `str.format`. Those of an action only if all of these are actions."""
+    """For `str.format`. Those of a message, unless all of these are of one other kind."""
     channels = [config().routes.get(operation.route) for operation in operations]
     effects = {channel and channel.adapter.effect for channel in channels}
-    return _WORDS["action" if effects == {"action"} else "message"]
+    return _WORDS[(effects.pop() if len(effects) == 1 else None) or "message"]
 
 
 def explain(operation: Operation, why: Reason | None) -> str:
@@ -173,7 +174,7 @@ def approvers_of_each(operations: Sequence[Operation]) -> dict[UUID, list[str]]:
     # Each version starts one round. Until there is a further one, or an attempt, the row itself is complete.
     unsure = {op.id: op.version for op in operations if op.attempts or op.review_round > op.version}
     released, _ = _read_votes(unsure)
-    return {operation.id: released[operation.id] or operation.approvals for operation in operations}
+    return {op.id: released[op.id] or (op.approvals if op.answer is None else []) for op in operations}
 
 
 def _read_votes(versions: dict[UUID, int]) -> tuple[dict[UUID, list[str]], dict[UUID, list[str]]]:
@@ -214,7 +215,8 @@ def _is_agents_to_perform(operation: Operation) -> bool:
 
 
 def message_for(operation: Operation) -> str:
-    sentences = [*_sentences(operation), *late_arrivals(operation)]
+    said = questions.sentences_for(operation, name_of(operation.decided_by)) or _sentences(operation)
+    sentences = [*said, *late_arrivals(operation)]
     return " ".join(dict.fromkeys(filter(None, sentences)))
 
 

@@ -88,7 +88,10 @@ class Decision(Record):
         RESEND = "resend"
         ABANDON = "abandon"
         DISMISS = "dismiss"
+        ANSWER = "answer"  # to a question
         COMMENT = "comment"  # given with an edit that was not approved
+
+    VOTES = (Kind.APPROVE, Kind.ANSWER)  # what counts toward a quorum
 
     operation = models.ForeignKey(Operation, models.PROTECT, related_name="decisions")
     version = models.IntegerField()
@@ -99,6 +102,7 @@ class Decision(Record):
     via = models.TextField()
     created_at = models.DateTimeField()
     comment = models.TextField(default="")  # "" once purged
+    answer = models.TextField(null=True)  # JSON; None once purged
 
     operation_id: UUID
     person_id: int
@@ -112,6 +116,8 @@ class Decision(Record):
         facts = {"decision": exact.sha256(exact.canonical(sealed)), "said": str(self.kind), "via": self.via}
         if self.comment:
             facts["comment"] = exact.sha256(self.comment)
+        if self.answer:  # keyed, since one of a few choices could be guessed from a plain digest after the purge
+            facts["answer"] = seals.seal([facts["decision"], self.answer])
         return facts
 
 

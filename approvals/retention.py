@@ -62,8 +62,8 @@ def _purge(change: Change, ids: list[UUID], actor: str) -> None:
     versions = change.track(Version.objects.load(operation_id=ids, lock=True))
     found = verification.histories(operations, change.track(Attempt.objects.load(operation_id=ids, lock=True)))
     altered = {id for id, _ in verification.of_histories(found, versions, audit.decision_faults)}
-    for decision in change.lock(Decision.objects.filter(operation__in=ids).exclude(comment="")):
-        decision.comment = ""
+    for decision in change.lock(Decision.objects.filter(operation__in=ids).exclude(comment="", answer=None)):
+        decision.comment, decision.answer = "", None
     stored = verification.by_operation(versions)
     for each in found:
         operation = each.operation

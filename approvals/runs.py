@@ -35,6 +35,7 @@ _STEP_WORDS: dict[str, str] = {
 UNDELIVERED = "failed_after_sending"
 _OPERATION_WORDS: dict[str, str] = {
     State.SENT: "sent",
+    State.ANSWERED: "answered",
     UNDELIVERED: "taken by the provider, which then reported a failure",
     State.PENDING: "waiting for approval, not sent",
     State.CHANGES_REQUESTED: "sent back for changes, not delivered",

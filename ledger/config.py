@@ -88,6 +88,12 @@ class ChannelConfig(Limits):
             own.setdefault("rate", adapter.rate)
         return own | {"settings": {key: value for key, value in table.items() if key not in own}}
 
+    @model_validator(mode="after")
+    def _questions_are_not_delivered(self) -> Self:
+        if adapter_class(self.adapter).effect == "question" and (self.fallback or self.undo or self.rate):
+            raise ValueError("a question is not delivered, so its channel takes no fallback, undo or rate")
+        return self
+
     @field_validator("adapter")
     @classmethod
     def _exists(cls, name: str) -> str:

@@ -15,9 +15,10 @@ class State(models.TextChoices):
     CANCELLED = "cancelled"
     EXPIRED = "expired"
     ABANDONED = "abandoned"
+    ANSWERED = "answered"  # only a question
 
 
-FINAL = frozenset({State.SENT, State.REJECTED, State.CANCELLED, State.EXPIRED, State.ABANDONED})
+FINAL = frozenset({State.SENT, State.REJECTED, State.CANCELLED, State.EXPIRED, State.ABANDONED, State.ANSWERED})
 OPEN = frozenset(State) - FINAL
 # Nothing is in flight, so the operation can still be changed or withdrawn, unless it is in doubt.
 CHANGEABLE = frozenset({State.PENDING, State.CHANGES_REQUESTED, State.APPROVED, State.FAILED})
@@ -26,7 +27,7 @@ LOOKED_UP = frozenset({State.UNKNOWN, State.PENDING, State.CHANGES_REQUESTED, St
 
 _CHANGED_OR_WITHDRAWN = {State.PENDING, State.CANCELLED, State.EXPIRED}
 _MOVES: dict[str, set[State]] = {
-    State.PENDING: _CHANGED_OR_WITHDRAWN | {State.APPROVED, State.REJECTED, State.CHANGES_REQUESTED},
+    State.PENDING: _CHANGED_OR_WITHDRAWN | {State.APPROVED, State.REJECTED, State.CHANGES_REQUESTED, State.ANSWERED},
     State.CHANGES_REQUESTED: _CHANGED_OR_WITHDRAWN,
     State.APPROVED: _CHANGED_OR_WITHDRAWN | {State.SENDING, State.FAILED, State.UNKNOWN},
     State.SENDING: {State.APPROVED, State.FAILED, State.UNKNOWN},

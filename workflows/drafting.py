@@ -89,7 +89,7 @@ def _channels() -> list[dict[str, str]]:
             "schema": exact.dumps(channel.adapter.schema()).decode(),
         }
         for name, channel in config().routes.items()
-        if not channel.adapter.performed_by_agent
+        if channel.adapter.is_delivered_by_sendoff
     ]
 
 

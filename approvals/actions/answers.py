@@ -102,8 +102,11 @@ def too_late(operation: Operation) -> Refusal:
         State.CANCELLED: f"it was cancelled by {decider}",
         State.EXPIRED: "it has expired",
         State.ABANDONED: "an admin has closed it",
+        State.ANSWERED: f"it has already been answered by {decider}",
     }
     why = states[operation.state]
+    if operation.state == State.PENDING and operation.answer and operation.approvals:
+        why = f"{', '.join(operation.approvals)} has answered meanwhile"
     if operation.failed_after_sending and not bounced_in_part(operation):
         why = "the provider took it, and later reported that it failed"
     if operation.in_doubt and operation.state == State.APPROVED:

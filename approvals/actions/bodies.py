@@ -71,8 +71,9 @@ class Shown(Loose):
 class DecisionInput(Shown):
     version: VersionNumber
     review_round: SkipJsonSchema[Count | None] = None
-    decision: Literal["approve", "reject", "request_changes", "revoke", "edit"]
+    decision: Literal["approve", "reject", "request_changes", "revoke", "edit", "answer"]
     comment: Comment = ""
+    answer: Any = Field(None, description="With `answer`: one of the question's choices, or what fits its schema")
     payload: RawPayload = Field(
         None, description="With `approve`, your edit, approved at once. With `edit`, only saved"
     )

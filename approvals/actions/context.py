@@ -40,10 +40,11 @@ class DecisionContext:
     def may_approve(self) -> bool:
         return permissions.may_approve(self.caller, self.operation, self.change.now)
 
-    def vote(self, comment: str) -> dict[str, Any]:
+    def vote(self, comment: str, answer: str | None = None) -> dict[str, Any]:
         self.votes.append(quorum.Vote(self.person, self.change.now))
         self.operation.approvals = [vote.person.email for vote in self.votes]
-        return self.record(Decision.Kind.APPROVE, comment)
+        kind = Decision.Kind.APPROVE if answer is None else Decision.Kind.ANSWER
+        return record(self.change, self.person, self.caller.via, self.operation, kind, comment, answer)
 
     def record(self, kind: str, comment: str) -> dict[str, Any]:
         return record(self.change, self.person, self.caller.via, self.operation, kind, comment)
@@ -97,7 +98,13 @@ def apply_each(requests: Sequence[Any], apply: Callable[[Contexts, Any], Done]) 
 
 
 def record(
-    change: Change, person: Person, via: str, operation: Operation, kind: str, comment: str = ""
+    change: Change,
+    person: Person,
+    via: str,
+    operation: Operation,
+    kind: str,
+    comment: str = "",
+    answer: str | None = None,
 ) -> dict[str, Any]:
     """Store a decision. Returns the facts that exactly one event must carry."""
     decision = Decision(
@@ -110,6 +117,7 @@ def record(
         via=via,
         created_at=change.now,
         comment=comment,
+        answer=answer,
     )
     change.add(decision)
     return decision.facts()

@@ -1,4 +1,4 @@
-"""A person approves, edits, rejects, asks for changes, or revokes."""
+"""A person approves, edits, answers, rejects, asks for changes, or revokes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from uuid import UUID
 
 from adapters import exact
 from approvals import drafts, permissions
-from approvals.actions import answers, schedule, seen
+from approvals.actions import answering, answers, schedule, seen
 from approvals.actions.answers import Answer, Done, Refusal, RevokedTooLate, answer_of, too_late
 from approvals.actions.bodies import DecisionInput, DecisionItem
 from approvals.actions.context import Contexts, DecisionContext, apply_each
@@ -35,7 +35,7 @@ UNCHANGED = (
     "and yours would not have had the effect that you expected. Approve it without editing."
 )
 _TURNED_DOWN = {"reject": State.REJECTED, "request_changes": State.CHANGES_REQUESTED}
-_RELEASED = (State.APPROVED, State.SENDING, State.SENT)
+_RELEASED = (State.APPROVED, State.SENDING, State.SENT, State.ANSWERED)
 _STOPPED = (State.REJECTED, State.CHANGES_REQUESTED, State.CANCELLED, State.EXPIRED)
 
 
@@ -135,9 +135,10 @@ def _apply(contexts: Contexts, request: DecisionRequest) -> Done:
     change, caller, operation = context.change, context.caller, context.operation
     if permissions.may_see(caller, operation):
         seen.require_same_version(operation, fields)
-    allowed = permissions.may_approve if fields.decision in ("approve", "edit") else permissions.may_stop
+    allowed = permissions.may_approve if fields.decision in ("approve", "edit", "answer") else permissions.may_stop
     if not allowed(caller, operation, change.now):
         raise context.refuse(fields.decision, f"You may not decide this one. It needs {_needs(operation)}.")
+    answering.require_fitting_decision(operation, fields)
     if fields.decision == "revoke":
         _revoke(context, fields.comment)
         return Done(operation)
@@ -149,7 +150,9 @@ def _apply(contexts: Contexts, request: DecisionRequest) -> Done:
         vote_on_resend(context, fields)
         return Done(operation)
     require_changeable(change, operation, fields.version)
-    if fields.decision not in _TURNED_DOWN:
+    if fields.decision == "answer":
+        answering.answer(context, fields)
+    elif fields.decision not in _TURNED_DOWN:
         _edit_and_vote(context, request)
     elif operation.state == State.PENDING:
         facts = context.record(fields.decision, fields.comment)
@@ -271,6 +274,8 @@ def _is_repeat(request: DecisionRequest, operation: Operation) -> bool:
     said = seen.said_last(request.caller, operation, fields.decision, fields.comment)
     if said is None or said.version != fields.version:
         return False
+    if fields.decision == "answer":
+        return answering.is_repeat(said, operation, fields.answer)
     # Only while it stands: once others have decided the opposite, that is the news.
     if fields.decision == "approve":
         return said.review_round == operation.review_round and operation.state not in _STOPPED

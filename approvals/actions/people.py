@@ -128,7 +128,7 @@ def end_sessions(person: Person, *, except_key: str | None = None) -> None:
 
 def _withdraw_votes(change: Change, actor: str, person: Person, changes: dict[str, Any]) -> None:
     change.note_system("person.changed", actor, person=person.email, **changes)
-    voted = Decision.objects.filter(operation__state__in=OPEN, person=person, kind=Decision.Kind.APPROVE)
+    voted = Decision.objects.filter(operation__state__in=OPEN, person=person, kind__in=Decision.VOTES)
     unsent = [op for op in change.operations(voted.values_list("operation_id", flat=True)).values() if not op.final]
     cast = quorum.votes(with_versions(unsent))
     for operation in unsent:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator, WithJsonSchema
 
+from approvals import questions
 from content import intake
 from ledger.models import Operation
 from ledger.transitions import review
@@ -54,7 +55,9 @@ def require_possible(operation: Operation, draft: Draft, now: datetime) -> None:
     if draft.send_at is None:
         return
     expiry = review.stated_expiry(operation, draft, now)
-    if draft.send_at < now - MAX_PAST and draft.send_at != operation.send_at:
+    if questions.is_question(operation):
+        problem = "does not apply to a question, which is asked at once"
+    elif draft.send_at < now - MAX_PAST and draft.send_at != operation.send_at:
         problem = f"is in the past: it is now {spelled(now)}. Give a later time, or none to send it once it is approved"
     elif draft.send_at > now + MAX_AHEAD:
         problem = f"is more than a year ahead: it is now {spelled(now)}"

@@ -12,7 +12,7 @@ from django.db.models import Q
 
 from adapters import exact
 from adapters.base import Payload
-from approvals import drafts
+from approvals import drafts, questions
 from approvals.actions import schedule
 from approvals.actions.answers import Answer, Done, Refusal, agent_of, answer_of, done, forbidden, in_order, outdated
 from approvals.actions.bodies import Source, Submission
@@ -143,6 +143,7 @@ class _Submissions:
         self.twins.check(content, operation)
         schedule.require_possible(operation, proposal.draft, self.change.now)
         if fields.after:
+            questions.refuse_to_chain(operation, self.named[fields.after])
             schedule.require_outlasts(operation, proposal.draft, self.named[fields.after], self.change.now)
         if thaw(proposal.draft.terms).denial and self.change.control.is_outdated:
             raise outdated()

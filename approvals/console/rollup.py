@@ -13,7 +13,7 @@ from ledger.models import Cursor, Event, Operation, Version
 
 CONSUMER = "console.rollup"
 OUTCOMES = ("sent", "rejected", "failed", "unknown", "expired", "cancelled")
-DECISIONS = ("approved", "rejected", "changes_requested")
+DECISIONS = ("approved", "rejected", "changes_requested", "answered")
 TROUBLED = "operation.troubled"
 KINDS = frozenset(f"operation.{name}" for name in ("submitted", "troubled", *OUTCOMES, *DECISIONS))
 

@@ -41,7 +41,7 @@ def votes(operations: Sequence[Operation]) -> dict[UUID, list[Vote]]:
         is_current = (decision.version, decision.digest) == (operation.version, operation.digest)
         if not is_current or decision.review_round != operation.review_round:
             continue
-        if decision.kind == Decision.Kind.APPROVE:
+        if decision.kind in Decision.VOTES:
             approvals[operation.id, decision.person_id] = decision.created_at
         elif decision.kind == Decision.Kind.WITHDRAW:
             approvals.pop((operation.id, decision.person_id), None)

@@ -7,7 +7,7 @@ import msgspec
 from django.utils import timezone
 
 from adapters.slack.api import SlackError
-from approvals import actions, editing, listing, permissions, previews
+from approvals import actions, editing, listing, permissions, previews, questions
 from approvals.actions import Refusal, answers, controls, people, seen
 from approvals.actions.bodies import Shown
 from approvals.inspection import flags
@@ -16,7 +16,7 @@ from approvals.permissions import Caller
 from approvals.slack import blocks, linking, members, rendering, tracking
 from approvals.slack.interactions import RESOLUTIONS, Errors, Interaction, Reaction, Say, Show, Target, Verb
 from approvals.slack.models import Card, Topic
-from approvals.slack.rendering import announcements, attention, closed, forms, parts, review
+from approvals.slack.rendering import announcements, attention, closed, forms, parts, question, review
 from content import intake
 from ledger import processes
 from ledger.models import Operation
@@ -67,6 +67,8 @@ def _dispatch(caller: Caller, interaction: Interaction) -> Reaction:
     handler = _open_form
     if interaction.verb == Verb.REVIEW:
         handler = _open_review
+    elif interaction.verb == Verb.ANSWER:
+        handler = _answer
     elif interaction.verb in RESOLUTIONS:
         handler = _resolve
     elif interaction.verb == Verb.EDIT and submitted:
@@ -143,6 +145,25 @@ def _decide(caller: Caller, interaction: Interaction, target: Target, operation:
     if interaction.verb == Verb.REVOKE:
         return _outcome(decided, target, "The approval is undone.")
     return _outcome(decided, target, "Your approval is counted." if tracking.awaits_review(decided) else "")
+
+
+def _answer(caller: Caller, interaction: Interaction, target: Target, operation: Operation) -> Reaction:
+    _require_current(caller, target, operation)  # the inputs are read against the present version's form
+    form = questions.form_of(operation.current)
+    body = target.shown | {
+        "decision": "answer",
+        "answer": form and question.answer_in(form, interaction, target),
+        "comment": interaction.typed(target.comment_id),
+        "review_round": target.review_round,
+    }
+    try:
+        answered = actions.decide(caller, target.id, body)
+    except Refusal as refusal:
+        errors = questions.errors_by_input(form, refusal.faults) if form and interaction.place == "form" else {}
+        if not errors:
+            raise
+        return Errors({question.block_id(target, n): blocks.one_line(text, 300) for n, text in errors.items()})
+    return _outcome(answered, target, "Your answer is counted." if tracking.awaits_review(answered) else "")
 
 
 def _resolve(caller: Caller, interaction: Interaction, target: Target, operation: Operation) -> Reaction:

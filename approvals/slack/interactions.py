@@ -16,6 +16,7 @@ class Verb(StrEnum):
     """The `action_id` of a button, or the `callback_id` of a modal."""
 
     APPROVE = "approve"
+    ANSWER = "answer"
     REJECT = "reject"
     REQUEST_CHANGES = "request_changes"
     EDIT = "edit"
@@ -48,6 +49,7 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True):
     seen: str = ""  # stands for the warnings that were shown beside it
     sends: bool = False  # its approval was promised to be the last one needed
     updated: bool = False  # its form took the place of another view, so a null does not prove an empty input
+    choice: int | None = None  # the position of the answer that its button gives
 
     @classmethod
     def of(cls, operation: Operation, **more: Any) -> "Target":
@@ -92,7 +94,7 @@ class Interaction:
 
     @property
     def decides(self) -> bool:
-        return self.place == "form" or self.verb in (Verb.APPROVE, Verb.REVOKE, *RESOLUTIONS)
+        return self.place == "form" or self.verb in (Verb.APPROVE, Verb.ANSWER, Verb.REVOKE, *RESOLUTIONS)
 
     @property
     def entered(self) -> list[Input]:
@@ -153,7 +155,7 @@ def _inputs(view: dict[str, Any]) -> dict[str, Input]:
         [entry] = entries.values()
         block = drawn.get(block_id, {})
         element = block.get("element", {})
-        text = (entry.get("selected_option") or entry).get("value")
+        text = (entry.get("selected_option") or entry).get("value", entry.get("selected_date"))
         inputs[block_id] = Input(
             label=str(block.get("label", {}).get("text", block_id)),
             initial=str(element.get("initial_value") or element.get("initial_option", {}).get("value", "")),
@@ -168,7 +170,7 @@ def _click(payload: dict[str, Any]) -> Interaction:
     view = payload.get("view") or {}
     return Interaction(
         _member(payload),
-        Verb(action["action_id"]),
+        Verb(action["action_id"].partition(" ")[0]),  # the buttons of one block need different ids
         view.get("type", "message"),
         _target(action.get("value")),
         _inputs(view),

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from approvals import questions
 from approvals.explanations import words_for
 from approvals.models import Decision
 from content import masking
@@ -19,6 +20,7 @@ _WORDS = {
     "operation.reopened": ("reopened it for review", "info"),
     "operation.voted": ("approved version {version}", "success"),
     "operation.approved": ("approved version {version}", "success"),
+    "operation.answered": ("answered", "success"),
     "operation.rejected": ("rejected it", "error"),
     "operation.changes_requested": ("asked for changes", "warning"),
     "operation.cancelled": ("cancelled it", ""),
@@ -65,11 +67,18 @@ def lines(operation: Operation, version: int) -> list[Line]:
     """The latest until that version was replaced, oldest first."""
     so_far = {"operation": operation, "version__lte": version}
     events = list(Event.objects.filter(**so_far).order_by("-seq")[:SHOWN])[::-1]
-    commented = Decision.objects.filter(**so_far).exclude(comment="").order_by("-id")[:SHOWN]
-    comments = {decision.facts()["decision"]: decision.comment for decision in commented}
+    commented = Decision.objects.filter(**so_far).exclude(comment="", answer=None).order_by("-id")[:SHOWN]
+    comments = {decision.facts()["decision"]: _said(operation, decision) for decision in commented}
     tried = Attempt.objects.filter(**so_far).order_by("-number")[:SHOWN]
     endings = dict(tried.values_list("number", "detail"))
     return [_line(operation, event, comments, endings) for event in events]
+
+
+def _said(operation: Operation, decision: Decision) -> str:
+    if not decision.answer:
+        return decision.comment
+    answer = questions.answer_lines(operation.versions.get(number=decision.version), decision.answer)
+    return "\n".join([*answer, "", decision.comment]).strip()
 
 
 def _line(operation: Operation, event: Event, comments: dict[str, str], endings: dict[int, str]) -> Line:
@@ -77,6 +86,8 @@ def _line(operation: Operation, event: Event, comments: dict[str, str], endings:
     words, tone = _WORDS.get(event.kind, (f"recorded {event.kind}", ""))
     if facts.get("said") == Decision.Kind.NOT_DELIVERED:
         words = "found that it {was not delivered}"
+    elif facts.get("said") == Decision.Kind.ANSWER:
+        words = "answered"
     words = _SHOWN_BY.get(facts.get("shown_by", ""), words)
     if event.kind == "operation.sent" and operation.failed_after_sending:
         words = "saw the provider take it"

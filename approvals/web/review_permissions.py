@@ -14,6 +14,7 @@ from approvals.models import Person
 from approvals.permissions import Caller
 from approvals.policies import quorum
 from approvals.policies.rules import Requirement, policy_of
+from approvals.questions import is_question
 from ledger.models import Operation
 from ledger.states import CHANGEABLE, State
 
@@ -30,9 +31,12 @@ class ReviewPermissions:
         self.voted = person.email in operation.approvals
         self.open_to_votes = operation.state == State.PENDING or operation.resend_asked
         self.policy = policy_of(operation.current)
-        self.can_approve = self.open_to_votes and self.eligible and not self.voted
+        self.is_question = is_question(operation)
+        self.can_answer = self.is_question and self.open_to_votes and self.eligible
+        self.can_approve = self.open_to_votes and self.eligible and not self.voted and not self.is_question
         self.can_turn_down = self.open_to_votes and self.may_stop
-        self.can_edit = self.eligible and operation.state in CHANGEABLE and not operation.in_doubt
+        changeable = operation.state in CHANGEABLE and not operation.in_doubt
+        self.can_edit = self.eligible and changeable and not self.is_question
         self.can_settle = self.may_resolve and operation.needs_attention_since is not None
         revocable = operation.state == State.APPROVED or (operation.state == State.PENDING and self.voted)
         self.can_revoke = self.may_stop and revocable
@@ -72,7 +76,7 @@ class ReviewPermissions:
     def others_needed(self) -> int:
         """How many more must approve after this person."""
         cast = list(self._votes)
-        if self.can_approve:
+        if self.can_approve or (self.can_answer and not self.voted):
             cast.append(quorum.Vote(self.person, self.now))
         return max(quorum.missing(self.policy, self.operation.current, cast).values(), default=0)
 

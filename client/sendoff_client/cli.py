@@ -46,6 +46,8 @@ class Exit(IntEnum):
 def _code_of(operation: Operation) -> Exit:
     if operation.underway:
         return Exit.PENDING
+    if operation.state == "answered":
+        return Exit.DONE
     if operation.state == "sent":
         return Exit.DONE if operation.sent else Exit.FAILED
     return Exit.__members__.get(operation.state.upper(), Exit.UNKNOWN)

@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from sendoff_client import confirming, operations, steps
+from sendoff_client import asking, confirming, operations, steps
 from sendoff_client.drivers import Flow, Link
 from sendoff_client.gating import Action, Gate
 from sendoff_client.models import Operation, RunSummary
@@ -118,6 +118,7 @@ class Sendoff(_Client, AbstractContextManager["Sendoff"]):
     revise = _blocking(operations.revise)
     cancel = _blocking(operations.cancel)
     channels = _blocking(operations.channels)
+    ask = _blocking(asking.ask)
     confirm = _blocking(confirming.confirm)
     list = _blocking(operations.operations)
 
@@ -140,6 +141,7 @@ class AsyncSendoff(_Client, AbstractAsyncContextManager["AsyncSendoff"]):
     revise = _awaited(operations.revise)
     cancel = _awaited(operations.cancel)
     channels = _awaited(operations.channels)
+    ask = _awaited(asking.ask)
     confirm = _awaited(confirming.confirm)
     list = _awaited(operations.operations)
 

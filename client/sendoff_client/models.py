@@ -18,6 +18,7 @@ State = Literal[
     "cancelled",
     "expired",
     "abandoned",
+    "answered",
 ]
 
 
@@ -64,6 +65,8 @@ class Operation(_Answer):
     title: str
     reason: str
     comment: str
+    answer: Any = None  # to a question, once it is answered
+    answered_by: list[str] = []
     repeat_of: str | None
     after: str | None
     send_at: datetime | None = None

@@ -19,7 +19,9 @@ COLUMNS = ("id", "at", "operation", "channel", "seq", "kind", "state", "version"
 AT_ONCE = 1000
 
 _SOURCES = {"channel": "operation__channel", "facts": "data"}
-_DIGESTS = frozenset({"digest", "terms", "sources", "decision", "comment", "claim", "result", "kept", "request_id"})
+_DIGESTS = frozenset(
+    {"digest", "terms", "sources", "decision", "comment", "answer", "claim", "result", "kept", "request_id"}
+)
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 

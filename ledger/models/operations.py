@@ -96,6 +96,7 @@ class Operation(Record):
     approvals = models.JSONField(default=list)  # the voters, for display; the gate counts the decisions
     decided_by = models.TextField(default="")
     comment = models.TextField(default="")
+    answer = models.TextField(null=True)  # to a question, in this round: JSON, or "" once purged
     send_at = models.DateTimeField(null=True)  # the version's, for lists
     expires_at = models.DateTimeField()
     updated_at = models.DateTimeField()

@@ -27,6 +27,8 @@ def purge(
         attempt.detail = attempt.reply = ""
     operation.title = operation.reason = operation.summary = operation.recipients = ""
     operation.comment = ""
+    if operation.answer:
+        operation.answer = ""
     operation.finding = operation.retry_blocked = None
     if operation.detail or operation.cause:  # having one is what says that a sent operation met trouble
         operation.set_cause(reason(Code.PURGED))

@@ -129,6 +129,7 @@ def new_review_round(operation: Operation) -> None:
     """Void the votes cast so far."""
     operation.review_round += 1
     operation.approvals = []
+    operation.answer = None
 
 
 def approve(change: Change, operation: Operation, actor: str, **facts: object) -> None:
@@ -139,6 +140,13 @@ def approve(change: Change, operation: Operation, actor: str, **facts: object) -
         operation.undo_until = change.later(channel.undo)
     doubt.start_grace(change, operation)
     change.move(operation, State.APPROVED, "operation.approved", actor, **facts)
+
+
+def close_answered(change: Change, operation: Operation, actor: str, **facts: object) -> None:
+    """It never has an `approved_version`, so nothing can claim it."""
+    operation.decided_by = actor
+    operation.set_cause(None)
+    change.move(operation, State.ANSWERED, "operation.answered", actor, **facts)
 
 
 def turn_down(

@@ -39,7 +39,7 @@ def channels_for(caller: Caller) -> list[dict[str, Any]]:
     upstreams = Upstream.objects.in_bulk(list(config().routes))
 
     def view(channel: Channel) -> dict[str, Any]:
-        served = working or channel.adapter.performed_by_agent
+        served = working or not channel.adapter.is_delivered_by_sendoff
         trouble = _trouble(upstreams.get(channel.name, Upstream()), now, paused=paused, served=served)
         message = f"{trouble} {_STILL_OPEN}" if trouble else channel.adapter.current_problem()
         return {

@@ -26,6 +26,7 @@ from approvals.config import config, operation_url
 from approvals.explanations import approvers_of_each, is_agents_turn, message_for, warnings_for
 from approvals.judge.advice import all_flags
 from approvals.permissions import Caller, authenticate
+from approvals.questions import answer_to
 from content import intake, masking
 from ledger.models import Agent, Operation, with_versions
 from ledger.states import State
@@ -93,6 +94,8 @@ class OperationView(BaseModel):
     title: str
     reason: str
     comment: str = Field(description="The latest reviewer's comment")
+    answer: Any = Field(description="To a question, once it is `answered`. Otherwise null")
+    answered_by: list[str] = Field(description="Who gave that answer")
     repeat_of: UUID | None
     after: UUID | None
     send_at: datetime | None = Field(description="It does not leave before this time")
@@ -135,6 +138,8 @@ def _view(operation: Operation, warnings: list[str], approvers: list[str]) -> di
         resend_approvals=operation.approvals if operation.resend_asked else None,
         receipt=receipt,
         warnings=warnings,
+        answer=answer_to(operation),
+        answered_by=operation.approvals if operation.state == State.ANSWERED else [],
         repeat_of=operation.repeat_of_id,
         after=operation.after_id,
         url=operation_url(operation),
@@ -144,7 +149,7 @@ def _view(operation: Operation, warnings: list[str], approvers: list[str]) -> di
 
 
 def masked_view(view: dict[str, Any]) -> dict[str, Any]:
-    written = ("payload", "receipt", "warnings", "title", "reason", "comment", "message")
+    written = ("payload", "receipt", "warnings", "title", "reason", "comment", "answer", "message")
     return view | {name: masking.mask_value(view[name]) for name in written if view[name]}
 
 

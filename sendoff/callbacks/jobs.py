@@ -7,7 +7,7 @@ from sendoff.callbacks import webhooks
 from sendoff.callbacks.models import Callback, Webhook
 from sendoff.callbacks.posting import Poster
 
-_DECIDED = ("approved", "rejected", "changes_requested", "cancelled", "expired")
+_DECIDED = ("approved", "answered", "rejected", "changes_requested", "cancelled", "expired")
 _PENDING_AGAIN = ("edited", "revised", "revoked", "reopened")
 _DELIVERED = ("sent", "failed", "unknown", "abandoned", "resent", "repeating", "troubled")
 KINDS = frozenset(f"operation.{name}" for name in (*_DECIDED, *_PENDING_AGAIN, *_DELIVERED))

@@ -18,8 +18,10 @@ from pydantic import BaseModel, BeforeValidator, Field
 
 from adapters import exact
 from adapters.mcp.tools import plain
+from adapters.question.adapter import Question
 from approvals import actions
 from approvals.actions import Refusal, bodies
+from approvals.config import config
 from approvals.permissions import Caller
 from content import intake
 from ledger.models import Operation
@@ -120,11 +122,22 @@ class Naming(intake.Loose):
     id: Annotated[UUID, _trimmed] = Field(description="The operation's id")
 
 
+Wait = intake.Blankable[Annotated[float, Field(ge=0, allow_inf_nan=False)]]
+
+
 class Inquiry(Naming):
-    wait: intake.Blankable[Annotated[float, Field(ge=0, allow_inf_nan=False)]] = Field(
-        None, description=f"Seconds to wait for a decision and its delivery, at most {MAX_WAIT}"
-    )
+    wait: Wait = Field(None, description=f"Seconds to wait for a decision and its delivery, at most {MAX_WAIT}")
     full: bool = Field(False, description="Return the payload even if it is large")
+
+
+class Asking(Question):
+    channel: str = Field("", max_length=255, description="Needed only if several channels take questions")
+    key: intake.Blankable[bodies.Label] = Field(None, description="Your own id for it. Repeating it is safe")
+    run: intake.Blankable[bodies.Label] = Field(None, description="Groups the operations of one piece of work")
+    reason: str = Field("", max_length=10_000, description="Why you ask")
+    expires_in: intake.Blankable[intake.Whole] = Field(None, description="Seconds after which an answer is of no use")
+    repeat_of: intake.Blankable[UUID] = Field(None, description="The identical question that this deliberately repeats")
+    wait: Wait = Field(None, description=f"Seconds to wait for the answer, at most {MAX_WAIT}")
 
 
 class NamedRevision(bodies.Revision, Naming):
@@ -152,7 +165,36 @@ def submit_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
 async def get_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
     """See where an operation stands, and do what its `message` says. `pending` is not a failure: a review can take
     hours. `rejected` is final. `unknown` may have been delivered. Never submit any of these again."""
-    inquiry = await threads.api.run(intake.parse, Inquiry, arguments)
+    return await _after_waiting(caller, await threads.api.run(intake.parse, Inquiry, arguments))
+
+
+@tool(Asking)
+async def ask_question(caller: Caller, arguments: Any) -> dict[str, Any]:
+    """Ask a person something that you cannot find out: which of a few `choices`, or values that fit a flat `schema`.
+    Returns an id. Follow it with get_operation, which has `answer` once the state is `answered`. Ask each question
+    once. An answer approves no action: propose that separately."""
+    asking = await threads.api.run(intake.parse, Asking, arguments)
+    id = await threads.api.run(_ask, caller, asking)
+    return await _after_waiting(caller, Inquiry(id=id, wait=asking.wait))
+
+
+def _ask(caller: Caller, asking: Asking) -> UUID:
+    usable = [name for name, channel in config().routes.items() if channel.adapter.effect == "question"]
+    usable = [name for name in usable if caller.may_use(name)]
+    if not usable:
+        raise Refusal(
+            409, "no_channel", 'Not asked: you have no channel with `adapter = "question"`. An admin adds it.'
+        )
+    channel = asking.channel or usable[0]
+    if channel not in usable or (len(usable) > 1 and not asking.channel):
+        intake.raise_faults([(("channel",), f"must be one of your channels for questions: {', '.join(usable)}")])
+    asking.form()  # so that its faults are named without "payload."
+    payload = asking.model_dump(include=set(Question.model_fields))
+    fields = asking.model_dump(include={"key", "run", "reason", "expires_in", "repeat_of"})
+    return actions.submit(caller, {"channel": channel, "payload": payload} | fields).operation.id
+
+
+async def _after_waiting(caller: Caller, inquiry: Inquiry) -> dict[str, Any]:
     if inquiry.wait and await threads.api.run(lambda: waiting.is_held(actions.find(caller, inquiry.id))):
         await waiting.room.wait(inquiry.id, min(inquiry.wait, MAX_WAIT))
     return await threads.api.run(lambda: view_of(actions.find(caller, inquiry.id), full=inquiry.full))

@@ -126,7 +126,11 @@ class View(Surface):
         if self.is_update:  # an initial value is then shown, but not reported
             text = ""
         text = self.typed.get(ids_of(block), text)
-        if element["type"] == "multi_static_select":
+        if element["type"] == "radio_buttons":
+            return {"selected_option": next((o for o in element["options"] if o["text"]["text"] == text), None)}
+        if element["type"] == "datepicker":
+            return {"selected_date": text or None}
+        if element["type"] in ("multi_static_select", "checkboxes"):
             return {"selected_options": [option for option in element["options"] if option["text"]["text"] in text]}
         if element["type"] == "static_select":
             return {"selected_option": next((option for option in element["options"] if option["value"] == text), None)}

@@ -3,6 +3,8 @@
 import json
 
 REPORTED_MESSAGE_SIZE = 13_200  # where msg_blocks_too_long has been seen; it is not documented
+TYPED_INPUTS = ("plain_text_input", "number_input", "email_text_input", "url_text_input", "datepicker")
+MOST_OPTIONS = {"static_select": 100, "multi_static_select": 100, "radio_buttons": 10, "checkboxes": 10}
 
 
 class Broken(Exception):
@@ -52,9 +54,10 @@ def _input(block):
     _plain(block["label"], 2000, "an input's label")
     if "hint" in block:
         _plain(block["hint"], 2000, "an input's hint")
-    _require(element["type"] in ("plain_text_input", "static_select", "multi_static_select"), "unknown input")
+    _require(element["type"] in (*TYPED_INPUTS, *MOST_OPTIONS), "unknown input")
+    _require(("is_decimal_allowed" in element) == (element["type"] == "number_input"), "is_decimal_allowed")
     if "options" in element:
-        _require(0 < len(element["options"]) <= 100, "a select holds 1 to 100 options")
+        _require(0 < len(element["options"]) <= MOST_OPTIONS[element["type"]], "the number of options")
         _require(element.get("initial_option", element["options"][0]) in element["options"], "initial_option")
         for option in element["options"]:
             _plain(option["text"], 75, "an option")

@@ -21,7 +21,7 @@ GATED = (
 def call(scene, monkeypatch):
     application = Application()
     monkeypatch.setattr(application, "_start", lambda: None)  # no heartbeat thread beside the test's transaction
-    scene.office.configure(GATED, TABLES)
+    scene.office.configure(GATED, '[channels.ask]\nadapter = "question"', TABLES)
 
     @async_to_sync
     async def call(caller, tool, arguments, method="POST"):
@@ -45,6 +45,7 @@ def tools_for(scene):
         "list_channels": {},
         "validate_workflow": {"nodes": [], "edges": []},
         "submit_operation": {"channel": "mail", "payload": mail("New")},
+        "ask_question": {"text": "Which carrier?", "choices": ["post", "courier"]},
         "books__record": {"text": "entry"},
         "get_operation": named,
         "revise_operation": named | {"version": 1, "payload": mail(PRIVATE)},

@@ -17,6 +17,7 @@ REVIEWERS = ("member", "admin")
 ENTITLED = {
     **dict.fromkeys([Verb.APPROVE, Verb.REJECT, Verb.REQUEST_CHANGES, Verb.EDIT, Verb.REVIEW], REVIEWERS),
     Verb.REVOKE: REVIEWERS,
+    Verb.ANSWER: REVIEWERS,
     **dict.fromkeys([Verb.NEXT, Verb.HOME, Verb.TEST], REVIEWERS),
     **dict.fromkeys([*RESOLUTIONS, Verb.SETTLE], ("admin",)),
     Verb.LINK: (),  # takes a code from the browser

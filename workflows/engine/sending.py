@@ -46,7 +46,7 @@ def send(task: NodeTask) -> NodeUpdate | None:
 
 def _adapter(task: NodeTask) -> Adapter[Any, Any]:
     channel, agent = config().routes.get(task.node.config.channel), task.progress.run.workflow.agent
-    if channel is None or channel.adapter.performed_by_agent:
+    if channel is None or not channel.adapter.is_delivered_by_sendoff:
         raise BadValue(f"Sendoff no longer delivers on a channel named {task.node.config.channel}")
     if not agent.is_active:
         raise BadValue(f"The workflow's agent, {agent.name}, has been deactivated")

@@ -20,7 +20,7 @@ MayUse = Callable[[str], bool]
 
 _CHANNELS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "read": ("with the http adapter, which a read needs", lambda adapter: isinstance(adapter, HttpAdapter)),
-    "send": ("on which Sendoff delivers", lambda adapter: not adapter.performed_by_agent),
+    "send": ("on which Sendoff delivers", lambda adapter: adapter.is_delivered_by_sendoff),
 }
 
 

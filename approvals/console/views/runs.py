@@ -18,7 +18,7 @@ SEARCHED = 20_000  # the newest runs, for part of a name; a whole name is found 
 SAMPLED = 200  # of a run's operations, in the list
 
 _TONE_OF = defaultdict(str, pending="info", failed="error", failed_after_sending="error")
-_TONE_OF |= dict.fromkeys(["approved", "sending", "sent", "done"], "success")
+_TONE_OF |= dict.fromkeys(["approved", "sending", "sent", "answered", "done"], "success")
 _TONE_OF |= dict.fromkeys(["unknown", "abandoned", "expired", "unavailable"], "warning")
 _STEP_LABELS = {"done": "Done", "empty": "Nothing found", "unavailable": "Source unavailable", "failed": "Failed"}
 

@@ -27,6 +27,7 @@ _TONES: dict[str, str] = {
     State.APPROVED: "success",
     State.SENDING: "success",
     State.SENT: "success",
+    State.ANSWERED: "success",
     State.FAILED: "error",
     State.UNKNOWN: "warning",
 }

@@ -8,7 +8,7 @@ from django import template
 from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from approvals import previews, timing
+from approvals import previews, questions, timing
 from approvals.explanations import (
     failure_of,
     is_agents_turn,
@@ -28,11 +28,13 @@ register = template.Library()
 for explanation in (what_happened, last_finding, last_reply, late_arrivals, is_agents_turn, why_waiting):
     register.filter(explanation)
 register.filter(failure_of)
+register.filter(questions.is_question)
 register.filter("masked", lambda text: masking.mask(text))
 register.simple_tag(words_for)
 register.filter("worded_for", lambda text, operation: text.format_map(words_for(operation)))
 register.filter("lines", lambda texts: "\n".join(texts))
 register.filter("reading", lambda body: markup.read(body.text))
+register.filter("answer_lines", lambda operation: questions.answer_lines(operation.current, operation.answer))
 register.filter("name", previews.title_of)
 register.filter("labelled", characters.mark)  # as `marked`, for where no element can stand
 

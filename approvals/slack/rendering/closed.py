@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from approvals import previews, timing
+from approvals import previews, questions, timing
 from approvals.explanations import (
     POSSIBLY_SENT,
     approvers_of,
@@ -29,7 +29,7 @@ NOT_SHOWN = "An operation whose content is not shown"
 def status(operation: Operation) -> str:
     """In plain text."""
     sentences = [_state(operation)]
-    if operation.restored_at and operation.state != State.SENT:
+    if operation.restored_at and operation.state != State.SENT and not questions.is_question(operation):
         sentences.append(f"⛔ {POSSIBLY_SENT}")
     return blocks.one_line(" ".join(sentences), 2000)
 
@@ -48,6 +48,9 @@ def _state(operation: Operation) -> str:
             return f"👍 {approved_by} {_on_its_way(operation)}"
         case State.SENT:
             return f"{_sent(operation)} {approved_by}"
+        case State.ANSWERED:
+            answer = "; ".join(questions.answer_lines(operation.current, operation.answer))
+            return f"✅ Answered by {', '.join(operation.approvals)}{answer and ': '}{answer or '.'}"
         case State.FAILED:
             return f"❌ {failure_of(operation)} {what_happened(operation)} {_last_reply(operation)} {approved_by}"
         case State.UNKNOWN:

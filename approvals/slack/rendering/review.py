@@ -10,7 +10,7 @@ from django.utils import timezone
 from adapters import exact
 from adapters.fields import count
 from adapters.preview import Attachment, Body, Preview, Recipient
-from approvals import actions, permissions, previews, viewings
+from approvals import actions, permissions, previews, questions, viewings
 from approvals.explanations import last_finding, name_of, what_happened, why_blocked, words_for
 from approvals.inspection import changes, flags
 from approvals.judge import advice
@@ -22,7 +22,7 @@ from approvals.slack import blocks, tracking
 from approvals.slack.blocks import CARD, SMALL_CARD, VIEW, Block, Drawing, Room
 from approvals.slack.interactions import Target, Verb
 from approvals.slack.models import Topic
-from approvals.slack.rendering import attention, parts
+from approvals.slack.rendering import attention, parts, question
 from approvals.slack.rendering.parts import Part
 from content.html import cleaning, markup
 from content.masking import mask
@@ -88,6 +88,8 @@ def _framing(operation: Operation, preview: Preview) -> Iterator[Part]:
     yield Part("The agent's reason", mask(operation.reason))
     explain = why_blocked if operation.resend_asked else what_happened
     yield Part("Why it is here again", mask(explain(operation)))
+    so_far = questions.answer_lines(operation.current, operation.answer)
+    yield Part("The answer so far. Another one starts the count again", "\n".join(so_far))
     yield Part("A reviewer's comment", mask(operation.comment))
 
 
@@ -158,6 +160,8 @@ def card(operation: Operation, brief: bool) -> Drawing:
     content = content_of(operation, _first_version_here(operation))
     whole = None if brief else content.whole(CARD)
     shown = whole or parts.fitted(content.parts, SMALL_CARD if brief else CARD)
+    if questions.is_question(operation):
+        return _question_card(operation, target, shown, is_whole=whole is not None)
     if whole is not None:
         label = _approve_label(operation, target, f"Approve: {_lower_first(content.consequence)}")
         first = blocks.button(blocks.one_line(label, 75), Verb.APPROVE, target, style="primary")
@@ -170,6 +174,15 @@ def card(operation: Operation, brief: bool) -> Drawing:
     buttons = [first, *_other_buttons(operation, target), parts.open_link(operation)]
     text = parts.marked(f"{operation.agent.name} asks for approval: {parts.name(operation)}", operation)
     return Drawing(text, [*_heading(operation), *shown, *_footer(operation), blocks.actions(buttons)])
+
+
+def _question_card(operation: Operation, target: Target, shown: list[Block], *, is_whole: bool) -> Drawing:
+    buttons = [*_other_buttons(operation, target), parts.open_link(operation)]
+    choices = question.choice_buttons(operation, target) if is_whole else []
+    if not choices:
+        buttons.insert(0, blocks.button("Answer", Verb.REVIEW, target, style="primary"))
+    text = parts.marked(f"{operation.agent.name} asks: {parts.name(operation)}", operation)
+    return Drawing(text, [*_heading(operation), *shown, *choices, *_footer(operation), blocks.actions(buttons)])
 
 
 def modal(operation: Operation, caller: Caller, *, queue: bool, preface: str = "") -> Block:
@@ -197,6 +210,8 @@ def modal(operation: Operation, caller: Caller, *, queue: bool, preface: str = "
     if queue:
         buttons.append(blocks.button("Skip", Verb.NEXT, target))
     drawn += [*_footer(operation), blocks.actions([*buttons, parts.open_link(operation)])]
+    if whole is not None and may_approve and questions.is_question(operation):
+        return question.modal(operation, target, drawn)
     if whole is None or not may_approve or person.email in operation.approvals:
         return blocks.modal("Review", drawn)
     drawn.append(blocks.field(target.comment_id, "Comment", blocks.text_box()))
@@ -248,6 +263,8 @@ def _other_buttons(operation: Operation, target: Target) -> list[Block]:
     changes = [blocks.button("Request changes", Verb.REQUEST_CHANGES, target), blocks.button("Edit", Verb.EDIT, target)]
     if operation.resend_asked:
         return [reject]
+    if questions.is_question(operation):
+        return [blocks.button("Decline", Verb.REJECT, target, style="danger"), changes[0]]
     if operation.possibly_sent:
         return [reject, *changes, attention.already_delivered(operation, target)]
     return [reject, *changes]
@@ -284,7 +301,7 @@ def progress(operation: Operation) -> str:
             needs[-1] += f": {need.quorum - missing.get(need, 0)} of {need.quorum} so far"
     text = f"Needs {'; and '.join(needs)}."
     if operation.approvals:
-        text += f" Approved by {', '.join(operation.approvals)}."
+        text += f" {'Answered' if operation.answer else 'Approved'} by {', '.join(operation.approvals)}."
     return text
 
 

@@ -246,6 +246,8 @@ def _obstacle(action: Action, item: Item) -> str:
         return f"Its state is now: {state_label(item.operation).lower()}."
     if action is REJECT and not item.review.can_turn_down:
         return "You may not decide this one."
+    if action is APPROVE and item.review.is_question:
+        return "It is a question. Open it to answer it."
     if action is APPROVE and item.review.voted:
         return "You have approved it already."
     if action is APPROVE and not item.review.can_approve:

@@ -20,7 +20,7 @@ from approvals.pages import requests
 from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.pages.templatetags.pages import marked
 from approvals.previews import title_of
-from approvals.web import history, selection, undo
+from approvals.web import history, question_form, selection, undo
 from approvals.web.preview_context import PreviewContext, inspect
 from approvals.web.queues import Filters, Queue
 from approvals.web.review_permissions import ReviewPermissions
@@ -33,6 +33,7 @@ NOTE_NEEDED = "Nothing changed. Choose what happened, and say in a note what you
 COMMENT_NEEDED = "Nothing changed. Say what should change."
 _DONE = {
     "approve": "Approved",
+    "answer": "Answered",
     "reject": "Rejected",
     "request_changes": "Asked for changes to",
     "revoke": "Revoked the approval of",
@@ -123,6 +124,7 @@ def _show(
         "evidence": evidence.evidence_for(operation) if evidence.is_needed(operation) else None,
         "history": history.lines(operation, version.number),
         "mark": _mark(operation),
+        "question": question_form.context_for(request, context["review"], version, refusal),
     }
     return render(request, "web/operation.html", context | more, status=refusal.status if refusal else 200)
 
@@ -149,6 +151,8 @@ def _act(request: HttpRequest, operation: Operation) -> HttpResponse:
         raise Refusal(422, "invalid", COMMENT_NEEDED)
     else:
         body = {"decision": action, "comment": comment, "review_round": requests.number(form, "review_round")}
+        if action == "answer":
+            body["answer"] = question_form.answer_in(request, operation)
         try:
             done = actions.decide(caller, operation.id, shown | body)
         except answers.RevokedTooLate as revoked:
@@ -170,6 +174,8 @@ def conclude(request: HttpRequest, operation: Operation, action: str) -> HttpRes
     rest = ""
     if operation.resend_asked or (action == "approve" and operation.state == State.PENDING):
         rest = " It still needs more approvals."
+    elif action == "answer" and operation.state == State.PENDING:
+        rest = " Somebody else must still give the same answer."
     elif action == "approve" and operation.send_at and not operation.is_scheduled:
         rest = " Its time has passed, so it goes now."
     if operation.resend_asked and action == "resend":
@@ -179,7 +185,7 @@ def conclude(request: HttpRequest, operation: Operation, action: str) -> HttpRes
     title = marked(Truncator(title_of(operation)).chars(80))
     said = format_html('{} <a href="{}"><bdi>{}</bdi></a>.{}', words, link, title, rest)
     undo.say_decided(request, said, [operation])
-    if action in ("approve", "reject", "request_changes"):
+    if action in ("approve", "answer", "reject", "request_changes"):
         return _onward(request, operation.id)
     if permissions.may_see(caller_of(request), operation):
         return redirect(link)

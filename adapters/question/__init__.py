@@ -1,0 +1,1 @@
+"""Questions that an agent puts to a person."""

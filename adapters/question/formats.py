@@ -1,0 +1,67 @@
+"""JSON Schema's `format` and `pattern`, for the text in an answer."""
+
+import math
+import re
+from collections.abc import Callable
+from datetime import date, datetime
+from functools import lru_cache
+from typing import Annotated, Any
+
+from pydantic import StringConstraints, TypeAdapter, ValidationError
+from pydantic_core import SchemaError
+
+MAX_REPEATS = 2000  # compiling takes time for each
+
+_COUNT = re.compile(r"(\)?)\{[\s0-9,]*?([0-9]+)[\s,]*\}")
+_ASCII_CLASSES = {r"\d": "[0-9]", r"\D": "[^0-9]", r"\w": "[0-9A-Za-z_]", r"\W": "[^0-9A-Za-z_]"}  # as in ECMAScript
+_DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
+
+
+def _written_as(pattern: str, read: Callable[[str], Any] = str) -> Callable[[str], bool]:
+    def holds(text: str) -> bool:
+        try:
+            return bool(re.fullmatch(pattern, text) and read(text))
+        except ValueError:
+            return False
+
+    return holds
+
+
+# Any other format is only a remark, as the specification has it.
+FORMATS: dict[str, tuple[str, Callable[[str], bool]]] = {
+    "email": ("be a mail address", _written_as(r"[^@\s<>,]+@[^@\s<>,.]+(\.[^@\s<>,.]+)+")),
+    "uri": ("be a whole address, such as https://example.test/page", _written_as(r"[A-Za-z][A-Za-z0-9+.-]*:\S+")),
+    "uuid": ("be a UUID", _written_as(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")),
+    "date": ("be a date, such as 2031-05-17", _written_as(_DAY, date.fromisoformat)),
+    "date-time": (
+        "be a time with its offset, such as 2031-05-17T09:00:00+02:00",
+        _written_as(rf"{_DAY}T[0-9:]{{8}}(\.[0-9]+)?(Z|[+-][0-9:]{{5}})", datetime.fromisoformat),
+    ),
+}
+
+
+@lru_cache(maxsize=256)
+def _compiled(pattern: str) -> TypeAdapter[str]:
+    """Pydantic's engine takes linear time. With `re`, an agent's pattern could hold up the server for hours."""
+    in_ascii = re.sub(r"\\.", lambda escape: _ASCII_CLASSES.get(escape[0], escape[0]), pattern)
+    return TypeAdapter(Annotated[str, StringConstraints(pattern=in_ascii)])
+
+
+def usable_pattern(pattern: str) -> str:
+    counts = [(bool(of_group), max(int(number), 1)) for of_group, number in _COUNT.findall(pattern)]
+    of_groups = math.prod(number for of_group, number in counts if of_group)
+    if of_groups * max(sum(number for of_group, number in counts if not of_group), 1) > MAX_REPEATS:
+        raise ValueError(f"repeats more than {MAX_REPEATS:,} times; use maxLength")
+    try:
+        _compiled(pattern)
+    except SchemaError:
+        raise ValueError("must be a regular expression without look-around or back-references") from None
+    return pattern
+
+
+def matches(pattern: str, text: str) -> bool:
+    try:
+        _compiled(pattern).validate_python(text)
+    except ValidationError:
+        return False
+    return True
