@@ -35,6 +35,7 @@ M = TypeVar("M", bound=BaseModel)
 Path = tuple[str | int, ...]
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _FENCED = re.compile(r"```[\w+-]*+(.*)```", re.DOTALL)
 # "[urgent] check this" is a sentence; '["a"' is a list that was cut off.
 _LIST_START = re.compile(r"""\[\s*(["'{\[\]]|$)|\{\s*"|```""")
@@ -106,6 +107,18 @@ def replaced(decoded: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
     return changed
 
 
+def _has_too_many_values(text: str | bytes) -> bool:
+    """Counted before anything is built, which would take a hundred times the memory of the text."""
+    if len(text) < 2 * MAX_VALUES:
+        return False
+    if isinstance(text, bytes):
+        text = text.decode("latin-1")
+    if sum(map(text.count, ",[{")) <= MAX_VALUES:
+        return False
+    structure, strings = _JSON_STRING.subn("", text, count=2 * MAX_VALUES + 1)
+    return strings > 2 * MAX_VALUES or max(structure.count(","), sum(map(structure.count, "[{"))) > MAX_VALUES
+
+
 def read_json(text: str | bytes, at: Path = ()) -> Any:
     """Decode outside JSON with exact numbers. The result still has to go through `parse`."""
     try:
@@ -119,6 +132,13 @@ def read_json(text: str | bytes, at: Path = ()) -> Any:
     except (ValueError, ArithmeticError):
         message = "holds a number that is too large"
     raise Invalid([fault(at, message if at else f"The text {message}")])
+
+
+def read_request(text: str | bytes) -> Any:
+    """As `read_json`, for what must keep to the limits as a whole."""
+    if _has_too_many_values(text):
+        raise Invalid([fault((), f"The text holds more than {MAX_VALUES:,} values")])
+    return read_json(text)
 
 
 def walk(value: Any) -> Iterator[Any]:
@@ -192,7 +212,7 @@ def embedded(value: Any) -> Any:
     if not isinstance(value, str) or not _unfenced(value).startswith(("{", "[", "```")):
         return value
     try:
-        decoded = read_json(_unfenced(value))
+        decoded = read_request(_unfenced(value))
         check_storable(decoded)
     except Invalid as error:
         raise ValueError(str(error.faults[0]).removeprefix("The text ")) from None

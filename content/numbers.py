@@ -5,6 +5,7 @@ from typing import Any, Self
 class Number(Decimal):
     """A number with a fraction or an exponent that remembers its spelling."""
 
+    __slots__ = ("literal",)  # a payload may hold half a million
     literal: str
 
     def __new__(cls, literal: str) -> Self:

@@ -300,7 +300,7 @@ def is_masked(request: HttpRequest) -> bool:
 
 def body_of(request: HttpRequest) -> Any:
     """Read as JSON whatever the Content-Type says, and by intake rather than by the framework."""
-    return intake.read_json(request.body)
+    return intake.read_request(request.body)
 
 
 def reply(content: object, status: int = 200) -> HttpResponse:

@@ -68,7 +68,7 @@ def _admit(headers: Headers, body: bytes) -> _Visit:
 def _set_arguments_aside(body: bytes) -> tuple[Any, bytes]:
     """The SDK would round their numbers, keep the last of two equal keys, and refuse arguments given as a string."""
     try:
-        message = intake.read_json(body)
+        message = intake.read_request(body)
     except intake.Invalid as error:
         return error, body
     if not isinstance(message, dict) or not isinstance(params := message.get("params"), dict):

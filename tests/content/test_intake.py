@@ -81,3 +81,15 @@ def test_anything_is_either_storable_or_invalid(value):
 def test_what_cannot_be_stored_exactly_is_refused(data):
     with pytest.raises(intake.Invalid, match="data"):
         intake.parse(Note, intake.read_json(f'{{"data": {data}}}'))
+
+
+@pytest.mark.parametrize("item", ["0.1", "[]", "{}", '"a"', '"\\""', "[[[[0]]]]"])
+def test_a_request_with_too_many_values_is_refused_before_any_is_built(item):
+    never_closed = "[" + f"{item}," * (intake.MAX_VALUES + 1)
+    with pytest.raises(intake.Invalid, match="more than 500,000 values"):
+        intake.read_request(never_closed.encode())
+
+
+def test_commas_and_brackets_inside_text_are_no_values():
+    text = '\\",[{' * intake.MAX_VALUES
+    assert intake.read_request(json.dumps({"text": text})) == {"text": text}
