@@ -1,36 +1,28 @@
-"""A `[[policies]]` table, and whether it matches a payload.
+"""A `[[policies]]` table, whether it matches a payload, and what it then demands."""
 
-A test answers True, False, or None when the payload does not let it tell.
-"""
-
-import re
 from collections.abc import Iterator, Sequence
-from decimal import Decimal
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
-from urllib.parse import unquote
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import idna
 import msgspec
-from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictStr, model_validator
+from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from adapters import exact
 from adapters.base import Payload, Seconds, Section
 from approvals.past_settings import plain_settings
+from approvals.policies.field_tests import FieldTest, OneOrMore, all_of
+from approvals.policies.limits import Bucket, Count, Limit, Shares, Sums, Total
 from content.intake import Whole
 from ledger.config import Channel, GroupName, LedgerConfig
 
 if TYPE_CHECKING:  # the settings import this module, before any model can be
     from ledger.models import Version
 
-T = TypeVar("T")
-OneOrMore = Annotated[list[T], BeforeValidator(lambda v: v if isinstance(v, list) else [v]), Field(min_length=1)]
-Scalar = StrictBool | StrictStr | Decimal
-
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]{1,30})?")
-_NAMED_ADDRESS = re.compile(r"<([^<>@]+@[^<>@]+)>$")
-_SLASHES = re.compile("//+")
-_MISSING = object()
+# With an agent's name, a group whose one member is that agent's owner. The names of real groups are in lower case.
+OWNER_OF = "Owner:"
+_CONDITIONS = {"channel", "agent", "any_domain", "only_domains", "outside_domains", "when"}
 DEFAULT_LIFETIME = 7 * 86400.0
 
 
@@ -50,114 +42,48 @@ def is_within(domain: str, domains: Sequence[str]) -> bool:
     return any(domain == known or domain.endswith(f".{known}") for known in domains)
 
 
-def _number(value: Any) -> Decimal | None:
-    """Forms carry numbers as text, so plain digits count. "1,250" or "1e3" could be read in several ways."""
-    if isinstance(value, str):
-        return Decimal(value) if _PLAIN_NUMBER.fullmatch(value) else None
-    return Decimal(value) if isinstance(value, int | Decimal) and not isinstance(value, bool) else None
-
-
-def _as_read(text: str) -> str:
-    """What a receiver may make of it. Many mind neither case, escapes, doubled slashes nor a display name."""
-    address = _NAMED_ADDRESS.search(text)
-    return _SLASHES.sub("/", unquote(address[1] if address else text)).lstrip().casefold()
-
-
-def _starts(value: Any, start: str) -> bool | None:
-    if not isinstance(value, str):
-        return None
-    alike = value.casefold().startswith(start.casefold()) or _as_read(value).startswith(_as_read(start))
-    return value.startswith(start) or (None if alike else False)
-
-
-def _equal(value: Any, expected: bool | str | Decimal) -> bool | None:
-    if isinstance(expected, Decimal):
-        return None if (number := _number(value)) is None else number == expected
-    if type(value) is not type(expected):
-        return None
-    if value != expected and len({_as_read(str(text)).rstrip().rstrip("/") for text in (value, expected)}) == 1:
-        return None
-    return value == expected
-
-
-def _any(answers: Sequence[bool | None]) -> bool | None:
-    return True if True in answers else None if None in answers else False
-
-
-def _all(answers: Sequence[bool | None]) -> bool | None:
-    return False if False in answers else None if None in answers else True
-
-
-def _values_at(value: Any, steps: Sequence[str]) -> Iterator[Any]:
-    if not steps:
-        yield value
-    elif steps[0] == "*" and isinstance(value, list) and value:
-        for item in value:
-            yield from _values_at(item, steps[1:])
-    elif isinstance(value, dict) and steps[0] in value:
-        # Many receivers ignore the case of keys, so "Amount" beside "amount" is tested too.
-        for key in (key for key in value if key.casefold() == steps[0].casefold()):
-            yield from _values_at(value[key], steps[1:])
-    elif isinstance(value, list) and steps[0].isdecimal() and int(steps[0]) < len(value):
-        yield from _values_at(value[int(steps[0])], steps[1:])
-    else:
-        yield _MISSING
-
-
-class FieldTest(Section):
-    field: str = Field(min_length=1)  # "json.amount", "json.lines.*.price"
-    over: Decimal | None = None
-    at_least: Decimal | None = None
-    under: Decimal | None = None
-    at_most: Decimal | None = None
-    equals: OneOrMore[Scalar] | None = None  # any one of them
-    starts_with: str | None = None
-
-    @model_validator(mode="after")
-    def _tests_something(self) -> Self:
-        if self.model_fields_set == {"field"}:
-            raise ValueError("give over, at_least, under, at_most, equals or starts_with")
-        return self
-
-    def holds(self, payload: dict[str, Any]) -> bool | None:
-        answers = {self._holds_for(value) for value in _values_at(payload, self.field.split("."))}
-        return answers.pop() if len(answers) == 1 else None
-
-    def _holds_for(self, value: Any) -> bool | None:
-        number = _number(value)
-        bounds = [(self.over, {1}), (self.at_least, {0, 1}), (self.under, {-1}), (self.at_most, {-1, 0})]
-        answers = [
-            None if number is None else number.compare(bound) in signs for bound, signs in bounds if bound is not None
-        ]
-        if self.equals is not None:
-            answers.append(_any([_equal(value, expected) for expected in self.equals]))
-        if self.starts_with is not None:
-            answers.append(_starts(value, self.starts_with))
-        return _all(answers)
-
-
 class Escalation(Section):
-    after: Seconds
-    to: GroupName
+    after: Seconds = Field(description="Seconds to wait for the usual reviewers.")
+    to: GroupName = Field(description="The group that is then told, and may decide too.")
 
 
 class Rule(Section):
-    name: str = ""
+    name: str = Field("", description="Shown to reviewers.")
     # What it matches. Every key that is given must hold.
-    channel: OneOrMore[str] | None = None
-    agent: OneOrMore[str] | None = None
-    any_domain: OneOrMore[Domain] | None = None  # some recipient is in one of these
-    only_domains: OneOrMore[Domain] | None = None  # all are
-    outside_domains: OneOrMore[Domain] | None = None  # some recipient is in none of them
-    when: OneOrMore[FieldTest] | None = None
+    channel: OneOrMore[str] | None = Field(None, description="The channel is one of these.")
+    agent: OneOrMore[str] | None = Field(None, description="The agent is one of these.")
+    any_domain: OneOrMore[Domain] | None = Field(None, description="Some mail recipient is in one of these domains.")
+    only_domains: OneOrMore[Domain] | None = Field(None, description="All mail recipients are in these domains.")
+    outside_domains: OneOrMore[Domain] | None = Field(
+        None, description="Some mail recipient is in none of these domains."
+    )
+    when: OneOrMore[FieldTest] | None = Field(None, description="Tests of the payload's fields, which must all hold.")
+    total: Total | None = Field(None, description="An amount, added up over recent operations, passes a limit.")
+    count: Count | None = Field(None, description="The number of recent operations passes a limit.")
     # What it demands.
-    deny: StrictBool | Annotated[str, Field(min_length=1)] = False  # a string is the reason
-    reviewers: GroupName | None = None
-    quorum: Whole = Field(1, ge=1, le=100)
-    exclude_requester: bool = False
-    expires_in: Seconds | None = None
-    remind_after: Seconds | None = None
-    escalate: Escalation | None = None
+    deny: StrictBool | Annotated[str, Field(min_length=1)] = Field(
+        False, description="Reject it at once. Text gives the reason."
+    )
+    reviewers: GroupName | None = Field(None, description="The group that decides. Without one, any reviewer does.")
+    owner_decides: bool = Field(False, description="The owner of the agent decides, instead of a group.")
+    quorum: Whole = Field(1, ge=1, le=100, description="How many different people must approve.")
+    exclude_requester: bool = Field(False, description="The person who asked the agent for it may not approve.")
+    expires_in: Seconds | None = Field(None, description="Seconds after its submission at which it expires.")
+    remind_after: Seconds | None = Field(None, description="Seconds until reviewers are reminded.")
+    escalate: Escalation | None = Field(None, description="A second group, which may decide if the first does not.")
+
+    @model_validator(mode="after")
+    def _the_owner_is_one_person(self) -> Self:
+        if self.owner_decides and (self.reviewers or self.quorum > 1):
+            raise ValueError("with owner_decides one person decides, so leave out reviewers and quorum")
+        return self
+
+    @cached_property
+    def counters(self) -> dict[str, Limit]:
+        """Its `total` and `count`, each under a name for what it adds up. Other demands or limits keep the name."""
+        conditions = self.model_dump_json(include=_CONDITIONS, exclude_defaults=True)
+        limits = [limit for limit in (self.total, self.count) if limit]
+        return {exact.sha256(conditions, limit.model_dump_json(exclude={"over"}))[:16]: limit for limit in limits}
 
     @cached_property
     def surface_options(self) -> dict[str, Any]:
@@ -174,12 +100,13 @@ class Rule(Section):
             and (self.outside_domains is None or any(not is_within(d, self.outside_domains) for d in domains))
         )
 
-    def unreadable_fields(self, payload: dict[str, Any]) -> list[str] | None:
-        """None if a field test fails. Otherwise the fields that could not be tested."""
-        answers = [(test.field, test.holds(payload)) for test in self.when or ()]
-        return (
-            None if _all([held for _, held in answers]) is False else [name for name, held in answers if held is None]
-        )
+
+@dataclass(frozen=True)
+class _Match:
+    name: str
+    rule: Rule
+    unreadable: list[str]  # fields that could not be tested
+    limits: dict[str, str]  # see `PolicyResult.limits`
 
 
 class Requirement(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -191,8 +118,17 @@ class Requirement(msgspec.Struct, frozen=True, omit_defaults=True):
     escalate_to: str | None = None  # this group may decide too, once `escalate_after` seconds have passed
     escalate_after: float = 0
 
+    @property
+    def owner_of(self) -> str | None:
+        """The agent whose owner it asks for."""
+        if self.group and self.group.startswith(OWNER_OF):
+            return self.group.removeprefix(OWNER_OF)
+        return None
+
     def __str__(self) -> str:
         who = f"{self.quorum} of {self.group}" if self.group else f"any {self.quorum} reviewer{'s' * (self.quorum > 1)}"
+        if self.owner_of:
+            who = f"the owner of {self.owner_of}"
         return who + (f", other than {self.excluded}" if self.excluded else "")
 
 
@@ -202,6 +138,7 @@ class PolicyResult(msgspec.Struct, frozen=True, omit_defaults=True):
     needs: tuple[Requirement, ...] = (Requirement(),)  # all must be met
     denial: str = ""
     unreadable: tuple[str, ...] = ()  # fields that a rule tests, but that are missing or of another type
+    limits: dict[str, str] = {}  # by counter, why a running total made its rule apply; no figures, which are content
     lifetime: float = DEFAULT_LIFETIME
     remind_after: float | None = None
     surface_options: dict[str, Any] = {}  # see `Rule.surface_options`; stored as keys beside the others
@@ -241,9 +178,9 @@ def policy_of(version: "Version") -> PolicyResult:
     return thaw(version.terms)
 
 
-def requirement_of(rule: Rule, requested_by: str) -> Requirement:
+def requirement_of(rule: Rule, requested_by: str, agent: str = "the agent") -> Requirement:
     return Requirement(
-        group=rule.reviewers,
+        group=OWNER_OF + agent if rule.owner_decides else rule.reviewers,
         quorum=rule.quorum,
         excluded=requested_by if rule.exclude_requester else "",
         escalate_to=rule.escalate.to if rule.escalate else None,
@@ -251,10 +188,35 @@ def requirement_of(rule: Rule, requested_by: str) -> Requirement:
     )
 
 
-def _denial(name: str, rule: Rule, unreadable: tuple[str, ...]) -> str:
-    reason = f"Denied by {name}" + (f": {rule.deny.rstrip('.')}." if isinstance(rule.deny, str) else ".")
-    unsure = [test.field for test in rule.when or () if test.field in unreadable]
-    return reason + (f" It tests {', '.join(unsure)}, which is missing or not of the expected type." if unsure else "")
+def _denial(match: _Match) -> str:
+    deny = match.rule.deny
+    sentences = [f"Denied by {match.name}" + (f": {deny.rstrip('.')}." if isinstance(deny, str) else ".")]
+    if match.unreadable:
+        sentences.append(f"It tests {', '.join(match.unreadable)}, which is missing or not of the expected type.")
+    return " ".join([*sentences, *match.limits.values()])
+
+
+def _why(limit: Limit, passed: bool | None) -> str:
+    if passed:
+        return f"With this one, {limit.describe()}."
+    return f"With this one, {limit.describe(sure=False)}: a field of this or an earlier one could not be read."
+
+
+def _candidates(
+    rules: Sequence[tuple[str, Rule]], channel: Channel, agent: str, payload: Payload
+) -> Iterator[tuple[_Match, dict[str, Any]]]:
+    """The rules that match or cannot tell, running totals aside. With the payload's fields, if one needs them."""
+    fields: dict[str, Any] = {}
+    for name, rule in rules:
+        if not rule.concerns(channel.name, agent):
+            continue
+        if not rule.matches_domains([r.domain for r in channel.adapter.recipients(payload) if r.domain]):
+            continue
+        if not fields and (rule.when or rule.counters):
+            fields = payload.model_dump()
+        answers = [(test.field, test.holds(fields)) for test in rule.when or ()]
+        if all_of([held for _, held in answers]) is not False:
+            yield _Match(name, rule, [field for field, held in answers if held is None], {}), fields
 
 
 class PoliciesConfig(LedgerConfig):
@@ -277,40 +239,51 @@ class PoliciesConfig(LedgerConfig):
     def rules_digest(self) -> str:
         return exact.sha256(*(rule.model_dump_json(exclude_defaults=True) for rule in self.policies))[:16]
 
-    def policy_for(self, channel: Channel, agent: str, requested_by: str, payload: Payload) -> PolicyResult:
-        """The first rule that matches applies. So does each earlier one that cannot tell, so nothing slips past it."""
-        applied: list[tuple[str, Rule]] = []
-        unreadable: list[str] = []
-        fields: dict[str, Any] | None = None
-        for name, rule in self.named_rules:
-            if not rule.concerns(channel.name, agent):
-                continue
-            if not rule.matches_domains([r.domain for r in channel.adapter.recipients(payload) if r.domain]):
-                continue
-            fields = fields or (payload.model_dump() if rule.when else {})
-            if (unsure := rule.unreadable_fields(fields)) is None:
-                continue
-            applied.append((name, rule))
-            unreadable += unsure
-            if not unsure:
-                break
-        return self._combine(applied, tuple(dict.fromkeys(unreadable)), requested_by, plain_settings(channel.adapter))
+    @cached_property
+    def counting_rules(self) -> list[tuple[str, Rule]]:
+        return [(name, rule) for name, rule in self.named_rules if rule.counters]
 
-    def _combine(
-        self, applied: list[tuple[str, Rule]], unreadable: tuple[str, ...], requested_by: str, settings: dict[str, Any]
+    def shares_of(self, channel: Channel, agent: str, payload: Payload) -> Shares:
+        """What it adds to running totals: to that of each rule whose other tests it meets, even after a match."""
+        shares: Shares = {}
+        for match, fields in _candidates(self.counting_rules, channel, agent, payload):
+            for counter, limit in match.rule.counters.items():
+                keys, _ = limit.keys(fields)
+                shares |= dict.fromkeys((Bucket(counter, key) for key in keys), limit.amount(fields))
+        return shares
+
+    def policy_for(
+        self, channel: Channel, agent: str, requested_by: str, payload: Payload, others: Sums | None = None
     ) -> PolicyResult:
+        """The first rule that matches applies. So does each earlier one that cannot tell, so nothing slips past it.
+
+        `others` has what other operations have added to the buckets of `shares_of`.
+        """
+        applied: list[_Match] = []
+        for match, fields in _candidates(self.named_rules, channel, agent, payload):
+            counters = match.rule.counters
+            answers = {counter: limit.holds(counter, fields, others or {}) for counter, limit in counters.items()}
+            if False in answers.values():
+                continue
+            match.limits.update({counter: _why(counters[counter], held) for counter, held in answers.items()})
+            applied.append(match)
+            if not match.unreadable and None not in answers.values():
+                break
+        return self._combine(applied, agent, requested_by, plain_settings(channel.adapter))
+
+    def _combine(self, applied: list[_Match], agent: str, requested_by: str, settings: dict[str, Any]) -> PolicyResult:
         if not applied:
             return PolicyResult(self.rules_digest, settings=settings)
-        rules = [rule for _, rule in applied]
-        denial = next((_denial(name, rule, unreadable) for name, rule in applied if rule.deny), "")
+        rules = [match.rule for match in applied]
         # The first rule that sets an option decides it.
         options = {key: value for rule in reversed(rules) for key, value in rule.surface_options.items() if value}
         return PolicyResult(
             rules_digest=self.rules_digest,
-            rules=tuple(name for name, _ in applied),
-            needs=tuple(dict.fromkeys(requirement_of(rule, requested_by) for rule in rules)),
-            denial=denial,
-            unreadable=unreadable,
+            rules=tuple(match.name for match in applied),
+            needs=tuple(dict.fromkeys(requirement_of(rule, requested_by, agent) for rule in rules)),
+            denial=next((_denial(match) for match in applied if match.rule.deny), ""),
+            unreadable=tuple(dict.fromkeys(field for match in applied for field in match.unreadable)),
+            limits={counter: why for match in applied for counter, why in match.limits.items()},
             lifetime=min(rule.expires_in or DEFAULT_LIFETIME for rule in rules),
             remind_after=min((rule.remind_after for rule in rules if rule.remind_after), default=None),
             surface_options=options,

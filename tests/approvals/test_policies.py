@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from approvals.explanations import message_for
 from approvals.policies import quorum
-from approvals.policies.rules import FieldTest, policy_of
+from approvals.policies.field_tests import FieldTest
+from approvals.policies.rules import policy_of
 from content import intake
 from tests.helpers import http_channel, mail, post, smtp_channel
 

@@ -7,7 +7,8 @@ from approvals.config import config
 from approvals.console.pages import admin_page, page
 from approvals.models import Person
 from approvals.policies import quorum
-from approvals.policies.rules import DEFAULT_LIFETIME, FieldTest, Rule, requirement_of
+from approvals.policies.field_tests import FieldTest
+from approvals.policies.rules import DEFAULT_LIFETIME, Rule, requirement_of
 from approvals.surfaces import all_surfaces
 from approvals.waits import duration
 from ledger.models import Agent
