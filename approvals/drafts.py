@@ -1,12 +1,18 @@
 """Turns a validated payload into the ledger's next version, under today's policies and destination."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
+from typing import Any
+from uuid import UUID
 
 from adapters import exact
 from adapters.base import Payload
 from approvals.config import config
+from approvals.policies.limits import Shares, Sums
 from approvals.policies.rules import PolicyResult, policy_of
+from approvals.policies.totals import Totals
 from content import masking
 from ledger.config import Channel
 from ledger.models import Operation, Version
@@ -15,6 +21,14 @@ from ledger.transitions import Change, review
 from ledger.transitions.review import Draft
 
 POLICY = "policy"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Uncounted(Draft):
+    """It adds to running totals. So its policy is settled only inside the transaction that stores it, by `counted`."""
+
+    shares: Shares
+    policy_given: Callable[[Sums], PolicyResult]
 
 
 def draft(
@@ -27,20 +41,45 @@ def draft(
     send_at: datetime | None,
 ) -> Draft:
     """Without `precondition` the adapter looks at the outside world, so call it that way only outside a transaction."""
-    text, terms, adapter = payload.freeze(), config().policy_for(channel, agent, requested_by, payload), channel.adapter
-    return Draft(
+    text, rules, adapter = payload.freeze(), config(), channel.adapter
+    new = Draft(
         payload=text,
         content_hash=exact.content_hash(text),
         precondition=exact.canonical(adapter.precondition(payload)) if precondition is None else precondition,
         destination=channel.destination,
         summary=" ".join(masking.mask(adapter.headline(payload)[:10_000]).split())[:300],
         recipients=", ".join(recipient.address for recipient in adapter.recipients(payload))[:1000],
-        terms=terms.freeze(),
-        audience=terms.audience,
-        lifetime=terms.lifetime,
-        stated_lifetime=_stated_lifetime(terms),
         send_at=send_at,
+        **_terms_of(rules.policy_for(channel, agent, requested_by, payload)),
     )
+    shares = rules.shares_of(channel, agent, payload)
+    if not shares:
+        return new
+    policy_given = partial(rules.policy_for, channel, agent, requested_by, payload)
+    return Uncounted(**vars(new), shares=shares, policy_given=policy_given)
+
+
+def counted(new: Draft, totals: Totals, *, besides: UUID | None = None) -> Draft:
+    """With the policy that applies when the other operations are counted too."""
+    if not isinstance(new, Uncounted):
+        return new
+    return replace(new, **_terms_of(new.policy_given(totals.others(new.shares, besides=besides))))
+
+
+def add_to_totals(change: Change, operation: Operation, new: Draft, totals: Totals) -> None:
+    """Once a draft that was `counted` has become its current version."""
+    if isinstance(new, Uncounted):
+        for row in totals.add(operation.id, operation.version, new.shares, denied=operation.final):
+            change.add(row)
+
+
+def _terms_of(terms: PolicyResult) -> dict[str, Any]:
+    return {
+        "terms": terms.freeze(),
+        "audience": terms.audience,
+        "lifetime": terms.lifetime,
+        "stated_lifetime": _stated_lifetime(terms),
+    }
 
 
 def _stated_lifetime(terms: PolicyResult) -> float | None:
@@ -90,8 +129,13 @@ def start_version(
     by_agent: bool = False,
     sources: str | None = None,
 ) -> None:
+    totals = Totals(config())
+    if isinstance(new, Uncounted):
+        change.flush()  # earlier edits in this transaction count too
+        new = counted(new, totals, besides=operation.id)
     review.reopen(change, operation, new, kind, actor, by_agent=by_agent, sources=sources)
     apply_denial(change, operation)
+    add_to_totals(change, operation, new, totals)
 
 
 def apply_denial(change: Change, operation: Operation) -> None:

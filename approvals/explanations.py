@@ -162,6 +162,12 @@ def _stopped(barred: Sequence[Operation]) -> set[UUID]:
     return {id for id, kind in latest_kind.items() if kind != RESENT}
 
 
+def signatures(operation: Operation, deciders: Sequence[str]) -> str:
+    """These addresses as a list, each with whom that person stood in for on the current version."""
+    covered = operation.decided_for or {}
+    return ", ".join(f"{who} for {covered[who]}" if who in covered else who for who in deciders)
+
+
 def approvers_of(operation: Operation, version: int | None = None) -> list[str]:
     """Their addresses, from the decisions: `approvals` holds only the present round. By default, of this version."""
     if version is None or version == operation.version:

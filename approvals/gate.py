@@ -8,7 +8,7 @@ from django.db import Error
 
 from approvals import drafts
 from approvals.config import config
-from approvals.policies import quorum
+from approvals.policies import quorum, totals
 from approvals.policies.rules import PolicyResult, policy_of
 from ledger import seals
 from ledger.config import Channel
@@ -101,7 +101,9 @@ def _policy_on(channel: Channel, operation: Operation) -> PolicyResult:
     payload = drafts.payload_for(channel, operation)
     if payload is None:
         return PolicyResult("", denial=str(Code.NO_CHANNEL.label))
-    return config().policy_for(channel, operation.agent.name, operation.requested_by, payload)
+    rules, agent = config(), operation.agent.name
+    others = totals.as_counted(rules, operation, rules.shares_of(channel, agent, payload))
+    return rules.policy_for(channel, agent, operation.requested_by, payload, others)
 
 
 gate = ApprovalGate()

@@ -5,22 +5,33 @@ from django.db.models import F
 
 from approvals.config import config
 from approvals.gate import gate, isolated
+from approvals.policies import totals
 from ledger import jobs
 from ledger.models import Operation, with_versions
 from ledger.states import State
 from ledger.transitions import Change, transact
 
 AT_ONCE = 50
+TIDY_EVERY = 600
 _REVIEWED = (State.PENDING, State.APPROVED)
 
 
 @jobs.job("approvals.refresh", at_start=True)
 def refresh(key: str = "") -> None:
     """Show reviewers at once what a new configuration has changed. The gate would catch it later in any case."""
+    totals.catch_up(config())
     for state in _REVIEWED:
         ids = _possibly_changed(state)
         for start in range(0, len(ids), AT_ONCE):
             transact(partial(_reopen_changed, ids=ids[start : start + AT_ONCE]))
+
+
+@jobs.job("approvals.totals", at_start=True, when=lambda: bool(config().counters))
+def tidy_totals(key: str = "") -> float:
+    """Only keeps sums quick. They are right without it."""
+    totals.catch_up(config())
+    totals.retire_old(config())
+    return TIDY_EVERY
 
 
 def _possibly_changed(state: State) -> list[UUID]:

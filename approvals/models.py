@@ -1,6 +1,8 @@
 """People, their tokens and links, and what they decided."""
 
 import secrets
+from datetime import datetime
+from functools import cached_property
 from uuid import UUID
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
@@ -9,10 +11,11 @@ from django.utils import timezone
 
 from adapters import exact
 from ledger import seals
-from ledger.models import Operation, Token
+from ledger.config import OWNER_OF
+from ledger.models import Agent, Operation, Token
 from ledger.models.base import LoadManager, Record
 
-__all__ = ["Decision", "LoginLink", "Person", "PersonalToken", "UnknownSend", "Viewing"]
+__all__ = ["Counter", "Cover", "Decision", "LoginLink", "Person", "PersonalToken", "Tally", "UnknownSend", "Viewing"]
 
 
 class PersonManager(LoadManager["Person"], BaseUserManager["Person"]):
@@ -34,9 +37,12 @@ class Person(AbstractBaseUser):
     is_active = models.BooleanField(default=True)
     time_zone = models.CharField(max_length=64, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
+    # No `Cover` with them ends later. So for most people, deciding needs no query for covers.
+    covers_end_at = models.DateTimeField(null=True, blank=True, editable=False)
 
     objects = PersonManager()
     id: int
+    agents: "models.Manager[Agent]"  # those that they own
 
     USERNAME_FIELD = EMAIL_FIELD = "email"
 
@@ -53,6 +59,28 @@ class Person(AbstractBaseUser):
     @property
     def is_admin(self) -> bool:
         return self.is_active and self.role == Person.Role.ADMIN
+
+    @property
+    def can_decide(self) -> bool:
+        return self.is_active
+
+    @cached_property
+    def owner_groups(self) -> list[str]:
+        return [OWNER_OF + agent.name for agent in self.agents.all()]
+
+    def is_in(self, group: str) -> bool:
+        """In their own right."""
+        return group in (self.owner_groups if group.startswith(OWNER_OF) else self.groups)
+
+    @cached_property
+    def covers(self) -> "list[Cover]":
+        """Those that have not ended, whether they are the one who is away or the colleague."""
+        if self.covers_end_at is None or self.covers_end_at <= timezone.now():
+            return []
+        return list(Cover.objects.unended().filter(models.Q(absent=self) | models.Q(colleague=self)))
+
+    def covering(self, at: datetime) -> "list[Cover]":
+        return [cover for cover in self.covers if cover.colleague_id == self.id and cover.holds_at(at)]
 
     # What the Django admin asks.
 
@@ -72,6 +100,44 @@ class PersonalToken(Token):
 
     person = models.ForeignKey(Person, models.PROTECT, related_name="tokens")
     person_id: int
+
+
+class CoverQuerySet(models.QuerySet["Cover"]):
+    def unended(self) -> "CoverQuerySet":
+        found = self.filter(ends_at__gt=timezone.now(), absent__is_active=True, colleague__is_active=True)
+        return found.select_related("absent", "colleague").order_by("starts_at", "id")
+
+
+class Cover(models.Model):
+    """A colleague decides for someone who is away. Changed through `approvals.actions.cover`."""
+
+    absent = models.ForeignKey(Person, models.PROTECT, related_name="+")
+    colleague = models.ForeignKey(Person, models.PROTECT, related_name="+")
+    starts_at = models.DateTimeField()
+    ends_at = models.DateTimeField()  # brought forward if it is ended early
+    granted = models.JSONField(default=list)  # the groups that an admin has consented to
+    created_at = models.DateTimeField(default=timezone.now)
+
+    objects = CoverQuerySet.as_manager()
+    id: int
+    absent_id: int
+    colleague_id: int
+
+    def __str__(self) -> str:
+        return f"{self.colleague} for {self.absent}"
+
+    def holds_at(self, moment: datetime) -> bool:
+        return self.starts_at <= moment < self.ends_at
+
+    def lends(self, group: str, colleague: Person) -> bool:
+        """Only what the absent one holds in their own right, so cover is never passed on."""
+        return self.absent.can_decide and self.absent.is_in(group) and (group in self.granted or colleague.is_in(group))
+
+    @property
+    def awaiting_consent(self) -> list[str]:
+        """The absent one's groups that the colleague cannot decide for yet."""
+        held = [*self.absent.groups, *self.absent.owner_groups]
+        return [group for group in held if group not in self.granted and not self.colleague.is_in(group)]
 
 
 class Decision(Record):
@@ -103,9 +169,11 @@ class Decision(Record):
     created_at = models.DateTimeField()
     comment = models.TextField(default="")  # "" once purged
     answer = models.TextField(null=True)  # JSON; None once purged
+    cover = models.ForeignKey(Cover, models.PROTECT, null=True, db_index=False, related_name="+")  # if for another
 
     operation_id: UUID
     person_id: int
+    cover_id: int | None
 
     def __str__(self) -> str:
         return f"{self.kind} of version {self.version}"
@@ -113,6 +181,8 @@ class Decision(Record):
     def facts(self) -> dict[str, str]:
         """What its event carries. `decision` seals the row; `comment` is a digest, so that the words can be purged."""
         sealed = [self.version, self.digest, self.review_round, self.person_id, self.kind, self.via, self.created_at]
+        if self.cover_id:
+            sealed.append(self.cover_id)
         facts = {"decision": exact.sha256(exact.canonical(sealed)), "said": str(self.kind), "via": self.via}
         if self.comment:
             facts["comment"] = exact.sha256(self.comment)
@@ -165,6 +235,41 @@ class Viewing(models.Model):
 
     def __str__(self) -> str:
         return f"viewing of version {self.version}"
+
+
+class Counter(models.Model):
+    """One `total` or `count` of a rule. Whoever counts a version locks this row."""
+
+    id = models.TextField(primary_key=True)  # see `Rule.counters`
+    read_to = models.BigIntegerField(default=0)  # the versions up to this id have been counted
+
+    objects = LoadManager["Counter"]()
+
+    def __str__(self) -> str:
+        return self.id
+
+
+class Tally(models.Model):
+    """What one version adds to a running total, and what other operations had added when it was counted."""
+
+    counter = models.TextField()
+    key = models.TextField()  # a keyed hash of the counter and the values of `by`
+    operation = models.ForeignKey(Operation, models.PROTECT, db_index=False, related_name="+")
+    version = models.IntegerField()
+    amount = models.TextField(null=True)  # an exact decimal; None if it cannot be read, or has been purged
+    others_total = models.TextField()
+    others_count = models.IntegerField()
+    others_unreadable = models.IntegerField()
+    retired = models.BooleanField(default=False)  # it can never count again
+
+    operation_id: UUID
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["operation", "version", "key"], name="one_tally_each")]
+        indexes = [models.Index(fields=["counter", "key"], name="tally_unretired", condition=models.Q(retired=False))]
+
+    def __str__(self) -> str:
+        return f"tally of version {self.version}"
 
 
 class UnknownSend(Operation):

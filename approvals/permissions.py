@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.utils import timezone
+
 from approvals.config import config
 from approvals.models import Person, PersonalToken
 from approvals.policies import quorum
@@ -44,7 +46,12 @@ def authenticate(secret: str, via: str) -> Caller | None:
 
 
 def is_in_audience(person: Person, audience: str) -> bool:
-    return not audience or not set(audience.split(",")).isdisjoint(person.groups)
+    if not audience:
+        return True
+    groups = audience.split(",")
+    if any(map(person.is_in, groups)):
+        return True
+    return any(cover.lends(group, person) for cover in person.covering(timezone.now()) for group in groups)
 
 
 def owned_channels(person: Person) -> list[str]:

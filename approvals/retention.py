@@ -9,6 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q
 
 from approvals import audit
 from approvals.models import Decision
+from approvals.policies import totals
 from ledger.audit import verification
 from ledger.models import Attempt, Event, Operation, Step, Upstream, Version
 from ledger.states import OPEN
@@ -64,6 +65,7 @@ def _purge(change: Change, ids: list[UUID], actor: str) -> None:
     altered = {id for id, _ in verification.of_histories(found, versions, audit.decision_faults)}
     for decision in change.lock(Decision.objects.filter(operation__in=ids).exclude(comment="", answer=None)):
         decision.comment, decision.answer = "", None
+    totals.purge(ids)
     stored = verification.by_operation(versions)
     for each in found:
         operation = each.operation

@@ -30,6 +30,8 @@ Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=64)]
 GroupName = Annotated[
     str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^[^,\x00-\x1f]+$", max_length=64)
 ]
+# With an agent's name, a group whose one member is that agent's owner. The names of real groups are in lower case.
+OWNER_OF = "Owner:"
 Money = Annotated[Decimal, Field(ge=0, lt=10**9)]
 
 

@@ -46,7 +46,7 @@ _first_columns = attrgetter(
     *("receipt", "needs_attention_since", "doubt_at"),
 )
 # Sealed only where they are set, so that rows from before they existed keep their seals.
-_ADDED_COLUMNS = ("cause", "delivered_versions", "send_at", "undo_until", "late_at", "answer")
+_ADDED_COLUMNS = ("cause", "delivered_versions", "send_at", "undo_until", "late_at", "answer", "decided_for")
 
 
 def seal(values: Any) -> str:

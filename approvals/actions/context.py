@@ -7,13 +7,14 @@ from uuid import UUID
 
 from approvals import permissions
 from approvals.actions.answers import Answer, Done, Refusal, answer_of, forbidden, not_found
-from approvals.models import Decision, Person
+from approvals.models import Cover, Decision, Person
 from approvals.permissions import Caller
 from approvals.policies import quorum
 from ledger.models import Operation, with_versions
 from ledger.transitions import Change, transact
 
 Votes = dict[tuple[UUID, int], list[quorum.Vote]]  # by operation and review round
+_BY_ADMINS = ("delivered", "not_delivered", "resend", "abandon", "dismiss")  # no cover lends these
 
 
 @dataclass(frozen=True)
@@ -40,14 +41,34 @@ class DecisionContext:
     def may_approve(self) -> bool:
         return permissions.may_approve(self.caller, self.operation, self.change.now)
 
+    @property
+    def next_vote(self) -> quorum.Vote | None:
+        return quorum.next_vote(self.person, self.operation.current, self.change.now, self.votes)
+
     def vote(self, comment: str, answer: str | None = None) -> dict[str, Any]:
-        self.votes.append(quorum.Vote(self.person, self.change.now))
+        vote = self.next_vote
+        if vote is None:
+            why = quorum.why_no_vote(self.person, self.operation.current, self.change.now, self.votes)
+            raise Refusal(409, "one_vote", f"Nothing changed. {why}", self.operation)
+        self.votes.append(vote)
         self.operation.approvals = [vote.person.email for vote in self.votes]
         kind = Decision.Kind.APPROVE if answer is None else Decision.Kind.ANSWER
-        return record(self.change, self.person, self.caller.via, self.operation, kind, comment, answer)
+        return self._record(kind, comment, vote.cover, answer)
 
     def record(self, kind: str, comment: str) -> dict[str, Any]:
-        return record(self.change, self.person, self.caller.via, self.operation, kind, comment)
+        cover = None
+        if self.person.covers and kind not in _BY_ADMINS:
+            cover = quorum.cover_used(self.person, self.operation.current, self.change.now, self.votes)
+        return self._record(kind, comment, cover)
+
+    def _record(self, kind: str, comment: str, cover: Cover | None, answer: str | None = None) -> dict[str, Any]:
+        operation = self.operation
+        if kind not in _BY_ADMINS and (cover or operation.decided_for):
+            decided_for = {who: whom for who, whom in (operation.decided_for or {}).items() if who != self.person.email}
+            if cover:
+                decided_for[self.person.email] = cover.absent.email
+            operation.decided_for = decided_for or None
+        return record(self.change, self.person, self.caller.via, operation, kind, comment, answer, cover)
 
     def note(self, kind: str, **facts: Any) -> None:
         self.change.note(self.operation, kind, self.caller.actor, **facts)
@@ -105,6 +126,7 @@ def record(
     kind: str,
     comment: str = "",
     answer: str | None = None,
+    cover: Cover | None = None,
 ) -> dict[str, Any]:
     """Store a decision. Returns the facts that exactly one event must carry."""
     decision = Decision(
@@ -118,6 +140,9 @@ def record(
         created_at=change.now,
         comment=comment,
         answer=answer,
+        cover_id=cover.id if cover else None,
     )
     change.add(decision)
+    if cover:
+        return decision.facts() | {"on_behalf_of": cover.absent.email}
     return decision.facts()

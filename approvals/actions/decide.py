@@ -205,9 +205,9 @@ def _broken_promises(context: DecisionContext, should_send: bool | None) -> list
     version = context.operation.current
     if not context.may_approve:
         return [f"It now needs {_needs(context.operation)}, so its editor may not approve it."]
-    if should_send is None or context.has_voted:
+    if should_send is None or context.next_vote is None:
         return []
-    would_send = quorum.is_met(version, [*context.votes, quorum.Vote(context.person, context.change.now)])
+    would_send = quorum.is_met(version, [*context.votes, context.next_vote])
     if would_send == should_send:
         return []
     effect = "have sent it at once" if would_send else "not have sent it"

@@ -8,6 +8,7 @@ from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import transaction
+from django.db.models import Q
 from django.utils import timezone
 from pydantic import AfterValidator, Field, StringConstraints
 
@@ -15,13 +16,14 @@ from approvals.actions.access import revoke_lapsed_connections, revoke_token
 from approvals.actions.answers import Refusal, invalid, parsed
 from approvals.actions.context import record
 from approvals.actions.controls import note
+from approvals.config import config
 from approvals.gate import gate
 from approvals.models import Decision, Person, PersonalToken
 from approvals.policies import quorum
 from approvals.surfaces import Surface, all_surfaces, handles_of
 from content import intake
 from ledger.config import GroupName
-from ledger.models import with_versions
+from ledger.models import Agent, Operation, with_versions
 from ledger.reasons import Code, reason
 from ledger.states import OPEN, State
 from ledger.transitions import Change, transact
@@ -102,7 +104,8 @@ def change_person(actor: str, person: Person, **profile: Any) -> Person:
         revoke_lapsed_connections(actor)
         if not person.is_active:
             _sign_out(actor, person)
-        transact(lambda change: _withdraw_votes(change, actor, person, changes))
+        transact(lambda change: _withdraw_votes(change, actor, person))
+        note(actor, "person.changed", person=person.email, **changes)
     return person
 
 
@@ -126,17 +129,48 @@ def end_sessions(person: Person, *, except_key: str | None = None) -> None:
             session.delete()
 
 
-def _withdraw_votes(change: Change, actor: str, person: Person, changes: dict[str, Any]) -> None:
-    change.note_system("person.changed", actor, person=person.email, **changes)
-    voted = Decision.objects.filter(operation__state__in=OPEN, person=person, kind__in=Decision.VOTES)
+@transaction.atomic
+def set_owner(actor: str, agent: Agent, owner: Person | None) -> None:
+    """What waits for the agent's owner goes to the new one at once. The former one's votes on it are withdrawn."""
+    if owner and not owner.can_decide:
+        raise invalid([intake.fault(("owner",), f"{owner} cannot decide, so cannot own an agent")])
+    former = Agent.objects.select_for_update(no_key=True).get(pk=agent.pk).owner
+    if former == owner:
+        return
+    if owner and actor == owner.actor:
+        _refuse_ownership_for_oneself(owner, agent)
+    agent.owner = owner
+    agent.save(update_fields=["owner"])
+
+    def apply(change: Change) -> None:
+        change.note_system("agent.owner_changed", actor, agent=agent.name, owner=owner.email if owner else "nobody")
+        if former:
+            _withdraw_votes(change, actor, former)
+
+    transact(apply)
+    revoke_lapsed_connections(actor)
+
+
+def _refuse_ownership_for_oneself(admin: Person, agent: Agent) -> None:
+    """It would be like joining a group. But an admin who works alone has nobody to ask."""
+    decides = any(rule.owner_decides for rule in config().policies)
+    others = Person.objects.filter(role=Person.Role.ADMIN, is_active=True).exclude(pk=admin.pk)
+    if decides and others.exists() and Operation.objects.filter(agent=agent).exists():
+        message = "You cannot give yourself an agent that is in use. Ask another admin, or whoever runs the server."
+        raise Refusal(403, "own_access", message)
+
+
+def _withdraw_votes(change: Change, actor: str, person: Person) -> None:
+    """Those by or for this person that no longer count."""
+    approvals = Decision.objects.filter(operation__state__in=OPEN, kind__in=Decision.VOTES)
+    voted = approvals.filter(Q(person=person) | Q(cover__absent=person))
     unsent = [op for op in change.operations(voted.values_list("operation_id", flat=True)).values() if not op.final]
     cast = quorum.votes(with_versions(unsent))
     for operation in unsent:
-        theirs = [vote for vote in cast[operation.id] if vote.person.pk == person.pk]
-        if not theirs or quorum.is_eligible(person, operation.current, theirs[0].at):
-            continue
-        facts = record(change, person, "system", operation, Decision.Kind.WITHDRAW)
-        change.note(operation, "vote.withdrawn", actor, voter=person.email, **facts)
-        operation.approvals = [email for email in operation.approvals if email != person.email]
-        if operation.state == State.APPROVED and not quorum.is_met(operation.current, cast[operation.id]):
+        lost = [vote for vote in cast[operation.id] if person in vote.parties and not vote.counts(operation.current)]
+        for vote in lost:
+            facts = record(change, vote.person, "system", operation, Decision.Kind.WITHDRAW)
+            change.note(operation, "vote.withdrawn", actor, voter=vote.person.email, **facts)
+            operation.approvals = [email for email in operation.approvals if email != vote.person.email]
+        if lost and operation.state == State.APPROVED and not quorum.is_met(operation.current, cast[operation.id]):
             gate.reopen(change, operation, reason(Code.VOTES_GONE))

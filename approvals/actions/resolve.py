@@ -116,7 +116,7 @@ def _resend(context: DecisionContext, fields: Resolution) -> None:
     operation.resend_asked = True
     operation.retry_blocked = operation.retry_blocked or reason(Code.RESEND_ASKED)
     context.note("resend.requested", **facts)
-    if context.may_approve and not context.has_voted:
+    if context.may_approve and context.next_vote:
         _approve_resend(context, "")
 
 

@@ -19,6 +19,7 @@ from approvals.actions.bodies import Source, Submission
 from approvals.config import config
 from approvals.explanations import message_for
 from approvals.permissions import Caller
+from approvals.policies import totals
 from approvals.policies.rules import thaw
 from content import intake
 from content.intake import Reading
@@ -109,6 +110,8 @@ def _commit(proposals: list[_Proposal]) -> list[Answer]:
             budget.runs(change, runs)
         return answers
 
+    if any(isinstance(proposal.draft, drafts.Uncounted) for proposal in proposals):
+        totals.catch_up(config())
     return transact(apply_all)
 
 
@@ -124,6 +127,7 @@ class _Submissions:
         self.change = change
         agents = {proposal.agent.pk for proposal in proposals}
         lock_agents(agents)
+        self.totals = totals.Totals(config())
         self.twins = Twins(change, (p.draft.content_hash for p in proposals), (p.fields.run for p in proposals))
         known = Operation.objects.load(agent_id=agents, key={p.fields.key for p in proposals if p.fields.key})
         self.keyed = {(operation.agent_id, operation.key): operation for operation in known}
@@ -141,15 +145,17 @@ class _Submissions:
             return self._replay(proposal, self.keyed[proposal.agent.pk, fields.key])
         operation = self._build(proposal)
         self.twins.check(content, operation)
-        schedule.require_possible(operation, proposal.draft, self.change.now)
+        draft = drafts.counted(proposal.draft, self.totals)
+        schedule.require_possible(operation, draft, self.change.now)
         if fields.after:
             questions.refuse_to_chain(operation, self.named[fields.after])
-            schedule.require_outlasts(operation, proposal.draft, self.named[fields.after], self.change.now)
-        if thaw(proposal.draft.terms).denial and self.change.control.is_outdated:
+            schedule.require_outlasts(operation, draft, self.named[fields.after], self.change.now)
+        if thaw(draft.terms).denial and self.change.control.is_outdated:
             raise outdated()
         _count_pending(proposal.agent)
-        review.submit(self.change, operation, proposal.draft, proposal.agent.actor, proposal.sources)
+        review.submit(self.change, operation, draft, proposal.agent.actor, proposal.sources)
         drafts.apply_denial(self.change, operation)
+        drafts.add_to_totals(self.change, operation, draft, self.totals)
         self.keyed[operation.agent_id, operation.key] = operation
         self.submitted.add((operation.id, content, fields.send_at))
         self.twins.add(content, operation)

@@ -126,9 +126,10 @@ def _reviews(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:
     for review in open_reviews.everywhere(now):
         terms = policy_of(review.sample)
         found = {_mark(id.int, number, round): PendingItem(since, id) for id, number, round, since in review.items}
-        from_the_start = [person for person in people if review.awaits(person, review.sample.created_at)]
+        awaited = review.to_tell(people, now)
+        from_the_start = [person for person in awaited if review.awaits(person, now, escalations=False)]
         yield ItemGroup(Topic.REVIEW, from_the_start, found, remind_after=terms.remind_after)
-        escalated = [person for person in people if review.awaits(person, now) and person not in from_the_start]
+        escalated = [person for person in awaited if person not in from_the_start]
         if escalated:
             yield ItemGroup(Topic.ESCALATED, escalated, found, remind_after=terms.remind_after)
         for sentence in quorum.unsatisfiable(review.unmet, people):

@@ -40,12 +40,12 @@ class Bucket(NamedTuple):
 class Sum:
     known: Decimal = Decimal(0)
     operations: int = 0
-    incomplete: bool = False  # some amount could not be read
+    unreadable: int = 0  # those of them whose amount could not be read
 
     def plus(self, amount: Decimal | None, times: int = 1) -> "Sum":
         if amount is None:
-            return Sum(self.known, self.operations + times, incomplete=True)
-        return Sum(_EXACT.fma(amount, times, self.known), self.operations + times, self.incomplete)
+            return Sum(self.known, self.operations + times, self.unreadable + times)
+        return Sum(_EXACT.fma(amount, times, self.known), self.operations + times, self.unreadable)
 
 
 Shares = dict[Bucket, Decimal | None]  # what one payload adds to each; None if its amount cannot be read
@@ -122,7 +122,7 @@ class Limit(Section):
         sums = [others.get(Bucket(counter, key), Sum()).plus(amount) for key in keys] or [Sum().plus(amount)]
         if any(each.known > self.over for each in sums):
             return True
-        if not complete or any(each.incomplete for each in sums):
+        if not complete or any(each.unreadable for each in sums):
             return None
         return False
 
@@ -153,7 +153,7 @@ class Total(Limit):
         own = Sum()
         for value in values_at(payload, self.field):
             own = own.plus(read_amount(value))
-        return None if own.incomplete else own.known
+        return None if own.unreadable else own.known
 
     def describe(self, *, sure: bool = True) -> str:
         return f"{self.field} {'totals' if sure else 'may total'} more than {self.over:,} {self.scope}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 
 import idna
 import msgspec
@@ -15,13 +15,11 @@ from approvals.past_settings import plain_settings
 from approvals.policies.field_tests import FieldTest, OneOrMore, all_of
 from approvals.policies.limits import Bucket, Count, Limit, Shares, Sums, Total
 from content.intake import Whole
-from ledger.config import Channel, GroupName, LedgerConfig
+from ledger.config import OWNER_OF, Channel, GroupName, LedgerConfig
 
 if TYPE_CHECKING:  # the settings import this module, before any model can be
     from ledger.models import Version
 
-# With an agent's name, a group whose one member is that agent's owner. The names of real groups are in lower case.
-OWNER_OF = "Owner:"
 _CONDITIONS = {"channel", "agent", "any_domain", "only_domains", "outside_domains", "when"}
 DEFAULT_LIFETIME = 7 * 86400.0
 
@@ -99,6 +97,11 @@ class Rule(Section):
             and (self.only_domains is None or (bool(domains) and all(is_within(d, self.only_domains) for d in domains)))
             and (self.outside_domains is None or any(not is_within(d, self.outside_domains) for d in domains))
         )
+
+
+class Counted(NamedTuple):
+    rule: Rule
+    limit: Limit
 
 
 @dataclass(frozen=True)
@@ -242,6 +245,10 @@ class PoliciesConfig(LedgerConfig):
     @cached_property
     def counting_rules(self) -> list[tuple[str, Rule]]:
         return [(name, rule) for name, rule in self.named_rules if rule.counters]
+
+    @cached_property
+    def counters(self) -> dict[str, Counted]:
+        return {name: Counted(rule, limit) for rule in self.policies for name, limit in rule.counters.items()}
 
     def shares_of(self, channel: Channel, agent: str, payload: Payload) -> Shares:
         """What it adds to running totals: to that of each rule whose other tests it meets, even after a match."""

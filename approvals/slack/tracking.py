@@ -213,8 +213,10 @@ def _reminder(channel: str, pairs: list[tuple[Card, Operation]]) -> Card:
     linked = members.linked()
     wanted: set[Person] = set()
     escalated_to: set[str] = set()
+    cast = quorum.votes([operation for _, operation in pairs])
     for _, operation in pairs:
-        wanted.update(p for p in quorum.deciders(operation.current, linked) if p.email not in operation.approvals)
+        able = quorum.deciders(operation.current, linked, cast[operation.id])
+        wanted.update(quorum.without_the_covered(able, operation.current, timezone.now()))
         escalated_to.update(str(need.escalate_to) for need in escalated(operation.current))
     thread = pairs[0][0].ts
     text = "This request still waits for approval."

@@ -31,28 +31,39 @@ class ReviewPermissions:
         self.voted = person.email in operation.approvals
         self.open_to_votes = operation.state == State.PENDING or operation.resend_asked
         self.policy = policy_of(operation.current)
+        self.vote = None  # the one that their approval would add
+        if self.open_to_votes and self.eligible:
+            self.vote = quorum.next_vote(person, operation.current, self.now, self._votes)
         self.is_question = is_question(operation)
         self.can_answer = self.is_question and self.open_to_votes and self.eligible
-        self.can_approve = self.open_to_votes and self.eligible and not self.voted and not self.is_question
+        self.can_approve = self.vote is not None and not self.is_question
         self.can_turn_down = self.open_to_votes and self.may_stop
         changeable = operation.state in CHANGEABLE and not operation.in_doubt
         self.can_edit = self.eligible and changeable and not self.is_question
         self.can_settle = self.may_resolve and operation.needs_attention_since is not None
-        revocable = operation.state == State.APPROVED or (operation.state == State.PENDING and self.voted)
+        has_no_vote_left = self.voted or (self.eligible and self.vote is None)
+        revocable = operation.state == State.APPROVED or (operation.state == State.PENDING and has_no_vote_left)
         self.can_revoke = self.may_stop and revocable
         self.takes_a_comment = self.can_turn_down or self.can_revoke or self.can_settle
 
     @property
     def can_approve_edit(self) -> bool:
         """An edit starts a new version, on which no rule has escalated yet."""
-        version = self.operation.current
-        return self.can_edit and quorum.is_eligible(self.person, version, version.created_at)
+        version = quorum.as_new(self.operation.current, self.now)
+        return self.can_edit and quorum.is_eligible(self.person, version, self.now)
 
     @property
     def edit_sends(self) -> bool:
         """Whether this person's approval is enough for an edit that stays under the same rules."""
-        version = self.operation.current
-        return quorum.is_met(version, [quorum.Vote(self.person, version.created_at)])
+        version = quorum.as_new(self.operation.current, self.now)
+        return quorum.is_met(version, quorum.with_vote_of(self.person, version, self.now))
+
+    @property
+    def vote_used(self) -> str:
+        """Why they cannot approve, if that is because of a cover."""
+        if self.open_to_votes and self.eligible and not self.voted and self.vote is None:
+            return quorum.why_no_vote(self.person, self.operation.current, self.now, self._votes)
+        return ""
 
     @cached_property
     def after(self) -> Operation | None:
@@ -76,8 +87,8 @@ class ReviewPermissions:
     def others_needed(self) -> int:
         """How many more must approve after this person."""
         cast = list(self._votes)
-        if self.can_approve or (self.can_answer and not self.voted):
-            cast.append(quorum.Vote(self.person, self.now))
+        if self.vote:
+            cast.append(self.vote)
         return max(quorum.missing(self.policy, self.operation.current, cast).values(), default=0)
 
     @property
@@ -94,8 +105,7 @@ class ReviewPermissions:
 
     @cached_property
     def deciders(self) -> list[Person]:
-        able = quorum.deciders(self.operation.current, self._everyone)
-        waiting = (person for person in able if person.email not in self.operation.approvals)
+        waiting = quorum.deciders(self.operation.current, self._everyone, self._votes)
         return sorted(waiting, key=lambda person: person.pk != self.person.pk)
 
     @property

@@ -94,6 +94,7 @@ class Operation(Record):
     edited = models.BooleanField(default=False)
     review_round = models.IntegerField(default=0)  # only votes cast in this round count
     approvals = models.JSONField(default=list)  # the voters, for display; the gate counts the decisions
+    decided_for = models.JSONField(null=True)  # for display: whom each person stood in for, on this version
     decided_by = models.TextField(default="")
     comment = models.TextField(default="")
     answer = models.TextField(null=True)  # to a question, in this round: JSON, or "" once purged

@@ -89,7 +89,7 @@ def _add_version(
     change.add(version)
     operation.current = version
     operation.version = version.number
-    operation.approved_version = None
+    operation.approved_version = operation.decided_for = None
     operation.summary, operation.recipients, operation.audience = draft.summary, draft.recipients, draft.audience
     operation.route = operation.channel
     operation.request_id = str(new_id())

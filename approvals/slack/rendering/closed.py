@@ -10,6 +10,7 @@ from approvals.explanations import (
     failure_of,
     last_reply,
     name_of,
+    signatures,
     what_happened,
     words_for,
 )
@@ -35,9 +36,9 @@ def status(operation: Operation) -> str:
 
 
 def _state(operation: Operation) -> str:
-    decider = name_of(operation.decided_by)
+    decider = signatures(operation, [name_of(operation.decided_by)])
     words = words_for(operation)
-    approvers = ", ".join(approvers_of(operation))
+    approvers = signatures(operation, approvers_of(operation))
     approved_by = approvers and f"Approved by {approvers}."
     match operation.state:
         case State.PENDING:

@@ -11,7 +11,7 @@ from adapters import exact
 from adapters.fields import count
 from adapters.preview import Attachment, Body, Preview, Recipient
 from approvals import actions, permissions, previews, questions, viewings
-from approvals.explanations import last_finding, name_of, what_happened, why_blocked, words_for
+from approvals.explanations import last_finding, name_of, signatures, what_happened, why_blocked, words_for
 from approvals.inspection import changes, flags
 from approvals.judge import advice
 from approvals.models import Person
@@ -189,7 +189,9 @@ def modal(operation: Operation, caller: Caller, *, queue: bool, preface: str = "
     person = caller.who
     now = timezone.now()
     assert isinstance(person, Person)
-    sends = not _missing(operation, quorum.Vote(person, now))
+    cast = quorum.votes([operation])[operation.id]
+    vote = quorum.next_vote(person, operation.current, now, cast)
+    sends = vote is not None and quorum.is_met(operation.current, [*cast, vote])
     target = Target.of(operation, seen=actions.review_mark(operation), sends=sends, queue=queue)
     earlier = None
     if operation.version > 1:
@@ -210,9 +212,13 @@ def modal(operation: Operation, caller: Caller, *, queue: bool, preface: str = "
     if queue:
         buttons.append(blocks.button("Skip", Verb.NEXT, target))
     drawn += [*_footer(operation), blocks.actions([*buttons, parts.open_link(operation)])]
+    if may_approve and vote is None and person.email not in operation.approvals:
+        drawn.append(blocks.note(quorum.why_no_vote(person, operation.current, now, cast)))
+    elif vote and vote.cover:
+        drawn.append(blocks.note(f"You decide for {vote.cover.absent}, who is away."))
     if whole is not None and may_approve and questions.is_question(operation):
         return question.modal(operation, target, drawn)
-    if whole is None or not may_approve or person.email in operation.approvals:
+    if whole is None or not may_approve or vote is None:
         return blocks.modal("Review", drawn)
     drawn.append(blocks.field(target.comment_id, "Comment", blocks.text_box()))
     submit = _approve_label(operation, target, "Approve and send")
@@ -231,8 +237,8 @@ def _first_version_here(operation: Operation) -> Version | None:
     return None
 
 
-def _missing(operation: Operation, *further: quorum.Vote) -> dict[Requirement, int]:
-    votes = [*quorum.votes([operation])[operation.id], *further]
+def _missing(operation: Operation) -> dict[Requirement, int]:
+    votes = quorum.votes([operation])[operation.id]
     return quorum.missing(policy_of(operation.current), operation.current, votes)
 
 
@@ -301,7 +307,7 @@ def progress(operation: Operation) -> str:
             needs[-1] += f": {need.quorum - missing.get(need, 0)} of {need.quorum} so far"
     text = f"Needs {'; and '.join(needs)}."
     if operation.approvals:
-        text += f" {'Answered' if operation.answer else 'Approved'} by {', '.join(operation.approvals)}."
+        text += f" {'Answered' if operation.answer else 'Approved'} by {signatures(operation, operation.approvals)}."
     return text
 
 
