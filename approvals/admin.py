@@ -6,6 +6,7 @@ from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.admin import AdminSite
+from django.core.exceptions import PermissionDenied
 from django.core.paginator import Paginator
 from django.db.models import Model, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse
@@ -19,7 +20,7 @@ from adapters import exact
 from approvals import actions, explanations
 from approvals.evidence import evidence_for
 from approvals.models import Decision, UnknownSend
-from approvals.pages.requests import admins_only, id_or_none, person_of
+from approvals.pages.requests import READ_ONLY, admins_only, id_or_none, person_of
 from approvals.permissions import Caller
 from approvals.previews import title_of
 from content import masking
@@ -227,6 +228,8 @@ class UnknownSendAdmin(OperationAdmin):
         except actions.Refusal:
             raise Http404 from None
         if request.method == "POST":
+            if not caller.is_admin:
+                raise PermissionDenied(READ_ONLY)
             body = {name: request.POST.get(name) for name in ("resolution", "note", "attempts", "seen")}
             try:
                 settled = actions.resolve(caller, operation.id, body)

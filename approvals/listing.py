@@ -68,7 +68,7 @@ def visible(caller: Caller, states: Collection[str]) -> Scope:
     who = caller.who
     if isinstance(who, Agent):
         return Scope(of_agent(who.pk, states), caller.channels)
-    scope = Scope(_of_audiences(who, states, everyone=who.is_admin), caller.channels)
+    scope = Scope(_of_audiences(who, states, everyone=who.reads_all), caller.channels)
     owned = [channel for channel in permissions.owned_channels(who) if caller.may_use(channel)]
     if owned and not who.is_admin:
         scope.extra += needing_attention(states).filter(channel__in=owned).values_list("id", flat=True)[:MAX_LISTED]
@@ -100,6 +100,8 @@ def page(
 
 def under_review(person: Person) -> Scope:
     """What is pending in this person's audiences, and every request for a resend."""
+    if person.is_auditor:
+        return Scope([], ())
     resends = Operation.objects.filter(resend_asked=True).values_list("id", flat=True)[:MAX_EXAMINED]
     return Scope(_of_audiences(person, [State.PENDING]), (), list(resends))
 

@@ -29,6 +29,7 @@ class Person(AbstractBaseUser):
     class Role(models.TextChoices):
         REVIEWER = "reviewer"
         ADMIN = "admin"
+        AUDITOR = "auditor"
 
     email = models.EmailField(unique=True)  # lower case
     name = models.CharField(max_length=150, blank=True)
@@ -61,8 +62,17 @@ class Person(AbstractBaseUser):
         return self.is_active and self.role == Person.Role.ADMIN
 
     @property
+    def is_auditor(self) -> bool:
+        """An auditor reads everything and changes nothing, whatever groups they are in."""
+        return self.role == Person.Role.AUDITOR
+
+    @property
+    def reads_all(self) -> bool:
+        return self.is_admin or (self.is_active and self.is_auditor)
+
+    @property
     def can_decide(self) -> bool:
-        return self.is_active
+        return self.is_active and not self.is_auditor
 
     @cached_property
     def owner_groups(self) -> list[str]:
@@ -82,17 +92,17 @@ class Person(AbstractBaseUser):
     def covering(self, at: datetime) -> "list[Cover]":
         return [cover for cover in self.covers if cover.colleague_id == self.id and cover.holds_at(at)]
 
-    # What the Django admin asks.
+    # What the Django admin asks. Its tables are read-only for everyone.
 
     @property
     def is_staff(self) -> bool:
-        return self.is_admin
+        return self.reads_all
 
     def has_perm(self, permission: str, subject: object = None) -> bool:
-        return self.is_admin
+        return self.reads_all
 
     def has_module_perms(self, app_label: str) -> bool:
-        return self.is_admin
+        return self.reads_all
 
 
 class PersonalToken(Token):
@@ -174,6 +184,9 @@ class Decision(Record):
     operation_id: UUID
     person_id: int
     cover_id: int | None
+
+    class Meta:
+        indexes = [models.Index(fields=["person", "id"], name="decision_by_person")]
 
     def __str__(self) -> str:
         return f"{self.kind} of version {self.version}"

@@ -27,6 +27,10 @@ class Caller:
     def is_admin(self) -> bool:
         return isinstance(self.who, Person) and self.who.is_admin
 
+    @property
+    def reads_all(self) -> bool:
+        return isinstance(self.who, Person) and self.who.reads_all
+
     def may_use(self, channel: str) -> bool:
         return not self.channels or channel in self.channels
 
@@ -56,6 +60,8 @@ def is_in_audience(person: Person, audience: str) -> bool:
 
 def owned_channels(person: Person) -> list[str]:
     """The channels whose trouble is handed to this person. Admins see all of it anyway."""
+    if person.is_auditor:
+        return []
     return [name for name, channel in config().channels.items() if channel.owner in person.groups]
 
 
@@ -65,7 +71,7 @@ def may_see(caller: Caller, operation: Operation) -> bool:
         return False
     if isinstance(who, Agent):
         return operation.agent_id == who.pk
-    if who.is_admin or is_in_audience(who, operation.audience):
+    if who.reads_all or is_in_audience(who, operation.audience):
         return True
     return operation.needs_attention_since is not None and operation.channel in owned_channels(who)
 

@@ -32,7 +32,7 @@ def duration(seconds: float) -> str:
 def owners(upstream: str, among: Sequence[Person]) -> list[Person]:
     """The channel's `owner` group, or else the admins."""
     channel = config().channels.get(upstream)
-    group = [person for person in among if channel and channel.owner in person.groups]
+    group = [person for person in among if channel and channel.owner in person.groups and not person.is_auditor]
     return group or [person for person in among if person.is_admin]
 
 

@@ -133,7 +133,7 @@ def _may_read_metrics(request: HttpRequest) -> bool:
     if own and hmac.compare_digest(token.encode(), own.get_secret_value().encode()):
         return True
     caller = authenticate(token, "api")
-    return caller is not None and caller.is_admin and not caller.channels
+    return caller is not None and caller.reads_all and not caller.channels
 
 
 @csrf_exempt

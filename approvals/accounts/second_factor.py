@@ -23,7 +23,7 @@ _EXEMPT_VIEWS = {"mfa_activate_totp", "account_reauthenticate", "account_logout"
 
 def is_required(person: Person) -> bool:
     rule = signin_config().require_second_factor
-    return rule == "everyone" or (rule == "admins" and person.is_admin)
+    return rule == "everyone" or (rule == "admins" and person.reads_all)
 
 
 def is_enrolled(person: Person) -> bool:

@@ -25,7 +25,7 @@ from approvals.actions import Refusal, access, invitations, login_links, people
 from approvals.actions.controls import note
 from approvals.models import LoginLink, Person, PersonalToken
 from approvals.pages.forms import TokenForm
-from approvals.pages.requests import person_of, render_secret, signed_in
+from approvals.pages.requests import auditors_may_post, person_of, render_secret, signed_in
 from approvals.surfaces import all_surfaces
 
 
@@ -87,6 +87,7 @@ def _redeem(request: HttpRequest, link: LoginLink, given: dict[str, Any]) -> Per
 
 
 @signed_in
+@auditors_may_post
 def profile(request: HttpRequest) -> HttpResponse:
     me = person_of(request)
     posted = request.POST if request.method == "POST" else None
@@ -114,6 +115,7 @@ def profile(request: HttpRequest) -> HttpResponse:
 
 @signed_in
 @reauthentication_required(app="allauth.account")
+@auditors_may_post
 def new_token(request: HttpRequest) -> HttpResponse:
     me = person_of(request)
     form = TokenForm(request.POST if request.method == "POST" else None, holder=me)
@@ -126,6 +128,7 @@ def new_token(request: HttpRequest) -> HttpResponse:
 
 @signed_in
 @require_POST
+@auditors_may_post
 def revoke_token(request: HttpRequest, id: int) -> HttpResponse:
     me = person_of(request)
     token = get_object_or_404(PersonalToken, pk=id, person=me)

@@ -39,7 +39,7 @@ def _email(text: str) -> str:
 
 class _Profile(intake.Loose):
     name: Annotated[str, StringConstraints(strip_whitespace=True, max_length=150)] = ""
-    role: Literal["reviewer", "admin"] = "reviewer"
+    role: Literal["reviewer", "admin", "auditor"] = "reviewer"
     groups: Annotated[list[GroupName], AfterValidator(lambda names: sorted(set(names)))] = Field([], max_length=100)
     is_active: bool = True
 

@@ -46,8 +46,8 @@ class StepRecord(StepStart):
 
 def find_run(caller: Caller, name: str, agent: str = "") -> Run:
     """An agent's own run or, for an admin, the named agent's."""
-    if not isinstance(caller.who, Agent) and not caller.is_admin:
-        raise forbidden("Only a run's agent and admins may read it.")
+    if not isinstance(caller.who, Agent) and not caller.reads_all:
+        raise forbidden("Only a run's agent, admins and auditors may read it.")
     if not isinstance(caller.who, Agent) and not agent:
         raise intake.Invalid([intake.fault(("agent",), "is required with a person's token")])
     runs = Run.objects.filter(agent=caller.who) if isinstance(caller.who, Agent) else Run.objects.all()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 from uuid import UUID
 
 from django.contrib import messages
@@ -19,7 +19,9 @@ from approvals.permissions import Caller
 from ledger.models import Operation, Version
 
 View = Callable[..., HttpResponse]
+V = TypeVar("V", bound=Callable[..., Any])
 
+READ_ONLY = "An auditor reads everything and changes nothing."
 SESSION_ENDED = (
     "Your session had ended, so nothing was decided or saved. Sign in and send it again. "
     "If the form is then empty, your browser's Back button leads to what you typed."
@@ -35,23 +37,37 @@ def caller_of(request: HttpRequest) -> Caller:
     return Caller(person_of(request), "browser")
 
 
+def auditors_may_post(view: V) -> V:
+    """Innermost, for a view whose forms change nothing but the person's own account."""
+    view.auditors_may_post = True  # type: ignore[attr-defined]
+    return view
+
+
 def signed_in(view: Callable[..., Any]) -> View:
-    """Anyone else is sent to sign in, and then back. The page is not cached, so Back never shows an old one."""
+    """Anyone else is sent to sign in, and then back. The page is not cached, so Back never shows an old one.
+
+    An auditor's post is refused here, so that no page has to remember to.
+    """
     guarded = login_required(view)
 
     @wraps(guarded)
     def checked(request: HttpRequest, *arguments: Any, **named: Any) -> HttpResponse:
         if request.method == "POST" and not request.user.is_authenticated:
             messages.warning(request, SESSION_ENDED)
+        is_auditor = request.user.is_authenticated and person_of(request).is_auditor
+        if is_auditor and request.method not in ("GET", "HEAD") and not hasattr(view, "auditors_may_post"):
+            raise PermissionDenied(READ_ONLY)
         return guarded(request, *arguments, **named)
 
     return never_cache(checked)
 
 
 def admins_only(view: Callable[..., Any]) -> View:
+    """Auditors may open it too, so a GET must change nothing and show no secret."""
+
     @wraps(view)
     def checked(request: HttpRequest, *arguments: Any, **named: Any) -> HttpResponse:
-        if not person_of(request).is_admin:
+        if not person_of(request).reads_all:
             raise PermissionDenied("This page is for admins.")
         return view(request, *arguments, **named)
 

@@ -11,7 +11,7 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods, require_POST
 
 from approvals.actions import Refusal, people
-from approvals.pages.requests import person_of, signed_in
+from approvals.pages.requests import auditors_may_post, person_of, signed_in
 from approvals.slack import linking, receiving, workspace
 from approvals.slack.models import SlackAccount
 
@@ -52,6 +52,7 @@ def receive(request: HttpRequest) -> HttpResponse:
 
 
 @signed_in
+@auditors_may_post
 @require_http_methods(["GET", "HEAD", "POST"])
 def link(request: HttpRequest) -> HttpResponse:
     if not workspace.is_configured():

@@ -183,7 +183,7 @@ class Queue:
             owned = permissions.owned_channels(self.person)
             late = listing.needing_attention(FINAL).values_list("id", "channel", "audience")
             for id, channel, audience in late[: listing.MAX_LISTED]:
-                if self.person.is_admin or channel in owned or permissions.is_in_audience(self.person, audience):
+                if self.person.reads_all or channel in owned or permissions.is_in_audience(self.person, audience):
                     scope.extra.append(id)
         return scope
 

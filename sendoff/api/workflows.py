@@ -56,7 +56,8 @@ def validate_workflow(request: HttpRequest) -> HttpResponse:
 def start_workflow(request: HttpRequest, name: str) -> HttpResponse:
     """Start the active version. Takes an admin's token, or that of an agent which an admin has allowed to."""
     caller = caller_of(request)
-    workflow, fields = _startable(caller, name), intake.parse(runs.Start, body_of(request) if request.body else {})
+    workflow = _workflow(caller, name, sees_all=caller.is_admin)
+    fields = intake.parse(runs.Start, body_of(request) if request.body else {})
     if workflow.active and not all(map(caller.may_use, workflow.active.graph.channels)):
         raise Refusal(403, "forbidden", "This token is limited to fewer channels than the workflow uses.")
     run, created = runs.start(caller.actor, workflow, fields.input, key=fields.key)
@@ -67,18 +68,20 @@ def start_workflow(request: HttpRequest, name: str) -> HttpResponse:
 def get_workflow_run(request: HttpRequest, name: str, id: int) -> HttpResponse:
     """How a run that you started stands."""
     caller = caller_of(request)
-    run = _startable(caller, name).runs.filter(id=id).first()
-    if run is None or not (caller.is_admin or run.started_by == caller.actor):
+    run = _workflow(caller, name, sees_all=caller.reads_all).runs.filter(id=id).first()
+    if run is None or not (caller.reads_all or run.started_by == caller.actor):
         raise Refusal(404, "not_found", "There is no such run, or it is not yours to see.")
     return reply(_view(run))
 
 
-def _startable(caller: Caller, name: str) -> Workflow:
+def _workflow(caller: Caller, name: str, *, sees_all: bool) -> Workflow:
     named = Workflow.undeleted.filter(name=intake.printable(name))
-    allowed = (
-        named.filter(allowed_agents=caller.who) if isinstance(caller.who, Agent) else named if caller.is_admin else None
-    )
-    if workflow := allowed and allowed.first():
+    if isinstance(caller.who, Agent):
+        named = named.filter(allowed_agents=caller.who)
+    elif not sees_all:
+        named = named.none()
+    workflow = named.first()
+    if workflow:
         return workflow
     raise Refusal(404, "not_found", "There is no such workflow, or no admin has allowed you to start it.")
 

@@ -10,7 +10,7 @@ from tests.helpers import mail
 from tests.permissions.scene import CALLERS, NONCE
 
 ANYONE = " ".join(CALLERS)
-PEOPLE = "member admin outsider"
+PEOPLE = "member admin outsider auditor"
 REVIEWERS = "member admin"
 AGENTS = "agent other_agent"
 TOKEN_HOLDERS = f"{AGENTS} {PEOPLE}"
@@ -27,6 +27,10 @@ class Rule:
     shows: bool = False  # the entitled caller sees private content
     changes: bool | None = None  # the entitled caller changes something; a POST does unless this says otherwise
     status: int | None = None  # what the entitled caller gets, if that is no success
+
+    def __post_init__(self):
+        if self.body is None and "admin" in self.by.split() and "auditor" not in self.by:
+            self.by += " auditor"  # who reads whatever an admin does
 
     @property
     def method(self):
@@ -214,7 +218,8 @@ def _console(s):
     yield page("runs/")
     yield page("runs/<int:id>/", at=f"runs/{Run.objects.get(name='weekly').pk}/")
     yield page("workers/")
-    yield page("audit/", {"do": "export", "format": "csv", "since": "2020-01-01", "until": ""})
+    export = {"do": "export", "format": "csv", "since": "2020-01-01", "until": ""}
+    yield *page("audit/"), Rule("/console/audit/", "admin auditor", export)
 
 
 def _workflows(s):

@@ -22,7 +22,8 @@ PRIVATE = "quokka"  # in the content of everything here, and in nothing else
 NONCE = "nonce-of-the-claim"
 TABLES = '[channels.tools]\nadapter = "agent"\n[[policies]]\nname = "All"\nreviewers = "finance"\n'
 # `agent` proposed everything, `member` is in the group that reviews it, and `outsider` is a reviewer in another.
-CALLERS = ("nobody", "agent", "other_agent", "outsider", "deactivated", "member", "admin")
+# `auditor` is in the reviewing group too, which must give them nothing.
+CALLERS = ("nobody", "agent", "other_agent", "outsider", "deactivated", "member", "admin", "auditor")
 # A refusal is recorded, which moves the head of its chain of events.
 _CHAIN_HEAD = {"seq", "head", "seal"}
 
@@ -43,6 +44,7 @@ class Scene:
             "admin": world.admin,
             "member": world.add_person("ana", slack_id="UANA", **finance),
             "outsider": world.add_person("joon", slack_id="UJOON", groups=["sales"]),
+            "auditor": world.add_person("iris", "auditor", slack_id="UIRIS", **finance),
             "deactivated": world.add_person("gone", "admin", slack_id="UGONE", **finance),
         }
         self.callers = persons | {"agent": world.agent, "other_agent": world.add_agent("other")}

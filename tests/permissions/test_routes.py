@@ -42,13 +42,15 @@ def test_the_admin_has_no_bulk_action_that_the_rules_would_miss(scene):
 def intrusions(scene, rule, methods):
     for caller in (caller for caller in CALLERS if caller not in rule.by.split()):
         for method in methods:
+            if (caller, method) == ("auditor", "GET") and "admin" in rule.by.split():
+                continue  # they may open the page whose form they may not post
             response = scene.request(caller, method, rule.path, None if "?" in rule.path else rule.body)
             attempt = f"{method} {rule.path} {rule.body} as {caller}: {response.status_code}"
             unrouted = method != rule.method and response.status_code == 405
             if response.status_code >= 500 or not (is_refusal(response) or unrouted or caller in rule.admits.split()):
                 yield f"not refused: {attempt}"
             # A member may see an operation, though not settle it.
-            if PRIVATE in text_of(response) and not (caller in ("member", "agent") and "/operations/" in rule.path):
+            if PRIVATE in text_of(response) and not (caller in ("member", "agent", "auditor") and "/operations/" in rule.path):
                 yield f"leaked: {attempt}"
 
 
@@ -78,4 +80,37 @@ def test_whoever_is_entitled_gets_through(scene):
                 faults.append(f"{rule} as {caller}: {response.status_code}")
             elif changed != expected or (rule.shows and not shown):
                 faults.append(f"{rule} as {caller}: changed {changed}, shown {shown}")
+    assert not faults, "\n".join(faults)
+
+
+def test_an_auditor_reads_whatever_an_admin_does(scene):
+    before, faults = stored(), []
+    for rule in (rule for rules in rules_for(scene).values() for rule in rules):
+        if rule.method == "GET" and "admin" in rule.by.split():
+            response = scene.request("auditor", "GET", rule.path)
+            through = response.status_code < 400 and not is_refusal(response)
+            is_to_decide_on = re.fullmatch(r"/|/operations/.*/edit/", rule.path)
+            if not (response.status_code == rule.status if rule.status else through):
+                faults.append(f"{rule}: {response.status_code}")
+            elif rule.shows and not is_to_decide_on and PRIVATE not in text_of(response):
+                faults.append(f"{rule}: not shown")
+    faults += [f"changed: {row}" for row in stored() ^ before]
+    assert not faults, "\n".join(faults)
+
+
+def test_no_rule_lets_an_auditor_change_more_than_their_own_account(scene):
+    posts = [rule for rules in rules_for(scene).values() for rule in rules if rule.method == "POST"]
+    allowed = {rule.path for rule in posts if "auditor" in rule.by and not rule.path.startswith("/accounts/")}
+    assert allowed == {"/console/audit/"}  # an export, which is itself recorded
+
+
+def test_an_auditor_cannot_post_to_a_page_that_they_may_read(scene):
+    before, faults = stored(), []
+    pages = {rule.path for rules in rules_for(scene).values() for rule in rules if "auditor" in rule.by}
+    for path in pages - {"/accounts/logout/"}:
+        response = scene.request("auditor", "POST", path)
+        is_own = path.startswith(("/accounts/", "/slack/link/", "/admin/", "/console/audit/"))
+        if not (is_own or is_refusal(response) or response.status_code == 405):
+            faults.append(f"{path}: {response.status_code}")
+    faults += [f"changed: {row}" for row in stored() ^ before]
     assert not faults, "\n".join(faults)

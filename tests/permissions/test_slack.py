@@ -12,10 +12,12 @@ USERS = {
     "deactivated": ("UGONE", None),
     "member": ("UANA", None),
     "admin": ("UMIRA", None),
+    "auditor": ("UIRIS", None),
 }
 REVIEWERS = ("member", "admin")
 ENTITLED = {
-    **dict.fromkeys([Verb.APPROVE, Verb.REJECT, Verb.REQUEST_CHANGES, Verb.EDIT, Verb.REVIEW], REVIEWERS),
+    **dict.fromkeys([Verb.APPROVE, Verb.REJECT, Verb.REQUEST_CHANGES, Verb.EDIT], REVIEWERS),
+    Verb.REVIEW: (*REVIEWERS, "auditor"),
     Verb.REVOKE: REVIEWERS,
     Verb.ANSWER: REVIEWERS,
     **dict.fromkeys([Verb.NEXT, Verb.HOME, Verb.TEST], REVIEWERS),

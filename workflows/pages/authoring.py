@@ -24,7 +24,7 @@ from workflows.pages.forms import StartForm, act, number_in, parse_start, words_
 
 @signed_in
 def index(request: HttpRequest) -> HttpResponse:
-    if not person_of(request).is_admin:
+    if not person_of(request).reads_all:
         return running.handed_over(request)
     deleted = "deleted" in request.GET
     last = Subquery(WorkflowRun.objects.filter(workflow=OuterRef("pk")).order_by("-id").values("id")[:1])

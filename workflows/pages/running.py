@@ -92,7 +92,7 @@ def _is_news(result: Result | None) -> bool:
 def _visible(request: HttpRequest, id: int) -> WorkflowRun:
     person = person_of(request)
     handed_over = Result.objects.failed_on_any_of(permissions.owned_channels(person)).filter(run_id=id)
-    if not person.is_admin and not handed_over.exists():
+    if not person.reads_all and not handed_over.exists():
         raise PermissionDenied("A run's page is for admins and, while a read has failed, for that channel's owners.")
     return get_object_or_404(WorkflowRun.objects.select_related("workflow", "version").defer("input"), id=id)
 
@@ -116,13 +116,13 @@ def run(request: HttpRequest, id: int) -> HttpResponse:
     spent = Run.objects.filter(agent_id=found.workflow.agent_id, name=found.name).first() or Run()
     context = {
         "run": found,
-        "picture": picture.draw(graph, {s.node: s.caption(with_output=person.is_admin) for s in summaries}),
-        "failures": [(s, r) for s, r in failures if person.is_admin or r.failed_on in owned][:20],
+        "picture": picture.draw(graph, {s.node: s.caption(with_output=person.reads_all) for s in summaries}),
+        "failures": [(s, r) for s, r in failures if person.reads_all or r.failed_on in owned][:20],
         "may_retry": runs.retriable(found).exists(),
         "cost": _money(spent.cost),
         "calls": spent.calls,
     }
-    if person.is_admin:
+    if person.reads_all:
         notable = set(sorted(summaries, key=lambda s: s.tone in ("success", "idle"))[:MAX_CARDS])
         context["summaries"] = [summary for summary in summaries if summary in notable]
         context["left_out"] = len(summaries) - len(notable)

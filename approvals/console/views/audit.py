@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from approvals.actions import controls
 from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, button, list_query, page
+from approvals.pages.requests import auditors_may_post
 from content import masking
 from ledger.audit import export
 from ledger.audit.models import Checkpoint
@@ -28,6 +29,7 @@ class ExportForm(forms.Form):
 
 
 @admin_page
+@auditors_may_post
 def audit(request: HttpRequest) -> Any:
     form = ExportForm(request.POST if button(request) == "export" else None)
     if form.is_valid():

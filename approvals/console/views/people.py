@@ -21,7 +21,10 @@ from approvals.waits import duration
 
 class ProfileForm(forms.Form):
     name = forms.CharField(required=False, max_length=150)
-    role = forms.ChoiceField(choices=Person.Role.choices, help_text="Admins also review, and settle unknown sends.")
+    role = forms.ChoiceField(
+        choices=Person.Role.choices,
+        help_text="Admins also review, and settle unknown sends. Auditors read everything and change nothing.",
+    )
     groups = forms.CharField(required=False, help_text="Joined by commas.")
 
     def __init__(self, *arguments: Any, **options: Any) -> None:

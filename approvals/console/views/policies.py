@@ -26,7 +26,7 @@ _MATCHES = {
 
 @admin_page
 def policies(request: HttpRequest) -> HttpResponse:
-    everyone = list(Person.objects.filter(is_active=True).order_by("email"))
+    everyone = [person for person in Person.objects.order_by("email") if person.can_decide]
     agents = set(Agent.objects.values_list("name", flat=True))
     cards = []
     for name, rule in [*config().named_rules, ("Everything else", Rule())]:

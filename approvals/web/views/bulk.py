@@ -92,7 +92,7 @@ def page(request: HttpRequest) -> HttpResponse:
     if form.get("action") not in _BY_BUTTON:
         raise BadRequest
     bulk = BulkPage(request, _BY_BUTTON[form.get("action", "")])
-    if bulk.action.choices and not person_of(request).is_admin:
+    if bulk.action.choices and not person_of(request).reads_all:
         raise PermissionDenied(ADMINS_ONLY)
     chosen = selection.ticked(form)
     if "offered" in request.POST:

@@ -32,7 +32,7 @@ class Command(commands.Command):
         for action in named.values():
             action.add_argument("email")
         for action in (named["add"], named["change"]):
-            action.add_argument("--role", choices=Person.Role.values, help="admins also review; default: reviewer")
+            action.add_argument("--role", choices=Person.Role.values, help="auditors only read; default: reviewer")
             action.add_argument("--group", dest="groups", action="append", help="may be repeated; '' for none")
             action.add_argument("--name")
             for surface in all_surfaces():
