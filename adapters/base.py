@@ -166,7 +166,8 @@ class Adapter(ABC, Generic[S, P]):
         """One line for lists: a subject, "POST /refunds"."""
 
     @abstractmethod
-    def preview(self, payload: P, precondition: Mapping[str, Any]) -> Preview: ...
+    def preview(self, payload: P, precondition: Mapping[str, Any]) -> Preview:
+        """`precondition` also has "currency", if the channel has amounts and one of its facts has named that."""
 
     @abstractmethod
     def send(self, parcel: Parcel[P]) -> Outcome:

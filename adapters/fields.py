@@ -67,6 +67,16 @@ def as_text(value: Any) -> str | None:
     return str(value) if isinstance(value, str | int | float | Decimal) else None
 
 
+def field_at(value: Any, name: str) -> Any:
+    """What a dotted name such as items.0.price leads to, or None."""
+    for step in name.split("."):
+        if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            value = value.get(step) if isinstance(value, dict) else None
+    return value
+
+
 def decoded(path: str) -> str:
     """A path as the most eager server would read it."""
     for _ in range(8):

@@ -3,9 +3,11 @@
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from email.utils import getaddresses
+from functools import cached_property
 from typing import Literal, Self
 
 from adapters import exact
+from adapters.labels import Field, Layout
 from content.masking import Hide, Revealed, mask, mask_credentials, mask_of, mask_value
 
 Kind = Literal["mail", "chat", "request", "file", "tool", "question"]
@@ -42,6 +44,17 @@ class Body:
     text: str
     format: Literal["text", "html", "json", "diff", "markdown"] = "text"
     is_metadata: bool = False  # headers or a diff: shown, but not checked as a statement of the agent's
+    layout: Layout | None = field(default=None, compare=False)  # for JSON that people should read as fields
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        """All of it. If this is empty, show the text instead."""
+        return self.layout.fields(exact.loads(self.text)) if self.layout else []
+
+    @property
+    def as_sent(self) -> str:
+        """The exact text that leaves, but for masks."""
+        return self.layout.as_sent(exact.loads(self.text)) if self.layout else self.text
 
     def masked(self, hide: Hide) -> Self:
         if self.format == "json":
@@ -51,7 +64,7 @@ class Body:
                 if masked is value:
                     return self
                 return replace(self, text=exact.pretty(masked))
-        return replace(self, text=mask(self.text, hide))
+        return replace(self, text=mask(self.text, hide), layout=None)
 
 
 @dataclass(frozen=True)
@@ -114,6 +127,10 @@ class Preview:
     def written(self) -> list[Body]:
         """The agent's own words, without any quotation."""
         return self.drafts or self.bodies
+
+    @property
+    def fields(self) -> list[Field]:
+        return [each for body in self.bodies for each in body.fields]
 
     @property
     def has_one_source(self) -> bool:

@@ -1,13 +1,16 @@
 """A call of a named tool, as the `agent` and `mcp` adapters take it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, WithJsonSchema
 
 from adapters import exact
+from adapters.amounts import Amounts
 from adapters.base import Payload
 from adapters.fields import FilledLine
+from adapters.labels import Layout
 from adapters.preview import Body, Preview
 
 
@@ -19,6 +22,10 @@ class ToolCall(Payload):
         default_factory=dict, description="The arguments, exactly as the tool is to get them."
     )
 
-    def preview(self, consequence: str, facts: Iterable[tuple[str, str]] = ()) -> Preview:
-        arguments = Body("Arguments", exact.pretty(self.arguments), "json")
+    def layout(self, amounts: Amounts, precondition: Mapping[str, Any]) -> Layout:
+        currency = amounts.currency_in(self.arguments, precondition.get("currency", ""))
+        return Layout("arguments", precondition.get("labels", {}), partial(amounts.money, currency=currency))
+
+    def preview(self, consequence: str, facts: Iterable[tuple[str, str]] = (), layout: Layout | None = None) -> Preview:
+        arguments = Body("Arguments", exact.pretty(self.arguments), "json", layout=layout)
         return Preview("tool", consequence, facts=[("Tool", self.tool), *facts], bodies=[arguments])

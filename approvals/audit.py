@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from uuid import UUID
 
+from approvals.facts import readings
+from approvals.facts.models import Reading
 from approvals.models import Decision
 from ledger.audit import verification
 from ledger.audit.verification import Fault, History, Progress, by_operation
@@ -13,9 +15,15 @@ def verify(anchors: Iterable[str] = (), progress: Progress = lambda *_: None) ->
     for anchor in anchors:
         yield from verification.of_anchor(anchor)
     yield from verification.of_system_chain()
-    yield from verification.of_operations(decision_faults, progress)
-    yield from verification.of_orphans(Decision)
+    yield from verification.of_operations(further_faults, progress)
+    yield from verification.of_orphans(Reading, Decision)
     yield from verification.of_checkpoints(progress)
+
+
+def further_faults(histories: Sequence[History]) -> Iterator[tuple[UUID, str]]:
+    """In the rows that the ledger does not know."""
+    yield from decision_faults(histories)
+    yield from readings.faults(histories)
 
 
 def decision_faults(histories: Sequence[History]) -> Iterator[tuple[UUID, str]]:

@@ -47,7 +47,7 @@ def draft(
         content_hash=exact.content_hash(text),
         precondition=exact.canonical(adapter.precondition(payload)) if precondition is None else precondition,
         destination=channel.destination,
-        summary=" ".join(masking.mask(adapter.headline(payload)[:10_000]).split())[:300],
+        summary=as_summary(adapter.headline(payload)),
         recipients=", ".join(recipient.address for recipient in adapter.recipients(payload))[:1000],
         send_at=send_at,
         **_terms_of(rules.policy_for(channel, agent, requested_by, payload)),
@@ -80,6 +80,10 @@ def _terms_of(terms: PolicyResult) -> dict[str, Any]:
         "lifetime": terms.lifetime,
         "stated_lifetime": _stated_lifetime(terms),
     }
+
+
+def as_summary(headline: str) -> str:
+    return " ".join(masking.mask(headline[:10_000]).split())[:300]
 
 
 def _stated_lifetime(terms: PolicyResult) -> float | None:

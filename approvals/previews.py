@@ -8,6 +8,7 @@ from uuid import UUID
 from adapters import exact
 from adapters.preview import Body, Preview
 from approvals.config import config
+from approvals.facts import readings
 from approvals.past_settings import AnyAdapter, adapter_as_of
 from approvals.policies.rules import policy_of
 from content import masking
@@ -45,8 +46,12 @@ def unmasked(operation: Operation, version: Version | None = None) -> Preview | 
         return None
     adapter = adapter_of(operation, version)
     if adapter:
+        known = exact.loads(version.precondition or "{}")
+        if getattr(adapter.settings, "may_lack_currency", False):
+            reading = readings.of(operation, version)
+            known["currency"] = reading.currency if reading else ""
         with suppress(ValueError):
-            return adapter.preview(adapter.thaw(version.payload), exact.loads(version.precondition or "{}"))
+            return adapter.preview(adapter.thaw(version.payload), known)
     facts = [("Destination", spelled(masking.mask_destination(_place_of(operation, version))))]
     payload = Body("Payload", exact.pretty(exact.loads(version.payload)), "json")
     return Preview("request", "Approve", facts=facts, bodies=[payload])

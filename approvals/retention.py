@@ -8,6 +8,7 @@ from uuid import UUID
 from django.db.models import Exists, F, OuterRef, Q
 
 from approvals import audit
+from approvals.facts.models import Reading
 from approvals.models import Decision
 from approvals.policies import totals
 from ledger.audit import verification
@@ -62,10 +63,12 @@ def _purge(change: Change, ids: list[UUID], actor: str) -> None:
     ids = [operation.id for operation in operations]
     versions = change.track(Version.objects.load(operation_id=ids, lock=True))
     found = verification.histories(operations, change.track(Attempt.objects.load(operation_id=ids, lock=True)))
-    altered = {id for id, _ in verification.of_histories(found, versions, audit.decision_faults)}
+    altered = {id for id, _ in verification.of_histories(found, versions, audit.further_faults)}
     for decision in change.lock(Decision.objects.filter(operation__in=ids).exclude(comment="", answer=None)):
         decision.comment, decision.answer = "", None
     totals.purge(ids)
+    for reading in change.lock(Reading.objects.filter(operation__in=ids).exclude(text="")):
+        reading.text = reading.asked = ""
     stored = verification.by_operation(versions)
     for each in found:
         operation = each.operation

@@ -23,6 +23,7 @@ from pydantic import (
 
 from adapters import exact
 from adapters.base import Adapter, Delay, Seconds, Section, Settings, Site
+from adapters.facts import MAX_READS, FactsRead, faults_of
 from adapters.registry import adapter_class
 from content.intake import Whole
 
@@ -76,6 +77,9 @@ class ChannelConfig(Limits):
     rate: Rate | None = None
     undo: Delay = 0  # how long a send waits after its approval
     late_after: Seconds = Field(3600, ge=1)  # past its `send_at`; then it goes back to review
+    facts: dict[Name, FactsRead] = Field(
+        {}, max_length=MAX_READS, description="Reads that Sendoff makes itself, and shows beside each proposal."
+    )
     settings: SerializeAsAny[Settings]
 
     @model_validator(mode="before")
@@ -157,6 +161,12 @@ class LedgerConfig(Section):
                 raise ValueError(f"channels.{name}.fallback: {channel.fallback!r} takes a different kind of payload")
             if first.performed_by_agent or second.performed_by_agent:
                 raise ValueError(f"channels.{name}.fallback: a channel that the agent performs has no fallback")
+        return self
+
+    @model_validator(mode="after")
+    def _facts_can_be_read(self) -> Self:
+        for fault in faults_of(self.channels):
+            raise ValueError(fault)
         return self
 
     @cached_property

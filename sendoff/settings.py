@@ -103,6 +103,7 @@ INSTALLED_APPS = [
     "approvals.accounts",
     "approvals.slack",
     "approvals.inspection",
+    "approvals.facts",
     "approvals.bounces",
     "approvals.llm",
     "approvals.judge",

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from adapters.amounts import Amounts
 from adapters.base import Adapter, Parcel, Settings
 from adapters.fields import present
 from adapters.outcome import Outcome, Verdict
@@ -10,8 +11,12 @@ from adapters.preview import Preview
 from adapters.tool_call import ToolCall
 
 
-class AgentAdapter(Adapter[Settings, ToolCall]):
-    settings_model = Settings
+class AgentSettings(Amounts, Settings):
+    pass
+
+
+class AgentAdapter(Adapter[AgentSettings, ToolCall]):
+    settings_model = AgentSettings
     payload_model = ToolCall
     effect = "action"
     performed_by_agent = True
@@ -23,7 +28,7 @@ class AgentAdapter(Adapter[Settings, ToolCall]):
         return payload.tool
 
     def preview(self, payload: ToolCall, precondition: Mapping[str, Any]) -> Preview:
-        return payload.preview(f"Let the agent run {payload.tool}")
+        return payload.preview(f"Let the agent run {payload.tool}", layout=payload.layout(self.settings, precondition))
 
     def send(self, parcel: Parcel[ToolCall]) -> Outcome:
         return Outcome(Verdict.DENIED, "Only the agent can perform calls on this channel.")

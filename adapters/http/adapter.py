@@ -3,24 +3,27 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import quote
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from adapters import exact
+from adapters.amounts import Amounts
 from adapters.base import Adapter, Dedupe, FormLayout, Lookup, Parcel, Seconds, Section, Site
 from adapters.fields import Credential, FilledLine, HeaderName, matching, present, refuse
 from adapters.http.payload import HttpRequest, Method, RequestPath, header_key, is_framing, path_allowed
 from adapters.http.reply_patterns import NoEffect, Pattern, matches
-from adapters.http.summary import summarise, usable_template
 from adapters.http_client import MAX_READ, BaseUrl, NoReply, Reply
 from adapters.json_schema import FieldSchema, usable_schema
+from adapters.labels import Layout
 from adapters.network import signing
 from adapters.network.replies import is_error_instead_of_data, reports_failure
 from adapters.oauth import OAuthSettings
 from adapters.outcome import Finding, Outcome, Presence, Verdict
 from adapters.preview import Body, Preview
+from adapters.summary import summarise, usable_template
 from content import intake
 from content.masking import excerpt, mask, mask_url
 
@@ -45,7 +48,7 @@ class HttpLookup(Lookup):
     success: Pattern | None = Field(None, description="The reply that means found. By default, the channel's success.")
 
 
-class HttpSettings(OAuthSettings):
+class HttpSettings(Amounts, OAuthSettings):
     base_url: BaseUrl = Field(description="Such as https://crm.example.com/v1. Agents add only a path.")
     headers: dict[HeaderName, Credential] = Field({}, description="Sent with each request, and kept secret.")
     not_applied: list[Annotated[int, Field(ge=400, le=599)]] = Field(
@@ -113,19 +116,29 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
         return present(base_url=settings.base_url, account=settings.account, subject=settings.subject)
 
     def headline(self, payload: HttpRequest) -> str:
-        return self._summary(payload) or f"{payload.method} {payload.path or self._remote.host}"
+        summary = self._summary(payload, self.settings.currency_in(payload.fields))
+        return summary or f"{payload.method} {payload.path or self._remote.host}"
 
     def preview(self, payload: HttpRequest, precondition: Mapping[str, Any]) -> Preview:
-        summary = self._summary(payload)
+        currency = self.settings.currency_in(payload.fields, precondition.get("currency", ""))
+        summary = self._summary(payload, currency)
         facts = present(Summary=summary, Method=payload.method, URL=self._url(payload.path))
-        parts = {"Query": payload.query, "Headers": payload.headers, "Form": payload.form}
-        filled = {label: exact.pretty(part) for label, part in parts.items() if part}
-        bodies = [Body(label, text, "json", is_metadata=label == "Headers") for label, text in filled.items()]
+        schema, money = self.settings.body_schema or {}, partial(self.settings.money, currency=currency)
+        bodies = []
+        if payload.query:
+            layout = Layout("query", self.settings.query_schema or {}, encoding="query")
+            bodies.append(Body("Query", exact.pretty(payload.query), "json", layout=layout))
+        if payload.headers:
+            bodies.append(Body("Headers", exact.pretty(payload.headers), "json", is_metadata=True))
+        if payload.form:
+            bodies.append(
+                Body("Form", exact.pretty(payload.form), "json", layout=Layout("form", schema, money, "form"))
+            )
         if payload.json_body is not None:
-            bodies.append(Body("JSON", exact.pretty(payload.json_body), "json"))
+            bodies.append(Body("JSON", exact.pretty(payload.json_body), "json", layout=Layout("json", schema, money)))
         if payload.body:
             bodies.append(Body("Body", payload.body))
-        consequence = f"Send {payload.method} to {self._remote.host}"
+        consequence = summary or f"Send {payload.method} to {self._remote.host}"
         return Preview("request", consequence, facts=list(facts.items()), bodies=bodies)
 
     def objections(self, payload: HttpRequest) -> Faults:
@@ -200,6 +213,10 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
             request = self.accept_read(path, dict(query or {}))
         except intake.Invalid as error:
             return Outcome(Verdict.INVALID, str(error), "checking the request")
+        return self.get(request, deadline)
+
+    def get(self, request: HttpRequest, deadline: float) -> Outcome:
+        """Like `read`, for a path that the admin wrote. `paths` limits only what agents and workflows ask for."""
         outcome = self._remote.read(request.target, self._headers, deadline)
         if outcome.verdict is Verdict.DONE and is_error_instead_of_data(outcome.value):
             text = exact.dumps(outcome.value).decode()
@@ -294,8 +311,8 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
         assert self.settings.lookup
         return self.settings.lookup.path.replace("{id}", quote(request_id, safe=""))
 
-    def _summary(self, payload: HttpRequest) -> str | None:
-        return self.settings.summary and summarise(self.settings.summary, payload.fields)
+    def _summary(self, payload: HttpRequest, currency: str) -> str | None:
+        return self.settings.summary and summarise(self.settings.summary, payload.fields, self.settings, currency)
 
     def _body_fields(self) -> tuple[str, ...]:
         if self.settings.body_format:

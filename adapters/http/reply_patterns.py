@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, PlainValidator
 
 from adapters.base import Section
-from adapters.fields import as_text
-from adapters.http.summary import field_at
+from adapters.fields import as_text, field_at
 from adapters.network.replies import decode
 
 ANYTHING = "*"

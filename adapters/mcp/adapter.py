@@ -8,9 +8,11 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, SecretStr, StringConstraints, model_validator
 
 from adapters import exact
+from adapters.amounts import Amounts
 from adapters.base import Adapter, Parcel, Site
 from adapters.fields import Credential, HeaderName, count, present, refuse
 from adapters.http_client import BaseUrl, NoReply
+from adapters.labels import labels_of
 from adapters.mcp import wire
 from adapters.mcp.stdio import StdioTransport
 from adapters.mcp.streamable import HttpTransport
@@ -27,7 +29,7 @@ Word = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
 Command = Annotated[list[Word], BeforeValidator(lambda words: shlex.split(words) if isinstance(words, str) else words)]
 
 
-class McpSettings(OAuthSettings):
+class McpSettings(Amounts, OAuthSettings):
     command: Command = Field([], description="The program that is the server, with its arguments.")
     env: dict[Annotated[str, StringConstraints(pattern=r"^\w+$")], SecretStr] = Field(
         {}, description="The program's environment."
@@ -82,11 +84,20 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
 
     def precondition(self, payload: ToolCall) -> dict[str, Any]:
         tool = (self.catalog.known or {}).get(payload.tool)
-        return present(description=tool and excerpt(" ".join(tool.description.split()), 500))
+        if tool is None:
+            return {}
+        description = excerpt(" ".join(tool.description.split()), 500)
+        found = {"description": description, "labels": labels_of(tool.schema, payload.arguments)}
+        return {name: value for name, value in found.items() if value}
+
+    def is_news(self, precondition: Mapping[str, Any], seen: Mapping[str, Any]) -> bool:
+        """Labels come and go with the arguments that the editor typed."""
+        return precondition.get("description") != seen.get("description")
 
     def preview(self, payload: ToolCall, precondition: Mapping[str, Any]) -> Preview:
         facts = {"Server": self.site.channel, "The server describes it as": precondition.get("description")}
-        return payload.preview(f"Run {payload.tool} on {self.site.channel}", present(**facts).items())
+        layout = payload.layout(self.settings, precondition)
+        return payload.preview(f"Run {payload.tool} on {self.site.channel}", present(**facts).items(), layout)
 
     def where_to_check(self, request_id: str) -> str:
         return f"Look for the tool's effect, or search the MCP server's logs for {request_id}."

@@ -1,7 +1,7 @@
 """One person and one locked operation inside a transaction: what deciding and resolving share."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import UUID
 
@@ -24,6 +24,7 @@ class DecisionContext:
     person: Person
     operation: Operation
     all_votes: Votes
+    shown: dict[str, int] = field(default_factory=dict)  # what the events of its decisions say stood beside them
 
     @property
     def votes(self) -> list[quorum.Vote]:
@@ -68,7 +69,7 @@ class DecisionContext:
             if cover:
                 decided_for[self.person.email] = cover.absent.email
             operation.decided_for = decided_for or None
-        return record(self.change, self.person, self.caller.via, operation, kind, comment, answer, cover)
+        return record(self.change, self.person, self.caller.via, operation, kind, comment, answer, cover) | self.shown
 
     def note(self, kind: str, **facts: Any) -> None:
         self.change.note(self.operation, kind, self.caller.actor, **facts)

@@ -139,6 +139,7 @@ def _apply(contexts: Contexts, request: DecisionRequest) -> Done:
     if not allowed(caller, operation, change.now):
         raise context.refuse(fields.decision, f"You may not decide this one. It needs {_needs(operation)}.")
     answering.require_fitting_decision(operation, fields)
+    context.shown.update(seen.facts_shown(operation, fields.seen))
     if fields.decision == "revoke":
         _revoke(context, fields.comment)
         return Done(operation)

@@ -19,6 +19,8 @@ from approvals import explanations, permissions, previews
 from approvals.actions.answers import Answer, Done, Refusal, RevokedTooLate, request_for_changes, stale, too_late
 from approvals.actions.bodies import Shown
 from approvals.config import config
+from approvals.facts import readings
+from approvals.facts.models import Reading
 from approvals.inspection import flags, related
 from approvals.inspection.flags import Flag
 from approvals.models import Decision, Person
@@ -30,6 +32,8 @@ from ledger.transitions.review import Draft
 FORMS = ("browser", "admin")
 ONE_PART = "The edit changes the {} but not the {}. Recipients get both, and most see the HTML."
 TIME_PASSED = "Its time has passed, so it goes as soon as it is approved."
+NEW_FACTS = "Since you opened it, Sendoff has read facts that you have not seen."
+OTHER_FACTS = "The edit changes which facts Sendoff reads, and you have not seen those."
 OTHER_PRECONDITION = "The edit affects something that the earlier version did not show."
 
 
@@ -75,6 +79,7 @@ def review_marks(operations: Sequence[Operation]) -> dict[Operation, str]:
     warnings = explanations.warnings_for(operations)
     grave_twins = related.twins_of(operations, related.GRAVE)
     held = explanations.reasons_to_hold(operations)
+    readings.load(operations)
     marks = {}
     for operation in operations:
         facts = [operation.review_round, warnings[operation.id], sorted(grave_twins[operation])]
@@ -83,7 +88,20 @@ def review_marks(operations: Sequence[Operation]) -> dict[Operation, str]:
         if _is_long_past(operation):
             facts.append(TIME_PASSED)
         marks[operation] = f"{operation.state}.{exact.sha256(exact.canonical(facts))[:8]}"
+        if readings.reads_of(operation.channel):
+            reading = readings.of(operation)
+            marks[operation] += f".{reading.findings[:8]}/{reading.number}" if reading else ".unread/0"
     return marks
+
+
+def facts_shown(operation: Operation, seen: str | None) -> dict[str, int]:
+    """For a decision's event: the number of the reading that stood beside it, or 0 if there was none yet."""
+    number = (seen or "").partition("/")[2]
+    if not number.isdecimal() or len(number) > 9:
+        return {}
+    if int(number) and not Reading.objects.filter(operation=operation, number=int(number)).exists():
+        return {}
+    return {"reading": int(number)}
 
 
 def _is_long_past(operation: Operation) -> bool:
@@ -119,9 +137,13 @@ def require_seen(operation: Operation, caller: Caller, seen: str | None) -> None
         return
     if seen is None:
         raise Refusal(409, "stale", "Nothing changed: that page is out of date. Look at it again.", operation)
-    if seen == review_mark(operation):
+    # A later reading that found the same is no news, so its number is left out.
+    then, now = (mark.partition("/")[0].split(".") for mark in (seen, review_mark(operation)))
+    if then == now:
         return
-    if seen.partition(".")[0] == operation.state:
+    if then[:2] == now[:2]:
+        news = NEW_FACTS
+    elif then[0] == operation.state:
         news = " ".join(
             ["Its warnings have changed since you opened it.", *explanations.reasons_to_hold([operation]).values()]
         )
@@ -146,6 +168,10 @@ def surprises_in(edit: Draft, operation: Operation, adapter: Adapter) -> list[st
     found = []
     if adapter.is_news(exact.loads(edit.precondition), exact.loads(operation.current.precondition)):
         found.append(OTHER_PRECONDITION)
+    if readings.reads_of(operation.channel):
+        asked = {readings.asked_about(operation.channel, each.payload) for each in (edit, operation.current)}
+        if len(asked) > 1:
+            found.append(OTHER_FACTS)
     if before and after:
         found += one_part_changed(before, after)
     known = {_identity(flag) for flag in flags.flags_for(operation, before)}

@@ -49,6 +49,7 @@ _WORDS = {
     "lookup.requested": ("asked for another look-up", ""),
     "lookup.made": ("looked it up: {presence}", ""),
     "delivery.reported": ("reported it as {status}", ""),
+    "facts.read": ("read its own facts about it", ""),
     "advice.given": ("looked at it", ""),
     "trouble.dismissed": ("dismissed the failure", ""),
 }
@@ -92,6 +93,9 @@ def _line(operation: Operation, event: Event, comments: dict[str, str], endings:
     if event.kind == "operation.sent" and operation.failed_after_sending:
         words = "saw the provider take it"
         tone = ""
+    elif event.kind == "facts.read" and facts["failed"]:
+        words = "could not read its own facts about it"
+        tone = "warning"
     elif event.kind == "operation.troubled" and "bounced" in facts:
         words = "reported a bounce for {bounced} of its recipients"
     elif event.kind == "operation.troubled" and "status" in facts:

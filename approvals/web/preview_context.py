@@ -8,6 +8,7 @@ from adapters.outcome import Verdict
 from adapters.preview import Body
 from approvals import previews
 from approvals.explanations import approvers_of, late_arrivals, words_for
+from approvals.facts import readings
 from approvals.inspection import changes, flags
 from approvals.inspection.figures import about_figures, figure_check
 from approvals.inspection.flags import Flag, Party
@@ -32,6 +33,8 @@ class PreviewContext:
         self.operation = operation
         self.version = version
         self.is_current = version.number == operation.version
+        self.reading = readings.of(operation, version)
+        self.awaits_reading = self.is_current and readings.is_awaited(operation)
         self.policy = policy_of(version)
         self.title_fits = previews.title_fits(operation, version.number)
         self.has_first_content = previews.has_first_content(operation.id, version.number)

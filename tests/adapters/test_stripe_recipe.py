@@ -22,12 +22,13 @@ def stripe():
 @pytest.fixture
 def refunds(build, stripe):
     keys = tomllib.loads(RECIPE.read_text())["channels"]["refunds"]
+    del keys["facts"]  # the channel's, not the adapter's: see tests/facts
     return build(**keys | {"base_url": f"{stripe.url}/v1", "headers": {"Authorization": f"Bearer {stripe.api_key}"}})
 
 
 def test_the_reviewer_sees_the_sum_that_is_refunded(refunds, stripe):
     sent = parcel(refunds, REFUND)
-    assert refunds.headline(sent.payload) == "Refund $1,250.00 of pi_3MtwBw"
+    assert refunds.preview(sent.payload, {"currency": "USD"}).consequence == "Refund $1,250.00 of pi_3MtwBw"
     assert refunds.send(sent).remote_id == "re_1"
     assert [(refund["amount"], refund["metadata"]) for refund in stripe.refunds] == [(125000, {"order": "1042"})]
 

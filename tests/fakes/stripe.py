@@ -1,4 +1,9 @@
-"""Stripe's `POST /v1/refunds`: form bodies only, and a key replays its first answer, a 500 included."""
+"""Stripe's `POST /v1/refunds`: form bodies only, and a key replays its first answer, a 500 included.
+
+And `GET /v1/payment_intents/ID`, whose charge and customer are ids unless they are expanded.
+"""
+
+from urllib.parse import parse_qs, urlsplit
 
 from tests.fakes.http import DROP, HANG, Answer, Receiver
 
@@ -14,8 +19,10 @@ class Stripe(Receiver):
 
     api_key = "rk_test_" + "51NqFakeFakeFakeFakeFake"
 
-    def __init__(self, payments):
+    def __init__(self, payments, currency="usd"):
         self.payments, self.refunds, self.keys = dict(payments), [], {}
+        self.paid, self.currency = dict(payments), currency
+        self.customer = {"id": "cus_NffrFe", "object": "customer", "name": "Hana Sato", "email": "hana@example.test"}
         super().__init__()
 
     def answer(self, request):
@@ -24,6 +31,8 @@ class Stripe(Receiver):
         step, key = self.next_step(request), request.headers["Idempotency-Key"]
         if step not in (None, DROP, HANG, 500):
             return step
+        if request.method == "GET":
+            return step or self._payment(urlsplit(request.target))
         with self.lock:
             if key in self.keys:
                 form, answer = self.keys[key]
@@ -36,6 +45,18 @@ class Stripe(Receiver):
                 if key and answer.status in (200, 500):
                     self.keys[key] = request.form, answer
         return step if step in (DROP, HANG) else answer
+
+    def _payment(self, url):
+        id = url.path.removeprefix("/v1/payment_intents/")
+        if id not in self.paid:
+            return error(404, f"No such payment_intent: '{id}'")
+        charge = {"id": "ch_3Mtw", "amount": self.paid[id], "amount_refunded": self.paid[id] - self.payments[id]}
+        payment = {"id": id, "object": "payment_intent", "amount": self.paid[id], "currency": self.currency}
+        payment |= {"status": "succeeded", "client_secret": f"{id}_secret_YrKJUKribcBjcG8HVhfZluoGH"}
+        for name, linked in {"latest_charge": charge, "customer": self.customer}.items():
+            expanded = name in parse_qs(url.query).get("expand[]", [])
+            payment[name] = linked if expanded else linked and linked["id"]
+        return Answer(200, payment)
 
     def _refund(self, request):
         form = request.form

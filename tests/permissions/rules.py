@@ -153,6 +153,7 @@ def _review(s):
         pattern,
         Rule(page, REVIEWERS, shows=True),
         *(press(s.pending, REVIEWERS, action) for action in ("approve", "reject", "request_changes")),
+        Rule(page, REVIEWERS, {"action": "read_facts"}, changes=False),  # its channel names none
         press(s.approved, REVIEWERS, "revoke"),
         *(press(s.unknown, "admin", "resolve", resolution=word) for word in ("delivered", "resend", "abandon")),
         press(s.failed, "admin", "dismiss"),

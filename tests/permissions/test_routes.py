@@ -50,7 +50,9 @@ def intrusions(scene, rule, methods):
             if response.status_code >= 500 or not (is_refusal(response) or unrouted or caller in rule.admits.split()):
                 yield f"not refused: {attempt}"
             # A member may see an operation, though not settle it.
-            if PRIVATE in text_of(response) and not (caller in ("member", "agent", "auditor") and "/operations/" in rule.path):
+            if PRIVATE in text_of(response) and not (
+                caller in ("member", "agent", "auditor") and "/operations/" in rule.path
+            ):
                 yield f"leaked: {attempt}"
 
 
@@ -107,10 +109,10 @@ def test_no_rule_lets_an_auditor_change_more_than_their_own_account(scene):
 def test_an_auditor_cannot_post_to_a_page_that_they_may_read(scene):
     before, faults = stored(), []
     pages = {rule.path for rules in rules_for(scene).values() for rule in rules if "auditor" in rule.by}
-    for path in pages - {"/accounts/logout/"}:
+    for path in (path for path in pages if not path.startswith(("/accounts/", "/slack/link/"))):
         response = scene.request("auditor", "POST", path)
-        is_own = path.startswith(("/accounts/", "/slack/link/", "/admin/", "/console/audit/"))
-        if not (is_own or is_refusal(response) or response.status_code == 405):
+        only_reads = path.startswith(("/admin/", "/console/audit/"))  # Django's lists take a post for a GET
+        if not (only_reads or is_refusal(response) or response.status_code == 405):
             faults.append(f"{path}: {response.status_code}")
     faults += [f"changed: {row}" for row in stored() ^ before]
     assert not faults, "\n".join(faults)

@@ -22,7 +22,7 @@ from approvals.slack import blocks, tracking
 from approvals.slack.blocks import CARD, SMALL_CARD, VIEW, Block, Drawing, Room
 from approvals.slack.interactions import Target, Verb
 from approvals.slack.models import Topic
-from approvals.slack.rendering import attention, parts, question
+from approvals.slack.rendering import attention, beside, parts, question
 from approvals.slack.rendering.parts import Part
 from content.html import cleaning, markup
 from content.masking import mask
@@ -58,10 +58,13 @@ def content_of(operation: Operation, earlier: Version | None = None) -> Content:
     if earlier:
         framing.append(_changes_since(earlier, operation, preview))
     content = Content(preview.consequence, [part for part in framing if part.text.strip()])
+    content.parts += beside.facts(operation)
     content.parts += _thread(preview)
     for body in preview.bodies:
         if body.format == "html" and len(body.text) <= 4 * VIEW.size:
             _add_html(content, body)
+        elif body.fields:
+            content.parts.append(Part(body.label, beside.fields(body)))
         else:
             content.parts.append(Part(body.label, body.text))
     for attachment in preview.attachments:
@@ -173,7 +176,8 @@ def card(operation: Operation, brief: bool) -> Drawing:
         first = parts.open_link(operation, "Review in the browser")
     buttons = [first, *_other_buttons(operation, target), parts.open_link(operation)]
     text = parts.marked(f"{operation.agent.name} asks for approval: {parts.name(operation)}", operation)
-    return Drawing(text, [*_heading(operation), *shown, *_footer(operation), blocks.actions(buttons)])
+    drawn = [*_heading(operation), *shown, *_footer(operation), blocks.actions(buttons)]
+    return Drawing(text, drawn, postponed=beside.facts_are_near(operation))
 
 
 def _question_card(operation: Operation, target: Target, shown: list[Block], *, is_whole: bool) -> Drawing:

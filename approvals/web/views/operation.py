@@ -11,9 +11,11 @@ from django.utils.html import format_html
 from django.utils.text import Truncator
 from django.views.decorators.http import require_http_methods, require_safe
 
-from approvals import actions, evidence, explanations, permissions, viewings
+from approvals import actions, evidence, explanations, permissions, run_context, viewings
 from approvals.actions import Refusal, answers
 from approvals.actions.reveal import reveal
+from approvals.facts import jobs as facts_jobs
+from approvals.facts import readings
 from approvals.inspection.figures import figure_check
 from approvals.judge.advice import opinion
 from approvals.pages import requests
@@ -86,7 +88,15 @@ def _mark(operation: Operation) -> str:
     """Changes whenever the page would offer something else."""
     facts = (operation.state, operation.version, operation.review_round, len(operation.approvals), operation.attempts)
     hold = selection.mark_of(explanations.reasons_to_hold([operation]).get(operation.id, ""))
-    return " ".join(map(str, (*facts, operation.resend_asked, operation.needs_attention_since is None, hold)))
+    parts = [*facts, operation.resend_asked, operation.needs_attention_since is None, hold]
+    if readings.reads_of(operation.channel):
+        reading = readings.of(operation)
+        parts += [reading and reading.findings[:8], _is_reading(operation)]
+    return " ".join(map(str, parts))
+
+
+def _is_reading(operation: Operation) -> bool:
+    return readings.is_awaited(operation) or facts_jobs.is_requested(operation)
 
 
 def context_for(
@@ -98,7 +108,10 @@ def context_for(
     inspect(caller_of(request), [shown])
     if shown.is_current:
         viewings.note_shown(person_of(request), [operation])
+    others = run_context.others_in_runs(caller_of(request), [operation])[operation]
     return {
+        "others": others,
+        "others_with_words": [(other, run_context.opening_words(other)) for other in others.operations],
         "operation": operation,
         "seen": seen,
         "shown": shown,
@@ -126,6 +139,9 @@ def _show(
         "mark": _mark(operation),
         "question": question_form.context_for(request, context["review"], version, refusal),
     }
+    if version.number == operation.version:
+        context["is_reading"] = _is_reading(operation)
+        context["may_read_again"] = context["review"].may_stop and operation.state in facts_jobs.UNDECIDED
     return render(request, "web/operation.html", context | more, status=refusal.status if refusal else 200)
 
 
@@ -138,6 +154,8 @@ def _act(request: HttpRequest, operation: Operation) -> HttpResponse:
         asked = actions.look_up_again(caller, [operation.id])
         messages.info(request, "Sendoff is looking it up again." if asked else "It cannot be looked up any more.")
         return redirect("operation", operation.id)
+    if action == "read_facts":
+        return _read_again(request, operation)
     shown = {name: requests.number(form, name) for name in ("version", "attempts")} | {"seen": requests.seen(request)}
     if action == "dismiss":
         done = actions.dismiss(caller, operation.id, _note(comment), shown)
@@ -159,6 +177,14 @@ def _act(request: HttpRequest, operation: Operation) -> HttpResponse:
             messages.warning(request, revoked.message)
             return redirect("operation", operation.id)
     return conclude(request, done, action)
+
+
+def _read_again(request: HttpRequest, operation: Operation) -> HttpResponse:
+    if not ReviewPermissions(person_of(request), operation).may_stop:
+        raise answers.forbidden("Only someone who may decide it can have its facts read again.")
+    if readings.reads_of(operation.channel) and operation.state in facts_jobs.UNDECIDED:
+        facts_jobs.request([operation])
+    return redirect(request.get_full_path())
 
 
 def _note(text: str) -> str:
