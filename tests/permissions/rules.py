@@ -27,9 +27,10 @@ class Rule:
     shows: bool = False  # the entitled caller sees private content
     changes: bool | None = None  # the entitled caller changes something; a POST does unless this says otherwise
     status: int | None = None  # what the entitled caller gets, if that is no success
+    audited: bool = True  # False for a page that holds no record, and serves only to change something
 
     def __post_init__(self):
-        if self.body is None and "admin" in self.by.split() and "auditor" not in self.by:
+        if self.audited and self.body is None and "admin" in self.by.split() and "auditor" not in self.by:
             self.by += " auditor"  # who reads whatever an admin does
 
     @property
@@ -197,7 +198,7 @@ def _oauth(s):
     # No session or token counts for these. tests/oauth has who may connect, refresh and disconnect.
     for name in ("register", "token", "revoke"):
         yield f"oauth/{name}", public(f"/oauth/{name}", body={}, status=400, changes=False)
-    yield "oauth/authorize", Rule("/oauth/authorize", "admin", status=400)
+    yield "oauth/authorize", Rule("/oauth/authorize", "admin", status=400, audited=False)
     yield "accounts/apps/", Rule("/accounts/apps/", PEOPLE)
 
 

@@ -42,7 +42,7 @@ def test_the_admin_has_no_bulk_action_that_the_rules_would_miss(scene):
 def intrusions(scene, rule, methods):
     for caller in (caller for caller in CALLERS if caller not in rule.by.split()):
         for method in methods:
-            if (caller, method) == ("auditor", "GET") and "admin" in rule.by.split():
+            if (caller, method) == ("auditor", "GET") and rule.method == "POST" and "admin" in rule.by.split():
                 continue  # they may open the page whose form they may not post
             response = scene.request(caller, method, rule.path, None if "?" in rule.path else rule.body)
             attempt = f"{method} {rule.path} {rule.body} as {caller}: {response.status_code}"
@@ -88,7 +88,7 @@ def test_whoever_is_entitled_gets_through(scene):
 def test_an_auditor_reads_whatever_an_admin_does(scene):
     before, faults = stored(), []
     for rule in (rule for rules in rules_for(scene).values() for rule in rules):
-        if rule.method == "GET" and "admin" in rule.by.split():
+        if rule.method == "GET" and "auditor" in rule.by.split():
             response = scene.request("auditor", "GET", rule.path)
             through = response.status_code < 400 and not is_refusal(response)
             is_to_decide_on = re.fullmatch(r"/|/operations/.*/edit/", rule.path)
