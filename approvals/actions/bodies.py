@@ -50,6 +50,9 @@ class Submission(Loose):
     )
     repeat_of: Blankable[UUID] = Field(None, description="The identical operation that this deliberately repeats")
     after: Blankable[UUID] = Field(None, description="An operation of yours that must be sent first")
+    callback_url: Blankable[Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]] = Field(
+        None, description="Gets one POST when the wait is over. It must be under a prefix that an admin allowed you"
+    )
 
 
 class Revision(Loose):

@@ -9,6 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import Q
+from django.dispatch import Signal
 
 from adapters import exact
 from adapters.base import Payload
@@ -33,6 +34,9 @@ from ledger.transitions.review import Draft
 TWIN_WINDOW = timedelta(hours=1)
 RECOUNT_AFTER = 5.0
 COUNTED_PER_SECOND = 400_000  # rows; an agent that hammers at its cap costs no more counting than this
+
+# Sent with `operation`, `url` and `is_new`, inside the transaction. Its receiver stores the URL, or raises a `Refusal`.
+callback_requested = Signal()
 
 _pending: dict[int, tuple[int, float]] = {}  # for each agent: an upper estimate, and when it was last exact
 
@@ -144,7 +148,12 @@ class _Submissions:
         if fields.key and (proposal.agent.pk, fields.key) in self.keyed:
             return self._replay(proposal, self.keyed[proposal.agent.pk, fields.key])
         operation = self._build(proposal)
-        self.twins.check(content, operation)
+        try:
+            self.twins.check(content, operation)
+        except Refusal as twin:
+            if twin.operation and not twin.operation.final:  # a client goes on to wait for that one
+                _request_callback(proposal, twin.operation, is_new=False)
+            raise
         draft = drafts.counted(proposal.draft, self.totals)
         schedule.require_possible(operation, draft, self.change.now)
         if fields.after:
@@ -153,6 +162,7 @@ class _Submissions:
         if thaw(draft.terms).denial and self.change.control.is_outdated:
             raise outdated()
         _count_pending(proposal.agent)
+        _request_callback(proposal, operation, is_new=True)  # last, since nothing is rolled back after it
         review.submit(self.change, operation, draft, proposal.agent.actor, proposal.sources)
         drafts.apply_denial(self.change, operation)
         drafts.add_to_totals(self.change, operation, draft, self.totals)
@@ -164,6 +174,7 @@ class _Submissions:
     def _replay(self, proposal: _Proposal, known: Operation) -> Done:
         given = (known.id, proposal.draft.content_hash, proposal.draft.send_at)
         if known.channel == proposal.fields.channel and given in self.submitted:
+            _request_callback(proposal, known, is_new=False)
             return Done(known)
         if not proposal.caller.may_use(known.channel):
             raise Refusal(409, "key_conflict", "Not submitted: the key is in use on another channel.")
@@ -195,6 +206,11 @@ class _Submissions:
             after_id=fields.after,
             expires_in=fields.expires_in,
         )
+
+
+def _request_callback(proposal: _Proposal, operation: Operation, *, is_new: bool) -> None:
+    if proposal.fields.callback_url:
+        callback_requested.send(Operation, operation=operation, url=proposal.fields.callback_url, is_new=is_new)
 
 
 def _count_pending(agent: Agent) -> None:

@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     send_at: datetime | str | None  # with a zone
     repeat_of: Reference | None
     after: Reference | None
+    callback_url: str | None  # under a prefix that an admin allowed
 
 
 def _id_of(value: Any) -> Any:
@@ -52,8 +53,9 @@ def submit(link: Link, channel: str, payload: Payload, **options: Unpack[Options
     If the same content is already there under another key, that operation comes back with `twin` set.
     """
     fields = {name: _id_of(value) for name, value in options.items()}
-    if fields.get("send_at") is None:  # an older server does not know it
-        fields.pop("send_at", None)
+    for name in ("send_at", "callback_url"):
+        if fields.get(name) is None:  # an older server does not know it
+            fields.pop(name, None)
     key = fields["key"] = options.get("key") or str(uuid4())
     body = exact.dumps({"channel": channel, "payload": payload, **fields})
     try:

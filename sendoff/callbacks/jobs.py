@@ -3,8 +3,9 @@ from django.utils import timezone
 
 from ledger.jobs import enqueue, event_consumer, job
 from ledger.models import Event, Operation
-from sendoff.callbacks import webhooks
-from sendoff.callbacks.models import Callback, Webhook
+from ledger.transitions.purging import PURGED
+from sendoff.callbacks import prefixes, waiters, webhooks
+from sendoff.callbacks.models import Callback, Prefix, Waiter, Webhook
 from sendoff.callbacks.posting import Poster
 
 _DECIDED = ("approved", "answered", "rejected", "changes_requested", "cancelled", "expired")
@@ -38,3 +39,20 @@ def gather(events: list[Event]) -> None:
 @job(webhooks.POSTING, at_start=True, when=any_webhook)
 def post(key: str) -> float | None:
     return Poster().run()
+
+
+def any_prefix() -> bool:
+    return Prefix.objects.exists()
+
+
+@event_consumer(prefixes.CONSUMER, kinds=KINDS | {PURGED}, pause=0.25, when=any_prefix)
+def wake(events: list[Event]) -> None:
+    Waiter.objects.filter(operation__in={event.operation_id for event in events if event.kind == PURGED}).delete()
+    with transaction.atomic():
+        if Waiter.objects.filter(operation__in={event.operation_id for event in events}).update(due_at=timezone.now()):
+            enqueue(prefixes.POSTING)
+
+
+@job(prefixes.POSTING, at_start=True, when=any_prefix)
+def post_to_waiters(key: str) -> float | None:
+    return waiters.post_due()

@@ -1,13 +1,18 @@
 import base64
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from django.db import models
 from django.utils import timezone
 
-from ledger.models import Agent, Event
+from ledger.models import Agent, Event, Operation
 from ledger.seals import keyed_hash
 
 OVERLAP = timedelta(days=1)  # for so long after a rotation, the old secret signs too
+
+
+def _secret(salt: str) -> str:
+    return f"whsec_{base64.b64encode(bytes.fromhex(keyed_hash('webhook', salt))).decode()}"
 
 
 class Webhook(models.Model):
@@ -41,7 +46,7 @@ class Webhook(models.Model):
         salts = [self.salt]
         if self.rotated_at and timezone.now() < self.rotated_at + OVERLAP:
             salts.append(self.old_salt)
-        return [f"whsec_{base64.b64encode(bytes.fromhex(keyed_hash('webhook', salt))).decode()}" for salt in salts]
+        return [_secret(salt) for salt in salts]
 
 
 class Callback(models.Model):
@@ -59,3 +64,45 @@ class Callback(models.Model):
 
     def __str__(self) -> str:
         return f"callback {self.pk}"
+
+
+class Prefix(models.Model):
+    """An admin's leave for an agent to give a `callback_url` under this URL."""
+
+    agent = models.ForeignKey(Agent, models.PROTECT, related_name="callback_prefixes")
+    url = models.TextField()
+    salt = models.TextField()
+    dropped = models.IntegerField(default=0)
+
+    waiters: "models.Manager[Waiter]"
+
+    def __str__(self) -> str:
+        return f"a callback prefix of {self.agent}"
+
+    @property
+    def secret(self) -> str:
+        return _secret(self.salt)
+
+
+class Waiter(models.Model):
+    """The `callback_url` of one submission. It goes when its operation is purged."""
+
+    operation = models.ForeignKey(Operation, models.DO_NOTHING, db_constraint=False, related_name="+")
+    prefix = models.ForeignKey(Prefix, models.CASCADE, related_name="waiters")
+    url = models.TextField()
+    told = models.IntegerField(default=0)  # the `seq` of the event that it was last told of
+    due_at = models.DateTimeField(null=True)  # when to look whether there is news for it
+    attempts = models.IntegerField(default=0)
+    failing_since = models.DateTimeField(null=True)
+    trouble = models.TextField(default="")
+
+    operation_id: UUID
+    prefix_id: int
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["prefix", "due_at"], name="waiter_due", condition=models.Q(due_at__isnull=False))
+        ]
+
+    def __str__(self) -> str:
+        return f"waiter {self.pk}"

@@ -1,12 +1,11 @@
 """Posts every webhook's backlog from one job. Each post has a thread, so a receiver that hangs delays only itself."""
 
-import threading
 import time
 from collections import defaultdict
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from queue import Empty, SimpleQueue
+from functools import partial
 from string import punctuation
 from typing import Any
 from urllib.parse import quote, urlsplit
@@ -24,6 +23,7 @@ from approvals.config import operation_url
 from approvals.explanations import message_for
 from content import masking
 from ledger.calls.retry import MAX_HOLD, backoff
+from ledger.jobs.overlap import Overlap
 from ledger.models import Event
 from ledger.states import FINAL
 from ledger.transitions.change import SYSTEM
@@ -35,9 +35,6 @@ AT_ONCE = 16  # for one webhook; while it fails, one
 FIRST_WAIT = 2.0
 LONGEST_HOLD = 60.0  # of a whole webhook, so that one callback that it keeps refusing does not delay the rest for long
 GIVE_UP_AFTER = timedelta(days=3)
-TICK = 0.2
-GATHER = 0.02  # results that come this close together share a commit
-MAX_RUN_TIME = 600.0  # django-q2 ends a longer task. What is then in flight is posted again
 
 
 @dataclass(frozen=True)
@@ -52,6 +49,9 @@ class Result:
     detail: str
     gone: bool = False
     retry_after: float = 0
+
+
+CRASHED = Result(False, "Sendoff failed to post it; see the log.")
 
 
 def _message(id: str, kind: str, at: datetime, data: dict[str, Any]) -> Message:
@@ -78,10 +78,10 @@ def about(event: Event) -> Message:
     return _message(event.hash[:32], event.kind, event.at, data)  # an event's id would be used again after a restore
 
 
-def post(remote: Remote, webhook: Webhook, message: Message) -> Result:
+def post(remote: Remote, url: str, secrets: list[str], message: Message) -> Result:
     """Touches no database."""
-    query = quote(urlsplit(webhook.url).query, punctuation)
-    headers = signature_headers(webhook.secrets, message.id, message.body) | {"Content-Type": "application/json"}
+    query = quote(urlsplit(url).query, punctuation)
+    headers = signature_headers(secrets, message.id, message.body) | {"Content-Type": "application/json"}
     try:
         reply = remote.exchange("POST", query and f"?{query}", headers, message.body, time.monotonic() + TIMEOUT)
     except NoReply as failure:
@@ -95,67 +95,51 @@ def post(remote: Remote, webhook: Webhook, message: Message) -> Result:
 def post_test(webhook: Webhook) -> Result:
     message = _message(uuid4().hex, "webhook.test", timezone.now(), {"agent": webhook.agent.name})
     with closing(Remote(webhook.url)) as remote:
-        return post(remote, webhook, message)
+        return post(remote, webhook.url, webhook.secrets, message)
 
 
 class Poster:
     def __init__(self) -> None:
-        self._in_flight: dict[int, set[object]] = defaultdict(set)  # for each webhook, the operations being told of
-        self._results: SimpleQueue[tuple[str, Callback, Result]] = SimpleQueue()
+        self._posts: Overlap[Callback, Result] = Overlap(CRASHED)
         self._remotes: dict[str, Remote] = {}
+        self._next_due: float | None = None
 
     def run(self) -> float | None:
         """Returns the seconds until more is due."""
-        end = time.monotonic() + MAX_RUN_TIME
         try:
-            while time.monotonic() < end:
-                waits = [self._start_posts(webhook) for webhook in self._with_backlog()]
-                if not any(self._in_flight.values()):
-                    return min(waits, default=None)
-                self._collect()
-            return 0
+            for finished in self._posts.run(self._start_due):
+                by_webhook = defaultdict(list)
+                for callback, result in finished:
+                    by_webhook[callback.webhook_id, callback.webhook.url].append((callback, result))
+                for (id, url), results in by_webhook.items():
+                    _record(id, url, results)
+            return self._next_due
         finally:
             for remote in self._remotes.values():
                 remote.close()
 
-    def _with_backlog(self) -> list[Webhook]:
+    def _start_due(self) -> None:
         first = Callback.objects.filter(webhook=OuterRef("pk")).order_by("due_at").values("due_at")[:1]
-        return list(webhooks.working().annotate(due_at=Subquery(first)).filter(due_at__isnull=False))
+        with_backlog = webhooks.working().annotate(due_at=Subquery(first)).filter(due_at__isnull=False)
+        self._next_due = min([self._start_posts(webhook) for webhook in with_backlog], default=None)
 
     def _start_posts(self, webhook: Webhook) -> float:
         now = timezone.now()
-        in_flight = self._in_flight[webhook.pk]
+        being_told = {each.event.operation_id for each in self._posts.under_way if each.webhook_id == webhook.pk}
         room = 1 if webhook.failures else AT_ONCE
         wait = (max(webhook.due_at, webhook.hold_until) - now).total_seconds()
-        if wait > 0 or len(in_flight) >= room:
+        if wait > 0 or len(being_told) >= room:
             return max(wait, 0)
         if webhook.url not in self._remotes:
             self._remotes[webhook.url] = Remote(webhook.url)
         due = webhook.backlog.filter(due_at__lte=now).order_by("due_at", "event_id").select_related("event__operation")
         for callback in due[: 3 * room]:
-            if len(in_flight) < room and callback.event.operation_id not in in_flight:
-                in_flight.add(callback.event.operation_id)
-                arguments = webhook, callback, about(callback.event)
-                threading.Thread(target=self._post, args=arguments, daemon=True).start()
+            if len(being_told) < room and callback.event.operation_id not in being_told:
+                being_told.add(callback.event.operation_id)
+                callback.webhook = webhook  # as it is now, whatever an admin makes of it meanwhile
+                arguments = self._remotes[webhook.url], webhook.url, webhook.secrets, about(callback.event)
+                self._posts.start(callback, partial(post, *arguments))
         return 0
-
-    def _post(self, webhook: Webhook, callback: Callback, message: Message) -> None:
-        result = Result(False, "Sendoff failed to post it; see the log.")
-        try:
-            result = post(self._remotes[webhook.url], webhook, message)
-        finally:
-            self._results.put((webhook.url, callback, result))
-
-    def _collect(self) -> None:
-        by_webhook = defaultdict(list)
-        in_flight = sum(map(len, self._in_flight.values()))
-        with suppress(Empty):
-            for count in range(in_flight):
-                url, callback, result = self._results.get(timeout=GATHER if count else TICK)
-                self._in_flight[callback.webhook_id].discard(callback.event.operation_id)
-                by_webhook[callback.webhook_id, url].append((callback, result))
-        for (id, url), results in by_webhook.items():
-            _record(id, url, results)
 
 
 @transaction.atomic

@@ -7,8 +7,8 @@ from approvals.console.health import capped
 from approvals.console.pages import actor_of, admin_page, attempt, back, button, page, show_once
 from approvals.pages.forms import ChangeForm
 from ledger.models import Agent
-from sendoff.callbacks import posting, webhooks
-from sendoff.callbacks.models import Webhook
+from sendoff.callbacks import posting, prefixes, webhooks
+from sendoff.callbacks.models import Prefix, Webhook
 
 
 class AddressForm(ChangeForm):
@@ -20,6 +20,13 @@ class AddressForm(ChangeForm):
     )
 
 
+class PrefixForm(forms.Form):
+    prefix = forms.CharField(
+        widget=forms.URLInput,
+        help_text="Such as https://n8n.example.com/webhook-waiting/. The agent can have any URL under it called.",
+    )
+
+
 @admin_page
 def webhook(request: HttpRequest, name: str) -> HttpResponse:
     agent = get_object_or_404(Agent, name=name)
@@ -27,7 +34,16 @@ def webhook(request: HttpRequest, name: str) -> HttpResponse:
     current = Webhook.objects.filter(agent=agent).first()
     stored = {"url": current.url} if current else {}
     form = AddressForm(initial=stored)
+    prefix_form = PrefixForm()
     match button(request):
+        case "allow":
+            prefix_form = PrefixForm(request.POST)
+            with attempt(prefix_form) as fields:
+                if fields:
+                    return _show(request, agent, prefixes.allow(actor, agent, fields["prefix"]))
+        case "disallow":
+            prefixes.disallow(actor, agent, request.POST.get("prefix", ""))
+            return back(request, "Removed the prefix.")
         case "set":
             form = AddressForm(request.POST, initial=stored)
             with attempt(form) as fields:
@@ -47,7 +63,9 @@ def webhook(request: HttpRequest, name: str) -> HttpResponse:
             flash.add_message(request, level, result.detail)
             return back(request)
     facts = {"status": webhooks.status(current), "waiting": capped(current.backlog.all())} if current else {}
-    return page(request, "callbacks/webhook.html", "agents", agent=agent, webhook=current, form=form, **facts)
+    allowed = [(prefix, prefixes.status(prefix)) for prefix in Prefix.objects.filter(agent=agent).order_by("url")]
+    shown = {"agent": agent, "webhook": current, "form": form, "prefixes": allowed, "prefix_form": prefix_form}
+    return page(request, "callbacks/webhook.html", "agents", **shown, **facts)
 
 
 def _show(request: HttpRequest, agent: Agent, secret: str) -> HttpResponse:

@@ -9,7 +9,7 @@ from django.utils import timezone
 from pydantic import field_validator
 
 from adapters.http_client import BaseUrl
-from approvals.actions.answers import Refusal, answer_of, done
+from approvals.actions.answers import Refusal, invalid
 from approvals.actions.controls import note
 from content import intake
 from ledger.jobs import enqueue
@@ -35,6 +35,13 @@ class _Address(intake.Loose):
         return url.partition("?")[0]
 
 
+def require_usable(url: str, field: str) -> None:
+    try:
+        intake.parse(_Address, {"url": url})
+    except intake.Invalid as error:
+        raise invalid([intake.fault((field,), fault.message) for fault in error.faults]) from None
+
+
 def working() -> QuerySet[Webhook]:
     return Webhook.objects.filter(disabled="", agent__is_active=True)
 
@@ -50,7 +57,7 @@ def of(agent: Agent) -> Webhook:
 def set_url(actor: str, agent: Agent, url: str) -> str | None:
     """Returns the secret if the webhook is new. One that exists keeps its secret and backlog, and is enabled again."""
     url = url.strip()
-    done(answer_of(intake.parse, _Address, {"url": url}))
+    require_usable(url, "url")
     newest = newest_event()
     if not working().exists():  # the consumer has been asleep, and need not read what it missed
         Cursor.objects.update_or_create(name=CONSUMER, defaults={"position": newest, "gaps": {}})

@@ -47,6 +47,11 @@ def test_a_twin_comes_back_as_the_real_outcome_and_other_content_under_a_key_is_
     assert conflict.value.code == "key_conflict"
 
 
+def test_a_callback_url_is_passed_on(server, tag):
+    with Sendoff(server.url, server.agent) as sendoff, pytest.raises(Refused, match="not under a prefix"):
+        sendoff.submit("mail", mail(tag), callback_url=f"{server.url}/done")
+
+
 def test_a_time_is_set_and_cleared_although_replies_are_lost(proxy, server, tag):
     proxy.lose_first_replies()
     time = datetime.now(UTC) + timedelta(days=1)

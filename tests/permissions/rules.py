@@ -213,7 +213,8 @@ def _console(s):
     yield page("policies/")
     yield page("agents/", {"do": "add", "name": "new"})
     yield page("agents/<str:name>/", {"do": "issue", "channels": "mail"}, {"do": "deactivate"}, at="agents/reporter/")
-    yield page("agents/<str:name>/webhook/", {"do": "set", "url": s.office.receiver.url}, at="agents/reporter/webhook/")
+    hooks = {"do": "set", "url": s.office.receiver.url}, {"do": "allow", "prefix": s.office.receiver.url}
+    yield page("agents/<str:name>/webhook/", *hooks, at="agents/reporter/webhook/")
     yield page("people/", profile | {"do": "invite", "email": "new@example.test"})
     forms = profile | {"do": "save"}, {"do": "deactivate"}, {"do": "recover"}
     yield page("people/<int:id>/", *forms, {"do": "revoke", "token": s.members_token.pk}, at=f"people/{member.pk}/")

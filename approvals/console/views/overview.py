@@ -95,6 +95,10 @@ def _attention() -> Iterator[tuple[str, str, Status]]:
     for agent in Agent.objects.filter(Q(webhook__disabled__gt="") | Q(webhook__failures__gt=2), is_active=True)[:10]:
         status = Status("warning", "Webhook failing", "The agent is not being told of changes.")
         yield agent.name, reverse("callbacks:webhook", args=[agent.name]), status
+    retried = Q(callback_prefixes__waiters__due_at__isnull=False, callback_prefixes__waiters__attempts__gt=5)
+    for agent in Agent.objects.filter(retried, is_active=True).distinct()[:10]:
+        status = Status("warning", "Callback failing", "A callback_url is not accepting its message.")
+        yield agent.name, reverse("callbacks:webhook", args=[agent.name]), status
 
 
 @admin_page

@@ -7,8 +7,8 @@ from approvals import commands
 from approvals.commands import OPERATOR
 from content import masking
 from ledger.models import Agent
-from sendoff.callbacks import posting, webhooks
-from sendoff.callbacks.models import Webhook
+from sendoff.callbacks import posting, prefixes, webhooks
+from sendoff.callbacks.models import Prefix, Webhook
 
 SHOWN_ONCE = "Its signing secret is shown only once:"
 
@@ -23,15 +23,21 @@ class Command(commands.Command):
             "test": "post a signed test message",
             "rotate": "print a new signing secret; the old one also signs for a day",
             "remove": "remove the webhook and its backlog",
+            "allow": "let its submissions give a callback_url under a prefix, and print the signing secret for that",
+            "disallow": "remove such a prefix, and post nothing more under it",
         }.items():
             actions.add_parser(action, help=summary).add_argument("agent")
         actions.choices["set"].add_argument("url")
-        actions.add_parser("list", help="list the webhooks and how they are doing")
+        for action in ("allow", "disallow"):
+            actions.choices[action].add_argument("url", metavar="prefix")
+        actions.add_parser("list", help="list the webhooks and prefixes, and how they are doing")
 
     def handle(self, *args: Any, action: str, agent: str = "", url: str = "", **options: Any) -> str:
         if action == "list":
             listed = Webhook.objects.select_related("agent").order_by("agent__name")
             lines = [f"{w.agent}\t{masking.mask(masking.mask_url(w.url))}\t{webhooks.status(w)[1]}" for w in listed]
+            for prefix in Prefix.objects.select_related("agent").order_by("agent__name", "url"):
+                lines.append(f"{prefix.agent}\tunder {masking.mask_url(prefix.url)}\t{prefixes.status(prefix)[1]}")
             return "\n".join(lines) or "There are no webhooks."
         found = Agent.objects.filter(name=agent).first()
         if found is None:
@@ -39,6 +45,11 @@ class Command(commands.Command):
         if action == "set":
             secret = webhooks.set_url(OPERATOR, found, url)
             return f"Added the webhook. {SHOWN_ONCE}\n{secret}" if secret else "Set the URL. The secret is unchanged."
+        if action == "allow":
+            return f"Allowed the prefix. {SHOWN_ONCE}\n{prefixes.allow(OPERATOR, found, url)}"
+        if action == "disallow":
+            prefixes.disallow(OPERATOR, found, url)
+            return "Removed the prefix."
         if action == "rotate":
             return f"{SHOWN_ONCE}\n{webhooks.rotate(OPERATOR, found)}"
         if action == "remove":
