@@ -41,6 +41,7 @@ class Outcome:
     remote_id: str = ""
     retry_after: float | None = None  # seconds, when the remote named a wait
     value: Any = None  # what a read returned, or a tool's result
+    with_error: bool = False  # with DONE: the action ran to its end, and reported an error of its own
 
 
 class OutcomeError(Exception):

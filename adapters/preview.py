@@ -10,7 +10,7 @@ from adapters import exact
 from adapters.labels import Field, Layout
 from content.masking import Hide, Revealed, mask, mask_credentials, mask_of, mask_value
 
-Kind = Literal["mail", "chat", "request", "file", "tool", "question"]
+Kind = Literal["mail", "chat", "request", "file", "tool", "question", "confirmation"]
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Recipient:
 class Body:
     label: str
     text: str
-    format: Literal["text", "html", "json", "diff", "markdown"] = "text"
+    format: Literal["text", "html", "json", "diff", "markdown", "command"] = "text"
     is_metadata: bool = False  # headers or a diff: shown, but not checked as a statement of the agent's
     layout: Layout | None = field(default=None, compare=False)  # for JSON that people should read as fields
 

@@ -111,6 +111,8 @@ def state(row: Any) -> str:
     operation = getattr(row, "operation", row)
     if operation is None:
         return "-"
+    if row.state == State.SENT and operation.ran_with_error:
+        return "Ran, with an error"
     if row.state == State.SENT and operation.failed_after_sending:
         return "Failed after the provider took it"
     label = str(State(row.state).label).capitalize()

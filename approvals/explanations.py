@@ -39,6 +39,8 @@ POSSIBLY_SENT = (
     "Possibly already sent: Sendoff was restored from a backup, and has no record of what it did after that."
 )
 
+RAN_WITH_ERROR = "It ran, with an error."
+
 MAX_OF_A_RUN = 50
 RESENT = "operation.resent"
 _RELEASES = ("operation.approved", "operation.resent")
@@ -75,6 +77,8 @@ def bounced_in_part(operation: Operation) -> bool:
 def failure_of(operation: Operation) -> str:
     """A sentence or two if it failed, at once or after the provider had taken it."""
     receipt = operation.receipt or {}
+    if operation.ran_with_error:
+        return RAN_WITH_ERROR
     if bounced_in_part(operation):
         bounced, others = len(receipt["bounced"]), receipt["not_bounced"]
         rest = "The other" if others == 1 else "The others"
@@ -254,6 +258,9 @@ def _sentences(operation: Operation) -> list[str]:
             return [_APPROVED, when, edited, _WAIT, comment]
         case State.SENDING:
             return [f"Approved, and being {sent} now.", edited, _WAIT]
+        case State.SENT if operation.ran_with_error:
+            caution = "Part of it may have been done, so check before you run it again. That needs a new approval."
+            return [failure_of(operation), caution, detail, edited, comment]
         case State.SENT if bounced_in_part(operation):
             told = "The channel's owner has been told. Do not send it again to those who got it."
             return [failure_of(operation), detail, edited, told, comment]

@@ -10,7 +10,7 @@ from django.db.models import Count, Model, Q, QuerySet
 
 from approvals.explanations import bounced_in_part, failure_of, late_arrivals, what_happened
 from ledger.models import Operation, Run, Step
-from ledger.states import State
+from ledger.states import RAN_WITH_ERROR, State
 
 M = TypeVar("M", bound=Model)
 
@@ -37,6 +37,7 @@ _OPERATION_WORDS: dict[str, str] = {
     State.SENT: "sent",
     State.ANSWERED: "answered",
     UNDELIVERED: "taken by the provider, which then reported a failure",
+    RAN_WITH_ERROR: "ran, with an error",
     State.PENDING: "waiting for approval, not sent",
     State.CHANGES_REQUESTED: "sent back for changes, not delivered",
     State.APPROVED: "approved, not yet sent",
@@ -88,7 +89,7 @@ def summary(run: Run, *, channels: Collection[str] = (), listed: int = LISTED) -
     operations, operation_counts, troubled = _survey(all_operations, "state", _OPERATION_TROUBLE, listed)
     warnings = [step.warning for step in steps if step.warning]
     for operation in operations:
-        if bounced_in_part(operation):
+        if bounced_in_part(operation) or operation.ran_with_error:
             warnings.append(f"Operation {operation.id}: {failure_of(operation)} {what_happened(operation)}")
         elif operation.failed_after_sending:
             warnings.append(f"Operation {operation.id} was not delivered: {what_happened(operation)}")
@@ -99,8 +100,11 @@ def summary(run: Run, *, channels: Collection[str] = (), listed: int = LISTED) -
     degraded = bool(troubled_steps or troubled)
     outcomes = Counter(operation_counts)
     if troubled:
-        undelivered = all_operations.aggregate(count=Count("pk", filter=_FAILED_AFTER_SENDING))["count"]
-        outcomes.update({State.SENT.value: -undelivered, UNDELIVERED: undelivered})
+        counts = all_operations.filter(_FAILED_AFTER_SENDING).aggregate(
+            failed=Count("pk"), errors=Count("pk", filter=Q(receipt__status=RAN_WITH_ERROR))
+        )
+        failed, errors = counts["failed"], counts["errors"]
+        outcomes.update({State.SENT.value: -failed, UNDELIVERED: failed - errors, RAN_WITH_ERROR: errors})
     sentence = _sentence(run, degraded, steps, step_counts, +outcomes, warnings)
     return Summary(run, degraded, steps, step_counts, operations, operation_counts, +outcomes, warnings, sentence)
 

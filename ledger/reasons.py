@@ -24,6 +24,7 @@ class Code(models.TextChoices):
         "earlier_failed",
         "It was to follow operation {id}, which its provider took and then reported as failed.",
     )
+    EARLIER_ERROR = "earlier_error", "It was to follow operation {id}, which ran, with an error."
     EARLIER_NOT_SENT = (
         "earlier_not_sent",
         "It was to follow operation {id}, which is {state} and was not confirmed as sent.",

@@ -18,6 +18,8 @@ class State(models.TextChoices):
     ANSWERED = "answered"  # only a question
 
 
+RAN_WITH_ERROR = "ran_with_error"  # as a receipt's `status`
+
 FINAL = frozenset({State.SENT, State.REJECTED, State.CANCELLED, State.EXPIRED, State.ABANDONED, State.ANSWERED})
 OPEN = frozenset(State) - FINAL
 # Nothing is in flight, so the operation can still be changed or withdrawn, unless it is in doubt.

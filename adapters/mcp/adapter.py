@@ -1,5 +1,6 @@
 """Makes an approved call of a tool on another MCP server."""
 
+import json
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -180,7 +181,19 @@ class McpAdapter(Adapter[McpSettings, ToolCall]):
         if missing:
             return Outcome(Verdict.DENIED, f"The settings name tools that the server lacks: {', '.join(missing)}.")
         offered, reads = len(self.offered(tools)), len(set(self.settings.reads))
-        return Outcome(Verdict.DONE, f"It offers {count(offered, 'tool')}, {reads} of them without approval.")
+        summary = f"It offers {count(offered, 'tool')}, {reads} of them without approval."
+        return Outcome(Verdict.DONE, summary + self._suggest_reads(tools))
+
+    def _suggest_reads(self, tools: Mapping[str, Tool]) -> str:
+        """Only a suggestion: a server can claim anything, so its hints let nothing pass."""
+        reads = self.settings.reads
+        hinted = sorted(name for name, tool in self.offered(tools).items() if tool.claims_to_read and name not in reads)
+        if not hinted:
+            return ""
+        return (
+            f" The server marks {count(len(hinted), 'other tool')} as read-only. Check what each does; "
+            f"to let them pass without approval, set: reads = {json.dumps([*reads, *hinted])}"
+        )
 
     def close(self) -> None:
         self._upstream.close()
@@ -197,7 +210,7 @@ def _no_such_tool(name: str, known: list[str]) -> str:
 
 
 def _outcome(tool: str, answer: wire.Message, *, errors_are_clean: bool) -> Outcome:
-    """An error proves nothing by itself: a tool that raises halfway reports it like one that never began."""
+    """An error does not say how much was done: a tool that raises halfway reports it like one that never began."""
     result, error = _storable(answer.get("result")), wire.error_of(answer)
     said = excerpt(str(error.get("message")) if result is None else _words(result))
     if result is not None and not result.get("isError"):
@@ -207,14 +220,21 @@ def _outcome(tool: str, answer: wire.Message, *, errors_are_clean: bool) -> Outc
         return Outcome(Verdict.DENIED, f"The server did not take the call: {summary}.", "reply received", said)
     if errors_are_clean:
         return Outcome(Verdict.INVALID, f"{tool} reported an error: {summary}.", "reply received", said, value=result)
-    detail = f"{tool} reported an error, which does not say how much it had done by then: {summary}."
+    if result is not None and _is_complete(answer["result"]):
+        detail = f"{tool} reported: {summary}."
+        return Outcome(Verdict.DONE, detail, "reply received", said, value=result, with_error=True)
+    detail = f"The call of {tool} broke off, and the server does not say how much was done by then: {summary}."
     return Outcome(Verdict.UNKNOWN, detail, "reply received", said)
+
+
+def _is_complete(result: dict[str, Any]) -> bool:
+    return result.get("resultType", "complete") == "complete"
 
 
 def _storable(result: Any) -> dict[str, Any] | None:
     if not isinstance(result, dict):
         return None
-    if result.get("resultType", "complete") != "complete":
+    if not _is_complete(result):
         return _saying("It stopped to ask for more input, which Sendoff cannot give", is_error=True)
     try:
         intake.check_storable(result, ("result",))

@@ -78,12 +78,15 @@ class Tool:
     name: str
     description: str
     schema: dict[str, Any]
+    claims_to_read: bool = False  # the server's own hint, which decides nothing
 
     @classmethod
     def read(cls, listed: Any) -> Self | None:
         """None for an entry that is no usable tool, so that it does not take the others with it."""
         with suppress(KeyError, TypeError, AttributeError):
-            tool = cls(listed["name"], listed.get("description") or "", listed["inputSchema"])
+            hints = listed.get("annotations")
+            claims_to_read = isinstance(hints, dict) and hints.get("readOnlyHint") is True
+            tool = cls(listed["name"], listed.get("description") or "", listed["inputSchema"], claims_to_read)
             texts = isinstance(tool.name, str) and isinstance(tool.description, str)
             if texts and intake.is_storable(listed) and tool.plain_schema is not None:
                 return tool

@@ -107,7 +107,9 @@ def too_late(operation: Operation) -> Refusal:
     why = states[operation.state]
     if operation.state == State.PENDING and operation.answer and operation.approvals:
         why = f"{', '.join(operation.approvals)} has answered meanwhile"
-    if operation.failed_after_sending and not bounced_in_part(operation):
+    if operation.ran_with_error:
+        why = f"it {approved}ran, with an error"
+    elif operation.failed_after_sending and not bounced_in_part(operation):
         why = "the provider took it, and later reported that it failed"
     if operation.in_doubt and operation.state == State.APPROVED:
         why += f", and an earlier attempt may have {words['arrived']}"

@@ -30,28 +30,44 @@ from ledger.states import State
 from ledger.transitions import Change, sending, transact
 
 _NOT_YET = "It is approved, but may not start yet."
-_VERDICTS = {"done": Verdict.DONE, "retry": Verdict.UNREACHABLE, "failed": Verdict.INVALID, "unknown": Verdict.UNKNOWN}
+_VERDICTS = {
+    "done": Verdict.DONE,
+    "error": Verdict.DONE,
+    "retry": Verdict.UNREACHABLE,
+    "failed": Verdict.INVALID,
+    "unknown": Verdict.UNKNOWN,
+}
+LONGEST_CALL = 7 * 86400
 
 
-class Heartbeat(intake.Loose):
+class Holder(intake.Loose):
     nonce: str = Field(
         min_length=8, max_length=255, description="Random, new for each attempt, and kept for its retries"
     )
 
 
-class ClaimRequest(Heartbeat):
+class Heartbeat(Holder):
+    timeout: float | None = Field(
+        None,
+        ge=1,
+        le=LONGEST_CALL,
+        description="Seconds that the call may run in all, unless the channel sets `retry.timeout`",
+    )
+
+
+class ClaimRequest(Holder):
     version: VersionNumber
 
 
-class OutcomeReport(Heartbeat):
-    outcome: Literal["done", "retry", "failed", "unknown"] = Field(
-        description="`retry` and `failed` promise that nothing took effect"
+class OutcomeReport(Holder):
+    outcome: Literal["done", "error", "retry", "failed", "unknown"] = Field(
+        description="`error`: it ran, and reported an error. `retry` and `failed` promise that nothing took effect"
     )
-    result: Any = Field(None, description="With `done`: any JSON, returned in `receipt.result` from then on")
+    result: Any = Field(None, description="With `done` or `error`: any JSON, returned in `receipt.result` from then on")
     detail: str = Field("", max_length=10_000)
 
 
-def _read(caller: Caller, id: UUID | str, model: type[Heartbeat], body: Any) -> tuple[Operation, Channel, Any, str]:
+def _read(caller: Caller, id: UUID | str, model: type[Holder], body: Any) -> tuple[Operation, Channel, Any, str]:
     agent_of(caller)
     operation = find(caller, id)
     channel = channel_of(operation)
@@ -65,10 +81,12 @@ def _attempt_of(operation: Operation, holder: str) -> Attempt | None:
     return Attempt.objects.filter(operation=operation, holder=holder).first()
 
 
-def _renew(change: Change, operation: Operation, attempt: Attempt | None, channel: Channel) -> Operation:
+def _renew(
+    change: Change, operation: Operation, attempt: Attempt | None, channel: Channel, timeout: float | None = None
+) -> Operation:
     if attempt is None or not sending.is_in_flight(operation, attempt):
         raise Refusal(409, "claim_lost", f"This nonce holds no claim: the operation is {operation.state}.", operation)
-    operation.lease_until = sending.lease_end(change, attempt, channel)
+    operation.lease_until = sending.lease_end(change, attempt, channel, timeout)
     return operation
 
 
@@ -97,11 +115,11 @@ def claim(caller: Caller, id: UUID | str, body: Any) -> Operation:
 
 
 def keep_claim(caller: Caller, id: UUID | str, body: Any) -> Operation:
-    seen, channel, _, holder = _read(caller, id, Heartbeat, body)
+    seen, channel, fields, holder = _read(caller, id, Heartbeat, body)
 
     def apply(change: Change) -> Operation:
         operation = change.operation(seen.id)
-        return _renew(change, operation, _attempt_of(operation, holder), channel)
+        return _renew(change, operation, _attempt_of(operation, holder), channel, fields.timeout)
 
     return in_transaction(apply)
 
@@ -111,7 +129,8 @@ def report_outcome(caller: Caller, id: UUID | str, body: Any) -> Operation:
     seen, _, fields, holder = _read(caller, id, OutcomeReport, body)
     if (attempt := _attempt_of(seen, holder)) is None:
         raise Refusal(409, "claim_lost", "This nonce never held a claim.", seen)
-    outcome = Outcome(_VERDICTS[fields.outcome], fields.detail, "performed by the agent", value=fields.result)
+    verdict, with_error = _VERDICTS[fields.outcome], fields.outcome == "error"
+    outcome = Outcome(verdict, fields.detail, "performed by the agent", value=fields.result, with_error=with_error)
 
     def apply(change: Change) -> Operation:
         results.record(change, gate, [(attempt, outcome)], caller.actor)

@@ -268,7 +268,7 @@ class Twins:
             return False
         if not other.final:
             return True
-        if other.state in (State.CANCELLED, State.EXPIRED):
+        if other.state in (State.CANCELLED, State.EXPIRED) or other.ran_with_error:
             return False
         if operation.run:
             return other.run == operation.run

@@ -41,6 +41,8 @@ def count(events: Sequence[Event]) -> None:
                 if event.id in sent_at:
                     hours[_hour_of(sent_at[event.id])]["sent"] -= 1
                     tally["failed"] += 1
+                elif event.facts.get("with_error"):
+                    tally["failed"] += 1
                 elif event.kind != TROUBLED:
                     tally.update([event.kind.removeprefix("operation."), *waits.get(event.id, ())])
         for hour in Hour.objects.filter(start__in=hours):

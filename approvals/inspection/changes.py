@@ -57,7 +57,7 @@ def _texts(preview: Preview, version: Version) -> dict[str, str]:
     return {
         "Destination": exact.pretty(masking.mask_destination(exact.loads(version.destination))),
         **dict(preview.facts),
-        **{body.label: body.text for body in preview.bodies if body.format != "diff"},
+        **{body.label: body.text for body in preview.bodies if not (body.format == "diff" and body.is_metadata)},
         "Attachments": "".join(files),
         "Thread": "\n\n".join(map(str, preview.thread)),
         "Approval needed": " and ".join(map(str, policy_of(version).needs)),

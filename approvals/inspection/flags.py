@@ -255,6 +255,8 @@ def _about_others(others: list[tuple[Operation, bool]]) -> Iterator[Flag]:
         outcome = _OUTCOMES.get(other.state, f"was {other.state}")
         if explanations.bounced_in_part(other):
             outcome = "was sent, and bounced for only some of its recipients"
+        elif other.ran_with_error:
+            outcome = "ran, with an error"
         elif other.failed_after_sending:
             outcome = "failed after the provider had taken it"
         elif other.possibly_sent:

@@ -70,6 +70,12 @@ def paragraphs(text: str) -> list[Block]:
     return [section(plain(piece)) for piece in _pieces(text) if piece.strip()] or [section(plain(""))]
 
 
+def code(text: str) -> list[Block]:
+    """All of `text` in a fixed width. Slack finds no mention or link in a `text` element of rich text."""
+    boxes = [{"type": "rich_text_preformatted", "elements": [{"type": "text", "text": each}]} for each in _pieces(text)]
+    return [{"type": "rich_text", "elements": [box]} for box in boxes] or paragraphs("")
+
+
 def _pieces(text: str) -> Iterator[str]:
     start = 0
     while start < len(text):

@@ -90,7 +90,10 @@ def _line(operation: Operation, event: Event, comments: dict[str, str], endings:
     elif facts.get("said") == Decision.Kind.ANSWER:
         words = "answered"
     words = _SHOWN_BY.get(facts.get("shown_by", ""), words)
-    if event.kind == "operation.sent" and operation.failed_after_sending:
+    if facts.get("with_error"):
+        words = "saw that it ran, with an error"
+        tone = "error"
+    elif event.kind == "operation.sent" and operation.failed_after_sending and not operation.ran_with_error:
         words = "saw the provider take it"
         tone = ""
     elif event.kind == "facts.read" and facts["failed"]:

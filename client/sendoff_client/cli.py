@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from sendoff_client import exact
 from sendoff_client.bridge import Bridge
 from sendoff_client.clients import Sendoff
-from sendoff_client.errors import Conflict, Invalid, NoEffect, NotDone, SendoffError, Unreachable, described
+from sendoff_client.errors import Conflict, Invalid, NoEffect, NotDone, SendoffError, ToolError, Unreachable, described
 from sendoff_client.frameworks.claude_code import Hook
 from sendoff_client.models import Operation
 from sendoff_client.operations import Options
@@ -163,7 +163,7 @@ def execute(sendoff: Sendoff, given: Arguments) -> Exit:
         except (OSError, IndexError) as error:
             raise NoEffect(f"The command could not be started: {error}") from error
         if process.wait():
-            raise subprocess.CalledProcessError(process.returncode, command[0])
+            raise ToolError(f"It exited with status {process.returncode}.", result={"exit_code": process.returncode})
 
     run(given.command, os.fspath(Path.cwd()))
     return Exit.DONE

@@ -1,4 +1,4 @@
-"""What the client raises, and the two exceptions by which your own code tells it what happened."""
+"""What the client raises, and the exceptions by which your own code tells it what happened."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -71,7 +71,13 @@ class Unknown(NotDone):
     """It may have taken effect. Do not repeat it: an admin settles it."""
 
 
+class RanWithError(NotDone):
+    """It ran, and reported an error. Part of it may have been done."""
+
+
 def not_done(operation: Operation) -> NotDone:
+    if operation.ran_with_error:
+        return RanWithError(operation)
     if operation.underway:
         return Pending(operation)
     if operation.state in ("rejected", "cancelled", "expired"):
@@ -87,11 +93,24 @@ class NoEffect(Exception):
         self.retry = retry
 
 
+class ToolError(Exception):
+    """Raise it in a gated function whose work ran to its end and failed, as a command does with a non-zero status."""
+
+    def __init__(self, reason: str = "", *, result: Any = None) -> None:
+        super().__init__(reason)
+        self.result = result
+
+
 class Unavailable(Exception):
     """Raise it in a step whose source did not answer. `run.step` records that, then raises it."""
 
 
 def described(error: BaseException, limit: int = 1900) -> str:
     """An exception as text that the server can store."""
-    text = str(error) if isinstance(error, NoEffect | Unavailable) else f"{type(error).__name__}: {error}"
+    if isinstance(error, NoEffect | ToolError | Unavailable):
+        return storable(str(error), limit)
+    return storable(f"{type(error).__name__}: {error}", limit)
+
+
+def storable(text: str, limit: int = 1900) -> str:
     return text.encode(errors="replace").decode().replace("\0", "?").removesuffix(": ")[:limit]

@@ -39,7 +39,7 @@ class Receipt(_Answer):
     reply: str = ""
     result: Any = None
     status: str | None = None
-    failed: bool = False  # the provider took it, but later reported a failure
+    failed: bool = False  # the provider later reported a failure, or it ran, with an error
     bounced: list[BouncedRecipient] = []
     not_bounced: int | None = None  # after a bounce: how many others got it, as far as is known
 
@@ -80,6 +80,11 @@ class Operation(_Answer):
     def sent(self) -> bool:
         """The remote took it, and has reported no failure since."""
         return self.state == "sent" and not (self.receipt and self.receipt.failed)
+
+    @property
+    def ran_with_error(self) -> bool:
+        """A command or a tool ran, and reported an error of its own."""
+        return self.receipt is not None and self.receipt.failed and self.receipt.status == "ran_with_error"
 
     @property
     def underway(self) -> bool:

@@ -10,14 +10,14 @@ from uuid import uuid4
 
 from sendoff_client import exact
 from sendoff_client.drivers import Call, Flow, Link, Sleep
-from sendoff_client.errors import Conflict, Invalid, NoEffect, Refused, SendoffError, Unreachable, described
+from sendoff_client.errors import Conflict, Invalid, NoEffect, Refused, SendoffError, ToolError, Unreachable, described
 from sendoff_client.exchanges import Deadline, request
 from sendoff_client.models import Operation
 from sendoff_client.operations import path_of, wait
 
 logger = logging.getLogger("sendoff_client")
 
-Outcome = Literal["done", "retry", "failed", "unknown"]
+Outcome = Literal["done", "error", "retry", "failed", "unknown"]
 Exceptions = type[Exception] | tuple[type[Exception], ...]
 
 
@@ -135,7 +135,8 @@ def perform(
             done = yield from report(link, id, held.nonce, "done", result=value)
             return Ending(done or _unreported(held.operation), True, value)
         verdict: Outcome = "failed" if function is None else _classify(error, no_effect, retry_on)
-        told = yield from report(link, id, held.nonce, verdict, detail=described(error))
+        result = error.result if isinstance(error, ToolError) else None
+        told = yield from report(link, id, held.nonce, verdict, result=result, detail=described(error))
         operation = told or _unreported(held.operation)
     return Ending(held, error=error)
 
@@ -143,6 +144,8 @@ def perform(
 def _classify(error: Exception, no_effect: Exceptions, retry_on: Exceptions) -> Outcome:
     if isinstance(error, NoEffect):
         return "retry" if error.retry else "failed"
+    if isinstance(error, ToolError):
+        return "error"
     if isinstance(error, retry_on):
         return "retry"
     return "failed" if isinstance(error, no_effect) else "unknown"

@@ -160,6 +160,8 @@ def _obstacle(change: Change, operation: Operation, channel: Channel) -> Reason 
         return operation.retry_blocked
     if operation.after_id:
         [earlier] = Operation.objects.load(id=[operation.after_id])
+        if earlier.ran_with_error:
+            return reason(Code.EARLIER_ERROR, id=str(earlier.id))
         if earlier.failed_after_sending:
             return reason(Code.EARLIER_FAILED, id=str(earlier.id))
         if earlier.state != State.SENT:

@@ -40,7 +40,8 @@ def send(operation: Operation, channel: Channel, claimed: float, lease: float) -
     try:
         outcome = channel.adapter.send(parcel)
         value = _storable(outcome.value)
-        return Outcome(Verdict(outcome.verdict), stage=_text(outcome.stage), value=value, **_words(outcome))
+        stage, with_error = _text(outcome.stage), bool(outcome.with_error)
+        return Outcome(Verdict(outcome.verdict), stage=stage, value=value, with_error=with_error, **_words(outcome))
     except BaseException as error:  # such as asyncio's CancelledError; no signal is raised on these threads
         return Outcome(Verdict.UNKNOWN, _raised(channel, error))
 

@@ -12,7 +12,7 @@ from ledger.delivery import claims, rate
 from ledger.delivery.claims import Gate
 from ledger.models import Attempt, Operation, Upstream
 from ledger.reasons import Code, describe, reason
-from ledger.states import State
+from ledger.states import RAN_WITH_ERROR, State
 from ledger.transitions import Change, doubt, sending
 
 
@@ -46,11 +46,7 @@ class _Result:
         if in_flight:
             operation.verdict = attempt.verdict
         if attempt.verdict == Verdict.DONE:
-            receipt = {"remote_id": attempt.remote_id, "reply": attempt.reply}
-            if self.outcome.value is not None:
-                receipt["result"] = exact.dumps(self.outcome.value).decode()  # a JSON column would round numbers
-            succeed(change, self.gate, operation, attempt, receipt, self.actor, self.facts)
-            end_call(change, operation, attempt.route, Verdict.DONE)
+            self._record_performed()
         elif in_flight and channel and not attempt.doubtful:
             self._record_refusal(channel)
         elif in_flight:
@@ -60,6 +56,20 @@ class _Result:
             self._record_late_refusal(channel)
         else:
             change.note(operation, "attempt.ended_late", self.actor, **self.facts)
+
+    def _record_performed(self) -> None:
+        """An action's own error is a known outcome, and shows that the channel works. So no admin is called."""
+        change, operation, attempt, facts = self.change, self.operation, self.attempt, self.facts
+        receipt: dict[str, Any] = {"remote_id": attempt.remote_id, "reply": attempt.reply}
+        if self.outcome.value is not None:
+            receipt["result"] = exact.dumps(self.outcome.value).decode()  # a JSON column would round numbers
+        if self.outcome.with_error:
+            receipt |= {"status": RAN_WITH_ERROR, "failed": True}
+            facts = facts | {"with_error": True}
+        succeed(change, self.gate, operation, attempt, receipt, self.actor, facts)
+        if self.outcome.with_error and operation.ran_with_error:
+            operation.set_cause(detail=attempt.detail)
+        end_call(change, operation, attempt.route, Verdict.DONE)
 
     def _record_refusal(self, channel: Channel) -> None:
         """The attempt certainly had no effect. What follows is a wait, the fallback, or failure."""

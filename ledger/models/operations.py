@@ -15,7 +15,7 @@ from uuid_utils.compat import uuid7
 from ledger.models.base import Record, RecordQuerySet
 from ledger.reasons import Reason
 from ledger.sql.rows import LoadManager, OperationManager
-from ledger.states import CHANGEABLE, FINAL, LOOKED_UP, State
+from ledger.states import CHANGEABLE, FINAL, LOOKED_UP, RAN_WITH_ERROR, State
 
 if TYPE_CHECKING:
     from ledger.models.history import Attempt, Event
@@ -206,8 +206,13 @@ class Operation(Record):
 
     @property
     def failed_after_sending(self) -> bool:
-        """The provider took it, and later reported a failure."""
+        """The provider took it and later reported a failure, or it `ran_with_error`."""
         return self.state == State.SENT and bool(self.receipt and self.receipt.get("failed"))
+
+    @property
+    def ran_with_error(self) -> bool:
+        """A command or a tool ran, and reported an error of its own."""
+        return self.failed_after_sending and (self.receipt or {}).get("status") == RAN_WITH_ERROR
 
     @property
     def attempts_used(self) -> int:

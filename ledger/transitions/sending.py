@@ -24,11 +24,14 @@ def key_scope(channel: Channel) -> tuple[str, float]:
     return keyed_hash("dedupe", dedupe.scope), dedupe.retention
 
 
-def lease_end(change: Change, attempt: Attempt, channel: Channel) -> datetime:
-    """A lease is never renewed past the time-out, so a call that hangs becomes unknown like a dead worker's."""
-    return min(
-        change.later(config().lease), attempt.started_at + timedelta(seconds=channel.config.retry.timeout + GRACE)
-    )
+def lease_end(change: Change, attempt: Attempt, channel: Channel, timeout: float | None = None) -> datetime:
+    """A lease is never renewed past the time-out, so a call that hangs becomes unknown like a dead worker's.
+
+    `timeout` is the performer's own, and replaces only the channel's default.
+    """
+    if timeout is None or channel.config.retry.states("timeout"):
+        timeout = channel.config.retry.timeout
+    return min(change.later(config().lease), attempt.started_at + timedelta(seconds=timeout + GRACE))
 
 
 def begin(change: Change, operation: Operation, channel: Channel, holder: str, actor: str) -> Attempt:

@@ -54,8 +54,8 @@ class Receipt(BaseModel):
     remote_id: str
     reply: str
     result: Any = Field(None, description="What a tool returned, or the JSON reply of an `http` channel")
-    status: str | None = Field(None, description="The provider's latest report")
-    failed: bool = Field(False, description="The provider took it, but later reported a failure")
+    status: str | None = Field(None, description="The provider's latest report, or `ran_with_error`")
+    failed: bool = Field(False, description="The provider later reported a failure, or it ran, with an error")
     bounced: list[BouncedRecipient] = Field([], description="The recipients whom a mail did not reach")
     not_bounced: int | None = Field(None, description="After a bounce: how many others got it, as far as is known")
 

@@ -132,7 +132,7 @@ def test_a_tool_that_is_not_on_offer_is_refused_and_only_listed_reads_are_read(b
 @pytest.mark.parametrize(
     ("text", "verdict"),
     [
-        ("tool error", Verdict.UNKNOWN),
+        ("tool error", Verdict.DONE),
         ("bad output", Verdict.UNKNOWN),
         ("asks", Verdict.UNKNOWN),
         ("huge", Verdict.UNKNOWN),
@@ -308,3 +308,10 @@ def test_any_schema_gives_a_verdict_or_no_tool(schema, arguments):
     if tool := Tool.read({"name": "t", "inputSchema": schema}):
         accepted, found = tool.accept(arguments)
         assert found or tool.accept(accepted) == (accepted, [])
+
+
+@pytest.mark.slow
+def test_the_probe_suggests_the_tools_that_the_server_calls_reads(build):
+    adapter = build("mcp", command=NOTES, reads=["search"])
+    assert 'reads = ["search", "count_notes"]' in adapter.probe(time.monotonic() + 60).detail
+    assert adapter.read(adapter.accept({"tool": "count_notes"}), time.monotonic() + 30).verdict is Verdict.BLOCKED

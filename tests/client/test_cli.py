@@ -76,13 +76,14 @@ def test_confirm_succeeds_only_on_approval(cli, mira, tag, decision, code):
     assert cli("confirm", tag, "--details", "v2") == code and json.loads(cli.out)["notes"] == "Seen"
 
 
-def test_exec_runs_the_approved_command_once_and_a_failing_one_is_unknown(cli, mira, tag):
+def test_exec_runs_the_approved_command_once_and_a_failing_one_ran_with_an_error(cli, mira, tag):
     command = [sys.executable, "-c", f"print('{tag}')"]
     mira.will(arguments={"command": [sys.executable, "-c", "print('edited')"]})
     assert (cli("exec", "--key", tag, "--", *command), cli.out) == (Exit.DONE, "edited\n")
     assert (cli("exec", "--key", tag, "--", *command), cli.out) == (Exit.DONE, "")
     mira.will()
-    assert cli("exec", "--run", tag, "--", sys.executable, "-c", "exit(3)") == Exit.UNKNOWN
+    assert cli("exec", "--run", tag, "--", sys.executable, "-c", "exit(3)") == Exit.FAILED
+    assert json.loads(cli.out)["receipt"]["result"] == {"exit_code": 3}
     assert cli("summary", tag) == Exit.DEGRADED and cli("exec", "--", "no-such-program") == Exit.ERROR
 
 

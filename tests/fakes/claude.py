@@ -1,4 +1,7 @@
-"""Anthropic's streaming Messages API on loopback, as a model that calls Bash with each of `commands` in turn."""
+"""Anthropic's streaming Messages API on loopback, as a model that calls Bash with each of `commands` in turn.
+
+A command is its text, or the arguments of the call, in which "tool" may name another tool.
+"""
 
 import json
 
@@ -21,8 +24,11 @@ class ScriptedClaude(Receiver):
         block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": "Finished."}, "end_turn"
         if self.commands and request.json.get("tools"):
             self._calls += 1
-            arguments = {"command": self.commands.pop(0), "description": f"Try number {self._calls}"}
-            block = {"type": "tool_use", "id": f"toolu_{self._calls}", "name": "Bash", "input": {}}
+            arguments = self.commands.pop(0)
+            if isinstance(arguments, str):
+                arguments = {"command": arguments, "description": f"Try number {self._calls}"}
+            tool = arguments.pop("tool", "Bash")
+            block = {"type": "tool_use", "id": f"toolu_{self._calls}", "name": tool, "input": {}}
             delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}, "tool_use"
         usage = {"input_tokens": 1, "output_tokens": 1}
         message = {"id": f"msg_{len(self.requests)}", "type": "message", "role": "assistant", "content": []}

@@ -84,6 +84,10 @@ def _block(block):
             _require(0 < len(names) == len(set(names)) <= 25, "actions hold 1 to 25 elements with distinct ids")
             for element in block["elements"]:
                 _button(element)
+        case "rich_text":
+            for box in block["elements"]:
+                _require(box["type"] == "rich_text_preformatted", "only preformatted rich text is known here")
+                _require(all(each["type"] == "text" and each["text"] for each in box["elements"]), "empty rich text")
         case "input":
             _input(block)
         case kind:
@@ -112,7 +116,7 @@ def check_view(view):
 
 
 def text_objects(value):
-    if isinstance(value, dict) and value.get("type") in ("plain_text", "mrkdwn"):
+    if isinstance(value, dict) and value.get("type") in ("plain_text", "mrkdwn", "text"):
         yield value
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:

@@ -181,3 +181,22 @@ def test_a_card_shows_the_thread_masked_and_a_long_one_does_not_stop_an_approval
     assert "Question 8" in card.words
     assert TOKEN not in card.words
     assert approvable(card)
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "heading", "code"),
+    [
+        ("Bash", {"command": f'echo "{HOSTILE}"'}, '$ echo "<!channel>', f'echo "{HOSTILE}"'),
+        ("Edit", {"file_path": "a.py", "old_string": "x = 1", "new_string": "x = 2"}, "Edit a.py", "-x = 1\n+x = 2\n"),
+    ],
+)
+def test_a_command_and_a_diff_are_set_as_code(office, tool, arguments, heading, code):
+    office.configure('[channels.tools]\nadapter = "agent"')
+    office.world.submit("tools", {"tool": tool, "arguments": arguments, "directory": "/srv/staging"})
+    office.sync()
+    card = office.slack.messages[-1]
+    boxes = [block for block in card.blocks if block["type"] == "rich_text"]
+    assert card.blocks[0]["text"]["text"].startswith(heading)
+    assert [part["text"] for part in slack_blocks.text_objects(boxes)] == [code]
+    assert "Directory: /srv/staging" in card.words
+    assert card.markup == []

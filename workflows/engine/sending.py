@@ -110,7 +110,7 @@ def _follow(task: NodeTask, operation: Operation) -> NodeUpdate | None:
     result = task.result
     if operation.failed_after_sending:
         detail = f"The provider took it, and then reported a failure. {what_happened(operation)}"
-        if bounced_in_part(operation):
+        if bounced_in_part(operation) or operation.ran_with_error:
             detail = f"{failure_of(operation)} {what_happened(operation)}"
         return NodeUpdate(NodeState.FAILED, detail)
     if operation.state == State.SENT:

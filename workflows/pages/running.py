@@ -29,6 +29,7 @@ LARGE_OUTPUT = 100_000  # characters; masking and drawing more makes a page slow
 _TONES: dict[str, str] = {
     "failed": "error",
     "failed after sending": "error",
+    "ran, with an error": "error",
     "unknown": "warning",
     "unavailable": "warning",
     "changes requested": "info",
@@ -46,6 +47,8 @@ def _word(result: Result) -> str:
     """A send stands as its operation does."""
     if not result.operation:
         return str(result.state)
+    if result.operation.ran_with_error:
+        return "ran, with an error"
     if result.operation.failed_after_sending:
         return "failed after sending"
     return result.operation.state.replace("_", " ").replace("pending", "to approve")

@@ -11,13 +11,13 @@ from approvals.console.pages import admin_page, list_query, page
 from approvals.runs import UNDELIVERED
 from content import masking
 from ledger.models import Agent, Operation, Run, Step
-from ledger.states import State
+from ledger.states import RAN_WITH_ERROR, State
 
 PAGE_SIZE = 25
 SEARCHED = 20_000  # the newest runs, for part of a name; a whole name is found at any age
 SAMPLED = 200  # of a run's operations, in the list
 
-_TONE_OF = defaultdict(str, pending="info", failed="error", failed_after_sending="error")
+_TONE_OF = defaultdict(str, pending="info", failed="error", failed_after_sending="error", ran_with_error="error")
 _TONE_OF |= dict.fromkeys(["approved", "sending", "sent", "answered", "done"], "success")
 _TONE_OF |= dict.fromkeys(["unknown", "abandoned", "expired", "unavailable"], "warning")
 _STEP_LABELS = {"done": "Done", "empty": "Nothing found", "unavailable": "Source unavailable", "failed": "Failed"}
@@ -49,8 +49,8 @@ def runs(request: HttpRequest) -> HttpResponse:
 
 def _row(run: Run, step_problems: set[str]) -> dict[str, Any]:
     operations = Operation.objects.of_run(run.agent_id, run.name)
-    newest = operations.order_by("-id").values_list("state", "receipt__failed")[:SAMPLED]
-    states = Counter(_outcome(state, failed) for state, failed in newest)
+    newest = operations.order_by("-id").values_list("state", "receipt__failed", "receipt__status")[:SAMPLED]
+    states = Counter(_outcome(*row) for row in newest)
     return {
         "run": run,
         "name": masking.mask(run.name),
@@ -61,7 +61,9 @@ def _row(run: Run, step_problems: set[str]) -> dict[str, Any]:
     }
 
 
-def _outcome(state: str, reported_as_failed: bool | None) -> str:
+def _outcome(state: str, reported_as_failed: bool | None, status: str | None) -> str:
+    if status == RAN_WITH_ERROR:
+        return RAN_WITH_ERROR
     if state == State.SENT and reported_as_failed:
         return UNDELIVERED
     return state

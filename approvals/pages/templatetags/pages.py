@@ -100,6 +100,8 @@ def state_label(operation: Operation) -> str:
         return "Resend requested"
     if bounced_in_part(operation):
         return "Partly bounced"
+    if operation.ran_with_error:
+        return "Ran, with an error"
     if operation.failed_after_sending:
         return "Not delivered"
     if operation.state == State.APPROVED and operation.in_doubt:

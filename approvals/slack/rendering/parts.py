@@ -21,12 +21,14 @@ class Part:
     label: str
     text: str  # masked
     short_form: str = ""  # a shorter form that is kept while anything is: the addresses without their names
+    is_code: bool = False  # a command or a diff
 
     def drawn(self, limit: int = sys.maxsize) -> list[Block]:
         text = characters.mark(self.text[: limit + 1])
         if len(text) > limit:
             text = text[:limit].rstrip() + "… (shortened)"
-        return [blocks.note(blocks.one_line(self.label, 300)), *blocks.paragraphs(text)]
+        draw = blocks.code if self.is_code else blocks.paragraphs
+        return [blocks.note(blocks.one_line(self.label, 300)), *draw(text)]
 
 
 def whole(parts: Sequence[Part], room: Room) -> list[Block] | None:

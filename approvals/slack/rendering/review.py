@@ -66,7 +66,7 @@ def content_of(operation: Operation, earlier: Version | None = None) -> Content:
         elif body.fields:
             content.parts.append(Part(body.label, beside.fields(body)))
         else:
-            content.parts.append(Part(body.label, body.text))
+            content.parts.append(Part(body.label, body.text, is_code=body.format in ("command", "diff")))
     for attachment in preview.attachments:
         _add_attachment(content, attachment)
     return content
