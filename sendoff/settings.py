@@ -107,6 +107,7 @@ INSTALLED_APPS = [
     "approvals.bounces",
     "approvals.llm",
     "approvals.judge",
+    "approvals.learning",
     "approvals.notices",
     "ledger",
     "ledger.audit",

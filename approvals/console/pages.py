@@ -16,7 +16,7 @@ from approvals.actions import Refusal, access, controls
 from approvals.pages.requests import View, admins_only, number, person_of, render_secret
 from content import intake
 
-SECTIONS = ("overview", "channels", "policies", "agents", "people", "runs", "workers", "audit")
+SECTIONS = ("overview", "channels", "policies", "agents", "people", "learning", "runs", "workers", "audit")
 PAGE_SIZE = 50
 REVOKED_SHOWN = 5
 

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from approvals.console.views import agents, audit, channels, overview, people, policies, runs
+from approvals.console.views import agents, audit, channels, learning, overview, people, policies, runs
 
 app_name = "console"
 urlpatterns = [
@@ -11,6 +11,8 @@ urlpatterns = [
     path("console/agents/<str:name>/", agents.agent, name="agent"),
     path("console/people/", people.people, name="people"),
     path("console/people/<int:id>/", people.person, name="person"),
+    path("console/learning/", learning.learning, name="learning"),
+    path("console/learning/<str:name>/<str:channel>/", learning.lessons, name="lessons"),
     path("console/runs/", runs.runs, name="runs"),
     path("console/runs/<int:id>/", runs.run, name="run"),
     path("console/workers/", overview.workers, name="workers"),

@@ -19,7 +19,7 @@ from sendoff_client.errors import (
     Unknown,
     Unreachable,
 )
-from sendoff_client.models import Confirmation, Operation, Receipt, RunSummary
+from sendoff_client.models import Confirmation, Operation, Receipt, Review, RunSummary
 from sendoff_client.performing import Claim, current_claim
 from sendoff_client.steps import note_step
 
@@ -41,6 +41,7 @@ __all__ = [
     "Receipt",
     "Refused",
     "Rejected",
+    "Review",
     "Run",
     "RunSummary",
     "Sendoff",

@@ -20,6 +20,7 @@ State = Literal[
     "abandoned",
     "answered",
 ]
+ReviewOutcome = Literal["approved", "edited", "sent_back", "rejected"]
 
 
 class _Answer(BaseModel):
@@ -59,6 +60,7 @@ class Operation(_Answer):
     payload: dict[str, Any] | None  # None once purged
     edited: bool
     approvals: list[str]
+    decided_for: dict[str, str] = {}  # for each who decided as a cover, who was away
     attempts: int
     receipt: Receipt | None
     warnings: list[str]
@@ -93,6 +95,27 @@ class Operation(_Answer):
 
     def __str__(self) -> str:
         return self.message
+
+
+class ReviewComment(_Answer):
+    decision: str
+    version: int
+    comment: str
+    at: datetime
+
+
+class Review(_Answer):
+    """A proposal beside what people approved. Secrets are masked."""
+
+    id: str  # the operation's
+    channel: str
+    title: str
+    outcome: ReviewOutcome
+    state: State
+    created_at: datetime
+    proposed: dict[str, Any]
+    approved: dict[str, Any] | None
+    comments: list[ReviewComment]
 
 
 class StepLine(_Answer):

@@ -14,7 +14,7 @@ from sendoff_client import exact
 from sendoff_client.drivers import Flow, Link, Sleep
 from sendoff_client.errors import Conflict, Refused, Unreachable
 from sendoff_client.exchanges import Deadline, request
-from sendoff_client.models import Operation, State
+from sendoff_client.models import Operation, Review, ReviewOutcome, State
 
 LONGEST_HOLD = 25.0  # shorter than the idle time-out of common proxies
 Reference = Operation | str | UUID
@@ -161,10 +161,22 @@ def operations(
 ) -> Flow[list[Operation]]:
     """Your newest operations, up to `limit`."""
     query: dict[str, Any] = {"state": state if isinstance(state, str) else ",".join(state), "run": run or ""}
-    found: list[Operation] = []
+    return list(map(Operation.model_validate, (yield from _items(link, "/operations", query, limit))))
+
+
+def reviews(
+    link: Link, *, channel: str = "", outcome: ReviewOutcome | Sequence[ReviewOutcome] = (), limit: int = 20
+) -> Flow[list[Review]]:
+    """Your newest proposals beside what people approved, with their comments: examples for a prompt."""
+    query = {"channel": channel, "outcome": outcome if isinstance(outcome, str) else ",".join(outcome)}
+    return list(map(Review.model_validate, (yield from _items(link, "/reviews", query, limit))))
+
+
+def _items(link: Link, path: str, query: dict[str, Any], limit: int) -> Flow[list[Any]]:
+    found: list[Any] = []
     while len(found) < limit:
-        page = (yield from request(link, "/operations", query=query | {"limit": min(limit - len(found), 100)})).body
-        found += map(Operation.model_validate, page["items"])
+        page = (yield from request(link, path, query=query | {"limit": min(limit - len(found), 100)})).body
+        found += page["items"]
         if not page["next"]:
             break
         query["cursor"] = page["next"]

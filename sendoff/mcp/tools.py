@@ -25,7 +25,7 @@ from approvals.config import config
 from approvals.permissions import Caller
 from content import intake
 from ledger.models import Operation
-from sendoff.api import endpoints, threads, waiting
+from sendoff.api import endpoints, reviews, threads, waiting
 from sendoff.api.channels import channels_for
 from sendoff.api.endpoints import present
 from sendoff.api.workflows import findings
@@ -144,6 +144,10 @@ class NamedRevision(bodies.Revision, Naming):
     pass
 
 
+class ReviewChoice(reviews.Choice):
+    limit: intake.Whole = Field(5, ge=1, le=20)
+
+
 @tool(Nothing, read_only=True)
 def list_channels(caller: Caller, arguments: Any) -> dict[str, Any]:
     """List the channels through which you may propose actions, each with the JSON Schema of its payload and whether
@@ -215,6 +219,19 @@ def revise_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
 def cancel_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
     """Withdraw an operation that has not been sent. The answer says so if that is too late."""
     return view_of(actions.cancel(caller, intake.parse(Naming, arguments).id))
+
+
+@tool(ReviewChoice, read_only=True)
+def list_reviews(caller: Caller, arguments: Any) -> dict[str, Any]:
+    """Learn from how people reviewed your earlier proposals, newest first: what you proposed, what they approved, and
+    their comments. Call it before you write a new one; the outcomes edited, sent_back and rejected teach the most."""
+    choice = intake.parse(ReviewChoice, arguments)
+    found = reviews.reviews_for(caller, choice, choice.limit)
+    for item in found["items"]:
+        if len(exact.dumps([item["proposed"], item["approved"]])) > ECHO_LIMIT:
+            del item["proposed"], item["approved"]
+            item["payloads_omitted"] = "They are large. `get_operation` with `full` returns the latest."
+    return found
 
 
 @tool(format.Document, read_only=True)
