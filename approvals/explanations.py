@@ -172,6 +172,11 @@ def signatures(operation: Operation, deciders: Sequence[str]) -> str:
     return ", ".join(f"{who} for {covered[who]}" if who in covered else who for who in deciders)
 
 
+def decider_of(operation: Operation) -> str:
+    """Who turned it down or closed it."""
+    return signatures(operation, [name_of(operation.decided_by)])
+
+
 def approvers_of(operation: Operation, version: int | None = None) -> list[str]:
     """Their addresses, from the decisions: `approvals` holds only the present round. By default, of this version."""
     if version is None or version == operation.version:
@@ -233,7 +238,7 @@ def message_for(operation: Operation) -> str:
 def _sentences(operation: Operation) -> list[str]:
     words = words_for(operation)
     send, sent, delivered = words["send"], words["sent"], words["delivered"]
-    decider = name_of(operation.decided_by)
+    decider = decider_of(operation)
     detail = what_happened(operation)
     comment = operation.comment and f"The reviewer's comment: {operation.comment}"
     when = timing.sentence_for(operation)

@@ -139,6 +139,10 @@ class Cover(models.Model):
     def holds_at(self, moment: datetime) -> bool:
         return self.starts_at <= moment < self.ends_at
 
+    @property
+    def is_in_effect(self) -> bool:
+        return self.holds_at(timezone.now())
+
     def lends(self, group: str, colleague: Person) -> bool:
         """Only what the absent one holds in their own right, so cover is never passed on."""
         return self.absent.can_decide and self.absent.is_in(group) and (group in self.granted or colleague.is_in(group))
@@ -148,6 +152,10 @@ class Cover(models.Model):
         """The absent one's groups that the colleague cannot decide for yet."""
         held = [*self.absent.groups, *self.absent.owner_groups]
         return [group for group in held if group not in self.granted and not self.colleague.is_in(group)]
+
+    @property
+    def awaiting_consent_in_words(self) -> str:
+        return ", ".join(group.replace(OWNER_OF, "the agent ") for group in self.awaiting_consent)
 
 
 class Decision(Record):

@@ -12,6 +12,7 @@ from django.db.models import Q
 from django.utils import timezone
 from pydantic import AfterValidator, Field, StringConstraints
 
+from approvals.actions import cover
 from approvals.actions.access import revoke_lapsed_connections, revoke_token
 from approvals.actions.answers import Refusal, invalid, parsed
 from approvals.actions.context import record
@@ -104,6 +105,8 @@ def change_person(actor: str, person: Person, **profile: Any) -> Person:
         revoke_lapsed_connections(actor)
         if not person.is_active:
             _sign_out(actor, person)
+        if not person.can_decide:
+            cover.end_all_of(actor, person)
         transact(lambda change: _withdraw_votes(change, actor, person))
         note(actor, "person.changed", person=person.email, **changes)
     return person

@@ -13,7 +13,7 @@ from adapters.preview import Preview, Recipient
 from approvals import explanations, previews, waits
 from approvals.bounces import addresses as bounced_addresses
 from approvals.config import config
-from approvals.inspection import related, wording
+from approvals.inspection import related, running_totals, wording
 from approvals.models import Decision, Person
 from approvals.permissions import Caller
 from approvals.search import contacts
@@ -212,10 +212,12 @@ def flags_for_each(
     """
     warnings = explanations.warnings_for(operations)
     others = related.find([operation for operation in operations if operation in shown], reader)
+    totals = running_totals.reached(operations, reader)
     found = {}
     for operation in operations:
         flags = [*_about_warnings(operation, warnings[operation.id]), *_about_unanswered_request(operation)]
         if operation in shown:
+            flags += _about_totals(totals[operation])
             flags += _about_others(others[operation])
             flags += _about_recipients(parties[operation], shown[operation])
             flags += about_content(shown[operation])
@@ -248,6 +250,14 @@ def _about_unanswered_request(operation: Operation) -> Iterator[Flag]:
         text = f"{decision.person.email} asked for changes to version {decision.version}"
         ending = f": “{masking.mask(decision.comment)}”" if decision.comment else "."
         yield Flag("warning", "changes_requested", text + ending)
+
+
+def _about_totals(reached: list[running_totals.Reached]) -> Iterator[Flag]:
+    for each in reached:
+        yield Flag("warning", "total", each.text)
+        for other in each.others:
+            summary = masking.one_line(other.summary, 120)
+            yield Flag("note", "counted", f"Counted with it: {summary} ({other.state}).", other)
 
 
 def _about_others(others: list[tuple[Operation, bool]]) -> Iterator[Flag]:

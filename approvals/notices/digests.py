@@ -94,6 +94,8 @@ def _headlines(by_topic: dict[Topic, list[ItemGroup]]) -> Iterator[str]:
         yield "a workflow needs you"
     if by_topic[Topic.POLICY]:
         yield "a policy cannot be met"
+    if by_topic[Topic.COVER]:
+        yield "cover for someone who is away"
     if to_review:
         yield f"{count(to_review, 'operation')} to review"
 

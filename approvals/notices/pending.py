@@ -11,7 +11,7 @@ from uuid import UUID
 
 from approvals import open_reviews, permissions, waits
 from approvals.config import absolute, config
-from approvals.models import Person
+from approvals.models import Cover, Person
 from approvals.policies import quorum
 from approvals.policies.rules import policy_of
 from approvals.surfaces import all_surfaces
@@ -29,6 +29,7 @@ class Topic(StrEnum):
     SURFACE = "surface"  # cards that a chat service refuses
     STALLED = "stalled"  # a hand-over with no operation, such as a workflow's failed read
     POLICY = "policy"
+    COVER = "cover"
     ESCALATED = "escalated"
     REVIEW = "review"
 
@@ -66,7 +67,7 @@ def needing_attention(people: Sequence[Person], now: datetime) -> list[ItemGroup
 
 
 def everything(people: Sequence[Person], now: datetime) -> list[ItemGroup]:
-    return [*needing_attention(people, now), *_unsatisfiable_rules(people), *_reviews(people, now)]
+    return [*needing_attention(people, now), *_unsatisfiable_rules(people), *_covers(people), *_reviews(people, now)]
 
 
 def _handovers(people: Sequence[Person]) -> Iterator[ItemGroup]:
@@ -120,6 +121,22 @@ def _unsatisfiable_rules(people: Sequence[Person]) -> Iterator[ItemGroup]:
     for name, sentence in permissions.unsatisfiable_rules(people):
         item = {_mark(Topic.POLICY, name, sentence): PendingItem(max(person.created_at for person in people))}
         yield ItemGroup(Topic.POLICY, _admins(people), item, f"{name}: {sentence}", reminds=False)
+
+
+def _covers(people: Sequence[Person]) -> Iterator[ItemGroup]:
+    """The two are told once. Admins are reminded for as long as it needs their consent."""
+    for cover in Cover.objects.unended():
+        lacking = cover.awaiting_consent_in_words
+        item = {_mark(Topic.COVER, cover.id, lacking): PendingItem(cover.created_at)}
+        start, end = (f"{moment:%-d %B, %H:%M} UTC" for moment in (cover.starts_at, cover.ends_at))
+        text = f"{cover.colleague} covers for {cover.absent} from {start} until {end}."
+        if lacking:
+            text += f" To decide for {lacking}, they need an admin's consent."
+        text += f" {absolute('/cover/')}"
+        pair = [person for person in people if person in (cover.absent, cover.colleague)]
+        yield ItemGroup(Topic.COVER, pair, item, text, reminds=False)
+        if lacking:
+            yield ItemGroup(Topic.COVER, [admin for admin in _admins(people) if admin != cover.colleague], item, text)
 
 
 def _reviews(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:

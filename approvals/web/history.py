@@ -107,5 +107,7 @@ def _line(operation: Operation, event: Event, comments: dict[str, str], endings:
     ending = ""
     if "verdict" in facts:
         ending = endings.get(facts.get("attempt", 0), "")
+    if "on_behalf_of" in facts:
+        words += f" for {facts['on_behalf_of']}"
     words = f"{words} {_VIA.get(facts.get('via', ''), '')}".strip()
     return Line(event, words, tone, masking.mask(comments.get(facts.get("decision", ""), ending)))

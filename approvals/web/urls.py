@@ -1,6 +1,6 @@
 from django.urls import include, path, re_path
 
-from approvals.web.views import bulk, editor, files, inbox, operation
+from approvals.web.views import bulk, cover, editor, files, inbox, operation
 
 one_operation = [
     path("", operation.page, name="operation"),
@@ -17,6 +17,7 @@ urlpatterns = [
     path("", inbox.page, name="inbox"),
     re_path(r"^(?P<tab>all|unknown|failed|done)/$", inbox.page, name="queue"),
     path("pulse/", inbox.pulse, name="pulse"),
+    path("cover/", cover.page, name="cover"),
     path("bulk/", bulk.page, name="bulk"),
     path("operations/<uuid:id>/", include(one_operation)),
 ]

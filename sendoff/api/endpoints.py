@@ -86,6 +86,7 @@ class OperationView(BaseModel):
     payload: dict[str, Any] | None = Field(description="Null once purged. For a person's token, secrets are masked")
     edited: bool = Field(description="A reviewer changed the payload")
     approvals: list[str] = Field(description="Who has approved this version")
+    decided_for: dict[str, str] = Field(description="For each who decided this version as a cover, who was away")
     resend_approvals: list[str] | None = Field(description="Who has approved a resend that waits for its quorum")
     possibly_sent: bool = Field(description="It may have left before Sendoff was restored from a backup")
     attempts: int
@@ -135,6 +136,7 @@ def _view(operation: Operation, warnings: list[str], approvers: list[str]) -> di
         claimable=is_agents_turn(operation),
         payload=exact.loads(payload) if payload else None,
         approvals=approvers,
+        decided_for=operation.decided_for or {},
         resend_approvals=operation.approvals if operation.resend_asked else None,
         receipt=receipt,
         warnings=warnings,

@@ -7,7 +7,7 @@ from typing import Any
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, ValidationError
 
-from sendoff.api import channels, endpoints, operations, runs, workflows
+from sendoff.api import channels, covers, endpoints, operations, reviews, runs, workflows
 from sendoff.api.endpoints import BearerToken, problem_for
 
 
@@ -42,6 +42,8 @@ api.add_router("", operations.router)
 api.add_router("", operations.batch_router)
 api.add_router("", runs.router)
 api.add_router("", channels.router)
+api.add_router("", reviews.router)
+api.add_router("", covers.router)
 api.add_router("", workflows.router)
 
 

@@ -74,6 +74,12 @@ def _api(s):
     yield call("runs/steps/start", "agent", step, admits="other_agent", shows=True, changes=False)
     yield call("runs/steps", AGENTS, step | {"name": "write"})
     yield call("runs/summary?run=weekly&agent=reporter", "agent admin", shows=True)
+    yield call("reviews?agent=reporter", "agent admin", shows=True)
+    yield call("reviews.jsonl?agent=reporter", "agent admin", shows=True)
+    away = {"absent": "ana@example.test", "colleague": "joon@example.test", "ends_at": s.cover.starts_at.isoformat()}
+    yield *call("covers", REVIEWERS, away), Rule("/api/v1/covers", PEOPLE)
+    yield "api/v1/covers/<int:id>/consent", Rule(f"/api/v1/covers/{s.cover.id}/consent", "admin", {})
+    yield "api/v1/covers/<int:id>/end", Rule(f"/api/v1/covers/{s.cover.id}/end", PEOPLE, {})
     yield call("channels", "", admits=TOKEN_HOLDERS)
     yield call("workflows/validate", "", {"nodes": [], "edges": []}, admits=TOKEN_HOLDERS, changes=False)
     yield call("workflows/<name>/runs", "agent admin", {"key": "k"})
@@ -142,6 +148,8 @@ def _review(s):
         *(Rule(f"/{tab}/", "admin member", admits="outsider", shows=True) for tab in tabs),
     )
     yield f"{pattern}versions/<int:number>/advice/", Rule(f"{page}versions/1/advice/", REVIEWERS)
+    consent = Rule("/cover/", "admin", {"do": "consent", "cover": s.cover.id}, admits=PEOPLE)
+    yield "cover/", Rule("/cover/", PEOPLE), consent
     yield "pulse/", Rule("/pulse/", "", admits=PEOPLE)
     yield (
         "bulk/",
@@ -218,6 +226,8 @@ def _console(s):
     yield page("people/", profile | {"do": "invite", "email": "new@example.test"})
     forms = profile | {"do": "save"}, {"do": "deactivate"}, {"do": "recover"}
     yield page("people/<int:id>/", *forms, {"do": "revoke", "token": s.members_token.pk}, at=f"people/{member.pk}/")
+    yield page("learning/")
+    yield page("learning/<str:name>/<str:channel>/", at="learning/reporter/tools/")
     yield page("runs/")
     yield page("runs/<int:id>/", at=f"runs/{Run.objects.get(name='weekly').pk}/")
     yield page("workers/")

@@ -1,14 +1,16 @@
 """One of everything that needs guarding, and the callers who try to get at it."""
 
 from contextlib import contextmanager
+from datetime import timedelta
 
 from django.apps import apps
 from django.conf import settings
 from django.db import transaction
 from django.test import Client
+from django.utils import timezone
 
 from approvals import editing
-from approvals.actions import people, perform, runs
+from approvals.actions import cover, people, perform, runs
 from approvals.models import PersonalToken
 from tests.helpers import mail
 from tests.workflows.graphs import flow, read
@@ -54,6 +56,8 @@ class Scene:
             (browser := Client()).force_login(caller.who)
             self._sessions[name] = browser.session.session_key
         people.change_person(SET_UP, persons["deactivated"].who, is_active=False)
+        days = {"starts_at": timezone.now() + timedelta(days=7), "ends_at": timezone.now() + timedelta(days=14)}
+        self.cover = cover.arrange(persons["member"], {"colleague": "joon@example.test"} | days)
         self.members_token = PersonalToken.objects.get(person=persons["member"].who)
 
     def _add_operations(self):

@@ -43,6 +43,7 @@ def tools_for(scene):
     named = {"id": str(scene.pending.id)}
     return {
         "list_channels": {},
+        "list_reviews": {"channel": "mail"},
         "validate_workflow": {"nodes": [], "edges": []},
         "submit_operation": {"channel": "mail", "payload": mail("New")},
         "ask_question": {"text": "Which carrier?", "choices": ["post", "courier"]},

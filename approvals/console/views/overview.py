@@ -12,7 +12,7 @@ from approvals.config import config
 from approvals.console import charts, health, rollup
 from approvals.console.health import Status
 from approvals.console.pages import actor_of, admin_page, back, button, page
-from approvals.models import Person
+from approvals.models import Cover, Person
 from approvals.pages.requests import person_of
 from approvals.pages.templatetags.pages import zone_named
 from ledger.jobs import queue
@@ -87,6 +87,10 @@ def _attention() -> Iterator[tuple[str, str, Status]]:
             yield name, f"{reverse('console:channels')}#channel-{name}", status
     for name, sentence in permissions.unsatisfiable_rules(list(Person.objects.filter(is_active=True))):
         yield name, reverse("console:policies"), Status("error", "Cannot be met", sentence)
+    for cover in Cover.objects.unended():
+        if cover.awaiting_consent:
+            sentence = f"{cover.colleague} would decide for {cover.awaiting_consent_in_words}."
+            yield f"Cover for {cover.absent}", reverse("cover"), Status("warning", "Needs consent", sentence)
     for process, statuses in health.of_processes():
         for status in statuses:
             if status.label not in ("Dead", "Doubled"):  # a restart leaves the one, and the other may be meant

@@ -10,11 +10,13 @@ from django.utils.safestring import SafeString, mark_safe
 
 from approvals import previews, questions, timing
 from approvals.explanations import (
+    decider_of,
     failure_of,
     is_agents_turn,
     last_finding,
     last_reply,
     late_arrivals,
+    signatures,
     what_happened,
     words_for,
 )
@@ -28,6 +30,8 @@ register = template.Library()
 for explanation in (what_happened, last_finding, last_reply, late_arrivals, is_agents_turn, why_waiting):
     register.filter(explanation)
 register.filter(failure_of)
+register.filter(signatures)
+register.filter("decider", decider_of)
 register.filter(questions.is_question)
 register.filter("masked", lambda text: masking.mask(text))
 register.simple_tag(words_for)

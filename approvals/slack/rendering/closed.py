@@ -7,6 +7,7 @@ from approvals.explanations import (
     POSSIBLY_SENT,
     approvers_of,
     bounced_in_part,
+    decider_of,
     failure_of,
     last_reply,
     name_of,
@@ -36,7 +37,7 @@ def status(operation: Operation) -> str:
 
 
 def _state(operation: Operation) -> str:
-    decider = signatures(operation, [name_of(operation.decided_by)])
+    decider = decider_of(operation)
     words = words_for(operation)
     approvers = signatures(operation, approvers_of(operation))
     approved_by = approvers and f"Approved by {approvers}."
