@@ -54,7 +54,7 @@ def test_the_official_client_submits_and_learns_of_the_delivery(served, mode):
 def test_no_tool_decides_and_every_field_has_one_plain_type(visitor):
     tools = visitor.tools()
     own = {"ask_question", "list_channels", "submit_operation", "get_operation", "revise_operation", "cancel_operation"}
-    assert tools.keys() - {"validate_workflow"} == own
+    assert tools.keys() - {"validate_workflow", "list_reviews"} == own
     for tool in tools.values():
         assert "anyOf" not in json.dumps(tool) and "$ref" not in json.dumps(tool)
         assert all(isinstance(field["type"], str) for field in tool["inputSchema"].get("properties", {}).values())
