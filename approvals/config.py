@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from django.conf import settings
 from pydantic import Field
 
 from adapters.base import Section
@@ -10,6 +9,7 @@ from adapters.mail.smtp import SmtpSettings
 from approvals.llm.config import ModelsConfig
 from approvals.policies.rules import PoliciesConfig
 from content.intake import Whole
+from ledger.config import in_use
 
 if TYPE_CHECKING:
     from ledger.models import Operation
@@ -26,7 +26,7 @@ class ApprovalsConfig(PoliciesConfig, ModelsConfig):
 
 
 def config() -> ApprovalsConfig:
-    return settings.SENDOFF
+    return in_use()
 
 
 def absolute(path: str) -> str:

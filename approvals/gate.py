@@ -8,7 +8,7 @@ from django.db import Error
 
 from approvals import drafts
 from approvals.config import config
-from approvals.policies import quorum, totals
+from approvals.policies import changes, quorum, totals
 from approvals.policies.rules import PolicyResult, policy_of
 from ledger import seals
 from ledger.config import Channel
@@ -52,10 +52,14 @@ class ApprovalGate:
         channel = config().routes.get(operation.channel)
         if channel is None:
             return reason(Code.NO_CHANNEL)
+        if channel.name in config().unusable_channels:
+            return None  # the process that sends it can tell
         if channel.destination != operation.current.destination:
             return reason(Code.NEW_DESTINATION)
         policy = policy_of(operation.current)
-        if policy.rules_digest == config().rules_digest or policy.demands_the_same_as(_policy_on(channel, operation)):
+        if policy.rules_digest == config().rules_digest:
+            return None
+        if changes.still_holds(operation, _policy_on(channel, operation)):
             return None
         return reason(Code.NEW_POLICY)
 
@@ -70,6 +74,8 @@ class ApprovalGate:
         if operation.in_doubt:
             doubt.block_retries(change, operation, why, SYSTEM)
             return
+        if operation.channel in config().unusable_channels and why == reason(Code.VOTES_GONE):
+            return  # the process that would send it counts again, and can make its next version
         if seals.content_digest(operation.current) != operation.digest:
             obstacle = reason(Code.ALTERED)
         elif draft := drafts.redraft(operation):

@@ -47,8 +47,7 @@ def _possibly_changed(state: State) -> list[UUID]:
 
 
 def _reopen_changed(change: Change, ids: list[UUID]) -> None:
-    if change.control.is_outdated:
-        return
+    change.require_current_config()
     for operation in with_versions(list(change.operations(ids).values())):
         with isolated(change, operation):
             why = operation.state in _REVIEWED and gate.what_changed(operation)

@@ -48,7 +48,7 @@ def adapter_as_of(channel: str, place: dict[str, Any], settings: dict[str, Any] 
     `settings` is None where only the destination is on record: for a fallback, and for versions of release 0.1.0.
     """
     today = config().routes.get(channel)
-    if today is None or today.config.adapter != place.get("adapter"):
+    if today is None or today.config.adapter != place.get("adapter") or channel in config().unusable_channels:
         return None
     return _rebuilt(today.adapter, json.dumps([place, settings]))
 

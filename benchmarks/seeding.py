@@ -35,7 +35,6 @@ def fill(total: int) -> None:
     from approvals.gate import gate
     from approvals.models import Person
     from approvals.permissions import Caller
-    from ledger import processes
     from ledger.config import config
     from ledger.delivery import claims, results
     from ledger.models import Agent, Operation
@@ -51,7 +50,6 @@ def fill(total: int) -> None:
 
     with connection.cursor() as cursor:
         cursor.execute("PRAGMA synchronous=OFF" if connection.vendor == "sqlite" else "SET synchronous_commit=off")
-    processes.take_over()
     agent, reviewer = Caller(Agent.objects.get(), "api"), Caller(Person.objects.get(role="admin"), "api")
     for start in range(Operation.objects.count(), total, AT_ONCE):
         submitted = actions.submit_many(agent, [_proposal(number) for number in range(start, start + AT_ONCE)])
@@ -75,8 +73,9 @@ def _follow_events() -> None:
 
 if __name__ == "__main__":
     with cli.django_ready():
-        from sendoff import database
+        from sendoff import applying, database
 
         logging.disable(logging.INFO)
         database.prepare()
+        applying.start()
         fill(int(sys.argv[1]))

@@ -45,8 +45,9 @@ def delivery(**kwargs: Any) -> Iterator[CheckMessage]:
     control = Control.objects.get()
     if not processes.a_worker_is_acting():
         yield Warning("none is running, so nothing is sent", obj="worker")
-    elif control.is_outdated:
-        yield Warning("it runs another sendoff.toml than this one; restart Sendoff to apply it", obj="worker")
+    for process in processes.living():
+        for part, why in process.unusable.items():
+            yield Error(f"it cannot use {part}, because of {why}", obj=str(process))
     if control.paused:
         yield Warning("paused; `sendoff resume` lifts that", obj="delivery")
     for upstream in Upstream.objects.all():

@@ -1,7 +1,10 @@
-"""The ledger's part of sendoff.toml: channels and their limits."""
+"""The ledger's part of the configuration, channels and their limits, and which configuration is in use."""
 
-from contextlib import suppress
-from dataclasses import dataclass
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
@@ -26,6 +29,9 @@ from adapters.base import Adapter, Delay, Seconds, Section, Settings, Site
 from adapters.facts import MAX_READS, FactsRead, faults_of
 from adapters.registry import adapter_class
 from content.intake import Whole
+from ledger.unusable import UnusableAdapter
+
+CLOSING_MARGIN = 60  # seconds past its time-out for which a replaced adapter stays open
 
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=64)]
 GroupName = Annotated[
@@ -148,6 +154,9 @@ class LedgerConfig(Section):
     _mask_wrapped: ClassVar[bool] = True
     _home: Path = PrivateAttr()
     _digest: str = PrivateAttr()
+    _revision: int = PrivateAttr(0)
+    _unusable: dict[str, str] = PrivateAttr({})
+    _built_from: tuple[Any, ...] = PrivateAttr(())
 
     @model_validator(mode="after")
     def _fallbacks_take_the_same_payload(self) -> Self:
@@ -182,6 +191,25 @@ class LedgerConfig(Section):
         """Tells this configuration from any other."""
         return self._digest
 
+    @cached_property
+    def revision(self) -> int:
+        return self._revision
+
+    @cached_property
+    def unusable(self) -> dict[str, str]:
+        """The parts that this process cannot use, such as "channels.mail", each with the reason."""
+        return self._unusable
+
+    @cached_property
+    def unusable_channels(self) -> frozenset[str]:
+        """Their operations are left to a process that has what they need."""
+        return frozenset(name for name in self.channels if f"channels.{name}" in self.unusable)
+
+    def _adapter(self, name: str) -> Adapter[Any, Any]:
+        if name in self.unusable_channels:
+            return UnusableAdapter(self.site(name), self.unusable[f"channels.{name}"])
+        return adapter_class(self.channels[name].adapter)(self.channels[name].settings, self.site(name))
+
     def site(self, channel: str) -> Site:
         store = import_string("ledger.store.DatabaseStore")  # by name, since the models import this module
         return Site(channel, self.home, self.public_url, store())
@@ -189,10 +217,7 @@ class LedgerConfig(Section):
     @cached_property
     def routes(self) -> dict[str, Channel]:
         """Each channel with its adapter, ready to use."""
-        adapters = {
-            name: adapter_class(channel.adapter)(channel.settings, self.site(name))
-            for name, channel in self.channels.items()
-        }
+        adapters = {name: self._adapter(name) for name in self.channels}
 
         def place(name: str) -> dict[str, Any]:
             channel = self.channels[name]
@@ -214,5 +239,66 @@ class LedgerConfig(Section):
             channel.adapter.close()
 
 
+# `settings.SENDOFF` is the newest configuration that this process has. A request or a transaction keeps the one that it
+# began with here, so that it never sees two.
+_in_use: ContextVar[LedgerConfig | None] = ContextVar("configuration", default=None)
+
+
+def in_use() -> Any:
+    """For each layer's own `config()`, which gives it the type of its part."""
+    return _in_use.get() or django_settings.SENDOFF
+
+
 def config() -> LedgerConfig:
-    return django_settings.SENDOFF
+    return in_use()
+
+
+@contextmanager
+def using(configuration: LedgerConfig) -> Iterator[None]:
+    token = _in_use.set(configuration)
+    try:
+        yield
+    finally:
+        _in_use.reset(token)
+
+
+@contextmanager
+def one_configuration() -> Iterator[None]:
+    """Another thread's taking up of a revision changes nothing in here."""
+    if _in_use.get():
+        yield
+    else:
+        with using(django_settings.SENDOFF):
+            yield
+
+
+def take_up() -> None:
+    """Use the current revision from now on. Costs one query if that is in use already."""
+    import_string(django_settings.TAKE_UP_CONFIGURATION)()
+
+
+def adopt(new: LedgerConfig) -> None:
+    """Make it this process's configuration. Channels that stay the same keep their connections and child processes."""
+    old = django_settings.SENDOFF
+    if new is not old and "routes" in vars(old):
+        for name, channel in new.routes.items():
+            if name in old.routes and _is_the_same(old.routes[name].adapter, channel.adapter):
+                new.routes[name] = replace(channel, adapter=old.routes[name].adapter)
+        kept = [channel.adapter for channel in new.routes.values()]
+        _close_later(channel for channel in old.routes.values() if channel.adapter not in kept)
+    django_settings.SENDOFF = new
+    if _in_use.get():
+        _in_use.set(new)
+
+
+def _is_the_same(old: Adapter[Any, Any], new: Adapter[Any, Any]) -> bool:
+    is_same_kind = type(old) is type(new) and not isinstance(old, UnusableAdapter)
+    return is_same_kind and (old.settings, old.site) == (new.settings, new.site)
+
+
+def _close_later(channels: Iterable[Channel]) -> None:
+    """Once any send that has begun on them is over."""
+    for channel in channels:
+        timer = threading.Timer(channel.config.retry.timeout + CLOSING_MARGIN, channel.adapter.close)
+        timer.daemon = True
+        timer.start()

@@ -1,9 +1,10 @@
-"""Which processes are running, and whose configuration acts."""
+"""Which processes are running. Each follows the revisions of the configuration."""
 
 import logging
 import os
 import socket
 import threading
+import time
 from contextlib import suppress
 from datetime import timedelta
 from importlib.metadata import version
@@ -14,14 +15,14 @@ from django.db import Error, connection
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from ledger.config import config
+from ledger.config import config, take_up
 from ledger.models import Control, Process
 from ledger.seals import own_key_check
-from ledger.transitions.change import SYSTEM, Change, transact
 
 logger = logging.getLogger(__name__)
 
 FORGET_AFTER = timedelta(days=1)
+FOLLOW_EVERY = 1.0
 
 
 def check_key() -> None:
@@ -36,29 +37,16 @@ def check_key() -> None:
         )
 
 
-def take_over() -> None:
-    """Make this process's configuration the one that acts."""
-
-    def work(change: Change) -> None:
-        change.upstreams(config().channels)
-        control = change.lock_control()
-        if control.config_digest != config().digest:
-            control.config_digest = config().digest
-            change.note_system("config.changed", SYSTEM, digest=control.config_digest)
-
-    transact(work)
-
-
 def living() -> QuerySet[Process]:
     return Process.objects.filter(heartbeat_at__gt=timezone.now() - timedelta(seconds=config().lease))
 
 
 def a_worker_is_acting() -> bool:
-    return living().filter(role=Process.Role.WORKER, config_digest__in=Control.objects.values("config_digest")).exists()
+    return living().filter(role=Process.Role.WORKER).exists()
 
 
 class Heartbeat:
-    """Shows this process as alive for as long as the `with` block runs."""
+    """Shows this process as alive, and has it take up each revision, for as long as the `with` block runs."""
 
     def __init__(self, role: Process.Role) -> None:
         now = timezone.now()
@@ -68,16 +56,16 @@ class Heartbeat:
             host=socket.gethostname(),
             pid=os.getpid(),
             version=version("sendoff"),
-            config_digest=config().digest,
             started_at=now,
             heartbeat_at=now,
         )
+        self._beaten_at = float("-inf")
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True)
 
     def __enter__(self) -> Process:
         Process.objects.filter(heartbeat_at__lt=timezone.now() - FORGET_AFTER).delete()
-        self.process.save()
+        self._beat()
         self._thread.start()
         return self.process
 
@@ -85,18 +73,21 @@ class Heartbeat:
         self._ended.set()
         self._thread.join(5)
 
+    def _beat(self) -> None:
+        take_up()
+        process, used = self.process, (config().revision, config().unusable)
+        if used != (process.revision, process.unusable) or time.monotonic() - self._beaten_at >= config().lease / 4:
+            process.revision, process.unusable = used
+            process.heartbeat_at = timezone.now()
+            process.save()
+            self._beaten_at = time.monotonic()
+
     def _keep_beating(self) -> None:
-        was_outdated = False
-        while not self._ended.wait(config().lease / 3):
+        while not self._ended.wait(min(config().lease / 3, FOLLOW_EVERY)):
             try:
-                self.process.heartbeat_at = timezone.now()
-                self.process.save()
-                outdated = Control.objects.get().is_outdated
-                if outdated and not was_outdated:
-                    logger.warning("A process with another sendoff.toml has started. This one is outdated: restart it.")
-                was_outdated = outdated
-            except Error as error:
-                logger.warning("No heartbeat was written: %s", error)
+                self._beat()
+            except Exception as error:
+                logger.warning("No heartbeat was written: %s", error, exc_info=not isinstance(error, Error))
                 connection.close()
         with suppress(Error):  # it then counts as alive for one more lease
             self.process.delete()

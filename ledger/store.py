@@ -27,20 +27,25 @@ GRACE = 30  # seconds that a holder has for saving, before it is taken for dead
 KEEP_TRYING = 3600
 
 
+def cipher(purpose: str, key: str) -> Fernet:
+    """Encrypts under the secret key and `key`."""
+    return Fernet(base64.urlsafe_b64encode(bytes.fromhex(keyed_hash(purpose, key))))
+
+
 class DatabaseStore(Store):
     def update(self, key: str, change: Callable[[str], str], seconds: float) -> str:
         """The row is leased, not locked, so no transaction stays open while `change` calls a remote."""
-        cipher = Fernet(base64.urlsafe_b64encode(bytes.fromhex(keyed_hash("stored secret", key))))
+        locker = cipher("stored secret", key)
         row_id, holder = keyed_hash("stored secret id", key), uuid4().hex
         try:
             row = _lease(row_id, holder, seconds)
             try:
                 old = ""
                 with suppress(InvalidToken):
-                    old = cipher.decrypt(row.value).decode()
+                    old = locker.decrypt(row.value).decode()
                 new = change(old)
                 if new != old:
-                    _save(row, cipher.encrypt(new.encode()).decode())
+                    _save(row, locker.encrypt(new.encode()).decode())
                 return new
             finally:
                 with suppress(Error):  # the lease ends by itself

@@ -4,13 +4,29 @@ from ipaddress import ip_address
 from typing import Any
 
 from django.core.checks import CheckMessage, Error, Info, Warning
+from django.core.exceptions import ImproperlyConfigured
 
 from adapters.fields import count
 from approvals.actions import controls
 from ledger.checks import doctor_check
 from ledger.models import Control
-from sendoff import home
-from sendoff.config import config
+from sendoff import applying, home
+from sendoff.config import config, faults_in_file, read
+
+
+@doctor_check
+def configuration(**kwargs: Any) -> Iterator[CheckMessage]:
+    """The other checks look at the file too, as far as it can be used."""
+    try:
+        with faults_in_file(config().home):
+            planned = applying.plan(read(config().home))
+    except ImproperlyConfigured as error:
+        yield Error(str(error), obj="configuration")
+        return
+    for why in dict.fromkeys(planned.config.unusable.values()):
+        yield Error(why, obj="configuration")
+    if planned.current.number and planned.differences:
+        yield Warning("sendoff.toml is not what is in force; `sendoff config check` says how", obj="configuration")
 
 
 @doctor_check

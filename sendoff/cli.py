@@ -20,6 +20,7 @@ COMMANDS = {
     "serve": "Run the web server and the worker together",
     "web": "Run the web server alone; it never sends",
     "worker": "Run the delivery worker and the background jobs alone",
+    "config": "Check or apply sendoff.toml while running; list, export and bring back revisions",
     "agent": "Add and list agents, and issue or revoke their tokens",
     "user": "Add, change and list people, and issue or revoke their tokens",
     "webhook": "Set, test and list the URLs at which agents are told of changes",
@@ -37,6 +38,8 @@ COMMANDS = {
 }
 # These prepare the database themselves, or must work without it.
 _UNPREPARED = {"makemigrations", "migrate", "showmigrations", "restore"}
+_APPLYING = {"serve", "web", "worker", "config"}
+_ABOUT_THE_FILE = {"init", "doctor"}
 _GC_THRESHOLDS = (10_000, 10, 10)  # a set of operations is thousands of objects that die together
 
 
@@ -93,19 +96,21 @@ def _run(name: str, arguments: list[str]) -> None:
             hint = f"Did you mean {close[0]!r}?" if close else _usage()
             sys.exit(f"sendoff: there is no command {name!r}. {hint}")
         if name not in _UNPREPARED and not {"-h", "--help"} & set(arguments):
-            from sendoff import database  # it uses models
+            from sendoff import applying, database  # they use models
 
             database.prepare()
+            if name not in _APPLYING:
+                applying.look_ahead(even_if_running=name in _ABOUT_THE_FILE)
         # With --traceback, Django passes a CommandError on, instead of printing it under its class's name.
         load_command_class(get_commands()[name], name).run_from_argv(["sendoff", name, "--traceback", *arguments])
 
 
 def _note_port(arguments: list[str]) -> None:
     """Without a `public_url`, links follow the port, and the settings need it before the command is loaded."""
-    from sendoff.config import PORT_VARIABLE  # heavy, and `help` does without
+    from sendoff.config import DEFAULT_PORT, PORT_VARIABLE  # heavy, and `help` does without
 
     parser = argparse.ArgumentParser("sendoff", add_help=False)
-    parser.add_argument("--port", type=int)
+    parser.add_argument("--port", type=int, default=DEFAULT_PORT)
     port = parser.parse_known_args(arguments)[0].port
     if port:
         os.environ[PORT_VARIABLE] = str(port)

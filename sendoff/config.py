@@ -1,30 +1,27 @@
-"""Reads sendoff.toml. Each layer defines its own part of it."""
+"""The whole configuration's model, of which each layer defines its own part, and the reading of sendoff.toml."""
 
-import hmac
-import os
 import tomllib
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
-from pydantic import BaseModel, Field, HttpUrl, SecretStr, ValidationError, field_validator
+from pydantic import Field, HttpUrl, SecretStr, ValidationError, field_validator
 
-from adapters import exact
 from adapters.base import Section
-from adapters.network import transport
 from approvals.accounts.config import SigninConfig
 from approvals.config import ApprovalsConfig
+from approvals.configuration import building, layers
+from approvals.configuration.layers import Layers
 from approvals.judge.config import AdviceConfig
 from approvals.notices.config import NoticesConfig
 from approvals.policies.rules import Rule
 from approvals.slack.config import SlackConfig, SlackRuleOptions
 from content import intake, masking
+from ledger.config import in_use
 from sendoff.home import CONFIG_FILE
 
-PORT_VARIABLE = "SENDOFF_PORT"
-DEFAULT_PORT = 8000
+PORT_VARIABLE, DEFAULT_PORT = building.PORT_VARIABLE, building.DEFAULT_PORT
 
 
 class PolicyTable(SlackRuleOptions, Rule):
@@ -63,63 +60,40 @@ class Config(ApprovalsConfig, AdviceConfig):
 
 
 def config() -> Config:
-    return settings.SENDOFF
+    return in_use()
 
 
-def load(home: Path, secret_key: str) -> Config:
+def read(home: Path) -> layers.Document:
+    """sendoff.toml as it is written. Raises `ImproperlyConfigured`."""
     path = home / CONFIG_FILE
     try:
-        return parse(path.read_text("utf-8-sig"), home, secret_key)
-    except (OSError, tomllib.TOMLDecodeError) as error:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise ImproperlyConfigured(f"{path}: {error}") from None
     except UnicodeDecodeError:
         raise ImproperlyConfigured(f"{path} must be saved as UTF-8.") from None
-    except intake.Invalid as error:
-        raise ImproperlyConfigured("\n  ".join([f"{path} has errors:", *map(str, error.faults)])) from None
 
 
-def parse(text: str, home: Path, secret_key: str) -> Config:
-    """Raises `intake.Invalid` with every fault, or `tomllib.TOMLDecodeError`."""
-    written = tomllib.loads(text)
-    faults: list[intake.Fault] = []
-    local = {"public_url": f"http://127.0.0.1:{os.environ.get(PORT_VARIABLE, DEFAULT_PORT)}"}
+@contextmanager
+def faults_in_file(home: Path) -> Iterator[None]:
     try:
-        parsed = Config.model_validate(local | _with_environment(written, (), faults))
-    except ValidationError as error:
-        named = {fault.path for fault in faults}
-        found = (intake.Fault(f.path.replace(".settings", "", 1), f.message) for f in intake.faults_of(error))
-        faults += [fault for fault in found if fault.path not in named]
-    if faults:
-        raise intake.Invalid(faults)
-    # Secrets from the environment are left out, so that rotating one does not outdate the other processes.
-    content = exact.canonical([written, parsed.model_dump(mode="json", exclude={"public_url"}, exclude_unset=True)])
-    parsed._home = home
-    parsed._digest = hmac.digest(secret_key.encode(), content.encode(), "sha256").hex()
+        yield
+    except intake.Invalid as error:
+        listed = "\n  ".join([f"{home / CONFIG_FILE} has errors:", *map(str, error.faults)])
+        raise ImproperlyConfigured(listed) from None
+
+
+def parse(text: str, home: Path) -> Config:
+    """This file alone, without the database. Raises `intake.Invalid` with every fault, or `tomllib.TOMLDecodeError`."""
+    return building.build(Config, Layers(tomllib.loads(text), {}), building.Sources(home, {}))
+
+
+def before_the_database(home: Path, secret_key: str) -> Config:
+    """As little as Django's settings need. Whatever the file holds, it does not fail."""
     masking.use_key(secret_key)
-    masking.remember([secret_key, *_secrets(parsed), *transport.proxy_secrets_in_environment()])
-    masking.remember_urls(parsed.model_dump(include={"channels", "models"}, serialize_as_any=True))
-    return parsed
-
-
-def _with_environment(value: Any, at: intake.Path, faults: list[intake.Fault]) -> Any:
-    if isinstance(value, list):
-        return [_with_environment(item, (*at, n), faults) for n, item in enumerate(value)]
-    if not isinstance(value, dict):
-        return value
-    name = value.get("env")
-    if len(value) != 1 or not isinstance(name, str):
-        return {key: _with_environment(item, (*at, key), faults) for key, item in value.items()}
-    if not os.environ.get(name):
-        faults.append(intake.fault(at, f"the environment variable {name} is not set"))
-    return os.environ.get(name, "").rstrip("\r\n")
-
-
-def _secrets(value: Any) -> Iterator[str]:
-    if isinstance(value, SecretStr):
-        yield value.get_secret_value()
-    elif isinstance(value, BaseModel | dict):
-        for item in dict(value).values():
-            yield from _secrets(item)
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _secrets(item)
+    masking.remember([secret_key])
+    written: layers.Document = {}
+    with suppress(ImproperlyConfigured):
+        written = read(home)
+    needed = {key: written[key] for key in ("public_url", "lease") if key in written}
+    return building.build(Config, Layers(needed, {}), building.Sources(home, {}), may_lack=lambda _: True)

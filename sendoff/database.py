@@ -10,6 +10,7 @@ from django.core.management import call_command
 from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 
+from approvals.configuration import revisions
 from ledger import processes
 from ledger.models import Control
 from ledger.sql.database import migration_lock, use_write_ahead_log
@@ -17,7 +18,7 @@ from sendoff import home
 
 
 def prepare() -> None:
-    """Migrate if needed, and check that this home's key belongs to this database."""
+    """Migrate if needed, check that this home's key belongs to this database, and take up its configuration."""
     if lacks_database_url():
         raise ImproperlyConfigured(
             f"This home uses PostgreSQL, but DATABASE_URL is not set. To use SQLite instead, delete {_mark()}"
@@ -30,6 +31,7 @@ def prepare() -> None:
     Control.objects.get_or_create(id=1)
     processes.check_key()
     remember_kind()
+    revisions.take_up(quietly=True)
 
 
 def _mark() -> Path:

@@ -15,7 +15,9 @@ from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-CONFIG_FILE = "sendoff.toml"
+from approvals.configuration import layers
+
+CONFIG_FILE = layers.CONFIG_FILE
 KEY_FILE = "secret.key"
 DATABASE_FILE = "sendoff.sqlite3"
 POSTGRESQL_MARK = "uses-postgresql"

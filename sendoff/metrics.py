@@ -102,11 +102,13 @@ def _upstreams(now: datetime) -> Iterator[Metric]:
 
 def _processes(now: datetime) -> Iterator[Metric]:
     control, living = Control.objects.get(), list(processes.living())
-    acting = Counter(process.role for process in living if process.config_digest == control.config_digest)
+    acting = Counter(process.role for process in living)
     by_role = {role: acting[role] for role in Process.Role.values}
     yield _gauges("build_info", "The release of the process that answered", "version", {version("sendoff"): 1})
-    yield _gauges("processes", "Living processes with the newest configuration", "role", by_role)
-    yield _gauge("outdated_processes", "Living processes with another configuration", len(living) - acting.total())
+    yield _gauges("processes", "Living processes", "role", by_role)
+    yield _gauge("config_revision", "The number of the configuration that is in force", control.revision)
+    lacking = sum(bool(process.unusable) for process in living)
+    yield _gauge("incomplete_processes", "Living processes that cannot use a part of the configuration", lacking)
     yield _gauge("paused", "1 while all sending is paused", control.paused)
     yield _gauge("restored", "1 from a restore until an admin clears it", control.restored_at is not None)
     if connection.vendor == "sqlite":

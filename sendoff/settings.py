@@ -11,11 +11,13 @@ from django.core.exceptions import ImproperlyConfigured
 
 from content import masking
 from ledger.sql.database import SQLITE_PRAGMAS
-from sendoff import config, home
+from sendoff import addressing, config, home
 
 _environment = home.read_environment()
 _home, SECRET_KEY = home.set_up(_environment)
-SENDOFF = config.load(_home, SECRET_KEY)
+SENDOFF = config.before_the_database(_home, SECRET_KEY)  # then replaced by each revision that is taken up
+TAKE_UP_CONFIGURATION = "approvals.configuration.revisions.take_up"
+globals().update(addressing.settings_for(SENDOFF.public_url))
 
 DEBUG = False
 USE_TZ = True
@@ -96,6 +98,7 @@ INSTALLED_APPS = [
     "sendoff.oauth",
     "workflows",
     "approvals",
+    "approvals.configuration",
     "approvals.pages",
     "approvals.search",
     "approvals.web",
@@ -129,6 +132,7 @@ INSTALLED_APPS = [
 ]
 
 MIDDLEWARE = [
+    "sendoff.views.one_configuration_middleware",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "csp.middleware.CSPMiddleware",
@@ -159,8 +163,6 @@ TEMPLATES = [
     }
 ]
 
-FORCE_SCRIPT_NAME = SENDOFF.address.path or None
-STATIC_URL = f"{SENDOFF.address.path}/static/"
 WHITENOISE_USE_FINDERS = True  # so there is no collectstatic step
 DATA_UPLOAD_MAX_MEMORY_SIZE = None  # sendoff.asgi has already refused what is too large
 DATA_UPLOAD_MAX_NUMBER_FIELDS = 5000
@@ -204,21 +206,8 @@ LOGGING: dict[str, Any] = {
     },
 }
 
-
-_address = SENDOFF.address
-_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
-_host = _address.netloc.removesuffix(f":{_address.port}")
-_port = _address.netloc.removeprefix(_host)
-
-# The server's front gives every request the public host and scheme, whatever a proxy made of them.
-ALLOWED_HOSTS = [_host]
-_origin_hosts = _LOOPBACK if _host in _LOOPBACK else [_host]
-CSRF_TRUSTED_ORIGINS = [f"{_address.scheme}://{host}{_port}" for host in _origin_hosts]
-
 SESSION_COOKIE_NAME = "sendoff_session"
 CSRF_COOKIE_NAME = "sendoff_csrf"
-SESSION_COOKIE_PATH = CSRF_COOKIE_PATH = _address.path or "/"
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _address.scheme == "https"
 CSRF_COOKIE_HTTPONLY = True
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 

@@ -5,6 +5,7 @@ import logging
 import sqlite3
 import sys
 import threading
+from collections.abc import Callable
 from uuid import uuid4
 
 from django.contrib.sessions.exceptions import SessionInterrupted
@@ -22,6 +23,7 @@ from django.views.decorators.http import require_POST, require_safe
 from approvals.accounts.models import CacheEntry
 from approvals.actions.perform import take_report
 from approvals.permissions import authenticate
+from ledger.config import one_configuration
 from ledger.models import Control
 from sendoff.api.endpoints import bearer_token
 from sendoff.config import config
@@ -57,6 +59,11 @@ def server_error(request: HttpRequest) -> HttpResponse:
     return HttpResponse(page, status=503, headers={"Retry-After": "5", "Cache-Control": "no-store"})
 
 
+def one_configuration_middleware(get_response: Callable[[HttpRequest], HttpResponse]) -> Callable[..., HttpResponse]:
+    """A page is drawn, and its form is taken, under one revision."""
+    return one_configuration()(get_response)
+
+
 class TolerantSessionMiddleware(SessionMiddleware):
     """Sends the page even if the session cannot be stored: by then, the view has done what the page says."""
 
@@ -88,8 +95,7 @@ def ready(request: HttpRequest) -> HttpResponse:
     if not _checking.acquire(timeout=2):
         return _text(NO_DATABASE, 503)
     try:
-        if Control.objects.get().is_outdated:
-            return _text("This process runs an outdated sendoff.toml. Restart it.", 503)
+        Control.objects.get()
         caches["local"].get_or_set("writable", _try_a_write, TRIAL_WRITE_EVERY)
     except Error as error:
         connection.close()

@@ -8,7 +8,6 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from django.conf import settings
 from django.core.management import get_commands, load_command_class
 from markdown_it import MarkdownIt
 
@@ -41,7 +40,7 @@ def check_configuration(text, home, monkeypatch):
         monkeypatch.setenv(
             name, {"SLACK_BOT_TOKEN": "xoxb-", "SLACK_APP_TOKEN": "xapp-"}.get(name, "") + "a-long-enough-value"
         )
-    config.parse(text + "".join(rest for key, rest in COMPLETIONS.items() if key in text), home, settings.SECRET_KEY)
+    config.parse(text + "".join(rest for key, rest in COMPLETIONS.items() if key in text), home)
 
 
 @each_page

@@ -1,6 +1,7 @@
 """Sendoff inside the test's own process: the real actions, worker, jobs and database, stepped by hand."""
 
 import time
+import tomllib
 from ast import literal_eval
 from contextlib import suppress
 from datetime import timedelta
@@ -14,15 +15,15 @@ from django_q.models import Schedule
 
 from approvals import actions
 from approvals.actions import access, people
+from approvals.configuration import revisions
 from approvals.explanations import what_happened
 from approvals.gate import gate
 from approvals.permissions import Caller
-from ledger import processes
 from ledger.delivery.worker import Worker
 from ledger.jobs import consumers, queue, scheduler, tasks
 from ledger.models import Control, Operation
 from ledger.transitions import transact
-from sendoff import config
+from sendoff import addressing, applying, config
 from tests.helpers import PASSWORD, until
 
 SET_UP = "operator:tests"
@@ -39,6 +40,7 @@ class World:
     def __init__(self, home):
         self.home, self._original = home, settings.SENDOFF
         Control.objects.get_or_create(id=1)
+        settings.SENDOFF = config.parse("", home)
         self.configure("")
         self.agent, self.admin = self.add_agent("reporter"), self.add_person("mira", "admin")
         self.worker = Worker(gate, "worker:test")
@@ -46,17 +48,19 @@ class World:
     def close(self):
         self._close_adapters()
         settings.SENDOFF = self._original
+        addressing.move_to(self._original.public_url)
 
     def _close_adapters(self):
         for channel in settings.SENDOFF.__dict__.get("routes", {}).values():
             channel.adapter.close()
 
-    def configure(self, *tables, take_over=True):
-        """Use this sendoff.toml, as after a restart."""
-        self._close_adapters()
-        settings.SENDOFF = config.parse("\n".join(tables), self.home, settings.SECRET_KEY)
-        if take_over:
-            processes.take_over()
+    def configure(self, *tables, take_up=True):
+        """Apply this sendoff.toml, with new adapters. Without `take_up`, it is as if another process had applied it."""
+        applying.write(tomllib.loads("\n".join(tables)), "system")
+        if take_up:
+            self._close_adapters()
+            settings.SENDOFF = config.parse("", self.home)
+            revisions.take_up()
 
     # Callers. `caller.who` is the Agent or Person; `token(caller)` gives a bearer token.
 

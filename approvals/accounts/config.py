@@ -1,11 +1,11 @@
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from django.conf import settings
 from pydantic import AfterValidator, Field, HttpUrl, StringConstraints, ValidationError, model_validator
 
 from adapters.base import Seconds, Section
 from adapters.fields import Credential, FilledLine, refuse
+from ledger.config import in_use
 
 Domain = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^\s*[\w.-]+\s*$")]
 
@@ -52,4 +52,4 @@ class SigninConfig(Section):
 
 
 def signin_config() -> SigninConfig:
-    return settings.SENDOFF.signin
+    return in_use().signin

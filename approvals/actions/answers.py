@@ -63,14 +63,6 @@ def not_found() -> Refusal:
     return Refusal(404, "not_found", "There is no such operation, or it is not yours to see.")
 
 
-def outdated(deciding: Operation | None = None) -> Refusal:
-    """An agent is to try again. A person's decision is refused like any other that cannot be made now."""
-    message = "This server runs an outdated sendoff.toml, so it decides nothing. It has to be restarted."
-    if deciding:
-        return Refusal(409, "outdated", message, deciding)
-    return Refusal(503, "outdated", message, retry_after=5)
-
-
 def stale(operation: Operation, seen: int) -> Refusal:
     message = (
         f"Nothing changed: you saw version {seen}, but it is now at version {operation.version}. Look at that one."
@@ -120,11 +112,6 @@ def too_late(operation: Operation) -> Refusal:
 
 def unavailable(error: Unavailable) -> Refusal:
     return Refusal(503, "channel_unavailable", f"Nothing was stored; try again later. {error}", retry_after=5)
-
-
-def require_current_config(change: Change, deciding: Operation | None = None) -> None:
-    if change.control.is_outdated:
-        raise outdated(deciding)
 
 
 def answer_of(action: Callable[..., T], *arguments: Any) -> T | Refusal:

@@ -143,7 +143,7 @@ def _apply(contexts: Contexts, request: DecisionRequest) -> Done:
     if fields.decision == "revoke":
         _revoke(context, fields.comment)
         return Done(operation)
-    answers.require_current_config(change, operation)
+    change.require_current_config()
     seen.require_same_round(operation, fields.review_round)
     if request.is_edit and request.edit is None:  # it changed between the check and the lock
         raise too_late(operation) if operation.final else answers.stale(operation, fields.version)
@@ -239,7 +239,7 @@ def _vote(context: DecisionContext, comment: str) -> None:
 
 
 def _revoke(context: DecisionContext, comment: str) -> None:
-    """Allowed even under an outdated configuration: it can only keep something from being sent."""
+    """Allowed under any configuration: it can only keep something from being sent."""
     change, operation = context.change, context.operation
     review.expire_if_overdue(change, operation)
     if operation.final or operation.state == State.CHANGES_REQUESTED or not operation.approvals:

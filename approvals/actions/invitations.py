@@ -8,7 +8,7 @@ from allauth.socialaccount.models import SocialAccount
 from django.db import transaction
 
 from adapters import exact
-from approvals.actions import Refusal, login_links, people
+from approvals.actions import Refusal, login_links, people, proposals
 from approvals.actions.controls import note
 from approvals.config import config
 from approvals.models import LoginLink, Person
@@ -51,6 +51,10 @@ def _refuse_own_account(actor: str, person: Person) -> None:
     """Else a browser left signed in could replace the password and the second factor without knowing either."""
     if actor == person.actor:
         raise Refusal(403, "own_access", "Change your own password and second factor on your profile.")
+    # With the other admin's account, one person could approve their own change of the configuration.
+    if person.is_admin and person.last_login and proposals.who_must_ask(actor):
+        message = "Only whoever runs the server can make a link to another admin's account, with `sendoff user`."
+        raise Refusal(403, "other_admin", message)
 
 
 def may_mail(person: Person) -> bool:

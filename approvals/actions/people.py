@@ -12,7 +12,7 @@ from django.db.models import Q
 from django.utils import timezone
 from pydantic import AfterValidator, Field, StringConstraints
 
-from approvals.actions import cover
+from approvals.actions import cover, proposals
 from approvals.actions.access import revoke_lapsed_connections, revoke_token
 from approvals.actions.answers import Refusal, invalid, parsed
 from approvals.actions.context import record
@@ -64,11 +64,16 @@ def add_person(actor: str, email: str, password: str | None = None, **profile: A
     if Person.objects.filter(email=fields.email).exists():
         raise Refusal(409, "exists", f"{fields.email} already has an account.")
     person = Person(**fields.model_dump())
+    proposer = proposals.who_must_ask(actor) if fields.role == Person.Role.ADMIN else None
+    if proposer:
+        person.role = Person.Role.REVIEWER
     set_password(person, password)
     person.save()
     for surface, handle in handles.items():
         surface.set_handle(person, handle)
-    note(actor, "person.added", person=person.email, role=fields.role, groups=fields.groups, **handles_of(person))
+    note(actor, "person.added", person=person.email, role=person.role, groups=fields.groups, **handles_of(person))
+    if proposer:
+        proposals.about_admin(proposer, person, {"role": fields.role})
     return person
 
 
@@ -81,16 +86,21 @@ def set_password(person: Person, password: str | None) -> None:
     person.set_password(password)
 
 
-def change_person(actor: str, person: Person, **profile: Any) -> Person:
-    """Change `name`, `role`, `groups`, `is_active` or a handle. Votes that they may no longer cast are withdrawn."""
+def change_person(actor: str, person: Person, *, approved: bool = False, **profile: Any) -> Person:
+    """Change `name`, `role`, `groups`, `is_active` or a handle. Votes that they may no longer cast are withdrawn.
+
+    Where one admin makes or removes another, that part waits for a second admin, unless it is `approved`.
+    """
     handles = _pop_handles(profile)
     wanted = parsed(_Profile, profile).model_dump(exclude_unset=True)
     with transaction.atomic():
-        admins = list(Person.objects.select_for_update(no_key=True).filter(role="admin", is_active=True).order_by("id"))
+        admins = proposals.lock_admins()
         person = Person.objects.select_for_update(no_key=True).get(pk=person.pk)
         changes = {name: value for name, value in wanted.items() if getattr(person, name) != value}
         if actor == person.actor:
             _refuse_more_for_oneself(person, changes)
+        elif not approved:
+            changes = proposals.hold_back(actor, person, changes)
         for name, value in changes.items():
             setattr(person, name, value)
         if admins == [person] and not person.is_admin:

@@ -14,7 +14,6 @@ from approvals.actions.answers import (
     find,
     in_transaction,
     parsed,
-    require_current_config,
     stale,
     too_late,
 )
@@ -99,7 +98,7 @@ def claim(caller: Caller, id: UUID | str, body: Any) -> Operation:
         operation = change.operation(seen.id)
         if attempt := _attempt_of(operation, holder):
             return _renew(change, operation, attempt, channel)
-        require_current_config(change)
+        change.require_current_config()
         if operation.version != fields.version:
             raise stale(operation, fields.version)
         approved = operation.state == State.APPROVED

@@ -66,7 +66,7 @@ def _is_repeat(request: ResolutionRequest, operation: Operation) -> bool:
 def _require_admin(context: DecisionContext, attempted: str) -> None:
     if not permissions.may_resolve(context.caller, context.operation):
         raise context.refuse(attempted, ADMINS_ONLY)
-    answers.require_current_config(context.change, context.operation)
+    context.change.require_current_config()
 
 
 def _apply(contexts: Contexts, request: ResolutionRequest) -> Done:

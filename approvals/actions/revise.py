@@ -12,7 +12,6 @@ from approvals.actions.answers import (
     done,
     find,
     in_transaction,
-    outdated,
     stale,
     too_late,
 )
@@ -20,7 +19,6 @@ from approvals.actions.bodies import Revision
 from approvals.actions.submit import Twins, freeze_sources, lock_agents, read_payload
 from approvals.config import config
 from approvals.permissions import Caller
-from approvals.policies.rules import thaw
 from content.intake import Reading
 from ledger.config import Channel
 from ledger.models import Operation
@@ -61,8 +59,6 @@ def revise(caller: Caller, id: UUID | str, raw: Any, *, warnings: list[str] | No
         schedule.require_possible(operation, draft, change.now)
         if draft.content_hash != operation.current.content_hash:
             Twins(change, [draft.content_hash], [operation.run]).check(draft.content_hash, operation)
-        if thaw(draft.terms).denial and change.control.is_outdated:
-            raise outdated()
         operation.edited = False
         if warnings is not None:
             operation.warnings = warnings

@@ -15,13 +15,12 @@ from adapters import exact
 from adapters.base import Payload
 from approvals import drafts, questions
 from approvals.actions import schedule
-from approvals.actions.answers import Answer, Done, Refusal, agent_of, answer_of, done, forbidden, in_order, outdated
+from approvals.actions.answers import Answer, Done, Refusal, agent_of, answer_of, done, forbidden, in_order
 from approvals.actions.bodies import Source, Submission
 from approvals.config import config
 from approvals.explanations import message_for
 from approvals.permissions import Caller
 from approvals.policies import totals
-from approvals.policies.rules import thaw
 from content import intake
 from content.intake import Reading
 from ledger.calls import budget
@@ -159,8 +158,6 @@ class _Submissions:
         if fields.after:
             questions.refuse_to_chain(operation, self.named[fields.after])
             schedule.require_outlasts(operation, draft, self.named[fields.after], self.change.now)
-        if thaw(draft.terms).denial and self.change.control.is_outdated:
-            raise outdated()
         _count_pending(proposal.agent)
         _request_callback(proposal, operation, is_new=True)  # last, since nothing is rolled back after it
         review.submit(self.change, operation, draft, proposal.agent.actor, proposal.sources)

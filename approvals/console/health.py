@@ -12,7 +12,7 @@ from django.utils import timezone
 from approvals.bounces.models import Mailbox
 from approvals.config import config
 from ledger import processes
-from ledger.models import Control, Operation, Process, Upstream
+from ledger.models import Operation, Process, Upstream
 
 CAP = 1000
 VERSION = version("sendoff")
@@ -79,15 +79,14 @@ def _of_mailbox(name: str) -> list[Status]:
 def of_processes() -> list[tuple[Process, list[Status]]]:
     """The living first. A process with no status is well."""
     living = {process.pk: process for process in processes.living()}
-    acting = Control.objects.get().config_digest
     workers = Counter(process.host for process in living.values() if process.role == Process.Role.WORKER)
 
     def statuses(process: Process) -> list[Status]:
         if process.pk not in living:
             return [Status("error", "Dead", "It stopped without signing off. It is listed for a day.")]
         found = []
-        if process.config_digest != acting:
-            found.append(Status("error", "Outdated", "It runs an older sendoff.toml, so it does nothing. Restart it."))
+        for part, why in process.unusable.items():
+            found.append(Status("error", "Incomplete", f"It cannot use {part}, because of {why}."))
         if process.version != VERSION:
             found.append(Status("warning", "Other version", f"This server runs {VERSION}. Upgrade and restart all."))
         if process.role == Process.Role.WORKER and workers[process.host] > 1:

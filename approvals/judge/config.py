@@ -2,13 +2,12 @@
 
 from typing import Annotated, Self
 
-from django.conf import settings
 from pydantic import Field, StringConstraints, model_validator
 
 from adapters.base import Section
 from approvals.llm.config import ModelsConfig
 from content.intake import Whole
-from ledger.config import Money, Name
+from ledger.config import Money, Name, in_use
 
 Criterion = Annotated[str, StringConstraints(pattern=r"^\w[\w -]*$", max_length=40)]
 Question = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=1000)]
@@ -59,4 +58,4 @@ class AdviceConfig(ModelsConfig):
 
 
 def config() -> AdviceConfig:
-    return settings.SENDOFF
+    return in_use()

@@ -57,6 +57,8 @@ def ask(
     """
     if model not in config().models:
         return NoAnswer(f"there is no table [models.{model}] in sendoff.toml")
+    if why := config().unusable.get(f"models.{model}"):
+        return NoAnswer(f"the model {model} cannot be used, because of {why}", unavailable=True)
     if isinstance(prompt, str):
         prompt = Prompt(prompt)
     if len(prompt.text) + len(prompt.system) > MAX_PROMPT:
@@ -64,7 +66,7 @@ def ask(
     question = _Question(prompt, schema, purpose, run)
     result = first = question.put_to(model)
     fallback = config().models[model].fallback
-    if isinstance(first, NoAnswer) and first.unavailable and fallback:
+    if isinstance(first, NoAnswer) and first.unavailable and fallback and f"models.{fallback}" not in config().unusable:
         result = question.put_to(fallback)
         if isinstance(result, NoAnswer):
             waits = [wait for wait in (first.retry_after, result.retry_after) if wait is not None]

@@ -3,14 +3,13 @@
 from decimal import Decimal
 from typing import Literal, Self
 
-from django.conf import settings
 from pydantic import Field, model_validator
 
 from adapters.base import Seconds
 from adapters.fields import FilledLine, Key
 from adapters.http_client import BaseUrl
 from content.intake import Whole
-from ledger.config import LedgerConfig, Limits, Money, Name, Retry
+from ledger.config import LedgerConfig, Limits, Money, Name, Retry, in_use
 
 _HOSTED = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com"}
 
@@ -64,4 +63,4 @@ class ModelsConfig(LedgerConfig):
 
 
 def config() -> ModelsConfig:
-    return settings.SENDOFF
+    return in_use()

@@ -1,11 +1,11 @@
 from typing import Self
 
-from django.conf import settings
 from pydantic import Field, model_validator
 
 from adapters.base import Delay, Seconds, Section
 from adapters.fields import refuse
 from adapters.mail.smtp import SmtpSettings
+from ledger.config import in_use
 
 
 class Timing(Section):
@@ -27,4 +27,4 @@ class NoticesConfig(SmtpSettings, Timing):
 
 
 def notices_config() -> NoticesConfig | None:
-    return settings.SENDOFF.notices
+    return in_use().notices

@@ -8,7 +8,7 @@ from django.http import HttpRequest
 
 from approvals.config import config
 from ledger import processes
-from ledger.models import Control, Upstream
+from ledger.models import Control, Process, Upstream
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,11 @@ class Notice:
 
 def about_the_system() -> Iterator[Notice]:
     control = Control.objects.get()
-    if control.is_outdated:
-        text = "Another process has started with a newer sendoff.toml. Nothing can be approved here until a restart."
-        yield Notice("error", "This server is outdated.", text)
+    living = list(processes.living())
+    unusable = config().unusable | {part: why for process in living for part, why in process.unusable.items()}
+    if unusable:
+        causes = "; ".join(dict.fromkeys(unusable.values()))
+        yield Notice("error", f"Cannot be used: {', '.join(unusable)}.", f"An admin has to see to {causes}.")
     if control.restored_at:
         text = "Anything that is still open may already have been sent. An admin has to check before delivery resumes."
         if control.backup_taken_at:
@@ -34,8 +36,8 @@ def about_the_system() -> Iterator[Notice]:
     elif paused:
         names = ", ".join(sorted(paused))
         yield Notice("warning", f"Paused: {names}.", "What you approve there waits until an admin resumes it.")
-    if not processes.a_worker_is_acting():
-        text = "What you approve is kept, but nothing is sent until one starts with the current configuration."
+    if not any(process.role == Process.Role.WORKER for process in living):
+        text = "What you approve is kept, but nothing is sent until one starts."
         yield Notice("error", "No worker is running.", text)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self
 
 import idna
 import msgspec
-from pydantic import AfterValidator, Field, StrictBool, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, StrictBool, model_validator
 
 from adapters import exact
 from adapters.base import Payload, Seconds, Section
@@ -222,8 +222,24 @@ def _candidates(
             yield _Match(name, rule, [field for field, held in answers if held is None], {}), fields
 
 
+def _applying(
+    rules: Sequence[tuple[str, Rule]], channel: Channel, agent: str, payload: Payload, others: Sums
+) -> Iterator[_Match]:
+    for match, fields in _candidates(rules, channel, agent, payload):
+        counters = match.rule.counters
+        answers = {counter: limit.holds(counter, fields, others) for counter, limit in counters.items()}
+        if False in answers.values():
+            continue
+        match.limits.update({counter: _why(counters[counter], held) for counter, held in answers.items()})
+        yield match
+        if not match.unreadable and None not in answers.values():
+            return
+
+
 class PoliciesConfig(LedgerConfig):
-    policies: Sequence[Rule] = []
+    policies: Sequence[Rule] = []  # the file's, and then the browser's
+
+    _file_rules: int | None = PrivateAttr(None)
 
     @model_validator(mode="after")
     def _policies_name_real_channels(self) -> Self:
@@ -235,12 +251,29 @@ class PoliciesConfig(LedgerConfig):
         return self
 
     @cached_property
+    def file_rules(self) -> int:
+        """How many of the rules are from sendoff.toml."""
+        return len(self.policies) if self._file_rules is None else min(self._file_rules, len(self.policies))
+
+    @property
+    def browser_rules(self) -> Sequence[Rule]:
+        return self.policies[self.file_rules :]
+
+    @cached_property
     def named_rules(self) -> list[tuple[str, Rule]]:
         return [(rule.name or f"policy {number}", rule) for number, rule in enumerate(self.policies, 1)]
 
     @cached_property
     def rules_digest(self) -> str:
-        return exact.sha256(*(rule.model_dump_json(exclude_defaults=True) for rule in self.policies))[:16]
+        spelled = [rule.model_dump_json(exclude_defaults=True) for rule in self.policies]
+        if self.browser_rules:
+            spelled.insert(self.file_rules, "browser")
+        return exact.sha256(*spelled)[:16]
+
+    @cached_property
+    def rule_lists(self) -> list[list[tuple[str, Rule]]]:
+        both = (self.named_rules[: self.file_rules], self.named_rules[self.file_rules :])
+        return [rules for rules in both if rules]
 
     @cached_property
     def counting_rules(self) -> list[tuple[str, Rule]]:
@@ -264,18 +297,12 @@ class PoliciesConfig(LedgerConfig):
     ) -> PolicyResult:
         """The first rule that matches applies. So does each earlier one that cannot tell, so nothing slips past it.
 
+        That goes for the file's rules and for the browser's, each on their own, so neither can set the other aside.
         `others` has what other operations have added to the buckets of `shares_of`.
         """
         applied: list[_Match] = []
-        for match, fields in _candidates(self.named_rules, channel, agent, payload):
-            counters = match.rule.counters
-            answers = {counter: limit.holds(counter, fields, others or {}) for counter, limit in counters.items()}
-            if False in answers.values():
-                continue
-            match.limits.update({counter: _why(counters[counter], held) for counter, held in answers.items()})
-            applied.append(match)
-            if not match.unreadable and None not in answers.values():
-                break
+        for rules in self.rule_lists:
+            applied += _applying(rules, channel, agent, payload, others or {})
         return self._combine(applied, agent, requested_by, plain_settings(channel.adapter))
 
     def _combine(self, applied: list[_Match], agent: str, requested_by: str, settings: dict[str, Any]) -> PolicyResult:

@@ -20,6 +20,7 @@ from django.db import InterfaceError, OperationalError, connection
 from approvals.config import config
 from approvals.slack import handlers, replies, socket_mode, workspace
 from approvals.slack.interactions import Interaction, Say, read
+from ledger.config import one_configuration
 from ledger.models.operations import new_id
 
 logger = logging.getLogger(__name__)
@@ -91,6 +92,7 @@ def _start(name: str, interaction: Interaction, answer: Answer) -> None:
     Thread(target=work, name="slack click", daemon=True).start()
 
 
+@one_configuration()
 def _handle(name: str, interaction: Interaction, answer: Answer) -> None:
     try:
         reaction = handlers.handle(interaction)
@@ -116,7 +118,7 @@ def _handle(name: str, interaction: Interaction, answer: Answer) -> None:
 def _process_backlog(stopped: Event) -> None:
     """Handling a click twice is safe, as a double click is."""
     while True:
-        for name, payload in backlog():
+        for name, payload in backlog() if workspace.is_configured() else ():
             interaction = read(payload)
             if interaction and name not in _in_progress:
                 too_late: Answer = Future()
@@ -129,11 +131,10 @@ def _process_backlog(stopped: Event) -> None:
 
 @contextmanager
 def listening() -> Iterator[None]:
-    """Run Slack's long-lived threads in a web process."""
+    """Run Slack's long-lived threads in a web process. They idle until Slack is configured."""
     stopped = Event()
-    if workspace.is_configured():
-        Thread(target=socket_mode.keep_connected, args=(stopped, receive), name="slack socket", daemon=True).start()
-        Thread(target=_process_backlog, args=(stopped,), name="slack backlog", daemon=True).start()
+    Thread(target=socket_mode.keep_connected, args=(stopped, receive), name="slack socket", daemon=True).start()
+    Thread(target=_process_backlog, args=(stopped,), name="slack backlog", daemon=True).start()
     try:
         yield
     finally:

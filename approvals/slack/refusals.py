@@ -23,7 +23,8 @@ def recent() -> list[Failure]:
     for channel, reason, number, since in groups.order_by("channel", "failure"):
         text = (
             f"Slack has refused {count(number, 'card')} in {channel}. {reason} "
-            "Everything can still be decided in the browser. Once this is fixed, restart Sendoff to post what waits."
+            "Everything can still be decided in the browser. "
+            "What waits is posted at the next change of the configuration, or the next start."
         )
         failures.append(Failure(f"{channel} {reason}", text, since))
     return failures

@@ -3,18 +3,17 @@
 import logging
 import ssl
 import threading
+import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from django.db import Error, connection
 from pydantic import SecretStr
 
 from adapters.network import sockets, transport
 from adapters.slack.api import SlackApi, SlackError
 from approvals.slack import workspace
-from ledger.models import Control
+from ledger.config import in_use
 
 logger = logging.getLogger(__name__)
 
@@ -25,20 +24,31 @@ Receiver = Callable[[Any], dict[str, Any]]  # takes a payload, and returns the b
 
 
 def keep_connected(stopped: threading.Event, receive: Receiver) -> None:
-    """Returns when `stopped` is set, or at once if there is no `app_token`."""
-    slack = workspace.settings()
-    if slack.app_token is None:
-        return
-    client = _client(slack.app_token, slack.api_url, receive)
-    failures = 0
+    """Returns when `stopped` is set. It connects anew whenever the configuration names another app."""
+    while not stopped.is_set():
+        app = _configured_app()
+        if app:
+            _stay_connected(app, stopped, receive)
+        else:
+            stopped.wait(CHECK_EVERY)
+
+
+def _configured_app() -> tuple[SecretStr, str] | None:
+    slack = in_use().slack
+    return (slack.app_token, slack.api_url) if slack and slack.app_token else None
+
+
+def _stay_connected(app: tuple[SecretStr, str], stopped: threading.Event, receive: Receiver) -> None:
+    client = _client(*app, receive)
+    failures, due = 0, 0.0
     try:
-        while not stopped.is_set():
+        while not stopped.is_set() and _configured_app() == app:
+            if time.monotonic() < due:
+                stopped.wait(min(due - time.monotonic(), CHECK_EVERY))
+                continue
             pause = CHECK_EVERY
             try:
-                # Slack gives a click to any connection, and an outdated process could only refuse it.
-                if _is_outdated():
-                    client.disconnect()
-                elif not client.is_connected():
+                if not client.is_connected():
                     failures += 1
                     pause = min(CHECK_EVERY * 2 ** min(failures - 1, 10), MAX_WAIT)
                     client.connect_to_new_endpoint()
@@ -49,10 +59,9 @@ def keep_connected(stopped: threading.Event, receive: Receiver) -> None:
                 logger.warning("Socket Mode is not connected, so Slack's buttons do nothing: %s", error)
                 if isinstance(error, SlackError):
                     pause = max(pause, min(error.outcome.retry_after or 0, 600))
-            stopped.wait(pause)
+            due = time.monotonic() + pause
     finally:
         client.close()
-        connection.close()
 
 
 def _ping(client: Any) -> None:
@@ -61,13 +70,6 @@ def _ping(client: Any) -> None:
         client.current_session.ping("alive")
     except OSError:
         client.disconnect()
-
-
-def _is_outdated() -> bool:
-    with suppress(Error):
-        return Control.objects.get().is_outdated
-    connection.close()
-    return False
 
 
 def new_url(api: SlackApi) -> str:

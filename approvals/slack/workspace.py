@@ -3,20 +3,19 @@
 import time
 from typing import Any
 
-from django.conf import settings as django_settings
-
 from approvals.slack.config import SlackConfig
+from ledger.config import in_use
 
 TIMEOUT = 10
 
 
 def is_configured() -> bool:
-    return django_settings.SENDOFF.slack is not None
+    return in_use().slack is not None
 
 
 def settings() -> SlackConfig:
     assert is_configured(), "sendoff.toml has no [slack] table"
-    return django_settings.SENDOFF.slack
+    return in_use().slack
 
 
 def deadline(seconds: float | None = None) -> float:

@@ -74,7 +74,11 @@ def claim(
 ) -> list[Claim]:
     """Commit an attempt for as many due operations as the channel has room for."""
     upstream = change.upstream(channel.name)
-    if change.control.paused or upstream.paused or change.control.is_outdated:
+    change.require_current_config()
+    # The gate judges by the configuration in use, so a channel of an earlier one must not send.
+    if config().routes.get(channel.name) is not channel or channel.name in config().unusable_channels:
+        return []
+    if change.control.paused or upstream.paused:
         return []
     until = upstream.out_of_service_until(change.now)
     if until:

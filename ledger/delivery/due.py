@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from uuid import UUID
 
 from ledger.calls import health
-from ledger.config import Channel, config
+from ledger.config import Channel, config, take_up
 from ledger.delivery import claims, rate, results
 from ledger.delivery.claims import Gate
 from ledger.models import Control, Operation, Upstream
@@ -30,12 +30,12 @@ class Survey:
 def survey() -> Survey:
     found = Survey()
     [control] = Control.objects.load(id=[1])
-    if control.is_outdated:
-        return found
+    if control.revision != config().revision:
+        take_up()
     now = datetime.now(UTC)
     upstreams = {upstream.name: upstream for upstream in Upstream.objects.load(name=config().routes)}
     for load in Operation.objects.workloads(now):
-        if load.route not in upstreams:
+        if load.route not in upstreams or load.route in config().unusable_channels:
             continue
         channel, upstream = config().routes[load.route], upstreams[load.route]
         if load.look_up_due:
@@ -72,11 +72,13 @@ def renew(change: Change, held: Sequence[claims.Claim]) -> None:
 def overdue() -> dict[UUID, str]:
     """Operations whose time may be up, each with its route. Takes no lock."""
     routes = list(Upstream.objects.values_list("name", flat=True))  # removed channels too
+    routes = [name for name in routes if name not in config().unusable_channels]
     return dict(Operation.objects.overdue(routes, datetime.now(UTC))[:AT_ONCE])
 
 
 def run_out(change: Change, gate: Gate, found: dict[UUID, str]) -> None:
     change.upstreams(found.values())
+    change.require_current_config()
     for operation in change.operations(found).values():
         if operation.state == State.SENDING:
             if operation.lease_until and operation.lease_until <= change.now:

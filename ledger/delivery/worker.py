@@ -12,11 +12,10 @@ from uuid import UUID
 from django.db import Error, InterfaceError, OperationalError, connection
 
 from adapters.outcome import Finding, Outcome, Report
-from ledger.config import config
+from ledger.config import config, one_configuration
 from ledger.delivery import claims, due, lookups, performing, results
 from ledger.delivery.claims import Gate
 from ledger.delivery.due import Survey, survey
-from ledger.models import Control
 from ledger.sql.database import Listener
 from ledger.states import State
 from ledger.transitions import Change, sending, transact
@@ -84,10 +83,10 @@ class Worker:
     def run(self) -> None:
         listener = Listener(self._wake.set)
         listener.wanted.set()
-        patience = max((c.retry.timeout for c in config().channels.values()), default=0) + 2 * sending.GRACE
         while not self._stopping:
             self._turn()
-        give_up = time.monotonic() + patience
+        longest = max((claim.channel.config.retry.timeout for claim in self._in_flight.values()), default=0)
+        give_up = time.monotonic() + longest + 2 * sending.GRACE
         while self._in_flight and time.monotonic() < give_up:
             self._turn()
         listener.close()
@@ -106,6 +105,7 @@ class Worker:
             connection.close()
             time.sleep(0.5)
 
+    @one_configuration()
     def step(self) -> bool:
         """Do what is due now. True if there may be more at once."""
         now = time.monotonic()
@@ -119,7 +119,7 @@ class Worker:
             self._timed = now if len(overdue) < due.AT_ONCE else 0
             for claim, _ in self._outcomes.copy():  # their leases may have ended while the database was away
                 overdue.pop(claim.operation.id, None)
-            if overdue and not Control.objects.get().is_outdated:
+            if overdue:
                 transact(lambda change: due.run_out(change, self.gate, overdue))
                 more = True
         return self._exchange() or more
@@ -148,24 +148,25 @@ class Worker:
             return any([self._commit_alone(part) for part in work.parts()])  # noqa: C419 - all must run
 
     def _commit(self, work: _Work) -> bool:
-        routes = config().routes
-
         def apply(change: Change) -> tuple[list[claims.Claim], list[lookups.Search], bool, float]:
             began, started, searches = time.monotonic(), [], []
+            routes = config().routes  # a newer revision may lack a channel that the survey found
+            usable = routes.keys() - config().unusable_channels
             change.upstreams(work.sendable | {claim.channel.name for claim, _ in work.outcomes})
+            change.require_current_config()
             results.record(change, self.gate, [(claim.attempt, outcome) for claim, outcome in work.outcomes], self.name)
             for search, answer in work.findings:
                 if isinstance(answer, Finding):
                     lookups.record(change, self.gate, search, answer, self.name)
                 else:
                     lookups.record_asked(change, search, answer)
-            for name in work.unconfirmed:
+            for name in work.unconfirmed & usable:
                 change.flush()
                 searches += lookups.claim_follow_up(change, routes[name])
-            for name in work.doubtful:
+            for name in work.doubtful & usable:
                 change.flush()
                 searches += lookups.claim(change, routes[name], lookups.AT_ONCE - self._searching[name])
-            for name in sorted(work.sendable):
+            for name in sorted(work.sendable & usable):
                 change.flush()
                 started += claims.claim(change, self.gate, routes[name], self.name, self.name)
             return started, searches, change.moved or bool(work.doubtful), began

@@ -52,7 +52,7 @@ def job(
     """Declare a job. One name and key never run twice at once, but may run early or again.
 
     `slow` jobs have a django-q2 cluster of their own, so that they cannot starve the rest.
-    `at_start` runs it whenever a worker starts; by returning a delay it becomes periodic.
+    `at_start` runs it whenever a worker starts or the configuration changes; by returning a delay it becomes periodic.
     While `when()` is false, requests to run it are dropped.
     """
 

@@ -11,11 +11,10 @@ from django_q.cluster import Cluster
 from django_q.models import OrmQ, Schedule
 from django_q.scheduler import scheduler
 
-from ledger.config import config
+from ledger.config import config, take_up
 from ledger.jobs import queue
 from ledger.jobs.consumers import enqueue_consumers
 from ledger.jobs.queue import all_jobs
-from ledger.models import Control
 from ledger.sql.database import poll_jobs, try_lock
 
 logger = logging.getLogger(__name__)
@@ -50,6 +49,7 @@ class Scheduler:
     def __init__(self) -> None:
         self._clusters: dict[str, Cluster] = {}
         self._newest_event: int | None = None
+        self._started_under: object = None
         self._swept_at = self._calm_at = float("-inf")
 
     def run(self) -> None:
@@ -64,13 +64,12 @@ class Scheduler:
             time.sleep(TICK)
 
     def tick(self) -> None:
-        if Control.objects.load(id=[1])[0].is_outdated:
-            self._stop_clusters()
-            return
+        take_up()
         now = time.monotonic()
         newest, any_due = poll_jobs()
-        if self._newest_event is None:
+        if self._started_under is not config():
             enqueue_startup_jobs()
+            self._started_under = config()
         if self._newest_event is None or newest - self._newest_event < BURST_EVENTS:
             self._calm_at = now
         sweep = now - self._swept_at > min(SWEEP_EVERY, config().lease / 3)
@@ -98,11 +97,6 @@ class Scheduler:
                 connection.close()  # a forked process must not share it
                 cluster.start()
                 self._clusters[name] = cluster
-
-    def _stop_clusters(self) -> None:
-        for cluster in self._clusters.values():
-            cluster.stop_event.set()
-        self._clusters.clear()
 
 
 def _postpone_excess(*, in_burst: bool) -> None:

@@ -8,8 +8,8 @@ from django.utils import timezone
 from django_q.models import Failure, Schedule
 
 from ledger.calls import retry
+from ledger.config import take_up
 from ledger.jobs.queue import QUEUED, WAITING, all_jobs, enqueue, schedule_name
-from ledger.models import Control
 from ledger.sql.database import try_lock
 
 logger = logging.getLogger(__name__)
@@ -23,10 +23,8 @@ class JobFailed(Exception):
 
 def task(name: str, key: str) -> None:
     """What django-q2 calls."""
-    if Control.objects.get().is_outdated:
-        enqueue(name, key)  # for a process that has the newest configuration
-    else:
-        run(name, key)
+    take_up()
+    run(name, key)
 
 
 def run(name: str, key: str = "") -> bool:

@@ -1,6 +1,5 @@
 from django.db import models
 
-from ledger.config import config
 from ledger.sql.rows import LoadManager
 
 
@@ -8,7 +7,8 @@ class Control(models.Model):
     """The single row of facts about the whole installation."""
 
     id = models.IntegerField(primary_key=True, default=1)
-    config_digest = models.TextField(default="")  # of the newest process started; only that configuration acts
+    revision = models.IntegerField(default=0)  # of the configuration that is in force
+    port = models.IntegerField(null=True)  # of the web server that was started last; for links, without `public_url`
     key_check = models.TextField(default="")  # shows whether a process has the key that signed the trail
     paused = models.BooleanField(default=False)
     restored_at = models.DateTimeField(null=True)  # set from a restore until an admin clears it
@@ -21,11 +21,6 @@ class Control(models.Model):
     def __str__(self) -> str:
         return "control"
 
-    @property
-    def is_outdated(self) -> bool:
-        """Whether a process with another configuration has started since this one."""
-        return self.config_digest not in ("", config().digest)
-
 
 class Process(models.Model):
     class Role(models.TextChoices):
@@ -37,7 +32,8 @@ class Process(models.Model):
     host = models.TextField()
     pid = models.IntegerField()
     version = models.TextField()
-    config_digest = models.TextField()
+    revision = models.IntegerField(default=0)
+    unusable = models.JSONField(default=dict)  # the parts of that revision that it cannot use, each with the reason
     started_at = models.DateTimeField()
     heartbeat_at = models.DateTimeField()
 

@@ -12,6 +12,7 @@ from tenacity import retry, retry_if_exception, stop_after_attempt
 
 from adapters import exact
 from ledger import seals
+from ledger.config import config, one_configuration, take_up
 from ledger.models import Control, Event, Operation, Upstream
 from ledger.sql import database, rows
 from ledger.states import LOOKED_UP, State, may_move
@@ -25,6 +26,10 @@ _DEADLOCK = "40P01"
 
 class IllegalMove(Exception):
     pass
+
+
+class Superseded(Exception):
+    """There is a newer revision of the configuration. `transact` takes it up, and starts again."""
 
 
 class Change:
@@ -49,6 +54,11 @@ class Change:
     @cached_property
     def control(self) -> Control:
         return Control.objects.load(id=[1])[0]
+
+    def require_current_config(self) -> None:
+        """Call it before deciding or sending."""
+        if self.control.revision != config().revision:
+            raise Superseded
 
     def lock(self, queryset: models.QuerySet[M]) -> list[M]:
         return self.track(queryset.select_for_update(no_key=True, of=["self"]))
@@ -176,10 +186,19 @@ def _lost_a_deadlock(error: BaseException) -> bool:
     return getattr(error.__cause__, "sqlstate", None) == _DEADLOCK and not connection.in_atomic_block
 
 
+def transact(work: Callable[[Change], T]) -> T:
+    """Run `work` in one transaction, under one configuration."""
+    with one_configuration():
+        while True:
+            try:
+                return _transact(work)
+            except Superseded:
+                take_up()
+
+
 @retry(retry=retry_if_exception(_lost_a_deadlock), stop=stop_after_attempt(3), reraise=True)
 @transaction.atomic
-def transact(work: Callable[[Change], T]) -> T:
-    """Run `work` in one transaction."""
+def _transact(work: Callable[[Change], T]) -> T:
     change = Change()
     result = work(change)
     change.finish()

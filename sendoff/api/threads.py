@@ -8,6 +8,8 @@ from typing import Any, Generic, TypeVar
 
 from django.db import InterfaceError, OperationalError, close_old_connections
 
+from ledger.config import one_configuration
+
 T = TypeVar("T")
 Item = TypeVar("Item")
 
@@ -26,7 +28,8 @@ class Threads:
 
 def _with_connection(function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
     close_old_connections()  # as Django does before a request: the database may have restarted
-    return function(*arguments)
+    with one_configuration():
+        return function(*arguments)
 
 
 api = Threads("api", 16)

@@ -30,9 +30,11 @@ Table = type[models.Model]
 FORMAT = 1
 MANIFEST = "sendoff-backup.json"
 # Sessions and one-time links may have been ended since, and the rest describes processes that will be gone.
+# A backup may hold the secret key, so it holds nothing that the key alone decrypts.
 LEFT_OUT = frozenset(
     {"django_session", "signin_link", "signin_cacheentry", "signin_submission"}
     | {"ledger_process", "django_q_ormq", "django_q_task"}
+    | {"configuration_typedsecret"}
 )
 
 _BUFFER = 2**20

@@ -1,7 +1,7 @@
 """Restores a backup, all or nothing: build the schema it was taken with, fill it, migrate, and make it safe."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from pathlib import Path
@@ -17,6 +17,7 @@ from django.utils import timezone
 
 from approvals.actions import controls
 from approvals.commands import OPERATOR
+from approvals.configuration.models import TypedSecret
 from approvals.search.cursor import CONSUMER
 from ledger import processes
 from ledger.models import Control, Cursor, Operation, StoredSecret
@@ -50,12 +51,13 @@ def restore(path: Path, *, move: bool, progress: Progress) -> Restored:
                 _require_movable(backup)
             damaged = _keep_present_database(aside, done, progress)
             rotated = [] if move or damaged else _present_secrets()
+            typed = [] if damaged else _typed_secrets("old" if move else "default")
             settings.SECRET_KEY = key
             with ExitStack() as undo, replacing.empty_database(keep_as=damaged):
                 _load(backup, progress)
                 _settle(manifest, move)
-                for secret in rotated:
-                    secret.save()
+                for secret in [*rotated, *typed]:
+                    secret.save(using="default")
                 if move:
                     undo.enter_context(_sqlite_retired(aside.with_suffix(".sqlite3"), done))
             database.remember_kind()
@@ -108,6 +110,13 @@ def _present_secrets() -> list[StoredSecret]:
     """These outlive a restore. The backup's refresh tokens have been spent, and using one again may revoke the rest."""
     with suppress(DatabaseError):
         return list(StoredSecret.objects.exclude(value=""))
+    return []
+
+
+def _typed_secrets(alias: str) -> list[TypedSecret]:
+    """No backup holds them, so those that the replaced database has need not be typed again."""
+    with suppress(DatabaseError), closing(connections[alias]) if alias != "default" else nullcontext():
+        return list(TypedSecret.objects.using(alias))
     return []
 
 

@@ -12,7 +12,7 @@ from approvals.actions.login_links import signin_link
 from approvals.commands import OPERATOR
 from approvals.config import absolute
 from approvals.permissions import Caller
-from sendoff import database
+from sendoff import applying, database
 from sendoff.demo import mailbox
 from sendoff.demo.mailbox import LOST_REPLY_SUBJECT
 from sendoff.server import roles
@@ -117,6 +117,7 @@ Ctrl-C ends the demo. Its mail and payments stay on this machine, and nothing is
 def run(port: int, smtp: socket.socket) -> None:
     listener = roles.listen_on("127.0.0.1", port)
     database.prepare()
+    applying.start()
     admin = people.add_person(OPERATOR, "demo@example.test", role="admin", groups=["finance"])
     agent, token = access.add_agent(OPERATOR, "assistant")
     report = actions.submit(Caller(agent, "demo"), LOST_REPLY).operation

@@ -46,7 +46,7 @@ def _extended(tables: Tables, public_url: str = "") -> tuple[str, config.Config]
             parent, _, child = name.partition(".")
             document.append(parent, tomlkit.item({child: table}) if child else table)
         text = document.as_string()
-        return text, config.parse(text, config.config().home, settings.SECRET_KEY)
+        return text, config.parse(text, config.config().home)
     except intake.Invalid as error:
         raise InvalidAnswer("; ".join(map(str, error.faults))) from None
     except (TOMLKitError, ValueError) as error:

@@ -17,6 +17,7 @@ from urllib.parse import unquote
 
 import uvicorn
 from a2wsgi import WSGIMiddleware
+from django.conf import settings
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.wsgi import WSGIHandler
 from django.http import Http404, HttpResponse
@@ -29,7 +30,7 @@ from approvals.slack import receiving as slack
 from content import intake
 from ledger import processes
 from ledger.models import Process
-from sendoff import database
+from sendoff import addressing, applying, database
 from sendoff.api import endpoints, threads
 from sendoff.api.waiting import room
 from sendoff.oauth.endpoints import challenge
@@ -46,8 +47,9 @@ _API_PAGES = ("/api/v1/docs", "/api/v1/openapi.json")
 
 class Application:
     def __init__(self, *, prepared: bool = False) -> None:
-        """`prepared` says that the command line has migrated the database, and made this configuration act."""
-        django: Any = WSGIHandler()
+        """`prepared` says that the command line has migrated the database, and applied sendoff.toml."""
+        self._django, self._address = WSGIHandler(), settings.PUBLIC_URL
+        django: Any = self._call_django
         # Apart, so that agents under load cannot keep people, Slack or a health check waiting.
         self._pages: Any = WSGIMiddleware(django, workers=8)
         self._slack: Any = WSGIMiddleware(django, workers=32)  # each waits up to 1.5 s for a busy database
@@ -67,11 +69,18 @@ class Application:
             except Refusal as refusal:
                 await _respond(endpoints.problem_response(refusal), send)
 
+    def _call_django(self, environ: Any, start_response: Any) -> Any:
+        address = config().public_url
+        if address != self._address:
+            addressing.move_to(address)
+            self._django, self._address = WSGIHandler(), address
+        return self._django(environ, start_response)
+
     def _start(self) -> None:
         if not self._prepared:
             database.prepare()
-            processes.take_over()
-        self._running.callback(config().close_adapters)
+            applying.start()
+        self._running.callback(lambda: config().close_adapters())
         self._running.enter_context(processes.Heartbeat(Process.Role.WEB))
         self._running.enter_context(slack.listening())
 

@@ -106,7 +106,7 @@ def listen_on(host: str, port: int) -> socket.socket:
 
 
 def run(listener: socket.socket | None, *, work: bool, welcome: str, also: Mapping[str, Role] = {}) -> None:
-    """The port is taken beforehand, since a command that cannot start must not outdate one that is running."""
+    """Call `applying.start` first, but after taking the port: a command that cannot start must change nothing."""
     roles = dict(also)
     if listener:
         roles["web"] = partial(_serve_web, listener)
@@ -114,7 +114,6 @@ def run(listener: socket.socket | None, *, work: bool, welcome: str, also: Mappi
     if work:
         all_jobs()  # likewise
         roles |= {"worker": _deliver, "jobs": _run_jobs}
-    processes.take_over()
     for found in checks.people_and_policies():
         if found.is_serious():
             logger.warning("%s: %s", found.obj, found.msg)

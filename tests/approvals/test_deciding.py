@@ -271,14 +271,16 @@ class TestChangedConfiguration:
         world.reaches(operation, "failed")
         assert not receiver.requests
 
-    def test_an_outdated_process_neither_decides_nor_sends(self, world, configure, receiver):
-        pending, approved = world.submit("crm", post("a")), world.approved("crm", post("b"))
-        configure("[[policies]]\nquorum = 2")
-        configure(take_over=False)
-        refusal = refused(world.decide, pending)
-        assert (refusal.status, refusal.code) == (409, "outdated")
+    def test_a_process_that_is_behind_catches_up_before_it_decides(self, world, configure):
+        pending = world.submit("crm", post("a"))
+        configure("[[policies]]\nquorum = 2", take_up=False)
+        assert refused(world.decide, pending).code == "stale"
+
+    def test_a_process_that_is_behind_catches_up_before_it_sends(self, world, configure, receiver):
+        approved = world.approved("crm", post("b"))
+        configure("[[policies]]\nquorum = 2", take_up=False)
         world.settle()
-        assert (world.get(approved).state, receiver.requests) == ("approved", [])
+        assert (world.get(approved).state, receiver.requests) == ("pending", [])
 
 
 def rewrite(operation, **fields):

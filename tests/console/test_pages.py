@@ -8,7 +8,6 @@ from django.urls import reverse
 from django.utils import timezone
 
 from approvals.actions import runs
-from approvals.config import config
 from approvals.console import health
 from approvals.console.pages import SECTIONS
 from approvals.models import Person
@@ -79,22 +78,22 @@ def test_a_policy_is_reported_until_enough_people_can_meet_it(office, admin):
     assert "Cannot be met" not in text(admin.get(url("policies")))
 
 
-def test_dead_doubled_and_outdated_workers_show(office, admin):
+def test_dead_doubled_and_incomplete_workers_show(office, admin):
     now = timezone.now()
-    usual = {"role": "worker", "version": health.VERSION, "config_digest": config().digest, "heartbeat_at": now}
+    usual = {"role": "worker", "version": health.VERSION, "heartbeat_at": now}
     for pid, differences in enumerate(
         [
             {"host": "well"},
             {"host": "well", "heartbeat_at": now - timedelta(hours=1)},
             {"host": "busy"},
-            {"host": "busy", "config_digest": "old"},
+            {"host": "busy", "unusable": {"slack": "a missing token"}},
             {"host": "behind", "version": "0.0.1"},
         ]
     ):
         Process.objects.create(id=uuid4(), pid=pid, started_at=now, **usual | differences)
     found = {process.pid: [status.label for status in statuses] for process, statuses in health.of_processes()}
-    assert found == {0: [], 1: ["Dead"], 2: ["Doubled"], 3: ["Outdated", "Doubled"], 4: ["Other version"]}
-    assert "Outdated" in text(admin.get(url("workers")))
+    assert found == {0: [], 1: ["Dead"], 2: ["Doubled"], 3: ["Incomplete", "Doubled"], 4: ["Other version"]}
+    assert "Incomplete" in text(admin.get(url("workers")))
 
 
 def test_a_refused_form_keeps_what_was_typed(office, admin):

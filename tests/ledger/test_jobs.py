@@ -9,6 +9,7 @@ from django_q.scheduler import scheduler as queue_due_tasks
 
 from approvals.actions import controls
 from ledger import jobs
+from ledger.config import config
 from ledger.jobs import consumers, queue, scheduler, tasks
 from ledger.models import Event
 from ledger.sql.database import try_lock
@@ -113,13 +114,11 @@ def test_a_doubled_task_runs_once(world, runs):
     assert runs == [""]
 
 
-def test_an_outdated_process_leaves_the_job_to_another(world, runs):
+def test_a_job_runs_under_the_newest_configuration(world, runs):
     jobs.enqueue("test")
-    Schedule.objects.update(repeats=queue.QUEUED)
-    world.configure("lease = 7", take_over=False)
+    world.configure("lease = 7", take_up=False)
     tasks.task("test", "")
-    assert runs == []
-    assert queue.due().exists()
+    assert (len(runs), config().lease) == (1, 7)
 
 
 def test_a_job_is_queued_again_only_when_it_is_neither_in_the_queue_nor_running(transactional_db, world, runs):

@@ -25,11 +25,9 @@ def scrape(client, token):
     return client.get("/metrics", headers={"Authorization": f"Bearer {token}"})
 
 
-def test_a_process_is_ready_unless_its_configuration_is_outdated(world, client):
+def test_a_process_is_ready_while_sending_is_paused(world, client):
     controls.set_paused(SET_UP, None, True)
     assert client.get("/readyz").status_code == 200
-    world.configure("lease = 99", take_over=False)
-    assert [client.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
 
 
 def test_many_readiness_checks_share_one_trial_write(world, client):

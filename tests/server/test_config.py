@@ -7,16 +7,17 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 
 from content import masking
-from sendoff import config
+from sendoff import applying, config
 
 CRM = '[channels.crm]\nadapter = "http"\nbase_url = "http://127.0.0.1:9/v1"\n'
 
 
 @pytest.fixture
-def load(tmp_path, settings):
+def load(tmp_path, world):
     def load(text, encoding="utf-8"):
         (tmp_path / "sendoff.toml").write_bytes(text.encode(encoding))
-        return config.load(tmp_path, settings.SECRET_KEY)
+        applying.apply("operator:tests")
+        return config.config()
 
     return load
 
@@ -27,7 +28,7 @@ def test_the_starter_file_works_once_uncommented(load, monkeypatch):
     starter = files("sendoff").joinpath("starter.toml").read_text()
     assert not load(starter).channels
     loaded = load(re.sub(r"(?m)^# (?=\[|\w+ = )", "", starter))
-    assert list(loaded.routes) == ["mail", "crm", "reports", "tools"]
+    assert list(loaded.routes) == ["mail", "crm", "reports", "tools", "ask"]
     assert "77aa99bb11cc" not in masking.mask("It said 77aa99bb11cc.")
 
 

@@ -14,11 +14,11 @@ from ledger.models import Control
 def test_banners_say_why_nothing_would_be_sent(world, client):
     client.force_login(world.admin.who)
     calm = client.get("/").text
-    assert "No worker is running" in calm and "paused" not in calm and "outdated" not in calm
+    assert "No worker is running" in calm and "paused" not in calm
     controls.set_paused("operator:tests", None, True)
-    Control.objects.update(restored_at=timezone.now(), config_digest="another")
+    Control.objects.update(restored_at=timezone.now())
     troubled = client.get("/").text
-    assert all(words in troubled for words in ("Delivery is paused", "Restored from a backup", "is outdated"))
+    assert all(words in troubled for words in ("Delivery is paused", "Restored from a backup"))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
-from approvals.actions import invitations, login_links
+from approvals.actions import invitations, login_links, proposals
 from approvals.actions import people as accounts
 from approvals.config import config
 from approvals.console import pages
@@ -110,11 +110,12 @@ def person(request: HttpRequest, id: int) -> HttpResponse:
 def _after_change(request: HttpRequest, changed: Person, success: str) -> HttpResponse:
     if changed == person_of(request) and not changed.is_admin:  # they have stepped down
         return redirect("inbox")
-    return back(request, success)
+    return back(request, " ".join(proposals.waiting_about(changed)) or success)
 
 
 def _show(request: HttpRequest, email: str, link: str, *, mailed: bool) -> HttpResponse:
     lifetime = duration(login_links.LIFETIMES[login_links.Purpose.INVITATION].total_seconds())
     delivery = "They are also being mailed one." if mailed else "Pass it on yourself: it is not mailed."
     advice = f"Whoever opens it can set this account's password, once, within {lifetime}. {delivery}"
+    advice = " ".join([advice, *proposals.waiting_about(Person.objects.get_by_natural_key(email))])
     return show_once(request, "people", f"Link for {email}", link, advice, reverse("console:people"))

@@ -32,4 +32,4 @@ class Command(commands.Command):
         except EOFError:
             raise CommandError("The input ended. Finished steps are saved; run it again for the rest.") from None
         say("Next, `sendoff agent add NAME` gives an agent its token, and `sendoff serve` starts Sendoff.")
-        say("If it is running already, restart it.")
+        say("If it is running already, `sendoff config apply` applies what was added.")

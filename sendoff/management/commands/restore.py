@@ -7,9 +7,10 @@ from django.db import DatabaseError
 
 from adapters.fields import count
 from approvals import commands
+from approvals.configuration import revisions
 from ledger.models import Operation
 from ledger.states import OPEN, State
-from sendoff import database
+from sendoff import applying, database
 from sendoff.backups.archive import BackupError
 from sendoff.backups.restoring import restore
 from sendoff.config import config
@@ -47,6 +48,9 @@ class Command(commands.Command):
         lines += [f"What it replaced is kept as {path}" for path in done.kept]
         if left_postgresql:
             lines.append("DATABASE_URL is not set, so this home now uses SQLite. PostgreSQL is unchanged: keep it off.")
+        revisions.take_up(quietly=True)
+        applying.look_ahead(even_if_running=True)
+        lines += [f"{part} cannot be used yet, because of {why}." for part, why in config().unusable.items()]
         used = Operation.objects.filter(state__in=OPEN).values_list("channel", flat=True).distinct()
         lacking = sorted(set(used) - config().channels.keys())
         if lacking:

@@ -3,6 +3,7 @@ from typing import Any
 
 from approvals import commands
 from approvals.actions.login_links import first_admin_link
+from sendoff import applying
 from sendoff.config import DEFAULT_PORT, config
 from sendoff.home import CONFIG_FILE
 from sendoff.server import roles
@@ -18,6 +19,7 @@ class Command(commands.Command):
 
     def handle(self, *args: Any, host: str, port: int, **options: Any) -> None:
         listener = roles.listen_on(host, port)
+        applying.start(listener.getsockname()[1])
         welcome = f"Sendoff is at {config().public_url}/"
         if not config().channels:
             welcome += f"\nThere are no channels yet. Run `sendoff init`, or edit {config().home / CONFIG_FILE}"
