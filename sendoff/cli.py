@@ -24,6 +24,7 @@ COMMANDS = {
     "agent": "Add and list agents, and issue or revoke their tokens",
     "user": "Add, change and list people, and issue or revoke their tokens",
     "webhook": "Set, test and list the URLs at which agents are told of changes",
+    "notice": "Add, test and list the targets that ring a phone when something waits",
     "workflow": "Validate, add, draft, activate and start workflows",
     "pause": "Stop sending, on one channel or on all",
     "resume": "Send again after a pause",

@@ -196,10 +196,14 @@ LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"masked": {"()": "sendoff.logs.formatter", "style_name": _environment.log_format}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "masked"}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": "masked"},
+        "nowhere": {"class": "logging.NullHandler"},
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
+        "apprise": {"handlers": ["nowhere"], "propagate": False},  # it quotes parts of URLs, which are secrets
         "django.request": {"level": "ERROR"},
         "django-q": {"handlers": ["stderr"], "level": "WARNING", "propagate": False},
         **{name: {"level": "INFO"} for name in ("sendoff", "workflows", "approvals", "ledger", "adapters")},

@@ -1,7 +1,7 @@
 from django.urls import include, path
 
 from approvals.admin import site
-from sendoff import views
+from sendoff import notice_targets, views
 from sendoff.api.root import api
 
 handler500 = "sendoff.views.server_error"
@@ -16,6 +16,7 @@ urlpatterns = [
     path("", include("approvals.web.urls")),
     path("", include("approvals.accounts.urls")),
     path("", include("approvals.console.urls")),
+    path("console/notices/", notice_targets.notices, name="notice_targets"),
     path("", include("sendoff.callbacks.urls")),
     path("", include("sendoff.oauth.urls")),
     path("workflows/", include("workflows.urls")),

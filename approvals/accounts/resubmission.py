@@ -22,8 +22,8 @@ from django.shortcuts import render
 from django.utils import timezone
 
 from approvals.accounts.config import signin_config
-from approvals.accounts.encryption import cipher
 from approvals.accounts.models import PostedForm
+from approvals.encryption import cipher
 from approvals.pages.requests import SecretResponse, View
 from ledger.seals import keyed_hash
 

@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.utils.deprecation import MiddlewareMixin
 
 from approvals.accounts.config import signin_config
-from approvals.accounts.encryption import cipher
+from approvals.encryption import cipher
 from approvals.models import Person
 from approvals.pages.requests import View
 

@@ -115,7 +115,7 @@ def revoke_token(actor: str, token: AgentToken | PersonalToken) -> None:
 
 def may_connect(person: Person, agent: Agent) -> bool:
     """Whether an app may act as this agent on this person's word."""
-    return agent.is_active and person.is_active and (person.is_admin or agent.owner_id == person.pk)
+    return agent.is_active and person.can_decide and (person.is_admin or agent.owner_id == person.pk)
 
 
 def connectable_agents(person: Person) -> list[Agent]:

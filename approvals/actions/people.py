@@ -154,6 +154,7 @@ def set_owner(actor: str, agent: Agent, owner: Person | None) -> None:
         _refuse_ownership_for_oneself(owner, agent)
     agent.owner = owner
     agent.save(update_fields=["owner"])
+    revoke_lapsed_connections(actor)
 
     def apply(change: Change) -> None:
         change.note_system("agent.owner_changed", actor, agent=agent.name, owner=owner.email if owner else "nobody")

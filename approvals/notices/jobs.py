@@ -4,18 +4,24 @@ import time
 from django.utils import timezone
 
 from adapters.outcome import Verdict
-from approvals import mailer
+from approvals import mailer, waits
 from approvals.models import Person
-from approvals.notices import digests, pending
+from approvals.notices import digests, pending, pushing, targets
 from approvals.notices.config import Timing, notices_config
 from approvals.notices.digests import Digest
-from approvals.notices.models import Reader
+from approvals.notices.models import Reader, Target
 from ledger import jobs
+from ledger.models import Event
 
 logger = logging.getLogger(__name__)
 
 LOG = "log"
 LOG_TIMING = Timing(gather=5, spacing=60)
+GATHER = 1.0  # what an agent submits in one go rings once
+# What may put something before a person. Anything else is found by the next regular look.
+_OF_OPERATIONS = ("submitted", "revised", "edited", "revoked", "reopened", "failed", "unknown", "troubled")
+_NEWS = [f"operation.{kind}" for kind in _OF_OPERATIONS]
+_NEWS += ["resend.requested", "trouble.handed_over", *waits.BEGINS.values()]
 
 
 def _rest(timing: Timing, started: float) -> float:
@@ -62,3 +68,18 @@ def log_trouble(key: str = "") -> float:
             logger.warning("%s", line)
         digest.record()
     return _rest(LOG_TIMING, started)
+
+
+def any_target() -> bool:
+    return Target.objects.exists()
+
+
+@jobs.event_consumer("notices.follow", kinds=_NEWS, pause=0.5, when=any_target, history=False)
+def follow(events: list[Event]) -> None:
+    Target.objects.filter(may_have_news=False).update(may_have_news=True)
+    jobs.enqueue(targets.PUSH, delay=GATHER)
+
+
+@jobs.job(targets.PUSH, at_start=True, when=any_target)
+def push(key: str = "") -> float:
+    return pushing.push_due()

@@ -21,7 +21,7 @@ class AddressForm(ChangeForm):
 
 
 class PrefixForm(forms.Form):
-    prefix = forms.CharField(
+    prefix = forms.CharField(  # type: ignore[assignment]  # Django keeps fields apart from its own `prefix`
         widget=forms.URLInput,
         help_text="Such as https://n8n.example.com/webhook-waiting/. The agent can have any URL under it called.",
     )

@@ -29,7 +29,12 @@ def text(response):
 def every_url(office):
     office.submit("files", file(), run="weekly")
     details = [("agent", "reporter"), ("person", office.admin.who.pk), ("run", Run.objects.get().pk)]
-    return [*map(url, SECTIONS), *(url(*detail) for detail in details), url("callbacks:webhook", "reporter")]
+    return [
+        *map(url, SECTIONS),
+        *(url(*detail) for detail in details),
+        url("callbacks:webhook", "reporter"),
+        "/console/notices/",
+    ]
 
 
 def test_only_admins_see_or_change_anything(office, client):

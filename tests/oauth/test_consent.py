@@ -17,7 +17,7 @@ pytestmark = pytest.mark.database
 @pytest.fixture
 def owner(world, app):
     app.person = world.add_person("joon")
-    world.tamper(world.agent.who, owner=app.person.who)
+    people.set_owner(SET_UP, world.agent.who, app.person.who)
     return app.person
 
 
@@ -71,8 +71,11 @@ def deactivate_the_person_for_a_while(world, owner):
 
 def give_the_agent_away_for_a_while(world, owner):
     for person in (world.admin, owner):
-        world.tamper(world.agent.who, owner=person.who)
-        access.revoke_lapsed_connections(SET_UP)
+        people.set_owner(SET_UP, world.agent.who, person.who)
+
+
+def make_the_person_an_auditor(world, owner):
+    people.change_person(SET_UP, owner.who, role="auditor")
 
 
 def revoke_the_agents_tokens(world, owner):
@@ -99,6 +102,7 @@ def disconnect_as_the_owner(world, owner):
         deactivate_the_agent_for_a_while,
         deactivate_the_person_for_a_while,
         give_the_agent_away_for_a_while,
+        make_the_person_an_auditor,
         revoke_the_agents_tokens,
         revoke_the_persons_tokens,
         revoke_in_the_console,

@@ -231,6 +231,7 @@ def _console(s):
     yield page("runs/")
     yield page("runs/<int:id>/", at=f"runs/{Run.objects.get(name='weekly').pk}/")
     yield page("workers/")
+    yield page("notices/", {"do": "add", "to": "finance", "url": s.office.receiver.url.replace("http", "json")})
     export = {"do": "export", "format": "csv", "since": "2020-01-01", "until": ""}
     yield *page("audit/"), Rule("/console/audit/", "admin auditor", export)
 
