@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,11 @@ from pydantic import BaseModel
 from sendoff_client import exact
 from sendoff_client.bridge import Bridge
 from sendoff_client.clients import Sendoff
+from sendoff_client.coding import claude_code, cursor, installing, keeper
+from sendoff_client.coding.approval import Approval
+from sendoff_client.coding.running import CallFiles
+from sendoff_client.coding.settings import AGENTS
 from sendoff_client.errors import Conflict, Invalid, NoEffect, NotDone, SendoffError, ToolError, Unreachable, described
-from sendoff_client.frameworks.claude_code import Hook
 from sendoff_client.models import Operation
 from sendoff_client.operations import Options
 
@@ -82,6 +86,12 @@ def _seconds(text: str) -> float:
     if not 0 <= float(text) < math.inf:
         raise argparse.ArgumentTypeError("must be a number of seconds, from 0")
     return float(text)
+
+
+def _pattern(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("must name a command, such as 'git push*'")
+    return text
 
 
 def _options(given: Arguments) -> Any:
@@ -184,13 +194,41 @@ def mcp(sendoff: Sendoff, given: Arguments) -> Exit:
 
 
 def claude_hook(sendoff: Sendoff, given: Arguments) -> Exit:
-    """Gate Claude Code's tools: use it as the PreToolUse, PostToolUse and PostToolUseFailure hook."""
+    """Gate Claude Code's tools. `install-hook claude` sets it up."""
+    return _hook(sendoff, given, partial(claude_code.ClaudeCode, pid=claude_code.own_pid()))
+
+
+def cursor_hook(sendoff: Sendoff, given: Arguments) -> Exit:
+    """Gate Cursor's tools. `install-hook cursor` sets it up."""
+    return _hook(sendoff, given, cursor.Cursor)
+
+
+def _hook(sendoff: Sendoff, given: Arguments, agent: Callable[..., claude_code.ClaudeCode | cursor.Cursor]) -> Exit:
     try:
-        hook = Hook(sendoff.link, given.channel, given.timeout, given.repeats, _options(given))
-        _print(sendoff.link.drive(hook.as_command(exact.loads(sys.stdin.buffer.read()))))
+        event = exact.loads(sys.stdin.buffer.read())
+        if given.credentials:
+            installing.use_credentials(given.credentials)
+        calls = CallFiles()
+        calls.prepare()
+        only = given.only or ()
+        approval = Approval(sendoff.link, given.channel, given.timeout, given.repeats, only, _options(given))
+        _print(sendoff.link.drive(agent(approval, calls, keeper.start).handle(event)))
     except BaseException as error:  # any other exit code would let the tool run
         _say(f"The approval hook failed: {described(error)}")
         return Exit.USAGE
+    return Exit.DONE
+
+
+def install_hook(sendoff: Sendoff, given: Arguments) -> Exit:
+    """Test the hook, and add it to the settings of Claude Code or Cursor."""
+    if given.everything and given.only:
+        _say("Give either --only or --everything.")
+        return Exit.USAGE
+    settings = AGENTS[given.agent](project=given.project)
+    if given.remove:
+        installing.remove(settings)
+    else:
+        installing.install(sendoff, settings, given)
     return Exit.DONE
 
 
@@ -220,8 +258,12 @@ def _parser() -> argparse.ArgumentParser:
     add("exec", execute, "command", "--channel", "--timeout", "--repeats", *_SUBMISSION)
     add("summary", summary, "run")
     add("mcp", mcp, patience=15)
-    # Its defaults end before the 60 s after which Claude Code may give up on a hook.
-    add("claude-hook", claude_hook, "--channel", "--timeout", "--repeats", "--run", patience=5, timeout=40)
+    hook_options = ("--only", "--channel", "--timeout", "--repeats", "--run", "--credentials")
+    # Their defaults end before the 60 s after which an agent may give up on a hook.
+    add("claude-hook", claude_hook, *hook_options, patience=5, timeout=40)
+    add("cursor-hook", cursor_hook, *hook_options, patience=5, timeout=40)
+    install_options = ("--only", "--everything", "--edits", "--project", "--channel", "--program", "--remove")
+    add("install-hook", install_hook, "agent", *install_options, patience=5, channel=None)
     return parser
 
 
@@ -251,6 +293,19 @@ _ARGUMENTS: dict[str, Any] = _SUBMISSION | {
     "--wait": {"action": "store_true", "help": "wait for the outcome"},
     "--timeout": {"type": _seconds, "metavar": "SECONDS", "help": "wait so long at most; it then stays pending"},
     "--repeats": {"action": "store_true", "help": "propose a call anew even if the same one has just been done"},
+    "agent": {"choices": list(AGENTS)},
+    "--only": {
+        "type": _pattern,
+        "action": "append",
+        "metavar": "PATTERN",
+        "help": f"ask only for commands like 'git push*', and any that cannot be read; repeatable. {installing.LIMITS}",
+    },
+    "--everything": {"action": "store_true", "help": "ask for every command, not only the suggested ones"},
+    "--edits": {"action": "store_true", "help": "ask for every change to a file too"},
+    "--project": {"action": "store_true", "help": "for the project in this directory, not for all of yours"},
+    "--program": {"default": "claude", "metavar": "PATH", "help": "Claude Code, if it is not on the PATH"},
+    "--remove": {"action": "store_true", "help": "take the hook out again"},
+    "--credentials": {"type": Path, "metavar": "FILE", "help": "the address and token that install-hook saved"},
     "--state": {"default": "", "help": "one or more, joined by commas"},
     "--limit": {"type": int, "default": 100},
     "--patience": {"type": _seconds, "metavar": "SECONDS", "help": "how long to repeat a request that gets no answer"},

@@ -73,11 +73,18 @@ def claim(link: Link, operation: Operation, deadline: Deadline) -> Flow[Claim | 
 
 def heartbeats(link: Link, id: str, nonce: str, lease: float) -> Flow[None]:
     """Until it is stopped, or the claim ends: by a report, or at the channel's time-out."""
-    path, body, beat = f"{path_of(id)}/heartbeat", exact.dumps({"nonce": nonce}), lease / 3
     with suppress(Refused, Unreachable):
         while True:
-            yield Sleep(beat)
-            yield from request(link, path, body, patience=max(lease, link.patience))
+            yield Sleep(lease / 3)
+            yield from heartbeat(link, id, nonce, max(lease, link.patience))
+
+
+def heartbeat(link: Link, id: str, nonce: str, patience: float, timeout: float | None = None) -> Flow[None]:
+    """`timeout` is how long the call may run in all, unless its channel says."""
+    body: dict[str, Any] = {"nonce": nonce}
+    if timeout:
+        body["timeout"] = timeout
+    yield from request(link, f"{path_of(id)}/heartbeat", exact.dumps(body), patience=patience)
 
 
 def report(

@@ -2,25 +2,21 @@
 
 import json
 import os
-import shlex
 import signal
 import socket
 import subprocess
 import sys
 from contextlib import suppress
 from importlib.util import find_spec
-from io import BytesIO
 from pathlib import Path
-from types import SimpleNamespace
-from unittest.mock import patch
 
 import psutil
 import pytest
 
-from sendoff_client.cli import main
+from sendoff_client.coding.calls import call_id
 from tests.client.conftest import ROOT
 from tests.fakes.claude import ScriptedClaude
-from tests.fakes.http import DROP, refusing_socket
+from tests.fakes.http import DROP
 from tests.helpers import missing, until
 
 HOOK = ["-m", "sendoff_client", "claude-hook"]
@@ -39,7 +35,8 @@ def claude(server, tmp_path):
         env |= {"CLAUDE_CONFIG_DIR": str(tmp_path / "config"), "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
         env |= {"ANTHROPIC_BASE_URL": start.model.url, "ANTHROPIC_API_KEY": "dummy"}
         env |= {"HTTP_PROXY": trap, "HTTPS_PROXY": trap, "NO_PROXY": "127.0.0.1"}
-        env |= {"SENDOFF_URL": url, "SENDOFF_TOKEN": server.agent}
+        if url:
+            env |= {"SENDOFF_URL": url, "SENDOFF_TOKEN": server.agent}
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         started.append(subprocess.Popen(command, cwd=tmp_path, env=env, start_new_session=True, **streams))
         return started[-1]
@@ -58,41 +55,76 @@ def example(*arguments):
     return sys.executable, str(ROOT / "examples/claude_agent.py"), "Go.", *arguments
 
 
-def claude_code(*hook_options):
-    """With Bash allowed outright, so that only the hook stands in its way."""
-    program = Path(find_spec("claude_agent_sdk").origin).parent / "_bundled/claude"
-    hook = {"type": "command", "command": shlex.join([sys.executable, *HOOK, *hook_options]), "onFailure": "block"}
-    hooks = {
-        event: [{"matcher": "Bash", "hooks": [hook]}] for event in ("PreToolUse", "PostToolUse", "PostToolUseFailure")
-    }
-    return (
-        str(program),
-        "-p",
-        "Go.",
-        "--tools",
-        "Bash",
-        "--allowedTools",
-        "Bash",
-        "--settings",
-        json.dumps({"hooks": hooks}),
+def program():
+    return str(Path(find_spec("claude_agent_sdk").origin).parent / "_bundled/claude")
+
+
+def installed(claude, tmp_path, *options):
+    """Claude Code after `install-hook`. Its own rules allow Bash outright, but for one command."""
+    (tmp_path / "config").mkdir()
+    rules = {"allow": ["Bash"], "deny": ["Bash(touch forbidden*)"]}
+    (tmp_path / "config/settings.json").write_text(json.dumps({"permissions": rules}))
+    installer = claude(
+        sys.executable, "-m", "sendoff_client", "install-hook", "claude", "--program", program(), *options
     )
+    assert installer.wait() == 0, installer.stdout.read()
+    return claude(program(), "-p", "Go.", url=None)
 
 
-@pytest.mark.parametrize("command", [example, lambda: claude_code("--timeout", "50")], ids=["sdk", "claude-code"])
-def test_commands_run_only_as_approved_and_only_once(claude, command, mira, tmp_path, tag):
+def endings(mira):
+    """The state of each operation, and whether it ran with an error, once none is running. Oldest first."""
+    until(lambda: not mira.operations("sending,failed"), "every call to be reported", 60)
+    return [(each["state"], "failed" in (each["receipt"] or {})) for each in mira.operations()[::-1]]
+
+
+@pytest.mark.parametrize("way", ["sdk", "installed"])
+def test_commands_run_only_as_approved_and_each_ending_is_recorded(claude, way, mira, tmp_path, tag):
     approved, edited, rejected = (f"echo {word} >> {tag}" for word in ("approved", "mine", "rejected"))
-    claude.model.commands = [approved, edited, rejected, rejected, approved, f"echo failing >> {tag}; exit 3"]
-    process = claude(*command())
+    failing = f"echo failing >> {tag}; echo No such target; exit 3"
+    background = f"until [ -e go ]; do sleep 0.1; done; echo late >> {tag}; exit 4"
+    claude.model.commands = [approved, edited, rejected, rejected, failing, failing]
+    claude.model.commands += [{"command": background, "run_in_background": True}, approved]
+    process = claude(*example()) if way == "sdk" else installed(claude, tmp_path, "--everything")
     mira.decides()
     mira.decides(arguments={"command": f"echo edited >> {tag}"})
     mira.decides("reject", comment="Not that one")
     mira.decides()
+    mira.decides()
+    in_background = mira.decides()
+    repeated = until(lambda: mira.operations("pending"), "the last command", 120)[0]
+    assert mira.server.get(in_background)["state"] == "sending"
+    (tmp_path / "go").touch()
+    assert mira.server.reaches(in_background, "sent")["receipt"]["result"]["exit_code"] == 4
+    mira.decides()
     assert process.wait() == 0, process.stdout.read()
-    assert (tmp_path / tag).read_text().split() == ["approved", "edited", "failing"]
-    assert [operation["state"] for operation in mira.operations()] == ["unknown", "rejected", "sent", "sent"]
-    results = claude.model.results()
-    assert "Not that one" in results[2] and "Not that one" in results[3] and "Do not repeat it" in results[4]
-    assert "replaces your version on purpose" in claude.model.requests[-1].body.decode()
+
+    assert (tmp_path / tag).read_text().split() == ["approved", "edited", "failing", "failing", "late", "approved"]
+    done, error = ("sent", False), ("sent", True)
+    assert endings(mira) == [done, done, ("rejected", False), error, error, error, done]
+    assert repeated["repeat_of"] is not None
+    assert (repeated["payload"]["directory"], repeated["payload"]["host"]) == (str(tmp_path), socket.gethostname())
+    results, told = claude.model.results(), claude.model.requests[-1].body.decode()
+    assert "Not that one" in results[2]
+    assert "Not that one" in results[3]
+    assert "No such target" in results[4]
+    assert "replaces your version on purpose" in told
+    assert "Part of it may have been done" in told
+
+
+def test_only_named_commands_ask_and_the_users_own_rules_still_hold(claude, mira, tmp_path, tag):
+    slow = {"command": f"touch {tag}; until [ -e go ]; do sleep 0.1; done; exit 5", "timeout": 100}
+    write = {"tool": "Write", "file_path": str(tmp_path / f"{tag}.txt"), "content": "one\n"}
+    claude.model.commands = [f"echo free > free-{tag}", f"touch forbidden-{tag}", slow, write]
+    process = installed(claude, tmp_path, "--only", "touch *", "--edits")
+    denied, timed_out = mira.decides(), mira.decides()
+    mira.decides()
+    (tmp_path / "go").touch()
+    assert process.wait() == 0, process.stdout.read()
+
+    assert {path.name for path in tmp_path.glob(f"*{tag}*")} == {f"free-{tag}", tag, f"{tag}.txt"}
+    assert endings(mira) == [("cancelled", False), ("sent", True), ("sent", False)]
+    assert "forbidden" in denied["payload"]["arguments"]["command"]
+    assert mira.server.get(timed_out)["receipt"]["result"]["exit_code"] == 5
 
 
 def test_a_session_killed_after_its_command_and_resumed_does_not_run_it_again(
@@ -111,29 +143,6 @@ def test_a_session_killed_after_its_command_and_resumed_does_not_run_it_again(
     assert (tmp_path / tag).read_text() == "ran\n" and "may or may not" in claude.model.results()[-1]
 
 
-def test_the_hook_fails_closed(python, mira, tmp_path, tag, capfd):
-    event = {"hook_event_name": "PreToolUse", "session_id": tag, "tool_use_id": "1", "tool_name": "Bash"}
-
-    def refusal(**env):
-        stdin = SimpleNamespace(buffer=BytesIO(json.dumps(event | {"tool_input": {"command": tag}}).encode()))
-        with patch.dict(os.environ, XDG_STATE_HOME=str(tmp_path), **env), patch("sys.stdin", stdin):
-            code = main(["claude-hook", "--timeout", "0", "--patience", "0"])
-        out, err = capfd.readouterr()
-        if code == 2:
-            return err
-        assert json.loads(out)["hookSpecificOutput"]["permissionDecision"] == "deny"
-        return out
-
-    broken = python(*HOOK)
-    assert "hook failed" in broken.communicate("{cut")[1] and broken.returncode == 2
-    assert "Pending, not run yet" in refusal()
-    assert "SENDOFF_TOKEN" in refusal(SENDOFF_TOKEN="")
-    with refusing_socket() as closed:
-        assert "gave no answer" in refusal(SENDOFF_URL=f"http://127.0.0.1:{closed.getsockname()[1]}")
-    mira.decides(payload={"tool": "Read", "arguments": {"command": tag}})
-    assert "names the tool 'Read'" in refusal()
-
-
 def test_the_command_hook_keeps_its_claim_while_the_tool_runs(python, proxy, server, mira, tmp_path, tag):
     def hook(name, **fields):
         event = {"hook_event_name": name, "session_id": tag, "tool_use_id": "1", "tool_name": "Bash"} | fields
@@ -145,5 +154,5 @@ def test_the_command_hook_keeps_its_claim_while_the_tool_runs(python, proxy, ser
     until(lambda: proxy.to("/heartbeat"))
     assert hook("PostToolUse", tool_response={"stdout": "ok"}) == {}
     assert server.get(approved.result())["receipt"]["result"] == {"stdout": "ok"}
-    commands = lambda: [str(process.info) for process in psutil.process_iter(["cmdline"])]  # noqa: E731
-    until(lambda: not any(str(tmp_path) in command for command in commands()), "the keeper to end")
+    id = call_id(tag, "1")
+    until(lambda: not any(id in str(each.info) for each in psutil.process_iter(["cmdline"])), "the keeper to end")

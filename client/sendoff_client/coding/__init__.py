@@ -1,0 +1,1 @@
+"""Hooks for coding agents: Claude Code, the Claude Agent SDK and Cursor."""
