@@ -194,7 +194,10 @@ class Decision(Record):
     cover_id: int | None
 
     class Meta:
-        indexes = [models.Index(fields=["person", "id"], name="decision_by_person")]
+        indexes = [
+            models.Index(fields=["person", "id"], name="decision_by_person"),
+            models.Index(fields=["cover", "id"], name="decision_by_cover", condition=models.Q(cover__isnull=False)),
+        ]
 
     def __str__(self) -> str:
         return f"{self.kind} of version {self.version}"

@@ -106,10 +106,14 @@ def of_event(event: "Event", previous: str) -> str:
 
 def content_digest(version: "Version") -> str:
     """Of the bytes as they are stored now. An approval is for exactly this."""
+    return exact.sha256(digest_input(version))
+
+
+def digest_input(version: "Version") -> str:
     parts = [version.destination, version.precondition, version.payload]
     if version.send_at:
         parts.insert(0, version.send_at.astimezone(UTC).isoformat())
-    return exact.sha256(*parts)
+    return "\n".join(parts)
 
 
 def token_digest(secret: str) -> str:

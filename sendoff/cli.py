@@ -32,6 +32,7 @@ COMMANDS = {
     "prompts": "Compare prompts, and a model's replies to them, with their golden files",
     "verify": "Check the audit trail for altered or removed records",
     "export": "Write the audit trail as JSONL or CSV",
+    "evidence": "Print one operation whole for an auditor, or check such a document",
     "purge": "Remove the content of old final operations",
     "backup": "Write a consistent copy of the database to a file, even while running",
     "restore": "Put a backup into a stopped home, paused",

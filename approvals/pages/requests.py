@@ -95,6 +95,12 @@ def id_or_none(value: str) -> UUID | None:
     return None
 
 
+def operation_id_in(text: str) -> UUID | None:
+    """A pasted id, or the one in the address of any of an operation's pages."""
+    steps = text.strip().partition("?")[0].partition("#")[0].split("/")
+    return next(filter(None, map(id_or_none, steps)), None)
+
+
 def text(request: HttpRequest, name: str) -> str:
     return request.POST.get(name, "").replace("\r\n", "\n")
 

@@ -1,10 +1,12 @@
 from django.urls import include, path, re_path
 
-from approvals.web.views import bulk, cover, editor, files, inbox, operation
+from approvals.web.views import bulk, cover, editor, evidence, files, inbox, operation
 
 one_operation = [
     path("", operation.page, name="operation"),
     path("edit/", editor.page, name="edit"),
+    path("evidence/", evidence.page, name="evidence"),
+    path("evidence.json", evidence.download, name="evidence_file"),
     path("next/", operation.skip, name="skip"),
     path("pulse/", operation.pulse, name="operation_pulse"),
     path("versions/<int:number>/advice/", operation.advice, name="operation_advice"),

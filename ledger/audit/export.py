@@ -38,10 +38,16 @@ def stream(form: str, events: QuerySet[Event] | None = None) -> Iterator[bytes]:
     if form == "csv":
         yield "\ufeff".encode() + _csv_lines([COLUMNS])  # the mark makes spreadsheets read it as UTF-8
     chosen = (select() if events is None else events).filter(id__lte=newest_event()).order_by("id")
-    values, after = chosen.values_list(*(_SOURCES.get(name, name) for name in COLUMNS)), 0
-    while found := list(values.filter(id__gt=after)[:AT_ONCE]):
-        yield encode([_masked(dict(zip(COLUMNS, row, strict=True))) for row in found])
-        after = found[-1][0]
+    after = 0
+    while found := entries(chosen.filter(id__gt=after)[:AT_ONCE]):
+        yield encode(found)
+        after = found[-1]["id"]
+
+
+def entries(events: QuerySet[Event]) -> list[dict[str, Any]]:
+    """A few events, each as a line of the export has it."""
+    rows = events.values_list(*(_SOURCES.get(name, name) for name in COLUMNS))
+    return [_masked(dict(zip(COLUMNS, row, strict=True))) for row in rows]
 
 
 def _masked(entry: dict[str, Any]) -> dict[str, Any]:

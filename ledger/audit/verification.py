@@ -189,7 +189,7 @@ def of_operations(further: FurtherCheck, progress: Progress) -> Iterator[Fault]:
     while found:
         try:
             for portion in in_portions([UUID(str(id)) for id in found]):
-                yield from _of_portion(portion, further)
+                yield from of_some(portion, further)
         except ValueError:
             yield Fault(f"operations {found[0]} to {found[-1]}", "one of their ids was altered")
         done += len(found)
@@ -197,7 +197,7 @@ def of_operations(further: FurtherCheck, progress: Progress) -> Iterator[Fault]:
         found = Operation.objects.stored_ids(found[-1], AT_ONCE)
 
 
-def _of_portion(ids: list[UUID], further: FurtherCheck) -> list[Fault]:
+def of_some(ids: list[UUID], further: FurtherCheck) -> list[Fault]:
     try:
         with snapshot():
             found = histories(Operation.objects.load(id=ids), Attempt.objects.load(operation_id=ids))
@@ -206,7 +206,7 @@ def _of_portion(ids: list[UUID], further: FurtherCheck) -> list[Fault]:
     except (ValueError, TypeError, AttributeError) as error:  # SQLite lets any value into any column
         if len(ids) == 1:
             return [Fault(_subject(ids[0]), f"one of its rows was altered and cannot be read ({type(error).__name__})")]
-    return [fault for id in ids for fault in _of_portion([id], further)]
+    return [fault for id in ids for fault in of_some([id], further)]
 
 
 def of_histories(

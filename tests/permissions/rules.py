@@ -169,6 +169,8 @@ def _review(s):
     )
     edit = seen | {"action": "save"} | s.edit
     yield f"{pattern}edit/", Rule(f"{page}edit/", REVIEWERS, shows=True), Rule(f"{page}edit/", REVIEWERS, edit)
+    yield f"{pattern}evidence/", Rule(f"{page}evidence/", REVIEWERS, shows=True)
+    yield f"{pattern}evidence.json", Rule(f"{page}evidence.json", REVIEWERS, shows=True)
     yield f"{pattern}next/", Rule(f"{page}next/", REVIEWERS, admits="outsider")
     yield f"{pattern}pulse/", Rule(f"{page}pulse/", REVIEWERS)
     yield f"{pattern}versions/<int:number>/html/", Rule(f"{page}versions/1/html/", REVIEWERS, shows=True)
@@ -233,7 +235,8 @@ def _console(s):
     yield page("workers/")
     yield page("notices/", {"do": "add", "to": "finance", "url": s.office.receiver.url.replace("http", "json")})
     export = {"do": "export", "format": "csv", "since": "2020-01-01", "until": ""}
-    yield *page("audit/"), Rule("/console/audit/", "admin auditor", export)
+    check = Rule("/console/audit/", "admin auditor", {"do": "check"}, changes=False)
+    yield *page("audit/"), Rule("/console/audit/", "admin auditor", export), check
 
 
 def _workflows(s):

@@ -3,13 +3,16 @@ from typing import Any
 
 from django import forms
 from django.db.models import Q
-from django.http import HttpRequest, StreamingHttpResponse
+from django.http import Http404, HttpRequest, StreamingHttpResponse
 from django.utils import timezone
 
+from approvals import evidence_file
 from approvals.actions import controls
+from approvals.console import decisions
 from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, button, list_query, page
-from approvals.pages.requests import auditors_may_post
-from content import masking
+from approvals.models import Person
+from approvals.pages.requests import auditors_may_post, number
+from content import intake, masking
 from ledger.audit import export
 from ledger.audit.models import Checkpoint
 from ledger.models import Control, Event
@@ -35,17 +38,37 @@ def audit(request: HttpRequest) -> Any:
     if form.is_valid():
         return _export(request, **form.cleaned_data)
     words, before = list_query(request)
+    email = intake.printable(request.GET.get("person", "")).strip().lower()
+    person = Person.objects.filter(email=email).first()
+    if email and person is None:
+        raise Http404
     top = min(before or 2**31, Control.objects.get().seq + 1)
     bottom = max(top - SEARCHED, 1)
     chain = Event.objects.filter(operation=None, seq__lt=top, seq__gte=bottom).order_by("-seq")
-    if words:
-        chain = chain.filter(Q(kind__icontains=words) | Q(actor__icontains=words) | Q(data__icontains=words))
+    for text in filter(None, [words, email]):
+        chain = chain.filter(Q(kind__icontains=text) | Q(actor__icontains=text) | Q(data__icontains=text))
     events = list(chain[:PAGE_SIZE])
     reached = events[-1].seq if len(events) == PAGE_SIZE else bottom
     rows = [(event, masking.mask(event.actor), _facts(event)) for event in events]
     checkpoint = Checkpoint.objects.only("number", "at", "hash").order_by("number").last()
     paging = {"older": reached if reached > 1 else None, "before": before, "q": words}
-    return page(request, "console/audit.html", "audit", rows=rows, form=form, checkpoint=checkpoint, **paging)
+    context = {
+        "rows": rows,
+        "form": form,
+        "checkpoint": checkpoint,
+        "found": decisions.find(words, person, number(request.GET, "decided_before")),
+        "person": person,
+        "everyone": Person.objects.order_by("email").values_list("email", flat=True)[:1000],
+        "checked": _check(request) if button(request) == "check" else None,
+    }
+    return page(request, "console/audit.html", "audit", **context, **paging)
+
+
+def _check(request: HttpRequest) -> evidence_file.Check:
+    file = request.FILES.get("evidence")
+    if file is None:
+        return evidence_file.Check(["Choose the file that was downloaded from an operation's evidence page."])
+    return evidence_file.check(file.read())
 
 
 def _facts(event: Event) -> list[tuple[str, str]]:

@@ -1,11 +1,12 @@
 """Tags that put a payload's own text on a page. Whatever they return is escaped."""
 
+import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 
 from django import template
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
 from approvals import previews, questions, timing
@@ -37,6 +38,7 @@ register.filter("masked", lambda text: masking.mask(text))
 register.simple_tag(words_for)
 register.filter("worded_for", lambda text, operation: text.format_map(words_for(operation)))
 register.filter("lines", lambda texts: "\n".join(texts))
+register.filter("pairs", lambda mapping: mapping.items())  # `.items` would prefer a key of that name
 register.filter("reading", lambda body: markup.read(body.text))
 register.filter("answer_lines", lambda operation: questions.answer_lines(operation.current, operation.answer))
 register.filter("name", previews.title_of)
@@ -46,6 +48,27 @@ BLOCK = 20_000  # characters; a browser lays out only the blocks that are in vie
 MAX_COLOURED = 200_000
 MAX_PIECES = 20_000  # of a diff, as elements of their own
 
+_DONE = {
+    "approve": "approved",
+    "reject": "rejected",
+    "request_changes": "asked for changes to",
+    "revoke": "revoked the approval of",
+    "withdraw": "lost their vote on",
+    "delivered": "found delivered",
+    "not_delivered": "found not delivered",
+    "resend": "ordered a resend of",
+    "abandon": "closed, without knowing its outcome,",
+    "dismiss": "dismissed the failure of",
+    "answer": "answered",
+    "comment": "commented on",
+}
+_PLACES = {
+    "browser": "in the browser",
+    "slack": "in Slack",
+    "api": "through the API",
+    "admin": "in the Django admin",
+    "system": "by a change of their access",
+}
 _JSON_KEY = re.compile(r"^( *)(&quot;[^&<\n]{0,200}&quot;:)", re.MULTILINE)
 _DIFF_LINES = {"+": "added", "-": "removed", "@": "hunk"}
 _TAGS = {"added": "<ins>{}</ins>", "removed": "<del>{}</del>", "skipped": '<span class="skipped">{}</span>'}
@@ -59,6 +82,33 @@ def forecasts_for(operation: Operation) -> list[timing.Forecast]:
 @register.filter
 def time_of_version(operation: Operation, number: int) -> datetime | None:
     return operation.versions.filter(number=number).values_list("send_at", flat=True).first()
+
+
+@register.filter
+def utc(moment: datetime | None) -> str:
+    """For a record that is printed, and read in another place."""
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC" if moment else ""
+
+
+@register.filter
+def with_code(text: str) -> SafeString:
+    return mark_safe(re.sub("`(.*?)`", r"<code>\1</code>", escape(text)))
+
+
+@register.filter
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+@register.filter
+def as_done(kind: str) -> str:
+    """What a person did, by the kind of their decision."""
+    return _DONE.get(kind, kind)
+
+
+@register.filter
+def as_place(via: str) -> str:
+    return _PLACES.get(via, f"through {via}")
 
 
 @register.filter

@@ -16,6 +16,11 @@ for (const button of document.querySelectorAll("[data-copy]")) {
   });
 }
 
+for (const button of document.querySelectorAll("[data-print]")) {
+  button.hidden = false;
+  button.addEventListener("click", () => print());
+}
+
 document.addEventListener("click", ({ target }) => {
   const menu = document.querySelector(".menu[open]");
   if (menu && !menu.contains(target)) menu.open = false;
