@@ -55,6 +55,13 @@ def others_in_runs(reader: Caller | None, operations: Collection[Operation]) -> 
     return found
 
 
+def on_other_channels(operations: Collection[Operation]) -> list[Operation]:
+    """The part of `others_in_runs` that a chat card shows."""
+    found = others_in_runs(None, operations)
+    beside = (other for each in operations for other in found[each].operations if other.channel != each.channel)
+    return list(dict.fromkeys(beside))
+
+
 def _nearest(operation: Operation, others: list[Operation]) -> list[Operation]:
     """`others` are in the order of their ids."""
     place = bisect(others, operation.id, key=lambda other: other.id)

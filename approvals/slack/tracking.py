@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from adapters.fields import count
 from adapters.slack.api import escape
-from approvals import waits
+from approvals import run_context, waits
 from approvals.config import absolute
 from approvals.models import Person
 from approvals.permissions import Caller
@@ -137,7 +137,9 @@ def _track(operations: list[Operation]) -> None:
     if not wanted and not cards.exists():
         return
     with_terms(list(wanted.values()))
+    naming_them = [other for other in run_context.on_other_channels(operations) if awaits_review(other)]
     with transaction.atomic():
+        Card.objects.filter(operation__in=naming_them, topic=Topic.REVIEW, summary=None).touch(GATHER_FOR)
         # Touched first: from here on, the publisher cannot drop one of them on an older reading.
         cards.filter(summary=None).touch()
         known = {(topic, key): id for topic, key, id in cards.values_list("topic", "key", "id")}

@@ -14,11 +14,11 @@ def shop(office, stripe):  # noqa: F811
 
 def card_of(shop, operation):
     shop.later()
-    return next(message for message in shop.slack.messages if str(operation.id) in json.dumps(message))
+    return next(message for message in shop.slack.messages if str(operation.id) in json.dumps(message.blocks))
 
 
 def words_on(shop, operation):
-    return json.dumps(card_of(shop, operation), ensure_ascii=False)
+    return json.dumps(card_of(shop, operation).blocks, ensure_ascii=False)
 
 
 def test_the_card_has_the_fields_the_facts_and_a_button_like_the_summary(shop):
@@ -33,7 +33,7 @@ def test_the_card_says_that_a_read_failed(shop):
 
 def test_an_approval_on_the_card_keeps_the_facts_that_it_showed(shop):
     operation = shop.world.submit("refunds", refund())
-    shop.mira.click(card_of(shop, operation), "approve")
+    shop.mira.press(card_of(shop, operation), "Approve")
     assert operation.events.get(kind="operation.approved").facts["reading"] == 1
 
 

@@ -1,17 +1,22 @@
-"""A request's fields, and the facts that Sendoff read itself, as parts of a card."""
+"""A request's fields, the facts that Sendoff read itself and the rest of its run, as parts of a card."""
 
 from datetime import UTC, timedelta
 
 from django.utils import timezone
 
 from adapters.preview import Body
+from approvals import run_context
 from approvals.facts import readings
+from approvals.slack import tracking
+from approvals.slack.models import Topic
 from approvals.slack.rendering import parts
 from approvals.slack.rendering.parts import Part
 from content.masking import mask
 from ledger.models import Operation
+from ledger.states import State
 
 WORTH_WAITING = timedelta(seconds=5)
+MAX_OTHERS = 5
 OWN = "Read by Sendoff, not from the agent"
 
 
@@ -38,3 +43,14 @@ def facts(operation: Operation) -> list[Part]:
 def facts_are_near(operation: Operation) -> bool:
     """A card that is posted a moment later has them, and the currency, in its notification too."""
     return readings.is_awaited(operation) and timezone.now() - operation.current.created_at < WORTH_WAITING
+
+
+def rest_of_run(operation: Operation) -> list[Part]:
+    """Those on other channels, such as the refund that a mail announces, if their cards stand in the same place."""
+    others = tracking.with_terms(run_context.on_other_channels([operation]))
+    here = tracking.channel_for(Topic.REVIEW, operation.current)
+    shown = [other for other in others if tracking.channel_for(Topic.REVIEW, other.current) == here]
+    lines = [(State(other.state).label.capitalize(), f"{parts.name(other)} ({other.channel})") for other in shown]
+    if len(lines) > MAX_OTHERS:
+        lines[MAX_OTHERS:] = [("More", "in the browser")]
+    return [Part("Also in this run", parts.lines(lines))] if lines else []

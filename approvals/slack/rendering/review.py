@@ -69,6 +69,7 @@ def content_of(operation: Operation, earlier: Version | None = None) -> Content:
             content.parts.append(Part(body.label, body.text, is_code=body.format in ("command", "diff")))
     for attachment in preview.attachments:
         _add_attachment(content, attachment)
+    content.parts += beside.rest_of_run(operation)
     return content
 
 
