@@ -97,7 +97,7 @@ def faults_of(channels: Mapping[str, Any]) -> Iterator[str]:
                 yield f"{at}.channel: a path is read through an http channel, and {through!r} is not one"
             elif read.tool and (other is None or other.adapter != "mcp"):
                 yield f"{at}.channel: a tool is called through an mcp channel, and {through!r} is not one"
-            elif read.tool and other and read.tool not in other.settings.reads:
+            elif read.tool and other and read.tool not in getattr(other.settings, "reads", [read.tool]):
                 yield f"{at}.tool: {read.tool!r} is not among the reads of {through!r}"
         settings = channel.settings
         has_currency = any(read.currency for read in channel.facts.values())

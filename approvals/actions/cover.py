@@ -32,9 +32,9 @@ def _person_of(caller: Caller) -> Person:
 
 
 def visible(caller: Caller) -> QuerySet[Cover]:
-    """Those that have not ended: one's own or, for an admin, all."""
+    """Those that have not ended: one's own or, for an admin or an auditor, all."""
     me = _person_of(caller)
-    if me.is_admin:
+    if me.reads_all:
         return Cover.objects.unended()
     return Cover.objects.unended().filter(Q(absent=me) | Q(colleague=me))
 

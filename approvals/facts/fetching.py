@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from django.db import connection
@@ -19,7 +20,7 @@ from approvals.config import config
 from approvals.facts import readings
 from approvals.facts.models import Result
 from content import intake, masking
-from ledger.config import Channel
+from ledger.config import Channel, LedgerConfig
 from ledger.models import Operation
 
 logger = logging.getLogger(__name__)
@@ -31,51 +32,60 @@ NOTHING_IN_IT = "The answer has none of the fields that this channel shows."
 
 @dataclass(frozen=True)
 class Fetched:
-    result: Result
-    retry_after: float | None = None  # set if the trouble may pass
+    asked: str  # as `readings.asked_about` gives it
+    results: list[Result]
+    retry_after: float | None  # set if some trouble may pass
 
 
-def fetch(operations: list[Operation]) -> list[list[Fetched]]:
+def fetch(operations: list[Operation]) -> dict[Operation, Fetched]:
     """For each, what its channel's reads find. Proposals about the same thing share their requests."""
-    asked = [readings.asked_about(operation.channel, operation.current.payload) for operation in operations]
-    distinct = dict(zip(asked, operations, strict=True))
+    asked = {each: readings.asked_about(each.channel, each.current.payload) for each in operations}
+    distinct = {hash: operation for operation, hash in asked.items()}
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        found = dict(zip(distinct, pool.map(_fetch_all, distinct.values()), strict=True))
-    return [found[each] for each in asked]
+        found = dict(zip(distinct, pool.map(partial(_fetch_all, config()), distinct.items()), strict=True))
+    return {operation: found[asked[operation]] for operation in operations}
 
 
-def _fetch_all(operation: Operation) -> list[Fetched]:
+def _fetch_all(settings: LedgerConfig, task: tuple[str, Operation]) -> Fetched:
+    asked, operation = task
     payload = exact.loads(operation.current.payload)
+    results, waits = [], []
     with closing(connection):  # OAuth keeps its tokens in the database
-        return [
-            _fetch_one(name, read, config().routes[read.channel or operation.channel], payload)
-            for name, read in readings.reads_of(operation.channel).items()
-        ]
+        for name, read in settings.channels[operation.channel].facts.items():
+            source, outcome = _ask(settings, read.channel or operation.channel, read, payload)
+            results.append(_result(name[0].upper() + name[1:].replace("_", " "), source, read, outcome))
+            if outcome.verdict.retryable:
+                waits.append(outcome.retry_after or 0)
+    return Fetched(asked, results, max(waits, default=None))
 
 
-def _fetch_one(name: str, read: FactsRead, channel: Channel, payload: Any) -> Fetched:
-    title = name[0].upper() + name[1:].replace("_", " ")
-    source = channel.name
+def _ask(settings: LedgerConfig, through: str, read: FactsRead, payload: Any) -> tuple[str, Outcome]:
+    """What was asked, in words, and how that went."""
+    source = through
+    if through in settings.unusable_channels:
+        return source, Outcome(Verdict.DENIED, f"The channel {through} lacks a secret that it needs.")
     try:
         request = read.request(payload)
-        source = masking.mask(f"{read.tool or 'GET ' + request['path']} on {channel.name}")
-        outcome = _call(channel, request)
+        source = masking.mask(f"{read.tool or 'GET ' + request['path']} on {through}")
+        return source, _call(settings.routes[through], request)
     except (CannotAsk, intake.Invalid) as error:
-        outcome = Outcome(Verdict.INVALID, str(error))
+        return source, Outcome(Verdict.INVALID, str(error))
     except Unavailable as error:
-        outcome = Outcome(Verdict.UNREACHABLE, str(error))
+        return source, Outcome(Verdict.UNREACHABLE, str(error))
     except Exception as error:  # one operation's read must not hold up the others'
-        logger.exception("Reading the facts %s through %s raised an exception", name, channel.name)
-        outcome = Outcome(Verdict.UNKNOWN, f"The read raised {type(error).__name__}.")
+        logger.exception("Reading facts through %s raised an exception", through)
+        return source, Outcome(Verdict.UNKNOWN, f"The read raised {type(error).__name__}.")
+
+
+def _result(title: str, source: str, read: FactsRead, outcome: Outcome) -> Result:
     if outcome.verdict is not Verdict.DONE:
-        failed = Result(title, source, timezone.now(), failure=masking.excerpt(outcome.detail, 400) or "It failed.")
-        return Fetched(failed, (outcome.retry_after or 0) if outcome.verdict.retryable else None)
+        return Result(title, source, timezone.now(), failure=masking.excerpt(outcome.detail, 400) or "It failed.")
     answer = _content_of(outcome.value) if read.tool else outcome.value
     currency = read.currency_in(answer)
     lines = read.lines(answer, currency)
     if not lines:
-        return Fetched(Result(title, source, timezone.now(), failure=NOTHING_IN_IT))
-    return Fetched(Result(title, source, timezone.now(), lines, currency=currency))
+        return Result(title, source, timezone.now(), failure=NOTHING_IN_IT)
+    return Result(title, source, timezone.now(), lines, currency=currency)
 
 
 def _call(channel: Channel, request: dict[str, Any]) -> Outcome:

@@ -110,14 +110,14 @@ def _read_some(due: list[DueReading]) -> None:
     operations = with_versions(Operation.objects.load(id=[row.operation_id for row in due]))
     readings.load(operations)
     wanted = [operation for operation in operations if _needs_reading(operation)]
-    found = dict(zip(wanted, fetching.fetch(wanted), strict=True))
+    found = fetching.fetch(wanted)
     transact(partial(_store, versions={operation.id: operation.version for operation in operations}, found=found))
-    waits = {operation.id: [each.retry_after for each in found[operation]] for operation in found}
+    waits = {operation.id: fetched.retry_after for operation, fetched in found.items()}
     for row in due:
         untouched = DueReading.objects.filter(pk=row.pk, due_at=row.due_at)  # or it was asked for again meanwhile
-        asked_for = [wait for wait in waits.get(row.operation_id, []) if wait is not None]
-        if asked_for and row.tries < len(RETRY_WAITS):
-            wait = min(max(RETRY_WAITS[row.tries], *asked_for), MAX_WAIT)
+        wait = waits.get(row.operation_id)
+        if wait is not None and row.tries < len(RETRY_WAITS):
+            wait = min(max(RETRY_WAITS[row.tries], wait), MAX_WAIT)
             untouched.update(tries=F("tries") + 1, due_at=timezone.now() + timedelta(seconds=wait))
         else:
             untouched.delete()
@@ -130,7 +130,7 @@ def _needs_reading(operation: Operation) -> bool:
     return operation.state in UNDECIDED or readings.of(operation) is None
 
 
-def _store(change: Change, versions: dict[UUID, int], found: dict[Operation, list[Fetched]]) -> None:
+def _store(change: Change, versions: dict[UUID, int], found: dict[Operation, Fetched]) -> None:
     locked = with_versions(change.operations(versions).values())
     readings.load(locked)
     for operation in locked:
@@ -143,17 +143,16 @@ def _store(change: Change, versions: dict[UUID, int], found: dict[Operation, lis
             _put_currency_in_summary(operation, reading.currency)
 
 
-def _add_reading(change: Change, operation: Operation, fetched: list[Fetched], before: Reading | None) -> Reading:
-    asked = readings.asked_about(operation.channel, operation.current.payload)
-    results = [each.result for each in fetched]
-    if before and before.asked == asked:  # a currency does not change, so a failure need not lose it
+def _add_reading(change: Change, operation: Operation, fetched: Fetched, before: Reading | None) -> Reading:
+    results = fetched.results
+    if before and before.asked == fetched.asked:  # a currency does not change, so a failure need not lose it
         pairs = zip(results, before.results, strict=True)
         results = [msgspec.structs.replace(new, currency=old.currency) if new.failure else new for new, old in pairs]
     reading = Reading(
         operation_id=operation.id,
         number=Reading.objects.filter(operation=operation).count() + 1,
         version=operation.version,
-        asked=asked,
+        asked=fetched.asked,
         text=msgspec.json.encode(results).decode(),
     )
     change.add(reading)

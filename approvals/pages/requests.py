@@ -38,7 +38,7 @@ def caller_of(request: HttpRequest) -> Caller:
 
 
 def auditors_may_post(view: V) -> V:
-    """Innermost, for a view whose forms change nothing but the person's own account."""
+    """Innermost, for a view whose forms change nothing, or only the person's own account."""
     view.auditors_may_post = True  # type: ignore[attr-defined]
     return view
 
@@ -55,8 +55,10 @@ def signed_in(view: Callable[..., Any]) -> View:
         if request.method == "POST" and not request.user.is_authenticated:
             messages.warning(request, SESSION_ENDED)
         is_auditor = request.user.is_authenticated and person_of(request).is_auditor
-        if is_auditor and request.method not in ("GET", "HEAD") and not hasattr(view, "auditors_may_post"):
-            raise PermissionDenied(READ_ONLY)
+        if is_auditor and not hasattr(view, "auditors_may_post"):
+            if request.method not in ("GET", "HEAD"):
+                raise PermissionDenied(READ_ONLY)
+            request.is_read_only = True  # type: ignore[attr-defined]  # base.html then hides what would post
         return guarded(request, *arguments, **named)
 
     return never_cache(checked)

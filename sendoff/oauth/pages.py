@@ -108,7 +108,9 @@ def _refuse(request: HttpRequest, why: str, status: int, **more: Any) -> HttpRes
 @require_http_methods(["GET", "HEAD", "POST"])
 def connected(request: HttpRequest) -> HttpResponse:
     person = person_of(request)
-    theirs = connections.live().filter(token__agent__in=access.connectable_agents(person))
+    theirs = connections.live()
+    if not person.is_auditor:  # who sees all, and cannot post
+        theirs = theirs.filter(token__agent__in=access.connectable_agents(person))
     if request.method != "POST":
         rows = [(each, urlsplit(each.redirect_uri).hostname) for each in theirs.order_by("-pk")]
         return render(request, "oauth/connected.html", {"rows": rows, "address": connections.resource()})

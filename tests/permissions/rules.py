@@ -79,7 +79,7 @@ def _api(s):
     away = {"absent": "ana@example.test", "colleague": "joon@example.test", "ends_at": s.cover.starts_at.isoformat()}
     yield *call("covers", REVIEWERS, away), Rule("/api/v1/covers", PEOPLE)
     yield "api/v1/covers/<int:id>/consent", Rule(f"/api/v1/covers/{s.cover.id}/consent", "admin", {})
-    yield "api/v1/covers/<int:id>/end", Rule(f"/api/v1/covers/{s.cover.id}/end", PEOPLE, {})
+    yield "api/v1/covers/<int:id>/end", Rule(f"/api/v1/covers/{s.cover.id}/end", "member admin outsider", {})
     yield call("channels", "", admits=TOKEN_HOLDERS)
     yield call("workflows/validate", "", {"nodes": [], "edges": []}, admits=TOKEN_HOLDERS, changes=False)
     yield call("workflows/<name>/runs", "agent admin", {"key": "k"})
