@@ -183,6 +183,7 @@ def _edit_and_vote(context: DecisionContext, request: DecisionRequest) -> None:
     if changed:
         gate.reopen(change, operation, changed)
         raise Refusal(409, "stale", f"Nothing was approved. {explain(operation, changed)}", operation)
+    before = operation.current
     if edit:
         schedule.require_possible(operation, edit, change.now)
         passed_over = reason(Code.EDITED_OVER_REQUEST, request=answers.request_for_changes(operation))
@@ -191,7 +192,11 @@ def _edit_and_vote(context: DecisionContext, request: DecisionRequest) -> None:
         if overlooked:
             operation.set_cause(passed_over)
     if approving and not operation.final:
-        obstacles = [*request.surprises, *_broken_promises(context, fields.sends)]
+        obstacles = [
+            *request.surprises,
+            *_new_totals(before, operation.current),
+            *_broken_promises(context, fields.sends),
+        ]
         if not obstacles:
             _vote(context, fields.comment)
             return
@@ -199,6 +204,12 @@ def _edit_and_vote(context: DecisionContext, request: DecisionRequest) -> None:
             raise Refusal(409, "stale", UNCHANGED, operation)
         operation.set_cause(reason(Code.EDIT_HELD, warnings=" ".join(obstacles[:MAX_OBSTACLES])))
     _keep_comment(context, fields.comment)
+
+
+def _new_totals(before: Version, now: Version) -> list[str]:
+    """The running totals that an edit has passed, which its editor has not been shown."""
+    known = policy_of(before).limits
+    return [why for counter, why in policy_of(now).limits.items() if counter not in known]
 
 
 def _broken_promises(context: DecisionContext, should_send: bool | None) -> list[str]:

@@ -176,6 +176,8 @@ def surprises_in(edit: Draft, operation: Operation, adapter: Adapter) -> list[st
         found += one_part_changed(before, after)
     known = {_identity(flag) for flag in flags.flags_for(operation, before)}
     for flag in flags.flags_for(edited, after):
+        if flag.code == "total":  # known only once the edit is stored and counted
+            continue
         if (flag.level != "note" or flag.code == "parts") and _identity(flag) not in known:
             found.append(flag.text)
     return found

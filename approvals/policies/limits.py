@@ -108,7 +108,7 @@ class Limit(Section):
     def describe(self, *, sure: bool = True) -> str:
         raise NotImplementedError
 
-    def keys(self, payload: dict[str, Any]) -> tuple[list[str], bool]:
+    def keys_of(self, payload: dict[str, Any]) -> tuple[list[str], bool]:
         """Those that it counts toward, and whether they are all of them."""
         found = [_key_parts(payload, field) for field in self.by or ()]
         readable = [sorted(filter(None, parts)) for parts in found]
@@ -117,7 +117,7 @@ class Limit(Section):
         return ["\n".join(parts) for parts in product(*readable)], all(None not in parts for parts in found)
 
     def holds(self, counter: str, payload: dict[str, Any], others: Sums) -> bool | None:
-        keys, complete = self.keys(payload)
+        keys, complete = self.keys_of(payload)
         amount = self.amount(payload)
         sums = [others.get(Bucket(counter, key), Sum()).plus(amount) for key in keys] or [Sum().plus(amount)]
         if any(each.known > self.over for each in sums):

@@ -288,7 +288,7 @@ class PoliciesConfig(LedgerConfig):
         shares: Shares = {}
         for match, fields in _candidates(self.counting_rules, channel, agent, payload):
             for counter, limit in match.rule.counters.items():
-                keys, _ = limit.keys(fields)
+                keys, _ = limit.keys_of(fields)
                 shares |= dict.fromkeys((Bucket(counter, key) for key in keys), limit.amount(fields))
         return shares
 

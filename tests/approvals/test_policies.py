@@ -145,3 +145,34 @@ def test_another_spelling_of_a_path_does_not_slip_past_its_rule(terms, test, pat
 def test_nor_does_an_address_behind_a_display_name(terms, to, needed):
     rule = '[[policies]]\nwhen = { field = "to.*", equals = "ceo@example.test" }\nquorum = 2'
     assert terms([rule], "mail", mail(to=to)).quorum == needed
+
+
+@pytest.mark.parametrize(
+    ("test", "text", "holds"),
+    [
+        ({"contains": "rm -rf"}, "cd /; rm -rf x", True),
+        ({"contains": ["drop table", "rm -rf"]}, "rm -rf x", True),
+        ({"contains": "rm -rf"}, "rm -r x", False),
+        ({"contains": "a*c"}, "abc", False),
+        ({"contains": "rm -rf"}, "rm \t -RF x", None),
+        ({"contains": "free year"}, "a fr\u200bee\u00a0year", None),
+        ({"contains": "/admin"}, "/v1/%61dmin", None),
+        ({"contains": "5"}, 5, None),
+        ({"glob": "terraform apply*"}, "terraform apply\n-auto-approve", True),
+        ({"glob": "*/prod/*"}, "/home/infra/prod/eu/db", True),
+        ({"glob": "v?"}, "v12", False),
+        ({"glob": "terraform apply*"}, "echo terraform apply", False),
+        ({"glob": "terraform apply*"}, " Terraform  apply", None),
+        ({"glob": "/refunds/*"}, "//refunds/1", None),
+        ({"glob": "*a*a*a*a*a*a*b"}, "a" * 5000, False),
+    ],
+    ids=lambda value: repr(value)[:40],
+)
+def test_contains_and_glob_cannot_tell_when_only_the_spelling_differs(test, text, holds):
+    assert FieldTest(field="text", **test).holds({"text": text}) is holds
+
+
+def test_a_glob_and_a_contains_choose_the_rule(terms):
+    tests = '{ field = "path", glob = "/refunds/*" }, { field = "json.name", contains = "urgent" }'
+    rule = f"[[policies]]\nwhen = [{tests}]\nquorum = 2"
+    assert [terms([rule], "crm", post(f"refunds/{name}")).quorum for name in ("urgent-1", "usual")] == [2, 1]

@@ -170,3 +170,11 @@ _values = st.recursive(
 def test_a_stored_value_comes_back_with_its_types(value):
     assert repr(exact.restore(exact.store(value))) == repr(value)
     assert json.loads(exact.dumps(value), parse_float=Decimal) == exact.loads(exact.store(value))
+
+
+def test_reviews_give_the_proposal_beside_what_was_approved(server, sendoff, tag):
+    operation = sendoff.submit("mail", mail(tag, text="Pay now."))
+    server.decide({"id": operation.id, "version": 1}, payload=mail(tag, text="Pay soon."), comment="Too blunt.")
+    [review] = sendoff.reviews(channel="mail", outcome=["edited"], limit=1)
+    assert (review.proposed["text"], review.approved["text"]) == ("Pay now.", "Pay soon.")
+    assert [each.comment for each in review.comments] == ["Too blunt."]

@@ -19,7 +19,7 @@ from ledger.models import Agent, AgentToken, Operation
 
 class OwnerForm(forms.Form):
     owner = forms.ModelChoiceField(
-        Person.objects.filter(is_active=True).order_by("email"),
+        Person.objects.filter(is_active=True).exclude(role=Person.Role.AUDITOR).order_by("email"),
         required=False,
         empty_label="Nobody",
         help_text="Decides where a rule says that the owner does, and may connect an assistant as this agent.",
