@@ -32,7 +32,10 @@ class McpConfig(Section):
     """The `[mcp]` table."""
 
     wait: float = Field(
-        0, ge=0, le=45, description="Seconds for which a gated call waits for its decision, unless the call says"
+        0,
+        ge=0,
+        le=45,
+        description="Seconds that a proposing call waits for its decision, unless the call says",
     )
     client_documents: bool = Field(
         True, description="Let an app sign in with the URL of its description, which Sendoff then fetches"

@@ -5,6 +5,7 @@ from uuid import UUID
 from django.db import models
 from django.utils import timezone
 
+from content import masking
 from ledger.models import Agent, Event, Operation
 from ledger.seals import keyed_hash
 
@@ -82,6 +83,10 @@ class Prefix(models.Model):
     @property
     def secret(self) -> str:
         return _secret(self.salt)
+
+    @property
+    def masked_url(self) -> str:
+        return masking.mask_url(self.url)
 
 
 class Waiter(models.Model):

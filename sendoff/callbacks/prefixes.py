@@ -43,7 +43,7 @@ def place_of(url: str, field: str) -> Place:
     return Place((parts.scheme, parts.hostname, parts.port or DEFAULT_PORTS[parts.scheme]), segments)
 
 
-def _same(agent: Agent, url: str) -> Prefix | None:
+def find(agent: Agent, url: str) -> Prefix | None:
     place = place_of(url, "prefix")
     return next((each for each in Prefix.objects.filter(agent=agent) if place_of(each.url, "prefix") == place), None)
 
@@ -54,7 +54,7 @@ def allow(actor: str, agent: Agent, url: str) -> str:
     url = url.strip()
     if "?" in url:
         raise invalid([intake.fault(("prefix",), "must have no query")])
-    if _same(agent, url):
+    if find(agent, url):
         raise Refusal(409, "exists", f"{agent} may already use that prefix.")
     if not Prefix.objects.exists():  # the consumer has been asleep, and need not read what it missed
         Cursor.objects.update_or_create(name=CONSUMER, defaults={"position": newest_event(), "gaps": {}})
@@ -64,9 +64,8 @@ def allow(actor: str, agent: Agent, url: str) -> str:
 
 
 @transaction.atomic
-def disallow(actor: str, agent: Agent, url: str) -> None:
+def disallow(actor: str, agent: Agent, prefix: Prefix | None) -> None:
     """Nothing more is posted under it, even for operations that are open."""
-    prefix = _same(agent, url.strip())
     if prefix is None:
         raise Refusal(404, "not_found", f"{agent} has no such prefix.")
     prefix.delete()

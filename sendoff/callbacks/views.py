@@ -6,6 +6,7 @@ from django.shortcuts import get_object_or_404
 from approvals.console.health import capped
 from approvals.console.pages import actor_of, admin_page, attempt, back, button, page, show_once
 from approvals.pages.forms import ChangeForm
+from approvals.pages.requests import number
 from ledger.models import Agent
 from sendoff.callbacks import posting, prefixes, webhooks
 from sendoff.callbacks.models import Prefix, Webhook
@@ -42,7 +43,7 @@ def webhook(request: HttpRequest, name: str) -> HttpResponse:
                 if fields:
                     return _show(request, agent, prefixes.allow(actor, agent, fields["prefix"]))
         case "disallow":
-            prefixes.disallow(actor, agent, request.POST.get("prefix", ""))
+            prefixes.disallow(actor, agent, Prefix.objects.filter(agent=agent, pk=number(request.POST, "id")).first())
             return back(request, "Removed the prefix.")
         case "set":
             form = AddressForm(request.POST, initial=stored)

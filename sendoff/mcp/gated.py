@@ -8,9 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, cast
-from uuid import UUID
 
-from django.db import Error
 from mcp import types
 from pydantic import BaseModel, ValidationError, create_model
 
@@ -29,11 +27,10 @@ from content import intake
 from content.intake import Reading
 from ledger.calls import reads
 from ledger.config import Channel
-from ledger.models import Operation
-from sendoff.api import threads, waiting
+from sendoff.api import threads
 from sendoff.api.threads import Threads
 from sendoff.config import config
-from sendoff.mcp.tools import MAX_WAIT, Inquiry, answered, as_floats, hints, view_of
+from sendoff.mcp.tools import Patience, after_submitting, answered, as_floats, hints, view_of
 
 OPTIONS = "sendoff"  # the one argument that is Sendoff's, not the tool's
 MAX_NAME = 64
@@ -48,15 +45,15 @@ def _options(*names: str, **own: Any) -> type[BaseModel]:
     return create_model("Options", __base__=intake.Loose, **fields, **own)
 
 
-_WAIT = Inquiry.model_fields["wait"]
+_WAIT = Patience.model_fields["wait"]
 _READ_OPTIONS = _options("run")
 _CALL_OPTIONS = _options("key", "run", "reason", "repeat_of", "after", "send_at", wait=(_WAIT.annotation, _WAIT))
 
 
 @cache
-def _threads(channel: str) -> Threads:
+def _threads(channel: str, size: int) -> Threads:
     """A server that hangs uses up only its own."""
-    return Threads(f"mcp-{channel}", config().channels[channel].concurrency)
+    return Threads(f"mcp-{channel}", size)
 
 
 _listers = Threads("mcp-lists", 16)
@@ -100,10 +97,9 @@ class _Offer:
 
 
 @dataclass(frozen=True)
-class _Waiting:
-    id: UUID
-    seconds: float
-    so_far: dict[str, Any]
+class _Submitted:
+    view: dict[str, Any]
+    wait: float | None
 
 
 @cache
@@ -144,24 +140,16 @@ async def call(caller: Caller, name: str, arguments: Any, run: str) -> dict[str,
         if name.startswith(_spelled(f"{channel.name}__")[: MAX_NAME - 9]):
             offer = done(await _listers.run(answer_of, _find, channel, name))
             if offer:
-                answer = await _threads(channel.name).run(_perform, caller, offer, arguments, run)
-                if isinstance(answer, _Waiting):
-                    return await _wait(caller, answer)
+                own_threads = _threads(channel.name, channel.config.concurrency)
+                answer = await own_threads.run(_perform, caller, offer, arguments, run)
+                if isinstance(answer, _Submitted):
+                    return await threads.api.run(_outcome, await after_submitting(caller, answer.view, answer.wait))
                 return answer
     raise Refusal(404, "no_such_tool", f"There is no tool {name[:100]!r} for this token. Nothing was done.")
 
 
-async def _wait(caller: Caller, call: _Waiting) -> dict[str, Any]:
-    await waiting.room.wait(call.id, call.seconds)
-    try:
-        return await threads.api.run(lambda: _outcome(actions.find(caller, call.id)))
-    except Error:
-        return call.so_far  # the call is stored, so its id must not give way to an error
-
-
-def _outcome(operation: Operation) -> dict[str, Any]:
+def _outcome(view: dict[str, Any]) -> dict[str, Any]:
     """A tool's own error reaches the model as an error, in the tool's words."""
-    view = view_of(operation)
     receipt = view["receipt"] or {}
     result = receipt.get("result")
     if not receipt.get("failed") or not isinstance(result, dict):
@@ -176,7 +164,7 @@ def _find(channel: Channel, name: str) -> _Offer | None:
     return next((offer for offer in offers if offer.name == name), None)
 
 
-def _perform(caller: Caller, offer: _Offer, raw: Any, run: str) -> dict[str, Any] | _Waiting:
+def _perform(caller: Caller, offer: _Offer, raw: Any, run: str) -> dict[str, Any] | _Submitted:
     try:
         arguments = copy.copy(Reading(raw).raw)
         options = {}
@@ -194,11 +182,7 @@ def _perform(caller: Caller, offer: _Offer, raw: Any, run: str) -> dict[str, Any
         operation = actions.submit(caller, {"channel": offer.channel.name, "payload": payload} | options).operation
     except Refusal as refusal:
         raise _in_the_tools_terms(refusal) from None
-    if seconds is None:
-        seconds = config().mcp.wait
-    if seconds and waiting.is_held(operation):
-        return _Waiting(operation.id, min(seconds, MAX_WAIT), _outcome(operation))
-    return _outcome(operation)
+    return _Submitted(view_of(operation), seconds)
 
 
 def _in_the_tools_terms(refusal: Refusal) -> Refusal:

@@ -14,6 +14,7 @@ from decimal import Decimal
 from typing import Annotated, Any, TypeVar
 from uuid import UUID
 
+from django.db import Error
 from pydantic import BaseModel, BeforeValidator, Field
 
 from adapters import exact
@@ -21,7 +22,6 @@ from adapters.mcp.tools import plain
 from adapters.question.adapter import Question
 from approvals import actions
 from approvals.actions import Refusal, bodies
-from approvals.config import config
 from approvals.permissions import Caller
 from content import intake
 from ledger.models import Operation
@@ -29,6 +29,7 @@ from sendoff.api import endpoints, reviews, threads, waiting
 from sendoff.api.channels import channels_for
 from sendoff.api.endpoints import present
 from sendoff.api.workflows import findings
+from sendoff.config import config
 from workflows.language import format, parsing
 
 ECHO_LIMIT = 20_000
@@ -125,8 +126,15 @@ class Naming(intake.Loose):
 Wait = intake.Blankable[Annotated[float, Field(ge=0, allow_inf_nan=False)]]
 
 
-class Inquiry(Naming):
+class Patience(intake.Loose):
     wait: Wait = Field(None, description=f"Seconds to wait for a decision and its delivery, at most {MAX_WAIT}")
+
+
+class Proposal(Patience, bodies.Submission):
+    pass
+
+
+class Inquiry(Patience, Naming):
     full: bool = Field(False, description="Return the payload even if it is large")
 
 
@@ -156,13 +164,31 @@ def list_channels(caller: Caller, arguments: Any) -> dict[str, Any]:
     return {"items": channels_for(caller)}
 
 
-@tool(bodies.Submission)
-def submit_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
-    """Propose an action, such as a mail, for a person to approve. Returns at once with an id: nothing is sent yet.
+@tool(Proposal)
+async def submit_operation(caller: Caller, arguments: Any) -> dict[str, Any]:
+    """Propose an action, such as a mail, for a person to approve. Returns an id, and with `wait` perhaps the decision.
     Once it is approved Sendoff delivers it, with no further call from you: at once, or at `send_at`.
     Submit each action once, then follow it
     with get_operation. If a call to this tool gets no answer, repeat it with the same `key`."""
-    return view_of(actions.submit(caller, arguments).operation)
+    return await after_submitting(caller, *await threads.api.run(_submit, caller, arguments))
+
+
+def _submit(caller: Caller, arguments: Any) -> tuple[dict[str, Any], float | None]:
+    body = copy.copy(intake.Reading(arguments).raw)
+    patience = intake.parse(Patience, {"wait": body.pop("wait", None)})
+    return view_of(actions.submit(caller, body).operation), patience.wait
+
+
+async def after_submitting(caller: Caller, view: dict[str, Any], seconds: float | None) -> dict[str, Any]:
+    """The operation as it stands after the wait, however that ends."""
+    if seconds is None:
+        seconds = config().mcp.wait
+    if not seconds:
+        return view
+    try:
+        return await _after_waiting(caller, Inquiry(id=view["id"], wait=seconds))
+    except Error:
+        return view  # it is stored, so its id must not give way to an error
 
 
 @tool(Inquiry, read_only=True)

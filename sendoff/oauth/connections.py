@@ -11,14 +11,14 @@ from django.utils import timezone
 
 from approvals.actions import access
 from approvals.actions.controls import note
-from approvals.config import absolute, config
+from approvals.config import config
 from approvals.models import Person
 from approvals.permissions import Caller
 from ledger import seals
 from ledger.models import Agent, AgentToken
 from ledger.transitions.change import SYSTEM
 from sendoff.oauth.clients import Client
-from sendoff.oauth.models import Connection, Credential
+from sendoff.oauth.models import Connection, Credential, resource
 
 Kind = Credential.Kind
 
@@ -26,10 +26,6 @@ PREFIX = "sendoff_oauth_"
 LIFETIMES = {Kind.CODE: timedelta(minutes=5), Kind.ACCESS: timedelta(hours=1), Kind.REFRESH: timedelta(days=90)}
 GRACE = timedelta(minutes=1)  # an app may lose the answer to a refresh, or refresh from two places at once
 MAX_CREDENTIALS = 1000  # of one connection
-
-
-def resource() -> str:
-    return absolute("/mcp")
 
 
 def live() -> QuerySet[Connection]:
@@ -82,7 +78,7 @@ def usable(secret: str, kind: Credential.Kind) -> Credential | None:
         return None
     connection = credential.connection
     token = connection.token
-    if token.revoked_at or token.suspended or connection.resource != resource():
+    if token.revoked_at or token.suspended or not connection.is_for_this_address:
         return None
     if not access.may_connect(connection.person, token.agent):
         return None

@@ -14,7 +14,8 @@ from oauthlib.oauth2 import InvalidRequestError, OAuth2Error
 from approvals.config import absolute
 from approvals.pages.requests import View
 from sendoff.config import config
-from sendoff.oauth import clients, connections
+from sendoff.oauth import clients
+from sendoff.oauth.models import resource
 from sendoff.oauth.protocol import SCOPE, server
 
 _CLIENT = ("client_id", "client_secret")
@@ -72,7 +73,7 @@ def resource_metadata(request: HttpRequest, rest: str) -> HttpResponse:
     _require_path(rest, "/mcp")
     return JsonResponse(
         {
-            "resource": connections.resource(),
+            "resource": resource(),
             "resource_name": "Sendoff",
             "authorization_servers": [config().public_url],
             "scopes_supported": [SCOPE],

@@ -1,7 +1,14 @@
+from urllib.parse import urlsplit
+
 from django.db import models
 
+from approvals.config import absolute
 from approvals.models import Person
 from ledger.models import AgentToken
+
+
+def resource() -> str:
+    return absolute("/mcp")
 
 
 class Connection(models.Model):
@@ -23,6 +30,15 @@ class Connection(models.Model):
 
     def __str__(self) -> str:
         return self.client_name
+
+    @property
+    def host(self) -> str | None:
+        """Where its access went."""
+        return urlsplit(self.redirect_uri).hostname
+
+    @property
+    def is_for_this_address(self) -> bool:
+        return self.resource == resource()
 
 
 class Credential(models.Model):

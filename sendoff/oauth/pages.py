@@ -19,6 +19,7 @@ from approvals.pages.requests import number, person_of, signed_in
 from ledger.models import Agent
 from sendoff.oauth import clients, connections
 from sendoff.oauth.endpoints import only
+from sendoff.oauth.models import resource
 from sendoff.oauth.protocol import server
 
 _ASKED = ("response_type", "client_id", "redirect_uri", "state", "code_challenge", "code_challenge_method", "resource")
@@ -112,8 +113,7 @@ def connected(request: HttpRequest) -> HttpResponse:
     if not person.is_auditor:  # who sees all, and cannot post
         theirs = theirs.filter(token__agent__in=access.connectable_agents(person))
     if request.method != "POST":
-        rows = [(each, urlsplit(each.redirect_uri).hostname) for each in theirs.order_by("-pk")]
-        return render(request, "oauth/connected.html", {"rows": rows, "address": connections.resource()})
+        return render(request, "oauth/connected.html", {"connections": theirs.order_by("-pk"), "address": resource()})
     connection = theirs.filter(pk=number(request.POST, "connection")).first()
     if connection:
         access.revoke_token(person.actor, connection.token)

@@ -13,7 +13,7 @@ from pydantic import HttpUrl, ValidationError
 from approvals.actions import access
 from sendoff.oauth import clients, connections
 from sendoff.oauth.connections import Kind
-from sendoff.oauth.models import Credential
+from sendoff.oauth.models import Credential, resource
 
 SCOPE = "propose"  # the only one. What a token may use is for the person to say, not the app
 
@@ -131,11 +131,11 @@ def _require_our_resource(request: Request) -> dict[str, Any]:
     if not named:
         return {}
     try:
-        is_ours = str(HttpUrl(named)).rstrip("/") == connections.resource()
+        is_ours = str(HttpUrl(named)).rstrip("/") == resource()
     except ValidationError:
         is_ours = False
     if not is_ours:
-        raise InvalidTarget(f"Tokens are given only for {connections.resource()}.", request=request)
+        raise InvalidTarget(f"Tokens are given only for {resource()}.", request=request)
     return {}
 
 

@@ -15,6 +15,7 @@ from sendoff.callbacks import posting, prefixes
 from sendoff.callbacks.models import Prefix, Waiter
 from tests.callbacks.test_callbacks import ADMIN, FILES, file, verified
 from tests.fakes.http import HANG
+from tests.oauth.conftest import browser_of
 from tests.world import refused
 
 pytestmark = pytest.mark.database
@@ -187,6 +188,11 @@ def test_the_command_allows_lists_and_removes_a_prefix_with_what_waits(world, re
     world.decide(operation, "reject")
     world.run_jobs(early=True)
     assert receiver.requests == []
+
+
+def test_the_page_removes_a_prefix(world, secret):
+    browser_of(world.admin).post("/console/agents/reporter/webhook/", {"do": "disallow", "id": Prefix.objects.get().pk})
+    assert not Prefix.objects.exists()
 
 
 def test_it_waits_while_its_agent_is_deactivated(world, receiver, url):

@@ -74,6 +74,15 @@ def test_a_wait_that_runs_out_still_gives_the_id(served, visitor):
     assert served.get(operation)["state"] == operation["state"] == "pending"
 
 
+def test_a_tools_own_error_reaches_a_call_that_waits_as_that_error(served, visitor):
+    arguments = {"text": "tool error", "sendoff": {"key": "fails"}}
+    served.decide(visitor.call("books__record", **arguments)).raise_for_status()
+    arguments["sendoff"]["wait"] = 45
+    result = visitor.result("books__record", arguments)
+    assert (result["isError"], result["content"][-1]["text"]) == (True, "Disk full")
+    assert content_of(result)["state"] == "sent"
+
+
 def test_a_tool_that_only_claims_to_be_a_read_needs_approval(visitor):
     assert visitor.call("notes__count_notes")["state"] == "pending"
 

@@ -37,7 +37,7 @@ class Command(commands.Command):
             listed = Webhook.objects.select_related("agent").order_by("agent__name")
             lines = [f"{w.agent}\t{masking.mask(masking.mask_url(w.url))}\t{webhooks.status(w)[1]}" for w in listed]
             for prefix in Prefix.objects.select_related("agent").order_by("agent__name", "url"):
-                lines.append(f"{prefix.agent}\tunder {masking.mask_url(prefix.url)}\t{prefixes.status(prefix)[1]}")
+                lines.append(f"{prefix.agent}\tunder {prefix.masked_url}\t{prefixes.status(prefix)[1]}")
             return "\n".join(lines) or "There are no webhooks."
         found = Agent.objects.filter(name=agent).first()
         if found is None:
@@ -48,7 +48,7 @@ class Command(commands.Command):
         if action == "allow":
             return f"Allowed the prefix. {SHOWN_ONCE}\n{prefixes.allow(OPERATOR, found, url)}"
         if action == "disallow":
-            prefixes.disallow(OPERATOR, found, url)
+            prefixes.disallow(OPERATOR, found, prefixes.find(found, url.strip()))
             return "Removed the prefix."
         if action == "rotate":
             return f"{SHOWN_ONCE}\n{webhooks.rotate(OPERATOR, found)}"
