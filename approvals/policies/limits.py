@@ -15,7 +15,7 @@ from adapters.fields import count
 from approvals.policies.field_tests import OneOrMore, Text, as_read, as_seen, plain_number, values_at
 from content.intake import Whole
 
-MAX_KEYS = 1000  # for one payload, whose `by` may name a list
+MAX_KEYS = 100  # for one payload, whose `by` may name a list
 _EXACT = Context(prec=100, rounding=ROUND_UP)
 _TOO_LARGE = Decimal("1e40")
 _CURRENCY = r"(?:(?:us|ca?|au?)?\$|[€£¥₩₹]|usd|eur|gbp|jpy|chf|cad|aud|inr|krw|cny|dollars?|euros?)"

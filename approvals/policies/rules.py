@@ -98,6 +98,21 @@ class Rule(Section):
             and (self.outside_domains is None or any(not is_within(d, self.outside_domains) for d in domains))
         )
 
+    def unreadable_fields(self, fields: dict[str, Any]) -> list[str] | None:
+        """None if a field test fails. Otherwise the fields that could not be tested."""
+        answers = [(test.field, test.holds(fields)) for test in self.when or ()]
+        if all_of([held for _, held in answers]) is False:
+            return None
+        return [name for name, held in answers if held is None]
+
+    def shares(self, fields: dict[str, Any]) -> Shares:
+        """What a payload that meets its other tests adds to its totals."""
+        shares: Shares = {}
+        for counter, limit in self.counters.items():
+            keys, _ = limit.keys_of(fields)
+            shares |= dict.fromkeys((Bucket(counter, key) for key in keys), limit.amount(fields))
+        return shares
+
 
 class Counted(NamedTuple):
     rule: Rule
@@ -217,9 +232,9 @@ def _candidates(
             continue
         if not fields and (rule.when or rule.counters):
             fields = payload.model_dump()
-        answers = [(test.field, test.holds(fields)) for test in rule.when or ()]
-        if all_of([held for _, held in answers]) is not False:
-            yield _Match(name, rule, [field for field, held in answers if held is None], {}), fields
+        unreadable = rule.unreadable_fields(fields)
+        if unreadable is not None:
+            yield _Match(name, rule, unreadable, {}), fields
 
 
 def _applying(
@@ -287,9 +302,7 @@ class PoliciesConfig(LedgerConfig):
         """What it adds to running totals: to that of each rule whose other tests it meets, even after a match."""
         shares: Shares = {}
         for match, fields in _candidates(self.counting_rules, channel, agent, payload):
-            for counter, limit in match.rule.counters.items():
-                keys, _ = limit.keys_of(fields)
-                shares |= dict.fromkeys((Bucket(counter, key) for key in keys), limit.amount(fields))
+            shares |= match.rule.shares(fields)
         return shares
 
     def policy_for(

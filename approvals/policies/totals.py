@@ -17,6 +17,7 @@ from django.db import transaction
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 from django.utils import timezone
 
+from adapters import exact
 from adapters.base import Payload
 from approvals.models import Counter, Tally
 from approvals.policies.limits import Bucket, Shares, Sum, Sums
@@ -26,7 +27,7 @@ from ledger.config import Channel
 from ledger.models import Operation, Version
 from ledger.states import FINAL, State
 
-AT_ONCE = 1000  # versions that are caught up with in one transaction
+AT_ONCE = 300  # versions that are caught up with in one transaction; SQLite takes all their keys in one query
 # These leave only as a new version, if at all. A failed one counts, since an admin may resend it as it is.
 _STOPPED = (State.REJECTED, State.CANCELLED, State.EXPIRED, State.CHANGES_REQUESTED)
 
@@ -124,23 +125,24 @@ class Totals:
         if rule.channel:
             versions = versions.filter(operation__channel__in=rule.channel)
         columns = ("operation_id", "number", "operation__channel", "operation__agent__name", "payload")
-        found = [
-            (id, number, {bucket: n for bucket, n in self._shares(*rest).items() if bucket.counter == counter.id})
-            for id, number, *rest in versions.order_by("id").values_list(*columns).iterator(50)
-        ]
+        rows = versions.order_by("id").values_list(*columns).iterator(50)
+        found = [(id, number, self._shares(counter.id, *rest)) for id, number, *rest in rows]
         self._read([bucket for _, _, shares in found for bucket in shares])
         Tally.objects.bulk_create([row for each in found for row in self.add(*each)])
         counter.read_to = last
         counter.save(update_fields=["read_to"])
 
-    def _shares(self, name: str, agent: str, stored: str) -> Shares:
-        channel = self.rules.routes.get(name)
-        if channel is None:
-            return {}
+    def _shares(self, counter: str, channel: str, agent: str, stored: str) -> Shares:
+        rule = self.rules.counters[counter].rule
         try:
-            return self.rules.shares_of(channel, agent, channel.adapter.thaw(stored))
-        except ValueError:  # the channel has since become one of another kind
-            return {}
+            route = self.rules.routes[channel]
+            shares = self.rules.shares_of(route, agent, route.adapter.thaw(stored))
+        except (KeyError, ValueError):
+            # Its channel is gone, or lacks a secret here. Its recipients cannot be told, so any domain will do.
+            fields = exact.loads(stored)
+            applies = rule.concerns(channel, agent) and rule.unreadable_fields(fields) is not None
+            shares = rule.shares(fields) if applies else {}
+        return {bucket: amount for bucket, amount in shares.items() if bucket.counter == counter}
 
 
 def _newest_version() -> int:

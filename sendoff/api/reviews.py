@@ -68,7 +68,7 @@ def _agent_for(caller: Caller, name: str) -> Agent:
         if name not in ("", caller.who.name):
             raise forbidden("An agent gets only its own reviews.")
         return caller.who
-    if not caller.who.reads_all:
+    if not caller.reads_all:
         raise forbidden("Reviews are for their agent, and for admins and auditors.")
     if not name:
         intake.raise_faults([(("agent",), "is needed with a person's token")])

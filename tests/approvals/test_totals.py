@@ -231,6 +231,13 @@ def test_a_rule_that_is_added_later_counts_what_is_in_its_window(world, rules, s
     assert [needed(submit(100)), needed(submit(1))] == [1, 2]
 
 
+def test_it_also_counts_those_of_a_channel_that_is_gone(world, rules, receiver):
+    rules(http_channel(receiver, name="old"))
+    world.submit("old", refund(999))
+    rules(f"[[policies]]\n{TOTAL}\nquorum = 2")
+    assert needed(world.submit("crm", refund(999))) == 2
+
+
 def test_what_was_open_when_it_was_added_is_judged_in_its_order(world, rules, submit, receiver):
     rules()
     first, second = (world.decide(submit(999)) for _ in range(2))
