@@ -128,7 +128,7 @@ class Cover(models.Model):
     granted = models.JSONField(default=list)  # the groups that an admin has consented to
     created_at = models.DateTimeField(default=timezone.now)
 
-    objects = CoverQuerySet.as_manager()
+    objects: CoverQuerySet = CoverQuerySet.as_manager()  # type: ignore[assignment]
     id: int
     absent_id: int
     colleague_id: int

@@ -25,7 +25,7 @@ CONFIG = [
 QUEUES = ["/", "/all/", "/unknown/", "/failed/", "/done/", "/pulse/", "/all/?channel=mail"]
 SEARCHES = [f"/all/?q={words}" for words in ("refund", "환불", "T123456", "kalo+miren", "nowhere")] + ["/?q=refund"]
 CONSOLE = ["", "?days=30", "channels/", "policies/", "agents/", "agents/reporter/", "people/", "runs/", "runs/5/"]
-CONSOLE += ["workers/", "audit/"]
+CONSOLE += ["learning/", "learning/reporter/mail/?days=364", "workers/", "audit/"]
 ADMIN_LISTS = ["ledger/operation/", "ledger/operation/?state=pending", "ledger/version/", "ledger/attempt/"]
 ADMIN_LISTS += ["ledger/event/", "approvals/decision/", "approvals/unknownsend/"]
 
@@ -65,6 +65,7 @@ def requests(installation: Installation) -> list[tuple[str, str, str]]:
         *(("Django admin", "mira", f"/admin/{path}") for path in [*ADMIN_LISTS, f"ledger/event/?q={sent}"]),
         *(("API", who, f"/api/v1/operations{path}") for who in ("agent", "admin") for path in reads),
         *(("API", "agent", path) for path in ("/api/v1/channels", "/api/v1/runs/summary?run=run-7")),
+        *(("API", "agent", f"/api/v1/reviews{query}") for query in ("", "?outcome=edited")),
         ("API", "admin", "/metrics"),
     ]
 

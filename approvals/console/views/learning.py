@@ -56,18 +56,18 @@ def lessons(request: HttpRequest, name: str, channel: str) -> Any:
         return StreamingHttpResponse(examples.export(query), content_type=MEDIA_TYPES["jsonl"], headers=headers)
     period = _period(request)
     counts = figures.since(period["first_day"]).filter(agent=agent, channel=channel)
-    scores = figures.by_score(counts)
+    shares, scores = figures.grouped(counts)[()], figures.by_score(counts)
     context = {
         "agent": agent,
         "channel": channel,
-        "shares": figures.grouped(counts)[()],
+        "shares": shares,
         "scores": scores,
         "agreement": figures.agreement(scores),
         "edits": edits.commonest(query),
         "comments": figures.latest_comments(agent.pk, channel),
         "outcomes": Outcome.labels,
     }
-    chart = _over_time(counts, context["shares"], period["first_day"], period["days"])
+    chart = _over_time(counts, shares, period["first_day"], period["days"])
     return page(request, "console/lessons.html", "learning", chart=chart, **context, **period)
 
 
