@@ -95,6 +95,7 @@ SURFACES = ["approvals.slack.surface.Slack"]
 INSTALLED_APPS = [
     "sendoff",
     "sendoff.callbacks",
+    "sendoff.setup",
     "sendoff.oauth",
     "workflows",
     "approvals",

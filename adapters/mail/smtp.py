@@ -24,7 +24,7 @@ class SmtpSettings(MailSettings):
     host: Host = Field(description="The SMTP server, such as smtp.example.com.")
     port: Port | None = Field(None, description="By default 587 for starttls, 465 for tls and 25 for none.")
     security: Security = Field("starttls", description="With none, passwords and mail travel unencrypted.")
-    username: Line = Field("", description="Leave it empty if the server needs no sign-in.")
+    username: Line = Field("", description="If the server asks for a sign-in.")
     password: Credential = SecretStr("")
     oauth: OAuth | None = Field(None, description="Sign in with OAuth 2, in place of a password.")
     ca_file: str = Field("", description="A file with the only certificate authorities to trust.")

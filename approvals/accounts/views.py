@@ -12,6 +12,7 @@ from django.contrib import auth, messages
 from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_POST
@@ -62,7 +63,9 @@ def use_link(request: HttpRequest, secret: str) -> HttpResponse:
             if person is None:
                 return render(request, "accounts/link_gone.html", status=410)
             auth.logout(request)
-            return perform_login(request, person, signal_kwargs={"by_link": True})  # it asks for the second factor
+            then = None if link.person else reverse("console:start")
+            # It asks for the second factor.
+            return perform_login(request, person, redirect_url=then, signal_kwargs={"by_link": True})
     return render(request, "accounts/link.html", {"link": link, "form": form})
 
 

@@ -16,7 +16,19 @@ from approvals.actions import Refusal, access, controls
 from approvals.pages.requests import View, admins_only, number, person_of, render_secret
 from content import intake
 
-SECTIONS = ("overview", "channels", "policies", "agents", "people", "learning", "runs", "workers", "audit")
+SECTIONS = (
+    "overview",
+    "channels",
+    "policies",
+    "agents",
+    "people",
+    "settings",
+    "changes",
+    "learning",
+    "runs",
+    "workers",
+    "audit",
+)
 PAGE_SIZE = 50
 REVOKED_SHOWN = 5
 

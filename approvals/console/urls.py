@@ -1,12 +1,10 @@
 from django.urls import path
 
-from approvals.console.views import agents, audit, channels, learning, overview, people, policies, runs
+from approvals.console.views import agents, audit, channels, learning, overview, people, runs
 
-app_name = "console"
 urlpatterns = [
     path("console/", overview.overview, name="overview"),
     path("console/channels/", channels.channels, name="channels"),
-    path("console/policies/", policies.policies, name="policies"),
     path("console/agents/", agents.agents, name="agents"),
     path("console/agents/<str:name>/", agents.agent, name="agent"),
     path("console/people/", people.people, name="people"),

@@ -96,6 +96,10 @@ def _headlines(by_topic: dict[Topic, list[ItemGroup]]) -> Iterator[str]:
         yield "a policy cannot be met"
     if by_topic[Topic.COVER]:
         yield "cover for someone who is away"
+    if by_topic[Topic.PROPOSAL]:
+        yield f"{count(len(by_topic[Topic.PROPOSAL]), 'change')} to approve"
+    if by_topic[Topic.PROPOSAL_DECIDED]:
+        yield "your change was decided"
     if to_review:
         yield f"{count(to_review, 'operation')} to review"
 

@@ -9,8 +9,11 @@ from hashlib import blake2b
 from typing import NamedTuple
 from uuid import UUID
 
+from django.db.models import Q
+
 from approvals import open_reviews, permissions, waits
 from approvals.config import absolute, config
+from approvals.configuration.models import Proposal
 from approvals.models import Cover, Person
 from approvals.policies import quorum
 from approvals.policies.rules import policy_of
@@ -30,6 +33,8 @@ class Topic(StrEnum):
     STALLED = "stalled"  # a hand-over with no operation, such as a workflow's failed read
     POLICY = "policy"
     COVER = "cover"
+    PROPOSAL = "proposal"  # a change that waits for a second admin
+    PROPOSAL_DECIDED = "proposal_decided"
     ESCALATED = "escalated"
     REVIEW = "review"
 
@@ -67,7 +72,13 @@ def needing_attention(people: Sequence[Person], now: datetime) -> list[ItemGroup
 
 
 def everything(people: Sequence[Person], now: datetime) -> list[ItemGroup]:
-    return [*needing_attention(people, now), *_unsatisfiable_rules(people), *_covers(people), *_reviews(people, now)]
+    return [
+        *needing_attention(people, now),
+        *_unsatisfiable_rules(people),
+        *_covers(people),
+        *_proposals(people, now),
+        *_reviews(people, now),
+    ]
 
 
 def _handovers(people: Sequence[Person]) -> Iterator[ItemGroup]:
@@ -137,6 +148,22 @@ def _covers(people: Sequence[Person]) -> Iterator[ItemGroup]:
         yield ItemGroup(Topic.COVER, pair, item, text, reminds=False)
         if lacking:
             yield ItemGroup(Topic.COVER, [admin for admin in _admins(people) if admin != cover.colleague], item, text)
+
+
+def _proposals(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:
+    """The other admins hear that one waits, and its proposer what became of it. Only the page says what it is."""
+    recent = Proposal.objects.filter(Q(state=Proposal.State.OPEN) | Q(decided_at__gt=now - _RECENT))
+    for proposal in recent.exclude(state=Proposal.State.WITHDRAWN).select_related("proposer", "decided_by"):
+        url = absolute(f"/console/changes/proposed/{proposal.id}/")
+        item = {
+            _mark(Topic.PROPOSAL, proposal.id, proposal.state): PendingItem(proposal.decided_at or proposal.created_at)
+        }
+        if proposal.state == Proposal.State.OPEN:
+            others = [admin for admin in _admins(people) if admin != proposal.proposer]
+            yield ItemGroup(Topic.PROPOSAL, others, item, f"{proposal.proposer} proposes a change: {url}")
+        else:
+            text = f"{proposal.decided_by} has {proposal.state} your change: {url}"
+            yield ItemGroup(Topic.PROPOSAL_DECIDED, [proposal.proposer], item, text, reminds=False)
 
 
 def _reviews(people: Sequence[Person], now: datetime) -> Iterator[ItemGroup]:

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from django.conf import settings
 from django.http import HttpRequest
 
+from approvals.actions import configure
 from approvals.config import config
+from approvals.models import Person
 from ledger import processes
-from ledger.models import Control, Process, Upstream
+from ledger.models import Control, Operation, Process, Upstream
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,17 @@ def about_the_system() -> Iterator[Notice]:
     if not any(process.role == Process.Role.WORKER for process in living):
         text = "What you approve is kept, but nothing is sent until one starts."
         yield Notice("error", "No worker is running.", text)
+
+
+def changes_waiting_for(person: Person) -> int:
+    """How many changes other admins have proposed."""
+    if not person.is_admin:
+        return 0
+    return configure.open_proposals().exclude(proposer=person).count()
+
+
+def has_no_operations() -> bool:
+    return not Operation.objects.exists()
 
 
 def about_a_refused_form(request: HttpRequest) -> Notice:

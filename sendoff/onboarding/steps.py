@@ -1,9 +1,9 @@
 """The steps of `sendoff init`: mail, Slack, and the account of whoever runs it."""
 
 import json
-import re
 import time
 from contextlib import closing, suppress
+from typing import Any
 
 from django.core.management.base import CommandError
 from pydantic import SecretStr
@@ -14,7 +14,7 @@ from adapters.mail.payload import Address
 from adapters.mail.smtp import SMTP_PORTS
 from adapters.outcome import Verdict
 from adapters.slack.adapter import ChannelId
-from adapters.slack.api import API_URL, CHANNEL_ID, LITERAL, SlackApi, SlackError
+from adapters.slack.api import API_URL, LITERAL, SlackApi, SlackError
 from approvals.actions import invitations, people
 from approvals.commands import OPERATOR
 from approvals.models import Person
@@ -27,8 +27,10 @@ from sendoff.config import config
 from sendoff.onboarding import config_file, dialogue
 from sendoff.onboarding.config_file import Value
 from sendoff.onboarding.dialogue import InvalidAnswer, Secret, ask, ask_for, ask_secret, confirm, say, until_valid
+from sendoff.setup import presets
 
 CHANNEL = "mail"
+PROVIDERS = [key for key, preset in presets.SMTP.items() if "host" in preset.values and "password" in preset.ask]
 
 
 def set_up_mail() -> None:
@@ -43,10 +45,17 @@ def set_up_mail() -> None:
 
 
 def _working_server() -> dict[str, Value]:
-    server: dict[str, Value] = {"host": ask_for(Host, "SMTP host")}
+    host = ask_for(Host, f"SMTP host, or one of {', '.join(PROVIDERS)}")
+    known: dict[str, Any] = {}
+    if host.lower() in PROVIDERS:
+        preset = presets.SMTP[host.lower()]
+        say("\n".join(f"  {step}" for step in preset.steps))
+        known = preset.values
+        host = ask_for(Host, "SMTP host", known["host"])
+    server: dict[str, Value] = {"host": host}
     server["security"] = security = dialogue.choose("Security", list(SMTP_PORTS), "starttls")
     server["port"] = int(ask_for(Port, "Port", str(SMTP_PORTS[security])))
-    username = ask("User name, or nothing", optional=True)
+    username = ask("User name, or nothing", known.get("username", ""), optional=True)
     if username:
         server |= {"username": username, "password": ask_secret("Password")}
     likely_sender = username if "@" in username else ""
@@ -87,23 +96,23 @@ def set_up_slack(api_url: str | None) -> None:
         raise
     config_file.add({"slack": keys}, new_public_url)
     if public_url:
-        say("Once Sendoff is running, press Retry beside the Request URL under the app's Event Subscriptions.")
+        say(presets.SLACK_RETRY)
 
 
 def _create_app(public_url: str | None, api_url: str | None) -> dict[str, Value]:
     say(f"\nThis is the app's manifest:\n\n{manifest_text(public_url)}\n")
     say(f"1. Create the app from it, by opening this link:\n\n{manifest.creation_link(public_url)}\n")
-    say("2. Under Install App, install it to your workspace and copy the Bot User OAuth Token.")
+    say(f"2. {presets.SLACK_INSTALL}")
     url = api_url or API_URL
     bot_token, team_id = until_valid(lambda: _bot_token(url))
     keys: dict[str, Value] = {"bot_token": bot_token, "team_id": team_id}
     if public_url:
-        say("3. Under Basic Information, copy the Signing Secret.")
+        say(f"3. {presets.SLACK_SIGNING}")
         keys["signing_secret"] = ask_secret("Signing secret", blank_skips=True)
     else:
-        say("3. Under Basic Information, generate an App-Level Token with the scope connections:write.")
+        say(f"3. {presets.SLACK_APP_TOKEN}")
         keys["app_token"] = until_valid(lambda: _app_token(url))
-    say("4. In the channel for approvals, type /invite @Sendoff. Then copy the channel's link or id.")
+    say(f"4. {presets.SLACK_INVITE}")
     keys["channel"] = until_valid(lambda: _channel(url, bot_token))
     if api_url:
         keys["api_url"] = api_url
@@ -140,9 +149,7 @@ def _app_token(api_url: str) -> Secret:
 
 
 def _channel(api_url: str, bot_token: Secret) -> str:
-    answer = ask("Channel", blank_skips=True)
-    in_link = re.search(rf"/({CHANNEL_ID})\b", answer)
-    id = dialogue.validated(ChannelId, in_link[1] if in_link else answer)
+    id = dialogue.validated(ChannelId, presets.slack_channel_id(ask("Channel", blank_skips=True)))
     with closing(SlackApi(SecretStr(bot_token.value), api_url)) as api:
         api.call("conversations.history", deadline(), channel=id, limit=1)
     return id

@@ -36,7 +36,7 @@ def test_from_an_empty_home_to_signing_in_with_a_second_factor(site, world, page
     for label, text in {"Email": MIRA, "Name": "Mira Seo", "Password": NEW_PASSWORD, "Repeat it": NEW_PASSWORD}.items():
         page.get_by_label(label, exact=True).fill(text)
     press(page, "Create admin")
-    page.wait_for_url(f"{site}/")
+    page.wait_for_url(f"{site}/console/start/")
 
     page.goto(site + PROFILE)
     press(page, "Set up", "link")

@@ -221,6 +221,7 @@ def _console(s):
     yield page("", {"do": "pause"})
     yield page("channels/", {"do": "pause", "name": "mail"})
     yield page("policies/")
+    yield from _setup(s)
     yield page("agents/", {"do": "add", "name": "new"})
     yield page("agents/<str:name>/", {"do": "issue", "channels": "mail"}, {"do": "deactivate"}, at="agents/reporter/")
     hooks = {"do": "set", "url": s.office.receiver.url}, {"do": "allow", "prefix": s.office.receiver.url}
@@ -237,6 +238,28 @@ def _console(s):
     export = {"do": "export", "format": "csv", "since": "2020-01-01", "until": ""}
     check = Rule("/console/audit/", "admin auditor", {"do": "check"}, changes=False)
     yield *page("audit/"), Rule("/console/audit/", "admin auditor", export), check
+
+
+def _setup(s):
+    def page(pattern, *forms, at="", **more):
+        path = f"/console/{at or pattern}"
+        return f"console/{pattern}", Rule(path, "admin"), *(Rule(path, "admin", form, **more) for form in forms)
+
+    # Saving these shows a preview first. tests/setup goes on from there.
+    preview, now = {"changes": False}, {"version": s.revision.number}
+    yield page("start/", {"do": "test"}, {"do": "token"}, {"do": "add", "name": "new"})
+    yield page("new/channel/")
+    yield page("new/model/")
+    yield page("new/rule/", {"do": "save", "f.name": "New"}, **preview)
+    yield page("channels/<str:name>/", {"do": "test"}, at="channels/mail/")
+    yield page("models/<str:name>/", {"do": "remove"}, at="models/spare/", **preview)
+    yield page("settings/")
+    yield page("settings/<slug:key>/", {"do": "test"}, at="settings/slack/")
+    yield page("policies/<int:number>/", {"do": "remove"}, at="policies/1/", **preview)
+    yield page("changes/")
+    yield page("changes/<int:number>/", now | {"do": "return"}, at=f"changes/{s.revision.number - 1}/")
+    decisions = now | {"do": "approve"}, {"do": "refuse"}
+    yield page("changes/proposed/<int:id>/", *decisions, at=f"changes/proposed/{s.proposal.id}/")
 
 
 def _workflows(s):

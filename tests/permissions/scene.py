@@ -10,7 +10,7 @@ from django.test import Client
 from django.utils import timezone
 
 from approvals import editing
-from approvals.actions import cover, people, perform, runs
+from approvals.actions import configure, cover, people, perform, runs
 from approvals.models import PersonalToken
 from tests.helpers import mail
 from tests.workflows.graphs import flow, read
@@ -35,6 +35,7 @@ class Scene:
         self.office, self.world = office, office.world
         office.configure(TABLES)
         self._add_callers()
+        self._add_configuration()
         self._add_operations()
         self._add_workflow()
 
@@ -59,6 +60,16 @@ class Scene:
         days = {"starts_at": timezone.now() + timedelta(days=7), "ends_at": timezone.now() + timedelta(days=14)}
         self.cover = cover.arrange(persons["member"], {"colleague": "joon@example.test"} | days)
         self.members_token = PersonalToken.objects.get(person=persons["member"].who)
+
+    def _add_configuration(self):
+        def save(caller, parts):
+            return configure.save(caller, configure.plan(caller, parts))
+
+        model = {"provider": "openai", "model": "m", "base_url": self.office.receiver.url}
+        rule = {"name": "Never", "agent": ["nobody"], "quorum": 2}
+        self.revision = save(self.world.admin, {"models.spare": model, "policies": [rule]})
+        second_admin = self.world.add_person("noor", "admin")
+        self.proposal = save(second_admin, {"policies": None})
 
     def _add_operations(self):
         files = [{"filename": "a.txt", "content": PRIVATE}]

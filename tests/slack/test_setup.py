@@ -73,6 +73,12 @@ def init(file, slack, monkeypatch, capsys):
     return run
 
 
+def test_init_knows_the_providers_that_the_browser_does(init, file, mailbox):
+    printed = init("", "SendGrid", "127.0.0.1", "none", mailbox.port, "", "SG.key", "a@example.test", "y", "n", "n", "")
+    assert "SMTP host [smtp.sendgrid.net]" in printed
+    assert tomllib.loads(file.read_text())["channels"]["mail"]["username"] == "apikey"
+
+
 def test_init_sets_up_mail_and_slack_links_me_and_posts_a_card(init, file, slack, mailbox, monkeypatch):
     monkeypatch.setenv("APP_TOKEN", slack.app_token)
     slack.emails["UJOON"], slack.channels["C0002"].joined = "joon@example.test", False

@@ -2,11 +2,12 @@ import json
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.text import capfirst
 
 from adapters.fields import count
-from approvals.actions import Refusal, controls
+from approvals.actions import Refusal, configure, controls
 from approvals.config import config
 from approvals.console import health
 from approvals.console.pages import actor_of, admin_page, back, button, page
@@ -27,12 +28,17 @@ def channels(request: HttpRequest) -> HttpResponse:
             "statuses": health.of_upstream(upstream),
             "is_held": bool(upstream.trouble) or upstream.on_hold(timezone.now()),
             "queue": queues.get(name),
+            "to_resend": queues.get(name, {}).get("failed") and len(configure.failed_on_old_secret(name)),
+            "url": _settings_url(name),
             **_described(name),
         }
         for name, upstream in health.upstreams().items()
     ]
-    control = Control.objects.get()
-    return page(request, "console/channels.html", "channels", cards=cards, control=control, caps=config().runs)
+    unusable = [
+        (part.removeprefix("channels."), why) for part, why in config().unusable.items() if part.startswith("channels.")
+    ]
+    context = {"cards": cards, "control": Control.objects.get(), "caps": config().runs, "unusable": unusable}
+    return page(request, "console/channels.html", "channels", **context)
 
 
 def _act(request: HttpRequest) -> str:
@@ -48,6 +54,12 @@ def _act(request: HttpRequest) -> str:
     if action == "resume":
         return f"Resumed {name or 'delivery'}."
     return ""
+
+
+def _settings_url(name: str) -> str:
+    if name.startswith("model:"):
+        return reverse("console:model", args=[name.removeprefix("model:")])
+    return reverse("console:channel", args=[name])
 
 
 def _described(name: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from approvals.actions import invitations, login_links, proposals
 from approvals.actions import people as accounts
 from approvals.config import config
 from approvals.console import pages
+from approvals.console.groups import mismatches as mismatched_groups
 from approvals.console.pages import PAGE_SIZE, actor_of, admin_page, attempt, back, button, list_query, page, show_once
 from approvals.models import Person, PersonalToken
 from approvals.pages.forms import ChangeForm
@@ -74,7 +75,9 @@ def people(request: HttpRequest) -> HttpResponse:
     listed = list(everyone.filter(id__in=shown.object_list))
     undelivered = invitations.undelivered(listed)
     rows = [(each, undelivered.get(each.pk)) for each in listed]
-    return page(request, "console/people.html", "people", form=form, rows=rows, shown=shown, q=words)
+    mismatches = mismatched_groups(config(), list(Person.objects.filter(is_active=True)))
+    context = {"form": form, "rows": rows, "shown": shown, "q": words, "mismatches": mismatches}
+    return page(request, "console/people.html", "people", **context)
 
 
 @admin_page

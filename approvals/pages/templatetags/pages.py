@@ -19,6 +19,8 @@ from ledger.states import State
 register = template.Library()
 register.filter(duration)
 register.simple_tag(banners.about_the_system, name="system_notices")
+register.simple_tag(banners.changes_waiting_for)
+register.simple_tag(banners.has_no_operations)
 register.simple_tag(banners.about_a_refused_form, name="forgery_cause")
 
 _MAX_MARKS = 500  # as elements; more than that are plain labels

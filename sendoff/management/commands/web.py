@@ -22,7 +22,7 @@ class Command(commands.Command):
         applying.start(listener.getsockname()[1])
         welcome = f"Sendoff is at {config().public_url}/"
         if not config().channels:
-            welcome += f"\nThere are no channels yet. Run `sendoff init`, or edit {config().home / CONFIG_FILE}"
+            welcome += f"\nThere are no channels yet. Add one in the browser, or in {config().home / CONFIG_FILE}"
         link = first_admin_link()
         if link:
             welcome += f"\nCreate the first admin with this one-time link:\n{link}"

@@ -1,0 +1,1 @@
+"""The pages on which admins set Sendoff up and change its configuration."""

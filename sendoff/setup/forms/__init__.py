@@ -1,0 +1,1 @@
+"""Django forms, generated from the pydantic models of the configuration."""
