@@ -26,6 +26,7 @@ QUEUES = ["/", "/all/", "/unknown/", "/failed/", "/done/", "/pulse/", "/all/?cha
 SEARCHES = [f"/all/?q={words}" for words in ("refund", "환불", "T123456", "kalo+miren", "nowhere")] + ["/?q=refund"]
 CONSOLE = ["", "?days=30", "channels/", "policies/", "agents/", "agents/reporter/", "people/", "runs/", "runs/5/"]
 CONSOLE += ["learning/", "learning/reporter/mail/?days=364", "workers/", "audit/"]
+CONSOLE += ["audit/?person=mira@example.test", "audit/?q=refund"]
 ADMIN_LISTS = ["ledger/operation/", "ledger/operation/?state=pending", "ledger/version/", "ledger/attempt/"]
 ADMIN_LISTS += ["ledger/event/", "approvals/decision/", "approvals/unknownsend/"]
 
@@ -48,7 +49,8 @@ def requests(installation: Installation) -> list[tuple[str, str, str]]:
 
     pending, unknown, sent = oldest("pending"), oldest("unknown"), oldest("sent")
     one = [f"/operations/{id}/" for id in (pending, oldest("pending", "crm"), unknown, sent)] + [
-        f"/operations/{pending}/edit/"
+        f"/operations/{pending}/edit/",
+        f"/operations/{sent}/evidence/",
     ]
     sql = "SELECT id, version, attempts FROM ledger_operation WHERE state = 'pending' AND channel = 'mail' LIMIT 20"
     ticked = "&".join(f"item={id}:{version}:{attempts}" for id, version, attempts in installation.query(sql))
