@@ -32,10 +32,11 @@ class Scope:
     ranges: list[Range]
     channels: Sequence[str]  # if any, the ranges are limited to these
     extra: list[UUID] = field(default_factory=list)  # a few that lie outside the ranges
+    without_groups: Sequence[UUID] = ()  # their members are left out, since each is listed as one
 
     def newest(self, limit: int, before: UUID | None = None) -> list[UUID]:
         before = before or MAX_ID
-        found = {*self.extra, *Operation.objects.newest(self.ranges, limit, before, self.channels)}
+        found = {*self.extra, *Operation.objects.newest(self.ranges, limit, before, self.channels, self.without_groups)}
         return sorted((id for id in found if id < before), reverse=True)[:limit]
 
 
@@ -116,13 +117,15 @@ def awaiting(person: Person, ids: Sequence[UUID]) -> list[UUID]:
     return [id for id in ids if id in found]
 
 
-def waiting_for(caller: Caller, limit: int) -> list[Operation]:
+def waiting_for(caller: Caller, limit: int, without_groups: Sequence[UUID] = ()) -> list[Operation]:
     """What awaits this person among the oldest `limit` that are under review, oldest first."""
     assert isinstance(caller.who, Person)
     scope = under_review(caller.who)
     candidates = set(scope.extra)
     for _, (state, audience) in scope.ranges:
         oldest = Operation.objects.filter(state=state, audience=audience).order_by("id")
+        if without_groups:
+            oldest = oldest.exclude(membership__group_id__in=without_groups)
         candidates.update(oldest.values_list("id", flat=True)[:limit])
     ids = awaiting(caller.who, sorted(candidates)[:limit])
     return list(Operation.objects.filter(id__in=ids).order_by("id").defer("reason", "warnings"))

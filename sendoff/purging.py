@@ -14,7 +14,7 @@ from ledger.sql.database import sqlite_path
 from ledger.transitions.purging import PURGED
 
 # The consumers that store content, and delete it when they read the event of a purge.
-HOLDERS = (CONSUMER, "judge.forget", "callbacks.wake")
+HOLDERS = (CONSUMER, "judge.forget", "callbacks.wake", "groups.follow")
 PATIENCE = 120  # seconds without progress
 MAX_VACUUM_SIZE = 128 * 2**20  # writers wait while the file is rewritten, at this size for about a second
 FRAGMENTS_REMAIN = (

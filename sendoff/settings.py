@@ -108,6 +108,7 @@ INSTALLED_APPS = [
     "approvals.slack",
     "approvals.inspection",
     "approvals.facts",
+    "approvals.groups",
     "approvals.bounces",
     "approvals.llm",
     "approvals.judge",

@@ -205,24 +205,31 @@ def flags_for_each(
     shown: Mapping[Operation, Preview],
     parties: Mapping[Operation, list[Party]],
     reader: Caller | None,
+    known: Mapping[Operation, list[Flag]] | None = None,
 ) -> dict[Operation, list[Flag]]:
     """The gravest first. `shown` has the masked preview of each that is not purged.
 
     Other operations are mentioned only if `reader` may see them; with no reader, only if all its reviewers may.
+    `known` has what `about_version` says of each, if that was worked out beforehand.
     """
     warnings = explanations.warnings_for(operations)
     others = related.find([operation for operation in operations if operation in shown], reader)
     totals = running_totals.reached(operations, reader)
     found = {}
     for operation in operations:
-        flags = [*_about_warnings(operation, warnings[operation.id]), *_about_unanswered_request(operation)]
+        flags = list(_about_warnings(operation, warnings[operation.id]))
         if operation in shown:
             flags += _about_totals(totals[operation])
             flags += _about_others(others[operation])
             flags += _about_recipients(parties[operation], shown[operation])
-            flags += about_content(shown[operation])
+            flags += known[operation] if known else about_version(operation, shown[operation])
         found[operation] = [replace(flag, text=characters.mark(flag.text)) for flag in sorted(flags, key=by_gravity)]
     return found
+
+
+def about_version(operation: Operation, preview: Preview) -> list[Flag]:
+    """Those that cannot change while this version stands."""
+    return [*_about_unanswered_request(operation), *about_content(preview)]
 
 
 def by_gravity(flag: Flag) -> int:

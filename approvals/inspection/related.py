@@ -6,12 +6,12 @@ from collections.abc import Collection
 from datetime import timedelta
 from uuid import UUID
 
-from django.db.models import F
+from django.db.models import Count, F
 from django.db.models.functions import Left
 
 from approvals import listing, permissions
 from approvals.permissions import Caller
-from ledger.models import Operation
+from ledger.models import Operation, Version
 from ledger.states import State
 
 GRAVE = (State.UNKNOWN, State.ABANDONED, State.REJECTED)
@@ -46,7 +46,13 @@ def find(operations: Collection[Operation], reader: Caller | None) -> dict[Opera
 
 def twins_of(operations: Collection[Operation], states: Collection[str]) -> dict[Operation, set[UUID]]:
     """For each, the other operations in these states whose current version has the same content."""
-    ids = Operation.objects.with_content({operation.current.content_hash for operation in operations}, MAX_TWINS)
+    hashes = {operation.current.content_hash for operation in operations}
+    if len(hashes) > MAX_TWINS:  # most have no twin, which one query tells
+        uses = Version.objects.filter(content_hash__in=hashes).values("content_hash").annotate(uses=Count("*"))
+        hashes = set(uses.filter(uses__gt=1).values_list("content_hash", flat=True))
+    ids = set()
+    for start in range(0, len(hashes), 200):  # SQLite joins at most 500 queries
+        ids |= Operation.objects.with_content(sorted(hashes)[start : start + 200], MAX_TWINS)
     current = Operation.objects.filter(id__in=ids, versions__number=F("version"))
     by_content = defaultdict(set)
     for id, state, content_hash in current.values_list("id", "state", "versions__content_hash"):
@@ -80,13 +86,17 @@ def _words(payload: str) -> set[str]:
 
 
 def _similar(operations: Collection[Operation]) -> dict[Operation, set[UUID]]:
-    neighbours = _neighbours(operations)
-    current = Operation.objects.filter(id__in=set().union(*neighbours.values()), versions__number=F("version"))
+    neighbours = {operation: ids for operation, ids in _neighbours(operations).items() if ids}
+    unloaded = {operation.id for operation in neighbours if "payload" in operation.current.get_deferred_fields()}
+    current = Operation.objects.filter(id__in=unloaded.union(*neighbours.values()), versions__number=F("version"))
     rows = current.values_list("id", "summary", "created_at", Left("versions__payload", COMPARED_LENGTH))
     others = {id: (summary, created_at, _words(start)) for id, summary, created_at, start in rows}
     found = defaultdict(set)
-    for operation in operations:
-        mine = _words(operation.current.payload[:COMPARED_LENGTH])
+    for operation in neighbours:
+        if operation.id in unloaded:
+            mine = others[operation.id][2]
+        else:
+            mine = _words(operation.current.payload[:COMPARED_LENGTH])
         # Two refunds of one charge have little else in common.
         identifiers = {word for word in mine if len(word) >= 8 and any(map(str.isdigit, word))}
         for id in neighbours[operation]:

@@ -12,6 +12,7 @@ from adapters.fields import count
 from approvals import explanations, previews
 from approvals.config import operation_url
 from approvals.explanations import what_happened, why_blocked, words_for
+from approvals.groups import entries, finding
 from approvals.notices.config import Timing
 from approvals.notices.models import Reader
 from approvals.notices.pending import MARK_SIZE, ItemGroup, PendingItem, Topic
@@ -112,13 +113,27 @@ def _part(digest: Digest, groups: list[ItemGroup]) -> dict[str, Any]:
         for mark, item in group.items.items()
         if item.operation
     ]
-    first = heapq.nsmallest(LISTED, ranked)
+    group_of = {}
+    if groups and groups[0].topic != Topic.HANDOVER:
+        ids = [id for _, _, id in ranked]
+        finding.sort(ids)
+        group_of = finding.groups_of(ids)
+    sizes = Counter(group_of.get(id, id) for _, _, id in ranked)
+    # A group of alike operations is one entry, at the place of its first.
+    leaders = {group_of.get(each[2], each[2]): each for each in sorted(ranked, reverse=True)}
+    first = heapq.nsmallest(LISTED, leaders.values())
     found = Operation.objects.select_related("agent").in_bulk([id for _, _, id in first])
+    listed = []
+    for told, _, id in first:
+        key = group_of.get(id, id)
+        listed.append(_entry(found[id]) | {"is_new": not told, "like_it": sizes[key] - 1})
+        if sizes[key] > 1:
+            listed[-1] |= {"url": entries.url(key), "summary": "", "recipients": ""}
     return {
         "sentences": list(dict.fromkeys(_sentence(group) for group in groups)),
         "sources": sorted({group.source for group in groups}),
-        "entries": [_entry(found[id]) | {"is_new": not told} for told, _, id in first],
-        "more": len(ranked) - len(first),
+        "entries": listed,
+        "more": len(ranked) - sum(entry["like_it"] + 1 for entry in listed),
     }
 
 

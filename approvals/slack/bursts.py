@@ -1,14 +1,19 @@
-"""Folds a flood of cards into one summary. The agent that floods is folded first, so others keep their cards."""
+"""Folds the cards of a group, and any other flood of cards, into one summary.
+
+The agent that floods is folded first, so others keep their cards.
+"""
 
 from collections import defaultdict
 from datetime import datetime, timedelta
 from uuid import UUID, uuid4
 
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
 
-from approvals.slack.models import Card, Topic
+from approvals.slack.models import GROUP, Card, Topic
 from approvals.slack.tracking import AT_ONCE, GATHER_FOR
+from ledger.states import State
 
 MAX_BACKLOG = 20  # in one channel: about as many seconds of posting
 SAME_BURST = timedelta(seconds=2)  # the longest pause within one
@@ -18,6 +23,31 @@ _Group = list[tuple[UUID, datetime]]
 
 
 def fold() -> None:
+    _fold_groups()
+    _fold_floods()
+
+
+def _fold_groups() -> None:
+    reviews = Card.objects.filter(topic=Topic.REVIEW, summary=None, operation__state=State.PENDING)
+    grouped = reviews.filter(operation__membership__is_grouped=True, version=F("operation__version"))
+    found = defaultdict(list)
+    unposted = grouped.filter(due_at__isnull=False).untried()
+    for channel, group, id in unposted.values_list("channel", "operation__membership__group_id", "id"):
+        found[channel, group].append(id)
+    for (channel, group), ids in found.items():
+        about = {"topic": Topic.SUMMARY, "channel": channel, "text": f"{GROUP}{group}"}
+        summary = Card.objects.filter(live=True, **about).order_by("created_at").last()
+        summary = summary or Card(key=uuid4().hex, **about)
+        _put_under(summary, ids)
+        # The first few were posted before there was a group. The publisher takes them back.
+        posted = grouped.filter(operation__membership__group_id=group, channel=channel, live=True, tried_at=None)
+        fresh = posted.filter(created_at__gt=timezone.now() - SUMMARY_TAKES_MORE_FOR).exclude(ts="")
+        Card.objects.filter(id__in=list(fresh.values_list("id", flat=True))).update(
+            summary=summary, due_at=timezone.now()
+        )
+
+
+def _fold_floods() -> None:
     backlogs: dict[tuple[str, str], dict[int, _Group]] = defaultdict(lambda: defaultdict(list))
     unposted = Card.objects.filter(due_at__isnull=False, version__gt=0).untried()
     # The operation's own time, since a busy worker makes the cards of one burst at long intervals.

@@ -11,6 +11,8 @@ from approvals.models import Person
 from ledger.models import Operation
 from ledger.models.operations import new_id
 
+GROUP = "group "  # with its id, the text of a summary that stands for a group
+
 
 class Topic(models.TextChoices):
     REVIEW = "review"  # one review round on one version
@@ -45,7 +47,7 @@ class Card(models.Model):
     key = models.TextField()  # what it is about, within its topic
     operation = models.ForeignKey(Operation, models.CASCADE, null=True, related_name="+")
     version = models.IntegerField(default=0)
-    text = models.TextField(default="")  # a notice's mrkdwn, a breaker's upstream, or a summary's topic
+    text = models.TextField(default="")  # a notice's mrkdwn, a breaker's upstream, or a summary's topic or group
     summary = models.ForeignKey("self", models.DO_NOTHING, null=True, db_index=False, related_name="members")
     channel = models.TextField()
     thread_ts = models.TextField(default="")

@@ -186,6 +186,9 @@ class _Publisher:
 
     def _show(self) -> float | None:
         card = self.card
+        if card.summary_id:
+            self._take_back()
+            return None
         drawing = rendering.draw(card)
         if not card.ts and not drawing.live:
             self.untouched.delete()
@@ -207,6 +210,16 @@ class _Publisher:
         live = drawing.live and card.topic not in (Topic.NOTICE, Topic.REMINDER)
         self._save(shown=digest, live=live, failures=0, failure="", refusals=0, refused_at=None)
         return wait
+
+    def _take_back(self) -> None:
+        """Its group has a card now."""
+        card = self.card
+        if card.ts:
+            self._spend("chat.update")  # deleting has the same limit
+            workspace.call("chat.delete", channel=card.channel, ts=card.ts)
+            self._save(ts="", shown="")
+        if card.operation_id:
+            tracking.track([card.operation_id])  # it may have been decided meanwhile
 
     def _post(self, drawing: Drawing) -> float | None:
         card = self.card

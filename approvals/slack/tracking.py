@@ -13,6 +13,7 @@ from adapters.fields import count
 from adapters.slack.api import escape
 from approvals import run_context, waits
 from approvals.config import absolute
+from approvals.groups import finding
 from approvals.models import Person
 from approvals.permissions import Caller
 from approvals.policies import quorum
@@ -138,6 +139,7 @@ def _track(operations: list[Operation]) -> None:
         return
     with_terms(list(wanted.values()))
     naming_them = [other for other in run_context.on_other_channels(operations) if awaits_review(other)]
+    finding.sort([operation.id for operation in wanted.values()])  # now, or each would get a card first
     with transaction.atomic():
         Card.objects.filter(operation__in=naming_them, topic=Topic.REVIEW, summary=None).touch(GATHER_FOR)
         # Touched first: from here on, the publisher cannot drop one of them on an older reading.

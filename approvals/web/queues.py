@@ -15,6 +15,8 @@ from django.urls import reverse
 
 from approvals import listing, permissions
 from approvals.explanations import approvers_of_each
+from approvals.groups import entries
+from approvals.groups.entries import Entry
 from approvals.models import Decision, Person
 from approvals.pages.requests import id_or_none
 from approvals.pages.templatetags.pages import zone_named
@@ -136,6 +138,15 @@ class Queue:
             self.search = Search(filters.q, by_approver=bool(filters.approver))
             self._agent = Agent.objects.filter(name=filters.agent).first() or Agent(pk=0)
             self._approver = Person.objects.filter(email__iexact=filters.approver).first() or Person(pk=0)
+
+    def fold_groups(self) -> list[Entry]:
+        """Returns the groups that wait, whose members are then left out of the list. A search finds each by itself."""
+        filters = self.filters
+        if self.tab != "waiting" or any([filters.q, filters.approver, filters.start, filters.end]):
+            return []
+        groups = entries.waiting_for(self.person, filters.channel, filters.agent)
+        self._scope.without_groups = [group.id for group in groups]
+        return groups
 
     def find(self, size: int, before: UUID | None = None) -> Found:
         """Those whose request id or remote id was asked for stand first, however old they are."""

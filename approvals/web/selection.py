@@ -61,15 +61,15 @@ def mark_of(warning: str) -> str:
     return f"{crc32(warning.encode()):08x}"
 
 
-def ticked(form: QueryDict) -> dict[UUID, Seen]:
+def ticked(form: QueryDict, limit: int = MAX_ITEMS) -> dict[UUID, Seen]:
     """The boxes of a form, or the `item` parameters of a link."""
     boxes = [name.removeprefix(_BOX) for name in form if name.startswith(_BOX)]
-    return parse_all([*boxes, *form.getlist("item")])
+    return parse_all([*boxes, *form.getlist("item")], limit)
 
 
-def parse_all(texts: Iterable[str]) -> dict[UUID, Seen]:
+def parse_all(texts: Iterable[str], limit: int = MAX_ITEMS) -> dict[UUID, Seen]:
     found = {seen.id: seen for seen in map(Seen.parse, texts)}
-    if len(found) > MAX_ITEMS:
+    if len(found) > limit:
         raise BadRequest
     return found
 

@@ -11,6 +11,7 @@ from django.utils.html import format_html
 from adapters.fields import count
 from approvals import actions, permissions
 from approvals.actions import Refusal
+from approvals.groups import comparison
 from approvals.pages.requests import caller_of, person_of
 from approvals.web import selection
 from approvals.web.selection import Seen
@@ -36,7 +37,7 @@ def say_decided(request: HttpRequest, said: str, operations: Sequence[Operation]
 
 def revoke(request: HttpRequest) -> HttpResponse:
     caller = caller_of(request)
-    chosen = selection.parse_all(request.POST.get("undo", "").split()).values()
+    chosen = selection.parse_all(request.POST.get("undo", "").split(), comparison.PAGE).values()
     bodies = [{"id": str(seen.id), "version": seen.version, "decision": "revoke"} for seen in chosen]
     answers = actions.decide_many(caller, bodies)
     undone = [answer.operation for answer in answers if not isinstance(answer, Refusal)]

@@ -1,6 +1,6 @@
 from django.urls import include, path, re_path
 
-from approvals.web.views import bulk, cover, editor, evidence, files, inbox, operation
+from approvals.web.views import bulk, cover, editor, evidence, files, group, inbox, operation
 
 one_operation = [
     path("", operation.page, name="operation"),
@@ -21,5 +21,6 @@ urlpatterns = [
     path("pulse/", inbox.pulse, name="pulse"),
     path("cover/", cover.page, name="cover"),
     path("bulk/", bulk.page, name="bulk"),
+    path("groups/<uuid:id>/", group.page, name="group"),
     path("operations/<uuid:id>/", include(one_operation)),
 ]

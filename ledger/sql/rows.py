@@ -294,7 +294,9 @@ class Range(NamedTuple):
     values: tuple[Any, Any]
 
 
-def _newest(part: Range, limit: int, before: UUID, channels: Sequence[str] = ()) -> tuple[str, list[Any]]:
+def _newest(
+    part: Range, limit: int, before: UUID, channels: Sequence[str] = (), without_groups: Sequence[UUID] = ()
+) -> tuple[str, list[Any]]:
     first, second = part.columns
     # Given two equalities, PostgreSQL may walk the primary key instead, past a million rows of other states.
     sql = f"SELECT id FROM ledger_operation WHERE {first} = %s AND {second} >= %s AND ({second}, id) < (%s, %s)"
@@ -302,6 +304,9 @@ def _newest(part: Range, limit: int, before: UUID, channels: Sequence[str] = ())
     if channels:
         sql += " AND channel IN %s"
         params.append(list(channels))
+    if without_groups:
+        sql += " AND NOT EXISTS (SELECT 1 FROM groups_member WHERE operation_id = id AND group_id IN %s)"
+        params.append(list(without_groups))
     return f"{sql} ORDER BY {second} DESC, id DESC LIMIT {limit:d}", params
 
 
@@ -376,11 +381,19 @@ class OperationManager(LoadManager[Any]):
         """Each of these states with each audience that its operations have."""
         return query(_AUDIENCES.format(", ".join(f"('{State(state)}')" for state in states)))
 
-    def newest(self, ranges: Sequence[Range], limit: int, before: UUID, channels: Sequence[str]) -> list[UUID]:
+    def newest(
+        self,
+        ranges: Sequence[Range],
+        limit: int,
+        before: UUID,
+        channels: Sequence[str],
+        without_groups: Sequence[UUID] = (),
+    ) -> list[UUID]:
         """Ids among which are the newest `limit` of all these ranges."""
         found = []
         for start in range(0, len(ranges), RANGES_AT_ONCE):
-            queries = [_newest(part, limit, before, channels) for part in ranges[start : start + RANGES_AT_ONCE]]
+            some = ranges[start : start + RANGES_AT_ONCE]
+            queries = [_newest(part, limit, before, channels, without_groups) for part in some]
             found += _union(queries, f"ORDER BY 1 DESC LIMIT {limit:d}")
         return [_as_id(id) for (id,) in found]
 

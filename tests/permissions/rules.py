@@ -7,7 +7,7 @@ from approvals.actions import review_mark
 from approvals.models import Decision
 from ledger.models import Attempt, Run
 from tests.helpers import mail
-from tests.permissions.scene import CALLERS, NONCE
+from tests.permissions.scene import CALLERS, NONCE, PRIVATE
 
 ANYONE = " ".join(CALLERS)
 PEOPLE = "member admin outsider auditor"
@@ -157,6 +157,15 @@ def _review(s):
         *bulk(s.pending, REVIEWERS, "reject"),
         *bulk(s.unknown, "admin", "settle", resolution="delivered"),
         *bulk(s.failed, "admin", "resend", resolution="resend"),
+    )
+    group, item = f"/groups/{s.pending.membership.group_id}/?visit=1", f"{s.pending.id}:1:0"
+    shown = {"offered": item, "item": item, f"seen:{s.pending.id}": mark_of(s.pending), "comment": "Checked."}
+    decisions = [{"action": action} for action in ("approve", "reject", "request_changes")] + [{"reject": item}]
+    yield (
+        "groups/<uuid:id>/",
+        Rule(group, REVIEWERS, admits="outsider", shows=True),
+        *(Rule(group, REVIEWERS, shown | each, admits="outsider") for each in decisions),
+        Rule(group, REVIEWERS, shown | {"action": "correct", "old": PRIVATE, "new": "Other"}, admits="outsider"),
     )
     yield (
         pattern,

@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from approvals import retention
+from approvals.groups import finding
 from approvals.search.cursor import CONSUMER, Progress
 from approvals.web import queues
 from approvals.web.views import inbox
@@ -127,6 +128,7 @@ def test_paging_reaches_each_operation_once(office, mira, monkeypatch, catch_up,
     monkeypatch.setattr(inbox, "PAGE", 3)
     for name, value in {"BATCH": 2, "MAX_SECONDS": patience, "MAX_BATCHES": patience}.items():
         monkeypatch.setattr(queues, name, value)
+    monkeypatch.setattr(finding, "MIN_SIZE", 9)
     made = [office.submit("crm", post(json={"n": n})) for n in range(8)]
     catch_up()
     seen, before = [], ""

@@ -21,6 +21,7 @@ from approvals.explanations import (
     what_happened,
     words_for,
 )
+from approvals.groups import entries
 from approvals.pages.templatetags.pages import marked
 from approvals.waits import why_waiting
 from content import characters, masking
@@ -42,6 +43,7 @@ register.filter("pairs", lambda mapping: mapping.items())  # `.items` would pref
 register.filter("reading", lambda body: markup.read(body.text))
 register.filter("answer_lines", lambda operation: questions.answer_lines(operation.current, operation.answer))
 register.filter("name", previews.title_of)
+register.filter("group", entries.around)
 register.filter("labelled", characters.mark)  # as `marked`, for where no element can stand
 
 BLOCK = 20_000  # characters; a browser lays out only the blocks that are in view

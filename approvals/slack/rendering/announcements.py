@@ -1,6 +1,7 @@
 """Cards about no single operation: summaries, outages, reminders and the Home tab."""
 
 import re
+from uuid import UUID
 
 from django.db.models import Count
 
@@ -8,14 +9,17 @@ from adapters.fields import count
 from adapters.slack.api import escape
 from approvals import listing, waits
 from approvals.config import absolute
+from approvals.groups import entries
+from approvals.groups.entries import Entry
 from approvals.permissions import Caller
 from approvals.slack import blocks, linking, members, tracking, workspace
 from approvals.slack.blocks import Block, Drawing
 from approvals.slack.interactions import Target, Verb
 from approvals.slack.members import Member
-from approvals.slack.models import Card, Topic
+from approvals.slack.models import GROUP, Card, Topic
 from approvals.slack.rendering import attention, parts
 from ledger.models import Operation, Upstream
+from ledger.states import State
 
 LISTED = 20  # on the Home tab
 _ADDRESS = re.compile(r"[^\s<@]+@[^\s>]+")
@@ -32,6 +36,8 @@ def next_button() -> Block:
 def draw(card: Card) -> Drawing:
     if card.topic == Topic.HOME:
         return home(Member(workspace.settings().team_id, card.key))
+    if card.topic == Topic.SUMMARY and card.text.startswith(GROUP):
+        return _group(card)
     if card.topic == Topic.SUMMARY:
         return _summary(card)
     if card.topic == Topic.BREAKER:
@@ -44,6 +50,29 @@ def draw(card: Card) -> Drawing:
 def test_card() -> Drawing:
     text = "Sendoff is set up. Requests for approval will appear in this channel."
     return Drawing(text, [*blocks.paragraphs(text), blocks.actions([blocks.button("Test", Verb.TEST), inbox_link()])])
+
+
+def _group(card: Card) -> Drawing:
+    folded = Card.objects.filter(summary=card, operation__state=State.PENDING)
+    first = folded.select_related("operation__agent").order_by("operation_id").first()
+    if first is None:
+        text = "✅ Everything in this group has been dealt with."
+        return Drawing(text, [blocks.section(blocks.plain(text), inbox_link())], live=False)
+    operation, total = first.operation, folded.count()
+    text = f"{count(total, 'request')} {'waits' if total == 1 else 'wait'} for approval"
+    title = parts.marked(entries.title(parts.name(operation), total), operation)
+    lines = [title, f"{operation.agent.name} · channel {operation.channel}"]
+    drawn = [
+        blocks.header(text),
+        *blocks.paragraphs("\n".join(lines)),
+        blocks.note("They are mostly alike. Their page shows what they share, and all that differs."),
+        blocks.actions([_group_link(UUID(card.text.removeprefix(GROUP))), blocks.button("Review next", Verb.NEXT)]),
+    ]
+    return Drawing(text, drawn)
+
+
+def _group_link(group: UUID) -> Block:
+    return blocks.link("Review the group", entries.url(group))
 
 
 def _summary(card: Card) -> Drawing:
@@ -101,6 +130,9 @@ def home(member: Member) -> Drawing:
         drawn.append(blocks.header(f"To settle: {_how_many(unsettled, 'send')}"))
         drawn += [_row(op, attention.heading(op), "Settle", Verb.SETTLE) for op in unsettled[:LISTED]]
     drawn.append(blocks.header(f"To review: {_how_many(waiting, 'request')}" if waiting else "Nothing to review"))
+    groups = entries.waiting_for(person)[:LISTED]
+    waiting = listing.waiting_for(caller, tracking.EXAMINED, [group.id for group in groups]) if groups else waiting
+    drawn += [_group_row(group) for group in groups]
     drawn += [_row(operation, parts.name(operation), "Review", Verb.REVIEW) for operation in waiting[:LISTED]]
     footer = f"You are {person.email} in Sendoff."
     if max(len(waiting), len(unsettled)) > LISTED:
@@ -111,6 +143,13 @@ def home(member: Member) -> Drawing:
 def _how_many(operations: list[Operation], noun: str) -> str:
     number = count(len(operations), noun)
     return f"{number} or more" if len(operations) >= tracking.EXAMINED else number
+
+
+def _group_row(group: Entry) -> Block:
+    first = group.first
+    title = parts.marked(entries.title(parts.name(first), group.size), first)
+    text = f"{title}\n{first.agent.name} · channel {first.channel}"
+    return blocks.section(blocks.plain(text), _group_link(group.id))
 
 
 def _row(operation: Operation, name: str, label: str, verb: Verb) -> Block:

@@ -9,22 +9,22 @@ from uuid import UUID
 
 from django.contrib import messages
 from django.core.exceptions import BadRequest, PermissionDenied
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
 from adapters import exact
 from adapters.fields import count
-from approvals import actions, evidence, explanations, permissions, timing, viewings
-from approvals.actions import Refusal
+from approvals import actions, evidence, explanations, permissions, viewings
 from approvals.actions.resolve import ADMINS_ONLY
 from approvals.actions.seen import review_marks
 from approvals.inspection.changes import Changes
 from approvals.pages import requests
 from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.pages.templatetags.pages import state_label
-from approvals.web import queues, selection, undo
+from approvals.web import deciding, queues, selection, undo
+from approvals.web.deciding import NONE_TICKED
 from approvals.web.preview_context import PreviewContext, inspect
 from approvals.web.queues import Filters
 from approvals.web.review_permissions import ReviewPermissions
@@ -33,7 +33,6 @@ from approvals.web.views.operation import NOTE_NEEDED
 from ledger.models import Operation, with_versions
 from ledger.states import State
 
-NONE_TICKED = "Nothing changed, because nothing was ticked."
 MAX_SHOWN = 100_000  # characters of one payload; a longer one is approved on its own page
 _CARRIED_COMMENT = "bulk.comment"  # in the session, from the rejection of one item to the page that follows it
 _RESEND_FAILED = evidence.Choice(
@@ -147,23 +146,8 @@ class BulkPage:
         return redirect(f"{self.url(as_left)}#item-{seen.id}")
 
     def _carry_out(self, action: Action, chosen: list[Seen], comment: str) -> dict[UUID, str]:
-        """Says what was done, and returns why the rest were refused."""
-        bodies = [_body(action, seen, self.request.POST, comment) for seen in chosen]
-        perform = actions.resolve_many if action.choices else actions.decide_many
-        done = []
-        refused = {}
-        for seen, answer in zip(chosen, perform(self.caller, bodies), strict=True):
-            if isinstance(answer, Refusal):
-                refused[seen.id] = answer.message
-            else:
-                done.append(answer.operation)
-        if done:
-            said = f"{action.done} {count(len(done), 'operation')}."
-            short = sum(operation.state == State.PENDING or operation.resend_asked for operation in done)
-            if short:
-                said += f" More approvals are needed for {short} of them."
-            undo.say_decided(self.request, said, done)
-        return refused
+        bodies = [_body(self.request, action, seen, comment) for seen in chosen]
+        return deciding.carry_out(self.request, bodies, action.done, settling=bool(action.choices))
 
     def _draft_key(self, shown: Selection) -> str:
         """A comment is kept for this action on these very operations."""
@@ -189,10 +173,7 @@ class BulkPage:
             "choices": [choice.worded_for(*(item.operation for item in items)) for choice in self.action.choices],
         }
         if self.action is APPROVE:
-            offered = [item.operation for item in items if not item.obstacle]
-            context["offered"] = len(offered)
-            context["scheduled"] = sum(operation.is_scheduled for operation in offered)
-            context["forecasts"] = timing.if_approved(offered)
+            context |= deciding.about_approving([item.operation for item in items if not item.obstacle])
         return render(request, self.action.template, context, status=status)
 
     def _items(self, shown: Selection, refused: dict[UUID, str]) -> list[Item]:
@@ -234,11 +215,11 @@ class BulkPage:
         item.ticked = selected == item.box and not refusal  # a tick given beside this very caution stands
 
 
-def _body(action: Action, seen: Seen, form: QueryDict, comment: str) -> dict[str, Any]:
-    body = {"id": str(seen.id), "version": seen.version, "seen": form.get(f"seen:{seen.id}")}
+def _body(request: HttpRequest, action: Action, seen: Seen, comment: str) -> dict[str, Any]:
     if action.choices:
-        return body | {"resolution": form.get("resolution"), "note": comment, "attempts": seen.attempts}
-    return body | {"decision": action.name, "comment": comment}
+        resolution = request.POST.get("resolution")
+        return deciding.body_for(request, seen, resolution=resolution, note=comment, attempts=seen.attempts)
+    return deciding.body_for(request, seen, decision=action.name, comment=comment)
 
 
 def _obstacle(action: Action, item: Item) -> str:

@@ -59,6 +59,7 @@ def page(request: HttpRequest, tab: str = "waiting") -> HttpResponse:
     filters = Filters.read(request.GET)
     before = requests.id_or_none(request.GET.get("before", ""))
     queue = Queue(person, tab, filters)
+    groups = queue.fold_groups()
     found = queue.find(UNKNOWNS if tab == "unknown" else PAGE, before)
     counts = queues.counts(person)
     rows = _rows(found.operations, tab)
@@ -72,6 +73,7 @@ def page(request: HttpRequest, tab: str = "waiting") -> HttpResponse:
         "approvers": sorted({*Person.objects.values_list("email", flat=True)[:1000], filters.approver} - {""}),
         "still_indexing": filters.q and queue.search and queue.search.is_far_behind,
         "found": found,
+        "groups": [] if before else groups,
         "before": before,
         "rows": rows,
         "visit": selection.new_visit(),

@@ -10,8 +10,9 @@ const SETTLE = 600; // ms for which the next operation ignores decisions
 
 for (const element of all("[data-script]")) element.hidden = false;
 
-const rows = all("[data-selection] .operations > li");
-const rowAt = (event) => event.target.closest(".operations > li");
+const ROW = "[data-selection] .operations > li, [aria-label=Groups] > li, [data-row]";
+const rows = all(ROW);
+const rowAt = (event) => event.target.closest(ROW);
 
 function move(event, step) {
   const row = rows[Math.max(0, rows.indexOf(rowAt(event)) + step)];

@@ -1,5 +1,9 @@
 // A tick belongs to an operation as it was shown, which the box's name spells out (approvals/web/selection.py).
 // This tab remembers each choice, so that it holds in the list and on the bulk page, through Back and reload.
+//
+// data-remembers on a form: its address does not name what it shows, so what it first ticked counts as a choice too.
+// With data-again, it is being shown again, and ticks nothing that has arrived since.
+// data-follows on a box: the name of the earlier version's box, whose tick still holds.
 
 import "./drafts.js"; // drops what another person left in this tab
 
@@ -25,7 +29,9 @@ for (const form of document.querySelectorAll("[data-selection]")) {
   const recall = () => {
     for (const box of boxes) {
       const choice = sessionStorage.getItem(keyOf(box));
-      box.checked = choice === null ? "suggested" in box.dataset : choice === box.name;
+      const isSuggested = "suggested" in box.dataset && !("again" in form.dataset);
+      box.checked = choice === null ? isSuggested : [box.name, box.dataset.follows].includes(choice);
+      if (box.checked && "remembers" in form.dataset) remember(box);
     }
     showCount();
   };
