@@ -4,6 +4,7 @@ import statistics
 import tempfile
 import time
 from contextlib import closing
+from uuid import uuid4
 
 from tests.fakes.http import Receiver
 from tests.helpers import until
@@ -15,13 +16,13 @@ ROUNDS = 10
 
 
 def body(name: str) -> dict[str, object]:
-    return {"channel": "files", "title": name, "payload": {"path": f"{name}.txt", "content": "Hello."}}
+    return {"channel": "files", "title": name, "payload": {"path": uuid4().hex, "content": uuid4().hex}}
 
 
 def delay(sendoff: Installation, phone: Receiver, name: str) -> float:
-    began = time.monotonic()
+    before, began = len(phone.requests), time.monotonic()
     sendoff.api(sendoff.agent, "/operations", body(name)).raise_for_status()
-    until(lambda: any(name in request.json["message"] for request in phone.requests), "the notice", 120)
+    until(lambda: len(phone.requests) > before, "the notice", 120)
     return time.monotonic() - began
 
 
@@ -47,7 +48,6 @@ def main() -> None:
         took = time.monotonic() - began
         time.sleep(125)  # the last notice of the burst, and a rest without news
         print(f"{BURST:,} in {took:.0f} s: {len(phone.requests) - before} notices", flush=True)
-        print([request.json for request in phone.requests[-1:]])
         report(sendoff, phone, "long-queue")
 
 

@@ -73,12 +73,12 @@ def _reminder_interval(group: ItemGroup, timing: Timing) -> float:
     return group.remind_after or timing.remind_after
 
 
-def for_mail(digest: Digest) -> dict[str, Any]:
-    """The context of notices/digest.txt."""
+def for_mail(digest: Digest, sort_at_most: int | None = None) -> dict[str, Any]:
+    """The context of notices/digest.txt. What is new is first sorted into groups, which takes long after a burst."""
     by_topic: dict[Topic, list[ItemGroup]] = defaultdict(list)
     for group in digest.to_tell:
         by_topic[group.topic].append(group)
-    parts = {str(topic): _part(digest, groups) for topic, groups in by_topic.items()}
+    parts = {str(topic): _part(digest, groups, sort_at_most) for topic, groups in by_topic.items()}
     return parts | {"headlines": list(_headlines(by_topic)), "is_reminder": not digest.news}
 
 
@@ -105,7 +105,7 @@ def _headlines(by_topic: dict[Topic, list[ItemGroup]]) -> Iterator[str]:
         yield f"{count(to_review, 'operation')} to review"
 
 
-def _part(digest: Digest, groups: list[ItemGroup]) -> dict[str, Any]:
+def _part(digest: Digest, groups: list[ItemGroup], sort_at_most: int | None) -> dict[str, Any]:
     """News first, then what has waited longest."""
     ranked = [
         (mark in digest.told, item.since, item.operation)
@@ -115,8 +115,8 @@ def _part(digest: Digest, groups: list[ItemGroup]) -> dict[str, Any]:
     ]
     group_of = {}
     if groups and groups[0].topic != Topic.HANDOVER:
-        ids = [id for _, _, id in ranked]
-        finding.sort(ids)
+        ids = [id for _, _, id in sorted(ranked)]
+        finding.sort(ids[:sort_at_most])
         group_of = finding.groups_of(ids)
     sizes = Counter(group_of.get(id, id) for _, _, id in ranked)
     # A group of alike operations is one entry, at the place of its first.

@@ -5,11 +5,13 @@ import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from typing import Any
 
 from django.db import transaction
 from django.utils import timezone
 
 from approvals.config import absolute
+from approvals.groups import entries as group_entries
 from approvals.models import Person
 from approvals.notices import digests, pending, services
 from approvals.notices.config import Timing, notices_config
@@ -27,6 +29,7 @@ LONGEST_RETRY = 300.0
 LOOK_EVERY = timedelta(seconds=30)  # escalations and reminders come with no event
 REST_FACTOR = 4  # however long the queue grows, looking through it takes at most a fifth of a core
 LISTED = 3
+SORTED = 100  # into groups, before a notice goes. The rest of a burst is sorted by its own job
 
 
 @dataclass(eq=False)
@@ -86,15 +89,21 @@ def _timing() -> Timing:
 
 def words(digest: Digest) -> tuple[str, list[Link]]:
     """A title and links. They pass through others' servers, so they hold less than a mail does."""
-    context = digests.for_mail(digest)
+    context = digests.for_mail(digest, SORTED)
     parts = [context.get(topic) for topic in (Topic.HANDOVER, Topic.ESCALATED, Topic.REVIEW)]
     entries = {entry["url"]: entry for part in parts if part for entry in part["entries"]}
     listed = [entry for entry in entries.values() if entry["is_new"] or context["is_reminder"]][:LISTED]
-    links = [Link(entry["title"], entry["url"]) for entry in listed]
-    if len(listed) != sum(len(group.items) for group in digest.to_tell):
+    links = [Link(_title(entry), entry["url"]) for entry in listed]
+    if sum(1 + entry["like_it"] for entry in listed) != sum(len(group.items) for group in digest.to_tell):
         links.append(Link("All that waits", absolute("/")))
     sender = "Reminder from Sendoff" if context["is_reminder"] else "Sendoff"
     return f"{sender}: {', '.join(context['headlines'])}", links
+
+
+def _title(entry: dict[str, Any]) -> str:
+    if entry["like_it"]:
+        return group_entries.title(entry["title"], 1 + entry["like_it"])
+    return entry["title"]
 
 
 @transaction.atomic

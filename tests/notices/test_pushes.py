@@ -11,11 +11,14 @@ from django.core.management import CommandError, call_command
 from django.utils import timezone
 
 from approvals.actions import people
-from approvals.config import operation_url
+from approvals.config import absolute, operation_url
 from approvals.notices import pushing, services, targets
 from approvals.notices.models import Reader, Target
 from ledger.models import Event
 from tests.fakes.http import HANG
+from tests.groups.campaigns import renewals
+from tests.groups.conftest import path_of
+from tests.helpers import smtp_channel
 from tests.oauth.conftest import browser_of
 from tests.world import SET_UP, refused
 
@@ -90,6 +93,15 @@ def test_a_service_that_takes_markdown_gets_a_whole_link(world, rings, receiver)
     assert notice["message"] == f"\\*Now\\* · [Open]({operation_url(operation)})"
 
 
+def test_alike_operations_are_one_entry_that_links_to_their_group(world, rings, phone, mailbox):
+    world.configure(smtp_channel(mailbox))
+    operations = [world.submit("mail", payload) for payload in renewals(6)]
+    [notice] = rings()
+    title, link = notice["message"].splitlines()
+    assert title.endswith("and 5 like it")
+    assert link == absolute(path_of(operations[0]))
+
+
 def test_a_question_rings(world, rings, phone):
     world.submit("ask", {"text": "Which carrier?", "choices": ["post", "courier"]})
     [notice] = rings()
@@ -97,10 +109,10 @@ def test_a_question_rings(world, rings, phone):
 
 
 def test_a_burst_is_gathered_with_growing_gaps_and_a_pause_ends_it(world, rings, clock, phone):
-    for name in "abcde":
+    for name in "abcd":
         submit(world, name)
     [first] = rings()
-    assert first["title"] == "Sendoff: 5 operations to review"
+    assert first["title"] == "Sendoff: 4 operations to review"
     assert "All that waits" in first["message"]
     later = []
     for second in range(10):
