@@ -36,4 +36,4 @@ def notices(request: HttpRequest) -> HttpResponse:
             if error:
                 raise Refusal(502, "not_sent", error)
             return back(request, f"{target.service} accepted a test notice.")
-    return page(request, "console/notices.html", "notices", form=form, rows=targets.with_problems())
+    return page(request, "console/notices.html", "settings", form=form, rows=targets.with_problems())

@@ -50,6 +50,9 @@ def upstreams() -> dict[str, Upstream]:
 def of_upstream(upstream: Upstream) -> list[Status]:
     now = timezone.now()
     found = []
+    part = f"channels.{upstream.name}".replace("channels.model:", "models.")
+    if part in config().unusable:
+        found.append(Status("error", "Cannot be used", config().unusable[part]))
     if upstream.paused:
         found.append(Status("warning", "Paused", "What is approved waits until it is resumed."))
     said = f" The last answer: {upstream.detail}" if upstream.detail else ""

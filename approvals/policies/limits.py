@@ -99,7 +99,7 @@ class Limit(Section):
     by: OneOrMore[Text] | None = Field(
         None, description="Keep apart by the value of this field, such as json.payment. Without it, all go together."
     )
-    within: Seconds = Field(description="For how many seconds what was sent counts. What is still open always does.")
+    within: Seconds = Field(description="For how long what was sent counts. What is still open always does.")
     over: Decimal | int
 
     def amount(self, payload: dict[str, Any]) -> Decimal | None:

@@ -41,7 +41,7 @@ def is_within(domain: str, domains: Sequence[str]) -> bool:
 
 
 class Escalation(Section):
-    after: Seconds = Field(description="Seconds to wait for the usual reviewers.")
+    after: Seconds = Field(description="How long to wait for the usual reviewers.")
     to: GroupName = Field(description="The group that is then told, and may decide too.")
 
 
@@ -66,8 +66,8 @@ class Rule(Section):
     owner_decides: bool = Field(False, description="The owner of the agent decides, instead of a group.")
     quorum: Whole = Field(1, ge=1, le=100, description="How many different people must approve.")
     exclude_requester: bool = Field(False, description="The person who asked the agent for it may not approve.")
-    expires_in: Seconds | None = Field(None, description="Seconds after its submission at which it expires.")
-    remind_after: Seconds | None = Field(None, description="Seconds until reviewers are reminded.")
+    expires_in: Seconds | None = Field(None, description="How long after its submission it expires.")
+    remind_after: Seconds | None = Field(None, description="How long until reviewers are reminded.")
     escalate: Escalation | None = Field(None, description="A second group, which may decide if the first does not.")
 
     @model_validator(mode="after")

@@ -21,3 +21,21 @@ def merge(base: Any, mine: Any, theirs: Any, path: str = "") -> tuple[Any, list[
         if value is not None:
             merged[key] = value
     return merged, replaced
+
+
+def merge_rules(base: list[Any], mine: list[Any], theirs: list[Any]) -> tuple[list[Any], list[str]]:
+    """Like `merge`, for lists of rules that each have a name of their own. A rule that I moved keeps my order."""
+    was, own, other = ({rule["name"]: rule for rule in rules} for rules in (base, mine, theirs))
+    merged, replaced = merge(was, own, other)
+    leading, trailing = list(other), list(own)
+    if [name for name in own if name in was] != [name for name in was if name in own]:
+        leading, trailing = trailing, leading
+    for index, name in enumerate(trailing):
+        if name not in leading:
+            followers = [leading.index(later) for later in trailing[index:] if later in leading]
+            leading.insert(min(followers, default=len(leading)), name)
+    return [merged[name] for name in leading if name in merged], replaced
+
+
+def are_named(*lists: list[Any]) -> bool:
+    return all(len({rule.get("name") for rule in rules} - {None}) == len(rules) for rules in lists)

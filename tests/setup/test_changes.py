@@ -3,6 +3,7 @@
 import pytest
 
 from approvals.actions import configure
+from approvals.models import Person
 from sendoff.config import config
 from tests.setup.conftest import PASSWORD, server_fields, set_up, stored
 from tests.setup.tabs import Tab
@@ -70,6 +71,23 @@ def test_an_overtaken_proposal_can_only_be_refused(world, ana, proposal):
     assert "Approve the change" not in ana.text
 
 
+def test_an_overtaken_proposal_is_made_again_without_retyping(tab, world, ana, proposal):
+    added = {"name": "First", "agent": ["other"], "quorum": 5}
+    set_up(world, policies=[added, *STRICT])
+    again = tab.open(proposal).press("Ask another admin").url
+    assert "Short of people" in ana.open(again).text
+    ana.press("Approve the change")
+    assert stored("policies") == [added, {"name": "Two", "quorum": 1}]
+    assert not configure.open_proposals()
+
+
+def test_removing_the_second_admin_is_put_to_them(tab, ana):
+    person = Person.objects.get(email="ana@example.test")
+    tab.open(f"/console/people/{person.pk}/").press("Deactivate")
+    ana.open(f"/console/changes/proposed/{configure.open_proposals().get().pk}/").press("Refuse")
+    assert "Refused by ana@example.test" in ana.text
+
+
 def test_a_new_channel_is_shown_to_the_second_admin_without_its_password(tab, ana, locked_mailbox):
     tab.open("/console/new/channel/?preset=smtp").press("Save", server_fields(locked_mailbox)).press("Ask another")
     assert "127.0.0.1" in ana.open(tab.url).text
@@ -100,6 +118,6 @@ def test_bringing_back_a_channel_says_which_secret_to_type_again(tab, world, loc
         "typed again before they can be used: channels.mail.password"
         in tab.open(f"/console/changes/{number}/?return").text
     )
-    assert "mail cannot be used." in tab.press("Save this change").open("/console/channels/").text
+    assert "Cannot be used" in tab.press("Save this change").open("/console/channels/").text
     tab.open("/console/channels/mail/").press("Save", {"password": PASSWORD})
     assert config().unusable == {}

@@ -16,7 +16,7 @@ from content import intake
 from sendoff.setup.forms import inputs
 from sendoff.setup.forms.specs import specs_of
 from sendoff.setup.forms.tables import MAX_ROWS, TableForm
-from sendoff.setup.merging import merge
+from sendoff.setup.merging import merge, merge_rules
 
 
 class Hop(Section):
@@ -136,3 +136,12 @@ def test_two_edits_of_one_table_are_joined():
     mine = {"host": "b", "retry": {"attempts": 2}}
     theirs = {"host": "c", "retry": {"attempts": 1, "timeout": 5}, "cost": 1, "undo": 9}
     assert merge(base, mine, theirs) == ({"host": "b", "retry": {"attempts": 2, "timeout": 5}, "undo": 9}, ["host"])
+
+
+@pytest.mark.parametrize(
+    ("mine", "theirs", "joined"),
+    [("axbc", "abcy", "axbcy"), ("ac", "yabc", "yac"), ("cab", "aybc", "ycab"), ("abcx", "cb", "cbx")],
+)
+def test_two_edits_of_the_rules_are_joined(mine, theirs, joined):
+    rules, _ = merge_rules(*([{"name": name} for name in names] for names in ("abc", mine, theirs)))
+    assert "".join(rule["name"] for rule in rules) == joined

@@ -34,10 +34,7 @@ def channels(request: HttpRequest) -> HttpResponse:
         }
         for name, upstream in health.upstreams().items()
     ]
-    unusable = [
-        (part.removeprefix("channels."), why) for part, why in config().unusable.items() if part.startswith("channels.")
-    ]
-    context = {"cards": cards, "control": Control.objects.get(), "caps": config().runs, "unusable": unusable}
+    context = {"cards": cards, "control": Control.objects.get(), "caps": config().runs}
     return page(request, "console/channels.html", "channels", **context)
 
 

@@ -1,17 +1,20 @@
 """The configuration's history, and the changes that wait for a second admin."""
 
+import json
+
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
 from approvals import mailer
 from approvals.actions import Refusal, configure
+from approvals.configuration.layers import POLICIES
 from approvals.configuration.models import Proposal, Revision
 from approvals.console import pages
 from approvals.console.pages import PAGE_SIZE, admin_page, back, button, page
 from approvals.pages import requests
 from approvals.pages.requests import caller_of, person_of
-from sendoff.setup import previews
+from sendoff.setup import merging, previews
 from sendoff.setup.previews import Preview
 
 TURNED_DOWN_SHOWN = 10
@@ -66,12 +69,36 @@ def proposal(request: HttpRequest, id: int) -> HttpResponse:
     if button(request) == "refuse":
         configure.refuse(caller_of(request), id, requests.text(request, "comment").strip())
         return back(request, "Withdrawn." if is_own else "Refused. Nothing has changed.")
-    context = {"proposal": found, "is_own": is_own, "version": configure.current().number}
+    redone = _on_todays_rules(request, found) if is_own else None
+    if button(request) == "again" and redone:
+        _require_unmoved(request, redone.plan.current)
+        response = previews.save(request, redone.plan, reverse("console:policies"))
+        configure.refuse(caller_of(request), id, "Made again, on the rules as they are now.")
+        return response
+    context = {"redone": redone, "proposal": found, "is_own": is_own, "version": configure.current().number}
     plan = configure.plan_of(found)
     if plan:
         context |= {"plan": plan, "preview": Preview(plan)}
     context |= {"obstacles": _obstacles(found, plan), "is_mailed": mailer.is_configured()}
     return page(request, "setup/proposal.html", "changes", **context)
+
+
+def _on_todays_rules(request: HttpRequest, proposal: Proposal) -> Preview | None:
+    """An open proposal about the rules, joined with the change that overtook it, so that nobody retypes it."""
+    parts = json.loads(proposal.edits)
+    if proposal.state != Proposal.State.OPEN or parts.keys() != {POLICIES} or not person_of(request).is_admin:
+        return None
+    now = configure.current()
+    base = Revision.objects.filter(number=proposal.base).first()
+    lists = base.layers.get(POLICIES) if base else [], parts[POLICIES] or [], now.layers.get(POLICIES)
+    if lists[0] == lists[2] or not merging.are_named(*lists):
+        return None
+    rules, replaced = merging.merge_rules(*lists)
+    plan = configure.plan(caller_of(request), {POLICIES: rules}, base=now.number)
+    if plan.faults or not plan.differences:
+        return None
+    remarks = ["The rules have changed since you proposed this. Here is your change, joined with that one."]
+    return Preview(plan, remarks + [f"Yours replaces their change of {path}." for path in replaced])
 
 
 def _obstacles(proposal: Proposal, plan: configure.Plan | None) -> list[str]:
