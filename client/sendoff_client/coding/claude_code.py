@@ -59,7 +59,7 @@ class ClaudeCode:
         known, response = self.calls.get(id), event.get("tool_response")
         if known is None:
             return {}
-        if _went_to_background(event["tool_name"], response):
+        if isinstance(response, dict) and _went_to_background(event["tool_name"], response):
             self.calls[id] = replace(known, in_background=True, output_path=response.get("backgroundOutputPath", ""))
             return {}
         ending = _ending(event)
@@ -106,10 +106,8 @@ def _transcript(event: Event) -> Transcript | None:
     return Transcript.from_now(path, event["tool_use_id"])
 
 
-def _went_to_background(tool: str, response: Any) -> bool:
-    if tool not in _COMMAND_TOOLS or not isinstance(response, dict):
-        return False
-    return bool(response.get("backgroundTaskId") or response.get("taskId"))
+def _went_to_background(tool: str, response: dict[str, Any]) -> bool:
+    return tool in _COMMAND_TOOLS and bool(response.get("backgroundTaskId") or response.get("taskId"))
 
 
 def _ending(event: Event) -> Ending:
