@@ -118,7 +118,7 @@ def _file_change(call: AgentCall, verb: str, diffs: list[Diff], bodies: list[Bod
     facts = [("File", path), *_facts(call, shown=[key, *shown])]
     if call.directory:
         path = path.removeprefix(f"{call.directory.rstrip('/')}/")
-    preview = Preview("tool", f"{verb} this file", facts=facts, bodies=[*diffs, *bodies])
+    preview = Preview("tool", "Apply this change", facts=facts, bodies=[*diffs, *bodies])
     return Shown(f"{verb} {path} {_changed_lines(diffs)}", preview)
 
 
@@ -135,7 +135,7 @@ def _changed_lines(diffs: list[Diff]) -> str:
         first = next(filter(None, side), "")
         if first and is_quoted:
             firsts.append(f"{sign} {first[:60]}{'…' if len(first) > 60 else ''}")
-    return f"(+{len(added)} −{len(removed)}): {' '.join(firsts)}".removesuffix(": ")
+    return f"(+{len(added)} −{len(removed)}): {' ↵ '.join(firsts)}".removesuffix(": ")
 
 
 def _confirmation(call: AgentCall) -> Shown | None:
@@ -167,7 +167,9 @@ def _spelled(value: Any) -> str:
 
 
 def _on_one_line(command: str) -> str:
-    return " ↵ ".join(mask(command[:LONGEST_HEADLINE]).strip().split("\n"))
+    """Cut so that its directory still fits in a summary."""
+    line = " ↵ ".join(mask(command[:LONGEST_HEADLINE]).strip().split("\n"))
+    return line if len(line) <= 200 else f"{line[:200]}…"
 
 
 _READERS: dict[str, Callable[[AgentCall], Shown | None]] = {

@@ -46,7 +46,7 @@ def test_an_edit_is_a_diff_with_every_line(show):
     kept = "".join(f"line {number}\n" for number in range(9))
     edit = {"file_path": "/srv/staging/app.py", "old_string": f"{kept}wait = 30", "new_string": f"{kept}wait = 60"}
     headline, preview = show("Edit", edit)
-    assert headline == "Edit app.py (+1 −1): − wait = 30 + wait = 60"
+    assert headline == "Edit app.py (+1 −1): − wait = 30 ↵ + wait = 60"
     assert bodies(preview) == [("diff", kept.replace("line", " line") + "-wait = 30\n+wait = 60\n")]
 
 

@@ -51,3 +51,15 @@ def test_an_edit_does_not_approve_the_unedited_draft(sendoff, mira, tag):
     mira.will(arguments={"details": "Edited"})
     answer = sendoff.confirm(tag, "Draft", accept_edits=True)
     assert answer and answer.details == "Edited"
+
+
+def test_its_page_asks_the_question_and_then_says_who_confirmed(world, client):
+    world.configure(TOOLS)
+    arguments = {"question": "Publish the list?", "details": {"valid_from": "2027-02-01"}}
+    operation = world.submit("tools", {"tool": "confirm", "arguments": arguments})
+    client.force_login(world.admin.who)
+    page = client.get(f"/operations/{operation.id}/").text
+    assert "Valid from" in page
+    assert "Let the agent run" not in page
+    world.decide(operation)
+    assert "Confirmed by mira@example.test" in client.get(f"/operations/{operation.id}/").text

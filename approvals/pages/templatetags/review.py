@@ -125,7 +125,7 @@ def gist(operation: Operation) -> SafeString:
     addresses = masking.mask(operation.recipients).split(", ")
     if operation.recipients:
         text = f"to {', '.join(addresses[:2])}"
-    elif operation.summary and previews.title_fits(operation):
+    elif operation.summary not in ("", operation.title) and previews.title_fits(operation):
         text = operation.summary
     else:
         return SafeString()
