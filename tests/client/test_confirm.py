@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.client.conftest import TOOLS
 from tests.helpers import until
 
 

@@ -194,3 +194,9 @@ def test_the_doctor_checks_the_mailer_without_sending(world, mailbox, set_up):
     mailbox.script("CONNECT", None, "421 4.3.2 down")
     assert [next(checks.notices()).level for _ in range(2)] == [INFO, ERROR]
     assert not mailbox.mails
+
+
+def test_a_command_is_named_as_it_is_typed(world, set_up, later):
+    set_up('[channels.tools]\nadapter = "agent"')
+    world.submit("tools", {"tool": "Bash", "arguments": {"command": 'git push "origin"'}, "directory": "/srv/app"})
+    assert '$ git push "origin" (in /srv/app)' in later()["mira"].text

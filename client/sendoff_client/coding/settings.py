@@ -140,7 +140,7 @@ class CursorSettings(Settings):
         return call | {"hook_event_name": "preToolUse", "conversation_id": conversation}
 
 
-AGENTS = {"claude": ClaudeSettings, "cursor": CursorSettings}
+AGENTS: dict[str, type[Settings]] = {"claude": ClaudeSettings, "cursor": CursorSettings}
 
 
 def _is_list_of_entries(value: Any) -> bool:
