@@ -28,7 +28,9 @@ class Installation:
 
     def configure(self, *tables, public_url=None):
         head = f'public_url = "{public_url or self.url}"\nlease = {self.lease}\n'
-        (self.home / "sendoff.toml").write_text(head + "\n".join(tables), "utf-8")
+        draft = self.home / "sendoff.toml.new"  # a process that is starting must not read half of it
+        draft.write_text(head + "\n".join(tables), "utf-8")
+        draft.replace(self.home / "sendoff.toml")
 
     # Commands
 

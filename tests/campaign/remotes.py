@@ -1,6 +1,7 @@
 """Remotes that misbehave at random, and log what really took effect."""
 
 import random
+import re
 import threading
 import time
 from collections import defaultdict
@@ -10,7 +11,8 @@ from tests.fakes import graph, smtp
 from tests.fakes.http import DROP, FAILING_200S, Answer, Receiver
 from tests.helpers import http_channel, smtp_channel, until
 
-CHANNELS = ("plain", "keyed", "listed", "mail", "graph")
+MOVING = "moving"  # see reconfiguring.py
+CHANNELS = ("plain", "keyed", "listed", "mail", "graph", MOVING)
 TIMEOUT = 2
 
 # What happens to a request: (weight, whether it takes effect, seconds before that, the answer)
@@ -79,15 +81,16 @@ class Remotes:
     def __init__(self, seed):
         self._chance, self._lock = random.Random(seed), threading.Lock()
         self._effects, self._applied = [], set()
+        self.moved = []  # what took effect on the moving channel: the operation's number, the place and the key
         self.http, self.mail = Receiver(self._answer), _MailServer(self._chance)
         self.graph = _Graph(self._chance)
 
-    def channels(self):
+    def channels(self, concurrency):
         """Two of them state a limit on attempts, and three leave it to the default."""
         stated = f"retry = {{ attempts = 6, timeout = {TIMEOUT}, backoff = 0.1 }}"
         default = f"retry = {{ timeout = {TIMEOUT}, backoff = 0.1 }}"
         breaker = "breaker = { threshold = 20, cooldown = 1 }"
-        http = [breaker, "not_applied = [429, 503]"]
+        http = [breaker, f"concurrency = {concurrency}", "not_applied = [429, 503]"]
         return [
             http_channel(self.http, default, *http, name="plain"),
             http_channel(self.http, stated, *http, "idempotency.retention = 86400", name="keyed"),
@@ -113,6 +116,9 @@ class Remotes:
             if applies and not repeated:
                 self._applied.add(request.headers["X-Request-Id"])
                 self._effects.append(request.json["mark"])
+                if key := request.headers.get("X-Key"):
+                    named = (request.json["mark"], request.path, key)
+                    self.moved.append([int(re.search(r"\d+", text)[0]) for text in named])
         return answer
 
     def refuse_connections(self, seconds):

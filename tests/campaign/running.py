@@ -10,6 +10,7 @@ from tests import postgres
 from tests.campaign import sabotage
 from tests.campaign.chaos import WORKERS, Chaos
 from tests.campaign.judging import judge
+from tests.campaign.reconfiguring import Reconfiguring
 from tests.campaign.remotes import TIMEOUT, Remotes
 from tests.campaign.traffic import Traffic
 from tests.helpers import until
@@ -35,13 +36,16 @@ def run(home, *, on_postgres, operations, kills, seed, without=None, progress=la
         server = stack.enter_context(closing(postgres.Server())) if on_postgres else None
         remotes = stack.enter_context(closing(Remotes(seed)))
         installation = stack.enter_context(closing(Installation(home, server and server.url("postgres"), lease=2)))
-        installation.configure(*remotes.channels())
+        changes = stack.enter_context(closing(Reconfiguring(installation, remotes, seed)))
+        changes.write()
         installation.populate()
+        second_reviewer = installation.add_person("joon")
         if without:
             installation.command = [sys.executable, sabotage.__file__, without]
         installation.start(*WORKERS, "web")
-        traffic, chaos = Traffic(installation, seed), Chaos(installation, remotes, server, seed)
+        traffic, chaos = Traffic(installation, second_reviewer, seed), Chaos(installation, remotes, server, seed)
         stories, rounds = [], max(kills, 1)
+        changes.start()
         with ThreadPoolExecutor(CLIENTS) as clients:
             for round in range(rounds):
                 chaos.await_targets()
@@ -51,12 +55,15 @@ def run(home, *, on_postgres, operations, kills, seed, without=None, progress=la
                 stories += played
                 progress(len(stories))
         chaos.await_targets()
+        changes.finish()
         until(lambda: time.sleep(0.2) or installation.query(_UNSETTLED) == [(0,)], "the queue to drain", 600)
         time.sleep(TIMEOUT)  # for requests that take effect late
         doubted = {str(UUID(str(id))): code for id, code in installation.query(_DOUBTED)}
         not_repeated = {str(UUID(str(id))): why for id, why in installation.query(_NOT_REPEATED)}
-        verdict = judge(stories, _all_operations(traffic), remotes.effects(), doubted, not_repeated)
-        verdict.faults = chaos.done
+        found = _all_operations(traffic)
+        verdict = judge(stories, found, remotes.effects(), doubted, not_repeated)
+        verdict.violations += changes.judge(stories, found)
+        verdict.faults = chaos.done + changes.done
         if (verified := installation.run("verify")).returncode:
             verdict.violations.append(f"audit trail: {verified.stdout}{verified.stderr}")
         return verdict

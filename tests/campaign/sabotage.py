@@ -22,7 +22,13 @@ def approve_any_version():
     deciding._apply = careless
 
 
-GUARDS = {"key": repeat_without_a_key, "version": approve_any_version}
+def ignore_changes():
+    from approvals.gate import ApprovalGate
+
+    ApprovalGate.what_changed = lambda *_: None
+
+
+GUARDS = {"changes": ignore_changes, "key": repeat_without_a_key, "version": approve_any_version}
 
 if __name__ == "__main__":
     from sendoff import cli

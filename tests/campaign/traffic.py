@@ -2,13 +2,14 @@
 
 import random
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import httpx
 
-from tests.campaign.remotes import CHANNELS
+from tests.campaign.remotes import CHANNELS, MOVING
 from tests.helpers import mail, until
 
 
@@ -24,10 +25,12 @@ class Story:
     offered: set = field(default_factory=set)  # variants that a reviewer asked to approve, whatever the answer
     approved: bool = False  # an approval was acknowledged, and nothing was done to undo it
     voided: set = field(default_factory=set)  # variants whose approval was acknowledged to be void
+    voters: dict = field(default_factory=lambda: defaultdict(set))  # who asked to approve each version
 
 
 class Traffic:
-    def __init__(self, installation, seed):
+    def __init__(self, installation, second_reviewer, seed):
+        self.reviewers = [installation.admin, second_reviewer]
         self.installation, self.seed, self._rivals = installation, seed, ThreadPoolExecutor(32)
 
     def call(self, token, path, body=None):
@@ -57,6 +60,8 @@ class Traffic:
             lambda: (play.revise(), play.approve()): 3,  # from a stale page
             lambda: (play.revise(), play.approve(2, "revised")): 3,
         }
+        if play.story.channel == MOVING:
+            plots = {lambda: play.vote_in_turn(chance): 1}
         chance.choices(list(plots), plots.values())[0]()
         if chance.random() < 0.2:
             play.submit()
@@ -90,6 +95,15 @@ class _Play:
         self.story.offered.add(variant)
         if self.act(self.reviewer, "decision", version=version, decision="approve", **fields):
             self.story.approved = not self.contested or version == 2
+
+    def vote_in_turn(self, chance):
+        """One reviewer or both, each on the version of the moment. A change may void what they did, or come after."""
+        self.story.offered.add("first")
+        for reviewer in chance.sample(self.traffic.reviewers, chance.choice([1, 2, 2])):
+            version = self.traffic.call(reviewer, f"/operations/{self.story.id}").json()["version"]
+            self.story.voters[version].add(reviewer)
+            self.act(reviewer, "decision", version=version, decision="approve")
+            time.sleep(chance.random() / 10)
 
     def edit_and_approve(self):
         self.approve(1, "edited", payload=self.payload("edited"))
