@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from approvals.configuration import differences, layers, planning, revisions, va
 from approvals.configuration.building import fingerprint, variable
 from approvals.configuration.differences import Difference
 from approvals.configuration.fields import Table
-from approvals.configuration.layers import CHECK, ENV, IN_FILE, POLICIES, Document, Layers
+from approvals.configuration.layers import CHECK, ENV, IN_FILE, NAMED_TABLES, POLICIES, Document, Layers
 from approvals.configuration.models import Revision
 from approvals.configuration.vault import Applied
 from content import intake, masking
@@ -38,6 +39,7 @@ class FilePlan:
 
 def plan(written: Document, *, tolerant: bool = False) -> FilePlan:
     """Raises `intake.Invalid`. A part that stays as it is may lack its secrets, which the server may well have."""
+    intake.raise_faults(_misshapen(written))
     now = revisions.current()
     before = layers.parts_of(now.layers.file)
     parts = {part: _hidden(Table(part, value), before.get(part)) for part, value in layers.parts_of(written).items()}
@@ -54,6 +56,15 @@ def plan(written: Document, *, tolerant: bool = False) -> FilePlan:
     return FilePlan(now, new, built, differences.between(now.layers, new))
 
 
+def _misshapen(written: Document) -> Iterator[tuple[intake.Path, str]]:
+    """What the browser's layer could not be joined to."""
+    for key in NAMED_TABLES:
+        if not isinstance(written.get(key, {}), dict):
+            yield (key,), f"must be tables, each headed [{key}.NAME]"
+    if not isinstance(written.get(POLICIES, []), list):
+        yield (POLICIES,), "must be a list of rules, each headed [[policies]]"
+
+
 def _naming_the_layer(fault: intake.Fault, file_rules: int) -> intake.Fault:
     rule = planning.rule_at_fault(fault)
     if rule is None or rule.number < file_rules:
@@ -68,7 +79,7 @@ def _hidden(table: Table, before: Any) -> Any:
     earlier = dict(layers.leaves(before))
 
     def hide(path: intake.Path, leaf: Any) -> Any:
-        was = earlier.get(path)
+        was: Any = earlier.get(path)
         if layers.is_variable(leaf):
             return _checked_variable(leaf[ENV], was) if _must_agree(table, path) else {ENV: leaf[ENV]}
         if not leaf or not isinstance(leaf, str):
@@ -161,7 +172,7 @@ def look_ahead(*, even_if_running: bool = False) -> None:
     with suppress(ImproperlyConfigured, intake.Invalid):
         written = read(config().home)
         if is_new(written):
-            adopt(plan(written, tolerant=True).config)
+            adopt(plan(written, tolerant=not config().revision).config)
 
 
 def revert(number: int, actor: str) -> tuple[Revision, FilePlan]:

@@ -98,5 +98,5 @@ def before_the_database(home: Path, secret_key: str) -> Config:
     written: layers.Document = {}
     with suppress(ImproperlyConfigured):
         written = read(home)
-    needed = {key: written[key] for key in ("public_url", "lease") if key in written}
+    needed: layers.Document = {key: written[key] for key in ("public_url", "lease") if key in written}
     return building.build(Config, Layers(needed, {}), building.Sources(home, {}), may_lack=lambda _: True)

@@ -42,7 +42,7 @@ def hold_back(actor: str, person: Person, changes: dict[str, Any]) -> dict[str, 
 
     Otherwise an admin could get rid of the second one, or make up another, and then do anything alone.
     """
-    held = {name: changes[name] for name in ("role", "is_active") if name in changes}
+    held: dict[str, Any] = {name: changes[name] for name in ("role", "is_active") if name in changes}
     afterwards = Person(**{"role": person.role, "is_active": person.is_active} | held)
     proposer = who_must_ask(actor) if afterwards.is_admin != person.is_admin else None
     if proposer is None:

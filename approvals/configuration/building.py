@@ -22,7 +22,7 @@ C = TypeVar("C", bound=ApprovalsConfig)
 PORT_VARIABLE = "SENDOFF_PORT"
 DEFAULT_PORT = 8000
 # Without one of these, sending goes on. Without any other, such as the policies, no channel may be used.
-_DISPENSABLE = ("channels", "models", "slack", "notices", "judge", "metrics_token", "signin", "public_url")
+DISPENSABLE = ("channels", "models", "slack", "notices", "judge", "metrics_token", "signin", "public_url")
 _NO_MODEL = {"provider": "openai", "model": "none", "base_url": "http://model.invalid"}
 
 
@@ -126,7 +126,7 @@ def _spread(unusable: dict[str, str], parts: Parts) -> dict[str, str]:
     channels = {part: table for part, table in parts.items() if part.startswith("channels.")}
     found = dict(unusable)
     for part, why in unusable.items():
-        if layers.path_of(part)[0] not in _DISPENSABLE:
+        if layers.path_of(part)[0] not in DISPENSABLE:
             found = dict.fromkeys(channels, why) | found
     pairs = [(part, f"channels.{table.get('fallback')}") for part, table in channels.items() if isinstance(table, dict)]
     pairs = [pair for pair in pairs if pair[1] in channels]
@@ -142,7 +142,8 @@ def _with_stand_ins(parts: Parts, unusable: Mapping[str, str]) -> layers.Documen
     for part in unusable:
         if part.startswith("channels."):
             stand_in = ChannelConfig.model_validate({"adapter": "agent"})
-            known = {key: parts[part][key] for key in ("adapter", "owner") if key in parts[part]}
+            written = parts[part] if isinstance(parts[part], dict) else {}
+            known = {key: str(written[key]).strip().lower() for key in ("adapter", "owner") if written.get(key)}
             found[part] = stand_in.model_copy(update=known)
         elif part.startswith("models."):
             found[part] = _NO_MODEL

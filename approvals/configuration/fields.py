@@ -1,11 +1,12 @@
 """What the settings' models say about a key: whether it is a secret, is for the file alone, or says where one goes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Annotated, Any, get_args, get_origin
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, SecretBytes, SecretStr
@@ -37,6 +38,13 @@ def _types_in(annotation: Any) -> Iterator[Any]:
 
 def _classes_in(annotation: Any, base: Any) -> list[Any]:
     return [found for found in _types_in(annotation) if isinstance(found, type) and issubclass(found, base)]
+
+
+def _is_mapping(annotation: Any) -> bool:
+    origin = get_origin(annotation)
+    if origin in (Annotated, Union, UnionType):
+        return any(map(_is_mapping, get_args(annotation)))
+    return isinstance(origin, type) and issubclass(origin, Mapping)
 
 
 def is_secret(annotation: Any) -> bool:
@@ -82,10 +90,13 @@ class Table:
         if self.adapter:
             with suppress(ValueError):  # validation reports an unknown adapter
                 models.append(adapter_class(str(self.adapter)).settings_model)
+        is_own_name = False
         for step in path:
-            if field := _field_named(models, step):
+            if is_own_name:
+                is_own_name = False
+            elif field := _field_named(models, step):
                 found.append((str(step), field))
-                models = _classes_in(field.annotation, BaseModel)
+                models, is_own_name = _classes_in(field.annotation, BaseModel), _is_mapping(field.annotation)
         return found
 
     def is_credential(self, path: Path) -> bool:
@@ -101,10 +112,8 @@ class Table:
             return {layers.SHOWN: _host_of(text)} if name == "proxy" else {}
         if self.part == layers.POLICIES or name == "adapter":
             return None
-        if path[:1] == ("command",) and isinstance(self.value["command"], list):  # "--token" gives the next word away
-            line = " ".join(word for word in self.value["command"] if isinstance(word, str))
-            if text not in masking.mask(line):
-                return {}
+        if path[:1] == ("command",) and isinstance(path[-1], int) and path[-1] > 0:
+            name = str(self.value["command"][path[-1] - 1]).lstrip("-")  # "--token" gives the next word away
         is_field = name in dict(self.fields_along(path))
         masked = masking.mask_value(masking.mask_url(text), "" if is_field else name)
         return None if masked == text else {layers.SHOWN: masked}

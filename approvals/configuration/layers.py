@@ -63,7 +63,7 @@ class Layers:
 
 
 def parts_of(document: Document) -> Parts:
-    found = {}
+    found: Parts = {}
     for key, value in document.items():
         if key in NAMED_TABLES and isinstance(value, dict):
             found |= {f"{key}.{name}": table for name, table in value.items()}

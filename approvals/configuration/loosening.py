@@ -75,6 +75,8 @@ def reasons(before: Layers, after: Layers, old: ApprovalsConfig, new: ApprovalsC
             continue
         if part == POLICIES:
             found += _of_rules(old, new)
+        elif part in new.unusable:  # it lacks a secret, so its other settings have not been validated
+            found.append(f"{part} changes, and cannot be checked while a secret is missing.")
         else:
             found += _of_part(part, was.get(part), now.get(part))
     return list(dict.fromkeys(found))
@@ -116,7 +118,9 @@ def _is_safe(table: Table, before: Any, path: Path, old: Any, new: Any) -> bool:
 
 
 def _is_slower(old: Any, new: Any) -> bool:
-    return bool(old and new) and _no_more(old["count"], new["count"]) and _no_less(old["per"], new["per"])
+    if not old or not new:
+        return bool(new)
+    return _no_more(old["count"], new["count"]) and _no_less(old["per"], new["per"])
 
 
 def _sentence(table: Table, path: Path) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from pydantic import SecretStr
 
 from approvals.config import ApprovalsConfig
-from approvals.configuration import differences, fields, layers, loosening, revisions, vault
+from approvals.configuration import building, differences, fields, layers, loosening, revisions, vault
 from approvals.configuration.differences import Difference
 from approvals.configuration.fields import Table
 from approvals.configuration.layers import POLICIES, TYPED, Layers, Parts
@@ -109,7 +109,9 @@ def plan(edits: Edits, now: Revision) -> Plan:
         return planned
 
     def may_lack(part: str) -> bool:
-        return part not in edits.parts or "" in vault.references(edits.parts[part], TYPED)
+        if part not in edits.parts:
+            return True
+        return layers.path_of(part)[0] in building.DISPENSABLE and "" in vault.references(edits.parts[part], TYPED)
 
     try:
         planned.config = revisions.checked(new, may_lack, edits.typed)

@@ -1,15 +1,17 @@
 """Adds to sendoff.toml. What it already holds stays as it is, comments included."""
 
+import tomllib
 from collections.abc import Mapping
 from pathlib import Path
+from typing import cast
 
 import tomlkit
-from django.conf import settings
 from django.core.management.base import CommandError
 from tomlkit.exceptions import TOMLKitError
 
 from content import intake
-from sendoff import config, home
+from ledger.config import adopt
+from sendoff import applying, config, home
 from sendoff.onboarding.dialogue import InvalidAnswer, Secret, say
 
 Value = str | int | Secret
@@ -46,7 +48,7 @@ def _extended(tables: Tables, public_url: str = "") -> tuple[str, config.Config]
             parent, _, child = name.partition(".")
             document.append(parent, tomlkit.item({child: table}) if child else table)
         text = document.as_string()
-        return text, config.parse(text, config.config().home)
+        return text, cast(config.Config, applying.plan(tomllib.loads(text)).config)
     except intake.Invalid as error:
         raise InvalidAnswer("; ".join(map(str, error.faults))) from None
     except (TOMLKitError, ValueError) as error:
@@ -66,7 +68,7 @@ def add(tables: Tables, public_url: str = "") -> None:
             home.write_private(_path(), text)
     except OSError as error:
         raise CommandError(f"{_path()} is unchanged, since it cannot be written: {error}") from None
-    settings.SENDOFF = parsed
+    adopt(parsed)
     added = [f"[{name}]" for name in tables]
     if public_url:
         added.insert(0, "public_url")

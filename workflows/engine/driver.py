@@ -14,6 +14,7 @@ from django.db import Error, connection
 from django.utils import timezone
 
 from adapters import exact
+from approvals.config import config
 from ledger.models import Control, Operation
 from workflows.engine import node_tasks, reading, runs, sending, writing
 from workflows.engine.node_tasks import NO_OUTPUT, Call, NodeTask, NodeUpdate
@@ -103,6 +104,8 @@ def advance(run_id: int) -> float | None:
     if Control.objects.get().paused:
         return WHILE_PAUSED
     run = found.get()
+    if config().unusable and _needs_what_is_unusable(run):
+        return WHILE_PAUSED
     run.ticket = ticket
     try:
         return _Driver(Progress(run)).drive()
@@ -129,6 +132,14 @@ def _on_a_thread(call: Call) -> NodeUpdate:
         return _guarded(call)
 
 
+def _needs_what_is_unusable(run: WorkflowRun) -> bool:
+    """A secret that is missing says nothing about the run, so it waits as in a pause."""
+    graph = run.version.graph
+    parts = {f"channels.{node.config.channel}" for kind in ("read", "send") for node in graph.of_type(kind)}
+    parts |= {f"models.{node.config.model or config().first_model}" for node in graph.of_type("ai")}
+    return not parts.isdisjoint(config().unusable)
+
+
 class _Driver:
     def __init__(self, progress: Progress) -> None:
         self.progress, self.graph = progress, progress.graph
@@ -153,6 +164,8 @@ class _Driver:
                     self.listed.remove((rank, item))
                     self._visit(self.graph.order[rank], item)
                 self._call()
+                if Control.objects.get().revision != config().revision:
+                    break  # the next run of this job takes the new one up
             unfinished = bool(self.agenda or self.ready or self.in_flight)
             self.in_flight = {future: task for future, task in self.in_flight.items() if not future.cancel()}
             while self.in_flight:

@@ -87,6 +87,8 @@ def _channel_errors(kind: str, written: dict[str, Any], at: intake.Path, may_use
     purpose, suits = _CHANNELS[kind]
     usable = {key: route.adapter for key, route in config().routes.items() if may_use(key) and suits(route.adapter)}
     name = written.get("channel")
+    if str(name).strip() in config().unusable_channels and may_use(str(name).strip()):
+        return  # this process lacks its secret; a run checks what it sends in any case
     adapter = usable.get(str(name).strip())
     if adapter is None:
         if isinstance(name, str):
