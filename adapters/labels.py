@@ -39,7 +39,7 @@ class Layout:
     name: str  # the payload's key: "form", "arguments"
     schema: Mapping[str, Any] = field(default_factory=dict)
     money: Callable[[str, Any], Money | None] = lambda name, value: None  # takes a dotted name and its value
-    encoding: Literal["json", "form", "query"] = "json"
+    encoding: Literal["json", "form", "query", "headers"] = "json"
 
     def fields(self, data: Any) -> list[Field]:
         """Empty if there are none, or too many."""
@@ -57,6 +57,8 @@ class Layout:
     def as_sent(self, data: Any) -> str:
         if self.encoding == "json":
             return exact.dumps(data).decode()
+        if self.encoding == "headers":
+            return "\n".join(f"{name}: {value}" for name, value in data.items())
         escape = quote if self.encoding == "query" else quote_plus
         text = urlencode(data, doseq=True, quote_via=escape)
         for mask in MASK.findall(exact.dumps(data).decode()):  # a mask stays readable

@@ -129,7 +129,8 @@ class HttpAdapter(Adapter[HttpSettings, HttpRequest]):
             layout = Layout("query", self.settings.query_schema or {}, encoding="query")
             bodies.append(Body("Query", exact.pretty(payload.query), "json", layout=layout))
         if payload.headers:
-            bodies.append(Body("Headers", exact.pretty(payload.headers), "json", is_metadata=True))
+            layout = Layout("headers", encoding="headers")
+            bodies.append(Body("Headers", exact.pretty(payload.headers), "json", is_metadata=True, layout=layout))
         if payload.form:
             bodies.append(
                 Body("Form", exact.pretty(payload.form), "json", layout=Layout("form", schema, money, "form"))

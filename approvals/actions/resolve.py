@@ -79,6 +79,7 @@ def _apply(contexts: Contexts, request: ResolutionRequest) -> Done:
         raise answers.too_late(operation)
     seen.require_same_version(operation, fields)
     seen.require_same_attempts(operation, fields)
+    context.shown.update(seen.facts_shown(operation, fields.seen))
     if fields.resolution == "resend":
         _resend(context, fields)
         return Done(operation)

@@ -6,6 +6,7 @@ import msgspec
 from django.db import models
 
 from adapters import exact
+from ledger import seals
 from ledger.models import Operation
 from ledger.models.base import Record
 
@@ -58,8 +59,8 @@ class Reading(Record):
 
     @property
     def findings(self) -> str:
-        """A hash that stays the same when reading again finds nothing new."""
-        return exact.sha256(exact.canonical([(each.title, each.lines, each.currency) for each in self.results]))
+        """A keyed hash that stays the same when reading again finds nothing new."""
+        return seals.seal([(each.title, each.lines, each.currency) for each in self.results])
 
     def facts(self) -> dict[str, object]:
         """What its event carries."""

@@ -22,6 +22,7 @@ from ledger.sql import database
 SUBMITTED = "operation.submitted"
 SENT = "operation.sent"
 REWRITTEN = ["operation.revised", "operation.edited", "operation.reopened", "operation.purged"]
+REWRITTEN += ["facts.read"]  # which may put a currency in its summary
 VOTED = ["operation.voted", "operation.approved", "operation.resent"]
 # After these an operation may have an id from its remote.
 ANSWERED = [SENT, "operation.unknown", "attempt.ended_late", "attempt.arrived_late", "delivery.reported"]

@@ -66,7 +66,7 @@ def test_too_many_fields_are_left_as_json(shown):
     assert shown({"json": list(range(MAX_FIELDS + 1))}).fields == []
 
 
-@pytest.mark.parametrize("part", ["json", "form", "query"])
+@pytest.mark.parametrize("part", ["json", "form", "query", "headers"])
 def test_a_secret_is_masked_in_the_fields_and_in_the_bytes(shown, part):
     [body] = shown({part: {"note": TOKEN, "password": "correct horse 41"}}).bodies
     assert [field.text in body.as_sent for field in body.fields] == [True, True]

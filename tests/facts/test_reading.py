@@ -61,6 +61,10 @@ def test_the_page_and_the_editor_show_the_facts_as_sendoffs_own(read, mira, rest
     assert "Amount ¥5,800 sent as 5800" in words
 
 
+def test_the_editor_says_what_the_number_of_an_amount_means(read, mira):
+    assert "5800 means ¥5,800" in words_of(mira.get(url(read, "edit/")))
+
+
 def test_the_button_and_the_lists_get_the_currency(read, mira):
     assert "data-default>Refund ¥5,800 of pi_1 <kbd" in mira.get(url(read)).text
     assert "Refund ¥5,800 of pi_1" in words_of(mira.get("/"))

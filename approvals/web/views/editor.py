@@ -29,6 +29,7 @@ class Row:
     value: str
     errors: list[str]
     parts: list["Row"]  # the values inside an object
+    hint: str = ""
 
     @property
     def changed(self) -> bool:
@@ -127,7 +128,12 @@ def _show(request: HttpRequest, operation: Operation, refusal: Refusal | None = 
     if not time_field.changed:
         time_field = TimeField.showing(operation.send_at, person_of(request))
     rows = {each.name: Row(each, typed.get(each.name, each.value), errors.get(each.name, []), []) for each in fields}
+    preview = context["shown"].preview
+    amounts = {field.path: field.text for field in preview.fields if field.money} if preview else {}
     for row in rows.values():
+        money = amounts.get(".".join(map(str, row.field.path)))
+        if money:  # or 50 would be typed for $50.00
+            row.hint = f"{row.field.value} means {money}"
         if row.field.parent:
             rows[row.field.parent].parts.append(row)
     top = [row for row in rows.values() if not row.field.parent]
