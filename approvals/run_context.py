@@ -55,9 +55,9 @@ def others_in_runs(reader: Caller | None, operations: Collection[Operation]) -> 
     return found
 
 
-def on_other_channels(operations: Collection[Operation]) -> list[Operation]:
+def on_other_channels(operations: Collection[Operation], reader: Caller | None = None) -> list[Operation]:
     """The part of `others_in_runs` that a chat card shows."""
-    found = others_in_runs(None, operations)
+    found = others_in_runs(reader, operations)
     beside = (other for each in operations for other in found[each].operations if other.channel != each.channel)
     return list(dict.fromkeys(beside))
 

@@ -7,6 +7,7 @@ from django.utils import timezone
 from adapters.preview import Body
 from approvals import run_context
 from approvals.facts import readings
+from approvals.permissions import Caller
 from approvals.slack import tracking
 from approvals.slack.models import Topic
 from approvals.slack.rendering import parts
@@ -45,9 +46,9 @@ def facts_are_near(operation: Operation) -> bool:
     return readings.is_awaited(operation) and timezone.now() - operation.current.created_at < WORTH_WAITING
 
 
-def rest_of_run(operation: Operation) -> list[Part]:
+def rest_of_run(operation: Operation, reader: Caller | None) -> list[Part]:
     """Those on other channels, such as the refund that a mail announces, if their cards stand in the same place."""
-    others = tracking.with_terms(run_context.on_other_channels([operation]))
+    others = tracking.with_terms(run_context.on_other_channels([operation], reader))
     here = tracking.channel_for(Topic.REVIEW, operation.current)
     shown = [other for other in others if tracking.channel_for(Topic.REVIEW, other.current) == here]
     lines = [(State(other.state).label.capitalize(), f"{parts.name(other)} ({other.channel})") for other in shown]

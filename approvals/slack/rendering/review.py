@@ -49,8 +49,8 @@ class Content:
         return None if self.unshowable else parts.whole(self.parts, room)
 
 
-def content_of(operation: Operation, earlier: Version | None = None) -> Content:
-    """With what has changed since `earlier`."""
+def content_of(operation: Operation, earlier: Version | None = None, reader: Caller | None = None) -> Content:
+    """With what has changed since `earlier`. A card has no one `reader`."""
     preview = previews.masked(operation)
     if preview is None:
         return Content(unshowable="content that has been purged")
@@ -69,7 +69,7 @@ def content_of(operation: Operation, earlier: Version | None = None) -> Content:
             content.parts.append(Part(body.label, body.text, is_code=body.format in ("command", "diff")))
     for attachment in preview.attachments:
         _add_attachment(content, attachment)
-    content.parts += beside.rest_of_run(operation)
+    content.parts += beside.rest_of_run(operation, reader)
     return content
 
 
@@ -201,7 +201,7 @@ def modal(operation: Operation, caller: Caller, *, queue: bool, preface: str = "
     earlier = None
     if operation.version > 1:
         earlier = operation.versions.get(number=viewings.last_seen(person, operation))
-    content = content_of(operation, earlier)
+    content = content_of(operation, earlier, caller)
     whole = content.whole(VIEW)
     drawn = blocks.paragraphs(preface) if preface else []
     drawn += _heading(operation)
