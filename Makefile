@@ -4,8 +4,10 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install -qq --constraint constraints.txt
 PACKAGES := adapters approvals content ledger sendoff workflows
 PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q -n 4 --dist loadfile
+OPENAPI_TYPES := $(BIN)/python client-js/scripts/openapi.py | client-js/node_modules/.bin/openapi-typescript \
+	--default-non-nullable=false --empty-objects-unknown --output client-js/src/openapi.ts
 
-.PHONY: demo dev test test-quick test-postgres lint campaign bench bench-mail bench-pages bench-sizes constraints
+.PHONY: demo dev test test-quick test-postgres lint lint-js client-types campaign bench bench-mail bench-pages bench-sizes constraints
 
 demo: .venv/.runtime
 	$(BIN)/sendoff demo --port $(PORT) $(ARGS)
@@ -33,6 +35,14 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/deptry $(PACKAGES)
+
+# These two need Node 20. Once client-js/node_modules is there, `make test` runs the TypeScript client's tests too.
+lint-js: client-js/node_modules .venv/.dev
+	cd client-js && npm run --silent lint
+	$(OPENAPI_TYPES) --check || { echo 'The API has changed: run `make client-types`.'; exit 1; }
+
+client-types: client-js/node_modules .venv/.dev
+	$(OPENAPI_TYPES)
 
 campaign: .venv/.dev
 	$(BIN)/python -m tests.campaign $(ARGS)
@@ -67,6 +77,10 @@ $(BIN)/pip:
 # The agent frameworks are large. Without them, their tests skip.
 .venv/.frameworks: .venv/.dev
 	$(INSTALL) --group frameworks
+	touch $@
+
+client-js/node_modules: client-js/package-lock.json
+	cd client-js && npm ci --no-audit --no-fund --loglevel error
 	touch $@
 
 .venv-peers/.ready: benchmarks/peers/requirements.txt

@@ -15,7 +15,7 @@ from sendoff import cli, config
 from sendoff.demo import launch
 
 ROOT = Path(__file__).parents[1]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("client/*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("client*/*.md"), *ROOT.glob("docs/*.md")])
 each_page = pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 
 # What a snippet may take for granted. Each is added if the snippet has its first key.

@@ -16,6 +16,7 @@ from sendoff_client import Sendoff
 from tests.fakes.http import DROP, Answer, Receiver
 from tests.fakes.smtp import MailServer
 from tests.helpers import smtp_channel, until
+from tests.questions.samples import ASK
 
 ROOT = Path(__file__).parents[2]
 TOOLS = '[channels.tools]\nadapter = "agent"\nretry = { backoff = 0, timeout = 120 }\nbreaker = { threshold = 1000 }\n'
@@ -30,7 +31,7 @@ def mails():
 @pytest.fixture(scope="package")
 def server(install, mails):
     made = install()
-    made.configure("[runs]\nmax_cost = 1", smtp_channel(mails), TOOLS)
+    made.configure("[runs]\nmax_cost = 1", smtp_channel(mails), TOOLS, ASK)
     made.start("web", "worker")
     yield made
     made.close()

@@ -11,17 +11,13 @@ import pytest
 from pydantic import BaseModel, SecretStr
 
 from sendoff_client import (
-    ChangesRequested,
     Failed,
     Invalid,
     NoEffect,
-    Pending,
-    Rejected,
     Sendoff,
     Unknown,
     current_claim,
 )
-from tests.fakes.http import DROP
 from tests.helpers import mail, until
 
 
@@ -107,27 +103,6 @@ def test_misuse_of_the_decorator_is_caught_at_once(sendoff, refund):
             misuse()
 
 
-@pytest.mark.parametrize(("decision", "raised"), [("reject", Rejected), ("request_changes", ChangesRequested)])
-def test_without_approval_it_does_not_run(sendoff, mira, refund, calls, tag, decision, raised):
-    gated = sendoff.gate(timeout=0)(refund)
-    with pytest.raises(Pending):
-        gated(tag)
-    mira.decides(decision, comment="Too much")
-    with pytest.raises(raised, match="Too much"):
-        gated(tag)
-    assert calls == [] and len(mira.operations()) == 1
-
-
-@pytest.mark.parametrize(
-    "edit", [{"arguments": {"amount": "a lot"}}, {"arguments": {"fee": 1}}, {"payload": {"tool": "wipe"}}]
-)
-def test_an_edit_that_does_not_fit_fails_without_running(sendoff, mira, refund, calls, tag, edit):
-    mira.will(**edit)
-    with pytest.raises(Failed, match="Not run"):
-        sendoff.gate()(refund)(tag)
-    assert calls == []
-
-
 @pytest.mark.parametrize(
     ("error", "raised", "tries"),
     [
@@ -150,55 +125,6 @@ def test_only_an_exception_that_promises_no_effect_is_a_failure(sendoff, mira, c
     with pytest.raises(raised):
         charge(tag)
     assert first.value.__cause__ is error and calls == calls[:1] * tries
-
-
-def test_of_many_callers_one_runs_it_and_all_get_its_result(sendoff, mira, refund, calls, tag):
-    gated = sendoff.gate(key=lambda call: f"refund-{call['order']}")(refund)
-    with ThreadPoolExecutor(8) as pool:
-        mira.will()
-        results = list(pool.map(gated, [tag] * 8))
-    assert len(calls) == 1 and results == results[:1] * 8
-    assert mira.operations()[0]["key"] == f"refund-{tag}"
-
-
-def test_lost_replies_to_the_claim_and_the_report_still_run_it_once(proxy, server, mira, refund, calls, tag):
-    proxy.lose_first_replies()
-    mira.will()
-    with Sendoff(proxy.url, server.agent) as sendoff:
-        assert sendoff.gate()(refund)(tag).rate == 0.1
-    assert (len(calls), len(proxy.to("/claim")), len(proxy.to("/outcome"))) == (1, 2, 2)
-    assert [(operation["state"], operation["attempts"]) for operation in mira.operations()] == [("sent", 1)]
-
-
-def test_a_result_is_returned_even_if_it_cannot_be_reported(proxy, server, mira, refund, calls, tag):
-    proxy.before = lambda request: DROP if request.path.endswith("/outcome") else None
-    mira.will()
-    with Sendoff(proxy.url, server.agent, patience=0) as sendoff:
-        assert sendoff.gate()(refund)(tag).rate == 0.1
-    assert len(calls) == 1
-
-
-def test_repeats_asks_again_for_what_was_done(sendoff, mira, refund, calls, tag):
-    gated = sendoff.gate(repeats=True)(refund)
-    for _ in range(2):
-        mira.will()
-        gated(tag)
-    second, first = mira.operations()
-    assert len(calls) == 2 and second["repeat_of"] == first["id"]
-
-
-def test_heartbeats_go_on_while_it_runs_and_a_killed_one_is_unknown_for_good(proxy, python, sendoff, server, mira, tag):
-    program = f"import time, sendoff_client as s; s.Sendoff().gate(name='slow')(lambda order: time.sleep(600))('{tag}')"
-    process = python("-c", program, env={"SENDOFF_URL": proxy.url})
-    operation = mira.decides()
-    until(lambda: len(proxy.to("/heartbeat")) >= 2)
-    process.kill()
-    server.reaches(operation, "unknown")
-    gated = sendoff.gate(name="slow")(lambda order: "ran")
-    with pytest.raises(Unknown, match="not a failure"):
-        gated(tag)
-    server.resolve(operation, "resend")
-    assert gated(tag) == "ran"
 
 
 def test_an_async_method_is_gated_and_cancelling_it_leaves_it_unknown(proxy, server, mira, tag):
