@@ -17,7 +17,7 @@ def ask(
     text: str,
     choices: Sequence[str] = (),
     *,
-    schema: Mapping[str, Any] | type[BaseModel] | None = None,
+    schema: Mapping[str, Any] | type[BaseModel] | str | None = None,
     channel: str = "ask",
     timeout: float | None = None,
     repeats: bool = False,

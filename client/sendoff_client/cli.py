@@ -152,8 +152,15 @@ def channels(sendoff: Sendoff, given: Arguments) -> Exit:
     return Exit.DONE
 
 
+def ask(sendoff: Sendoff, given: Arguments) -> Exit:
+    """Ask a person for a choice or for values, and wait."""
+    asked = {"channel": given.channel, "timeout": given.timeout, "repeats": given.repeats, **_options(given)}
+    operation = sendoff.ask(given.question, given.choices or (), schema=given.schema, **asked)
+    return _show(operation, operation.message, Exit.DONE)
+
+
 def confirm(sendoff: Sendoff, given: Arguments) -> Exit:
-    """Ask a person a question, and wait."""
+    """Ask a person for a yes or a no, and wait."""
     asked = {"channel": given.channel, "timeout": given.timeout, **_options(given)}
     answer = sendoff.confirm(given.question, given.details, **asked)
     codes = {"approve": Exit.DONE, "revise": Exit.CHANGES_REQUESTED}
@@ -254,6 +261,8 @@ def _parser() -> argparse.ArgumentParser:
     add("cancel", cancel, "id")
     add("list", list_operations, "--state", "--run", "--limit")
     add("channels", channels)
+    asking = ("question", "--choice", "--schema", "--channel", "--timeout", "--repeats")
+    add("ask", ask, *asking, *(name for name in _SUBMISSION if name not in ("--send-at", "--after")), channel="ask")
     add("confirm", confirm, "question", "--details", "--channel", "--timeout", *_SUBMISSION)
     add("exec", execute, "command", "--channel", "--timeout", "--repeats", *_SUBMISSION)
     add("summary", summary, "run")
@@ -288,7 +297,9 @@ _ARGUMENTS: dict[str, Any] = _SUBMISSION | {
     "command": {"nargs": "+", "help": "after --, the program and its arguments"},
     "payload": {"type": _text, "help": f"a JSON object: {_SOURCE}"},
     "--details": {"type": _text, "help": f"what the question is about: {_SOURCE}"},
-    "--channel": {"default": "tools", "help": "an `agent` channel (default: tools)"},
+    "--choice": {"action": "append", "dest": "choices", "metavar": "TEXT", "help": "a possible answer; repeatable"},
+    "--schema": {"type": _text, "help": f"a flat JSON Schema of the answer: {_SOURCE}"},
+    "--channel": {"default": "tools", "help": "by default `tools`, and `ask` for a question"},
     "--version": {"type": int, "required": True, "help": "the version that you saw"},
     "--wait": {"action": "store_true", "help": "wait for the outcome"},
     "--timeout": {"type": _seconds, "metavar": "SECONDS", "help": "wait so long at most; it then stays pending"},

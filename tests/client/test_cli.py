@@ -76,6 +76,13 @@ def test_confirm_succeeds_only_on_approval(cli, mira, tag, decision, code):
     assert cli("confirm", tag, "--details", "v2") == code and json.loads(cli.out)["notes"] == "Seen"
 
 
+def test_ask_prints_the_answer(cli, mira, tag):
+    assert cli("ask", tag, "--choice", "post", "--choice", "courier", "--timeout", 0) == Exit.PENDING
+    mira.decides("answer", answer="courier")
+    assert cli("ask", tag, "--choice", "post", "--choice", "courier") == Exit.DONE
+    assert json.loads(cli.out)["answer"] == "courier"
+
+
 def test_exec_runs_the_approved_command_once_and_a_failing_one_ran_with_an_error(cli, mira, tag):
     command = [sys.executable, "-c", f"print('{tag}')"]
     mira.will(arguments={"command": [sys.executable, "-c", "print('edited')"]})
