@@ -35,6 +35,7 @@ def test_a_looser_rule_waits_until_the_other_admin_approves(tab, ana, proposal):
     assert "By mira@example.test, approved by ana@example.test" in tab.open("/console/changes/").text
 
 
+@pytest.mark.database
 def test_the_other_admin_is_mailed_and_then_the_proposer(world, mailbox, ana, proposal):
     world.run_jobs(starters=True)
     [asked] = mailbox.about("1 change to approve")

@@ -45,6 +45,7 @@ def test_every_kind_of_test_is_entered_and_put_in_words(tab):
     assert "There was nothing to change." in tab.open(f"{POLICIES}1/").press("Preview").text
 
 
+@pytest.mark.database
 def test_the_replay_counts_what_would_differ_and_what_is_voided(tab, world):
     for amount in (10, 2000, 3000):
         world.reaches(world.decide(refund(world, amount)), "sent")

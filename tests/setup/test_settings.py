@@ -51,6 +51,7 @@ def test_a_stored_password_does_not_follow_another_server(tab, channel, mailbox,
     assert mailbox.opened == 0
 
 
+@pytest.mark.database
 def test_after_a_rotation_what_failed_is_offered_and_resent(tab, world, locked_mailbox):
     set_up(world, channels__mail={"adapter": "smtp"} | server_fields(locked_mailbox, "the-old-password"))
     operation = world.reaches(world.approved("mail", mail()), "failed")

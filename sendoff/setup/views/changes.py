@@ -75,7 +75,12 @@ def proposal(request: HttpRequest, id: int) -> HttpResponse:
         response = previews.save(request, redone.plan, reverse("console:policies"))
         configure.refuse(caller_of(request), id, "Made again, on the rules as they are now.")
         return response
-    context = {"redone": redone, "proposal": found, "is_own": is_own, "version": configure.current().number}
+    context: dict[str, object] = {
+        "redone": redone,
+        "proposal": found,
+        "is_own": is_own,
+        "version": configure.current().number,
+    }
     plan = configure.plan_of(found)
     if plan:
         context |= {"plan": plan, "preview": Preview(plan)}
