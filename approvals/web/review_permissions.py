@@ -32,8 +32,10 @@ class ReviewPermissions:
         self.open_to_votes = operation.state == State.PENDING or operation.resend_asked
         self.policy = policy_of(operation.current)
         self.vote = None  # the one that their approval would add
-        if self.open_to_votes and self.eligible:
-            self.vote = quorum.next_vote(person, operation.current, self.now, self._votes)
+        if self.open_to_votes and self.eligible and not self.voted:
+            # Only a cover lets another's vote stand in the way, so a page of many need not read the votes of each.
+            cast = self._votes if operation.approvals and (person.covers or operation.decided_for) else []
+            self.vote = quorum.next_vote(person, operation.current, self.now, cast)
         self.is_question = is_question(operation)
         self.can_answer = self.is_question and self.open_to_votes and self.eligible
         self.can_approve = self.vote is not None and not self.is_question

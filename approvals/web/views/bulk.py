@@ -232,7 +232,7 @@ def _obstacle(action: Action, item: Item) -> str:
     if action is APPROVE and item.review.voted:
         return "You have approved it already."
     if action is APPROVE and not item.review.can_approve:
-        return "You may not approve this one."
+        return item.review.vote_used or "You may not approve this one."
     if action is APPROVE and len(item.operation.current.payload) > MAX_SHOWN:
         return "It is too large to show here. Open it to approve it."
     return ""
