@@ -40,5 +40,5 @@ def mira(shop, client):
 def read(shop):
     """A pending refund of ¥5,800, whose facts have been read."""
     operation = shop.submit("refunds", refund())
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     return shop.get(operation)

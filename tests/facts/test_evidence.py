@@ -24,7 +24,7 @@ pytestmark = pytest.mark.database
 def sent(shop, read, mira):
     """A refund that was revised, approved in the browser and sent."""
     shop.revise(read, refund(4817))
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     mira.post(url(read), form_of(mira, read) | {"action": "approve", "comment": "As agreed."}, follow=True)
     return shop.reaches(read, "sent")
 

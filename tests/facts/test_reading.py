@@ -79,13 +79,13 @@ def test_the_exact_bytes_are_those_that_leave(shop, read, mira, stripe):
 def test_a_guest_has_no_customer(shop, stripe):
     stripe.customer = None
     operation = shop.submit("refunds", refund())
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     assert lines_of(shop, operation)["Customer"] == "Not given"
 
 
 def test_a_failed_read_says_so_and_stops_nothing(shop, mira):
     operation = shop.submit("refunds", refund(payment="pi_9"))
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     words = words_of(mira.get(url(operation)))
     assert "Sendoff could not read this." in words
     assert "No such payment_intent" in words
@@ -96,7 +96,6 @@ def test_passing_trouble_is_tried_again_a_few_times_and_opens_no_breaker(shop, s
     stripe.script("/payment_intents/pi_1", 503)
     shop.submit("refunds", refund())
     for _ in range(6):
-        shop.run_jobs()
         for row in DueReading.objects.all():
             shop.tamper(row, due_at=row.operation.created_at)
         shop.run_jobs(early=True)
@@ -107,23 +106,23 @@ def test_passing_trouble_is_tried_again_a_few_times_and_opens_no_breaker(shop, s
 def test_a_person_can_have_them_read_again(shop, read, mira, stripe):
     stripe.payments["pi_1"] -= 700
     mira.post(url(read), {"action": "read_facts"})
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     assert lines_of(shop, read)["Already refunded"] == "¥700"
 
 
 def test_a_later_failure_keeps_the_currency(shop, read, mira, stripe):
     stripe.script("/payment_intents/pi_1", 403)
     mira.post(url(read), {"action": "read_facts"})
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     assert "data-default>Refund ¥5,800" in mira.get(url(read)).text
 
 
 def test_one_refund_renews_the_facts_of_the_next_and_voids_its_open_page(shop, read, mira):
     second = shop.submit("refunds", refund(100))
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     form = form_of(mira, second)
     shop.reaches(shop.decide(read), "sent")
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     response = mira.post(url(second), form | {"action": "approve"})
     assert "Sendoff has read facts that you have not seen" in words_of(response)
     assert "Already refunded ¥5,800" in words_of(response)
@@ -133,7 +132,7 @@ def test_one_refund_renews_the_facts_of_the_next_and_voids_its_open_page(shop, r
 def test_facts_that_arrive_after_the_page_opened_must_be_seen_first(shop):
     operation = shop.submit("refunds", refund())
     seen = review_mark(shop.get(operation))
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     assert refused(shop.decide, operation, seen=seen).code == "stale"
 
 
@@ -141,7 +140,7 @@ def test_facts_that_arrive_after_the_page_opened_must_be_seen_first(shop):
 def test_a_decision_names_the_reading_that_was_shown_not_the_latest(shop, read, mira, action):
     form = form_of(mira, read)
     mira.post(url(read), {"action": "read_facts"})
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     mira.post(url(read), form | {"action": action})
     assert Reading.objects.count() == 2
     assert decision_event(read).facts["reading"] == 1
@@ -149,7 +148,7 @@ def test_a_decision_names_the_reading_that_was_shown_not_the_latest(shop, read, 
 
 def test_an_edit_of_the_amount_keeps_the_facts_and_the_currency(shop, read):
     edited = shop.decide(read, payload=refund(100), seen=review_mark(read))
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     assert edited.state == "approved"
     assert shop.get(read).summary == "Refund ¥100 of pi_1"
     assert decision_event(read).facts["reading"] == 1
@@ -159,20 +158,20 @@ def test_an_edit_of_the_payment_is_not_approved_beside_the_old_ones_facts(shop, 
     edited = shop.decide(read, payload=refund(100, "pi_2"))
     assert edited.state == "pending"
     assert readings.of(shop.get(read)) is None
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     assert lines_of(shop, read)["Amount"] == "¥900"
 
 
 def test_proposals_about_one_payment_share_a_request(shop, stripe):
     for amount in (1, 2, 3):
         shop.submit("refunds", refund(amount))
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     assert (Reading.objects.count(), len(reads(stripe))) == (3, 1)
 
 
 def test_many_are_loaded_with_one_query(shop, django_assert_num_queries):
     operations = [shop.submit("refunds", refund(amount)) for amount in (1, 2, 3)]
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     with django_assert_num_queries(1):
         readings.load(operations)
         assert [readings.of(operation).currency for operation in operations] == ["JPY"] * 3
@@ -188,7 +187,7 @@ def test_a_channel_without_facts_costs_no_query(shop, django_assert_num_queries)
 def test_facts_that_are_configured_later_reach_what_already_waits(world, stripe):
     world.configure(recipe(stripe).replace("form.payment_intent", "form.charge"))
     operation = world.submit("refunds", refund())
-    world.run_jobs()
+    world.run_jobs(early=True)
     world.configure(recipe(stripe))
     world.run_jobs(starters=True)
     assert lines_of(world, operation)["Amount"] == "¥12,000"
@@ -215,7 +214,7 @@ TOOLS = '[channels.tools]\nadapter = "agent"\n'
 def about_order(world, receiver, id, facts=ORDER):
     world.configure(http_channel(receiver), TOOLS, facts)
     operation = world.submit("tools", {"tool": "cancel", "arguments": {"id": id}})
-    world.run_jobs()
+    world.run_jobs(early=True)
     return readings.of(world.get(operation)).results[0]
 
 
@@ -260,7 +259,7 @@ def test_facts_can_come_from_a_tool(world, mailbox):
     facts = 'channel = "books"\ntool = "record"\narguments = { text = "About {to.0}" }\nshow = { Said = "{text}" }'
     world.configure(books, smtp_channel(mailbox, "[channels.mail.facts.books]", facts))
     operation = world.submit("mail", mail())
-    world.run_jobs()
+    world.run_jobs(early=True)
     assert lines_of(world, operation) == {"Said": "Recorded"}
     assert "About hana@example.test" in (world.home / "calls.log").read_text()
 

@@ -12,7 +12,7 @@ NOTE = mail("Your order", text="We have refunded you.")
 @pytest.fixture
 def pair(shop):
     found = shop.submit("refunds", refund(), run="ticket-7"), shop.submit("mail", NOTE, run="ticket-7")
-    shop.run_jobs()
+    shop.run_jobs(early=True)
     return found
 
 
