@@ -230,8 +230,10 @@ def _is_agents_to_perform(operation: Operation) -> bool:
 
 
 def message_for(operation: Operation) -> str:
-    said = questions.sentences_for(operation, name_of(operation.decided_by)) or _sentences(operation)
-    sentences = [*said, *late_arrivals(operation)]
+    said = None
+    if operation.is_question:
+        said = questions.sentences_for(operation, decider_of(operation), signatures(operation, operation.approvals))
+    sentences = [*(said or _sentences(operation)), *late_arrivals(operation)]
     return " ".join(dict.fromkeys(filter(None, sentences)))
 
 

@@ -6,25 +6,16 @@ from typing import Any
 from adapters import exact
 from adapters.question.adapter import Question
 from adapters.question.form import Form
-from approvals.config import config
 from content import intake, masking
 from ledger.models import Operation, Version
 from ledger.states import State
 
 
-def is_question(operation: Operation) -> bool:
-    """By its channel as it is today, unless its own record says otherwise."""
-    if operation.answer is not None:
-        return True
-    channel = config().routes.get(operation.channel)
-    return channel is not None and channel.adapter.effect == "question" and operation.approved_version is None
-
-
 def refuse_to_chain(operation: Operation, earlier: Operation) -> None:
     """For `after`. Any answer would release what follows, even a no."""
-    if is_question(earlier):
+    if earlier.is_question:
         intake.raise_faults([(("after",), "is a question, whose answer releases nothing; wait for it, then submit")])
-    if is_question(operation):
+    if operation.is_question:
         intake.raise_faults([(("after",), "does not apply to a question, which is asked at once")])
 
 
@@ -62,16 +53,14 @@ def errors_by_input(form: Form, faults: Sequence[intake.Fault]) -> dict[int, str
     return {n: masking.mask(f"This {messages[path]}.") for n, path in enumerate(paths) if path in messages}
 
 
-def sentences_for(operation: Operation, decider: str) -> list[str] | None:
+def sentences_for(operation: Operation, decider: str, answerers: str) -> list[str] | None:
     """What its agent is told of a question, where that differs from what is said of any operation."""
-    if not is_question(operation):
-        return None
     comment = operation.comment and f"Their comment: {operation.comment}"
     if operation.state == State.PENDING:
         return ["Pending: it waits for a person's answer. Do not guess it or ask again; check it later by its id."]
     if operation.state == State.ANSWERED:
         where = "The answer has been purged." if operation.purged_at else "The answer is in `answer`."
-        return [f"Answered by {', '.join(operation.approvals)}.", where, "It approves no action.", comment]
+        return [f"Answered by {answerers}.", where, "It approves no action.", comment]
     if operation.state == State.REJECTED and operation.decided_by.startswith("person:"):
         return [f"Not answered: {decider} declined. This is final: do not ask it again.", comment]
     return None

@@ -11,7 +11,9 @@ from adapters.outcome import Outcome, Verdict
 from adapters.preview import Body, Preview
 from adapters.question import schemas
 from adapters.question.form import MAX_TEXT, Form, Input, Option
-from content import intake
+from content import intake, masking
+
+MAX_HEADLINE = 150
 
 Choice = Annotated[
     FilledLine,
@@ -66,7 +68,8 @@ class QuestionAdapter(Adapter[Settings, Question]):
         return payload
 
     def headline(self, payload: Question) -> str:
-        return payload.text
+        first_line = masking.mask(payload.text).strip().splitlines()[0]
+        return masking.excerpt(first_line, MAX_HEADLINE)
 
     def preview(self, payload: Question, precondition: Mapping[str, Any]) -> Preview:
         asked = Body("Choices" if payload.choices else "Asked for", payload.form().described())

@@ -69,7 +69,7 @@ class Input:
     @property
     def rules(self) -> str:
         """What fits, in words."""
-        said = ", ".join(rule for rule, _ in self._rules())
+        said = " and ".join(rule for rule, _ in self._rules())
         return said and f"It must {said}."
 
     def _rules(self) -> Iterator[tuple[str, Any]]:

@@ -4,6 +4,7 @@ from typing import Any
 
 from adapters import exact
 from approvals import questions
+from approvals.actions import seen
 from approvals.actions.answers import Refusal, too_late
 from approvals.actions.bodies import DecisionInput
 from approvals.actions.context import DecisionContext
@@ -23,9 +24,9 @@ NOT_APPROVED = "This is a question, so it is answered, not approved or edited."
 def require_fitting_decision(operation: Operation, fields: DecisionInput) -> None:
     if fields.answer is not None and fields.decision != "answer":
         intake.raise_faults([(("answer",), "goes only with the decision `answer`")])
-    if fields.decision == "answer" and not questions.is_question(operation):
+    if fields.decision == "answer" and not operation.is_question:
         intake.raise_faults([(("decision",), "cannot be `answer`: this is no question")])
-    if fields.decision in ("approve", "edit") and questions.is_question(operation):
+    if fields.decision in ("approve", "edit") and operation.is_question:
         raise Refusal(
             422, "invalid", f"Nothing changed. {NOT_APPROVED}", faults=[intake.fault(("decision",), NOT_APPROVED)]
         )
@@ -34,7 +35,7 @@ def require_fitting_decision(operation: Operation, fields: DecisionInput) -> Non
 def answer(context: DecisionContext, fields: DecisionInput) -> None:
     """Where a policy asks for several people, all must give the same answer. Another one starts the count again."""
     change, operation = context.change, context.operation
-    text = exact.dumps(_checked(context, fields.answer)).decode()
+    text = exact.dumps(_checked(context, fields)).decode()
     if operation.answer is not None and not is_same(operation.answer, text):
         review.new_review_round(operation)
     facts: dict[str, Any] = {}
@@ -48,7 +49,7 @@ def answer(context: DecisionContext, fields: DecisionInput) -> None:
         context.note("operation.voted", **facts)
 
 
-def _checked(context: DecisionContext, given: Any) -> Any:
+def _checked(context: DecisionContext, fields: DecisionInput) -> Any:
     """No gate comes after an answer, so its checks are made here."""
     change, operation = context.change, context.operation
     if operation.state != State.PENDING:
@@ -60,7 +61,9 @@ def _checked(context: DecisionContext, given: Any) -> Any:
     if changed or form is None:
         gate.reopen(change, operation, changed or reason(Code.NO_CHANNEL))
         raise Refusal(409, "stale", f"Nothing was answered. {explain(operation, changed)}", operation)
-    return form.checked(given)
+    if fields.seen:
+        seen.require_seen(operation, context.caller, fields.seen)
+    return form.checked(fields.answer)
 
 
 def is_same(first: str, second: str) -> bool:

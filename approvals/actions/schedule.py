@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator, WithJsonSchema
 
-from approvals import questions
 from content import intake
 from ledger.models import Operation
 from ledger.transitions import review
@@ -55,7 +54,7 @@ def require_possible(operation: Operation, draft: Draft, now: datetime) -> None:
     if draft.send_at is None:
         return
     expiry = review.stated_expiry(operation, draft, now)
-    if questions.is_question(operation):
+    if operation.is_question:
         problem = "does not apply to a question, which is asked at once"
     elif draft.send_at < now - MAX_PAST and draft.send_at != operation.send_at:
         problem = f"is in the past: it is now {spelled(now)}. Give a later time, or none to send it once it is approved"

@@ -155,6 +155,7 @@ def _answer(caller: Caller, interaction: Interaction, target: Target, operation:
         "answer": form and question.answer_in(form, interaction, target),
         "comment": interaction.typed(target.comment_id),
         "review_round": target.review_round,
+        "seen": target.seen or None,
     }
     try:
         answered = actions.decide(caller, target.id, body)

@@ -53,6 +53,7 @@ _WORDS = {
     "advice.given": ("looked at it", ""),
     "trouble.dismissed": ("dismissed the failure", ""),
 }
+_OF_A_QUESTION = {"operation.submitted": "asked it", "operation.voted": "answered", "operation.rejected": "declined it"}
 _SHOWN_BY = {"admin": "found that it {was delivered}", "lookup": "found it at the remote", "report": "confirmed it"}
 _VIA = {"slack": "in Slack", "api": "through the API", "admin": "in the Django admin"}
 
@@ -87,8 +88,8 @@ def _line(operation: Operation, event: Event, comments: dict[str, str], endings:
     words, tone = _WORDS.get(event.kind, (f"recorded {event.kind}", ""))
     if facts.get("said") == Decision.Kind.NOT_DELIVERED:
         words = "found that it {was not delivered}"
-    elif facts.get("said") == Decision.Kind.ANSWER:
-        words = "answered"
+    elif operation.is_question:
+        words = _OF_A_QUESTION.get(event.kind, words)
     words = _SHOWN_BY.get(facts.get("shown_by", ""), words)
     if facts.get("with_error"):
         words = "saw that it ran, with an error"

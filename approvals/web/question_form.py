@@ -90,5 +90,6 @@ def context_for(
         "controls": [
             Control(input, _name(version, n, input), held[n], errors.get(n, "")) for n, input in enumerate(form.inputs)
         ],
+        "has_errors": bool(errors),
         "was_revised": bool(refusal) and not is_posted,
     }

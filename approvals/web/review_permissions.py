@@ -14,7 +14,6 @@ from approvals.models import Person
 from approvals.permissions import Caller
 from approvals.policies import quorum
 from approvals.policies.rules import Requirement, policy_of
-from approvals.questions import is_question
 from ledger.models import Operation
 from ledger.states import CHANGEABLE, State
 
@@ -36,7 +35,7 @@ class ReviewPermissions:
             # Only a cover lets another's vote stand in the way, so a page of many need not read the votes of each.
             cast = self._votes if operation.approvals and (person.covers or operation.decided_for) else []
             self.vote = quorum.next_vote(person, operation.current, self.now, cast)
-        self.is_question = is_question(operation)
+        self.is_question = operation.is_question
         self.can_answer = self.is_question and self.open_to_votes and self.eligible
         self.can_approve = self.vote is not None and not self.is_question
         self.can_turn_down = self.open_to_votes and self.may_stop

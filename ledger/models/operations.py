@@ -12,6 +12,7 @@ from django.db.models import F, Q
 from django.utils import timezone
 from uuid_utils.compat import uuid7
 
+from ledger.config import config
 from ledger.models.base import Record, RecordQuerySet
 from ledger.reasons import Reason
 from ledger.sql.rows import LoadManager, OperationManager
@@ -196,13 +197,23 @@ class Operation(Record):
         return self.state in FINAL
 
     @property
+    def is_question(self) -> bool:
+        """By its channel as it is today, unless its own record says otherwise."""
+        if self.answer is not None:
+            return True
+        if self.approved_version is not None:
+            return False
+        channel = config().routes.get(self.channel)
+        return channel is not None and channel.adapter.effect == "question"
+
+    @property
     def in_doubt(self) -> bool:
         return self.doubt_at is not None
 
     @property
     def possibly_sent(self) -> bool:
         """It may have left after the backup that Sendoff was restored from."""
-        return self.restored_at is not None and not self.final
+        return self.restored_at is not None and not self.final and not self.is_question
 
     @property
     def failed_after_sending(self) -> bool:

@@ -10,6 +10,7 @@ from approvals import actions, audit, retention
 from approvals.actions import people, perform
 from approvals.models import Decision
 from ledger.models import Event
+from ledger.transitions import restoring, transact
 from sendoff.api.endpoints import present
 from sendoff.mcp.tools import TOOLS
 from tests.helpers import mail, smtp_channel
@@ -149,6 +150,12 @@ def test_an_answer_cannot_be_claimed_or_resent(world, answered):
     assert refused(perform.claim, world.agent, answered.id, {"nonce": "12345678", "version": 1}).status == 409
     for resolution in ("resend", "delivered"):
         assert refused(world.resolve, answered, resolution).status == 409
+
+
+def test_after_a_restore_it_cannot_be_settled_as_sent(world, question):
+    transact(lambda change: restoring.cast_doubt(change, change.operation(question.id), SET_UP))
+    assert refused(world.resolve, question, "delivered").status == 409
+    assert world.decide(question, "answer", answer="post").state == "answered"
 
 
 def test_a_workflow_cannot_send_on_it(question):

@@ -34,7 +34,6 @@ for explanation in (what_happened, last_finding, last_reply, late_arrivals, is_a
 register.filter(failure_of)
 register.filter(signatures)
 register.filter("decider", decider_of)
-register.filter(questions.is_question)
 register.filter("masked", lambda text: masking.mask(text))
 register.simple_tag(words_for)
 register.filter("worded_for", lambda text, operation: text.format_map(words_for(operation)))

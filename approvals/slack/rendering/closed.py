@@ -31,7 +31,7 @@ NOT_SHOWN = "An operation whose content is not shown"
 def status(operation: Operation) -> str:
     """In plain text."""
     sentences = [_state(operation)]
-    if operation.restored_at and operation.state != State.SENT and not questions.is_question(operation):
+    if operation.restored_at and operation.state != State.SENT and not operation.is_question:
         sentences.append(f"⛔ {POSSIBLY_SENT}")
     return blocks.one_line(" ".join(sentences), 2000)
 
@@ -52,7 +52,7 @@ def _state(operation: Operation) -> str:
             return f"{_sent(operation)} {approved_by}"
         case State.ANSWERED:
             answer = "; ".join(questions.answer_lines(operation.current, operation.answer))
-            return f"✅ Answered by {', '.join(operation.approvals)}{answer and ': '}{answer or '.'}"
+            return f"✅ Answered by {signatures(operation, operation.approvals)}" + (f": {answer}" if answer else ".")
         case State.FAILED:
             return f"❌ {failure_of(operation)} {what_happened(operation)} {_last_reply(operation)} {approved_by}"
         case State.UNKNOWN:

@@ -164,7 +164,7 @@ def card(operation: Operation, brief: bool) -> Drawing:
     content = content_of(operation, _first_version_here(operation))
     whole = None if brief else content.whole(CARD)
     shown = whole or parts.fitted(content.parts, SMALL_CARD if brief else CARD)
-    if questions.is_question(operation):
+    if operation.is_question:
         return _question_card(operation, target, shown, is_whole=whole is not None)
     if whole is not None:
         label = _approve_label(operation, target, f"Approve: {_lower_first(content.consequence)}")
@@ -221,7 +221,7 @@ def modal(operation: Operation, caller: Caller, *, queue: bool, preface: str = "
         drawn.append(blocks.note(quorum.why_no_vote(person, operation.current, now, cast)))
     elif vote and vote.cover:
         drawn.append(blocks.note(f"You decide for {vote.cover.absent}, who is away."))
-    if whole is not None and may_approve and questions.is_question(operation):
+    if whole is not None and may_approve and operation.is_question:
         return question.modal(operation, target, drawn)
     if whole is None or not may_approve or vote is None:
         return blocks.modal("Review", drawn)
@@ -274,7 +274,7 @@ def _other_buttons(operation: Operation, target: Target) -> list[Block]:
     changes = [blocks.button("Request changes", Verb.REQUEST_CHANGES, target), blocks.button("Edit", Verb.EDIT, target)]
     if operation.resend_asked:
         return [reject]
-    if questions.is_question(operation):
+    if operation.is_question:
         return [blocks.button("Decline", Verb.REJECT, target, style="danger"), changes[0]]
     if operation.possibly_sent:
         return [reject, *changes, attention.already_delivered(operation, target)]
