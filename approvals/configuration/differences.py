@@ -59,8 +59,9 @@ def _of_rules(label: str, before: list[Any], after: list[Any]) -> Iterator[Diffe
         if kind == "equal":
             continue
         if len(removed) == len(added):
-            pairs = zip(removed, added, strict=True)
-            yield from (_difference(f"{label} {now + 1}", before[was], after[now]) for was, now in pairs)
+            for was, now in zip(removed, added, strict=True):
+                for path, old_value, new_value in layers.changed_settings(before[was], after[now]):
+                    yield _difference(f"{label} {now + 1}, {intake.fault(path, '').path}", old_value, new_value)
         else:
             yield from (_difference(f"{label} {was + 1}", before[was], None) for was in removed)
             yield from (_difference(f"{label} {now + 1}", None, after[now]) for now in added)

@@ -83,9 +83,13 @@ def reasons(before: Layers, after: Layers, old: ApprovalsConfig, new: ApprovalsC
 
 
 def _of_rules(old: ApprovalsConfig, new: ApprovalsConfig) -> Sequence[str]:
-    if POLICIES in old.unusable or not changes.is_no_looser(old.browser_rules, new.browser_rules):
-        return ["The rules may ask for less than before."]
-    return []
+    if POLICIES in old.unusable:
+        return ["The rules cannot be compared."]
+    rule = changes.first_loosened(old.browser_rules, new.browser_rules)
+    if rule is None:
+        return []
+    name = next(name for name, each in (*new.named_rules, *old.named_rules) if each is rule)
+    return [f"The rules may ask for less than before, starting with “{name}”."]
 
 
 def _of_part(part: str, before: Any, after: Any) -> Iterator[str]:

@@ -49,8 +49,11 @@ def still_holds(operation: Operation, new: PolicyResult) -> bool:
     return not quorum.missing(new, version, quorum.votes([operation])[operation.id])
 
 
-def is_no_looser(old: Sequence[Rule], new: Sequence[Rule]) -> bool:
-    """Whether `new` is sure to demand of every operation at least what `old` did. In each, the first match applies."""
+def first_loosened(old: Sequence[Rule], new: Sequence[Rule]) -> Rule | None:
+    """None if `new` is sure to demand of every operation at least what `old` did. In each, the first match applies.
+
+    Otherwise a rule of `new` that may ask for less, or one of `old` that no longer holds.
+    """
     left = list(old)
     for rule in new:
         if left and _keys(rule, _MATCHING) == _keys(left[0], _MATCHING) and _demands_no_less(rule, left[0]):
@@ -58,10 +61,10 @@ def is_no_looser(old: Sequence[Rule], new: Sequence[Rule]) -> bool:
             continue
         # It takes operations from the rules that follow, or from the default.
         if not all(_demands_no_less(rule, later) or _are_apart(rule, later) for later in [*left, Rule()]):
-            return False
+            return rule
         while left and _matches_all_of(rule, left[0]):
             left.pop(0)
-    return not left
+    return left[0] if left else None
 
 
 def _keys(rule: Rule, names: set[str]) -> dict[str, Any]:

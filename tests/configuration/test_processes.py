@@ -1,11 +1,16 @@
 """Real processes follow the configuration, and commands work without its secrets."""
 
+import os
 from contextlib import closing
 
 import pytest
 
+from tests import postgres
+from tests.fakes.slack import Slack
+from tests.fakes.slack_user import SlackUser
 from tests.helpers import http_channel, post, until
 from tests.installation import Installation
+from tests.slack.tables import slack_table
 
 pytestmark = pytest.mark.database
 
@@ -63,3 +68,27 @@ configure.save(admin, configure.plan(admin, {{"channels.crm": {table}}}))"""
         elsewhere.home.mkdir()
         assert "channels.crm cannot be used yet" in elsewhere.run("restore", tmp_path / "copy").stdout
         assert receiver.url in elsewhere.run("config", "export").stdout
+
+
+def test_a_move_to_postgresql_keeps_typed_secrets(tmp_path):
+    if "DATABASE_URL" not in os.environ:
+        pytest.skip("runs with --postgres")
+    with closing(Installation(tmp_path)) as home:
+        home.cli("shell", "-c", "from approvals.configuration import vault; vault.store({'id': 'typed-90ab33cd'})")
+        home.cli("backup", tmp_path / "copy")
+        home.env["DATABASE_URL"] = postgres.create_database(os.environ["DATABASE_URL"])
+        home.cli("restore", "--move", tmp_path / "copy")
+        assert home.query("SELECT id FROM configuration_typedsecret") == [("id",)]
+
+
+def test_slack_is_set_up_while_running(installation, receiver):
+    installation.configure(http_channel(receiver))
+    installation.cli("user", "change", "mira@example.test", "--slack-id", "UMIRA")
+    installation.start("serve")
+    operation = installation.submit("crm", post("waiting"))
+    with Slack() as slack:
+        installation.configure(http_channel(receiver), slack_table(slack, app_token=slack.app_token))
+        installation.cli("config", "apply")
+        [card, *_] = until(lambda: slack.about("/waiting"), "the card of what was waiting")
+        SlackUser(slack, slack.sockets.deliver, "UMIRA").press(card, "Approve")
+        installation.reaches(operation, "sent")

@@ -101,7 +101,7 @@ RULES = st.lists(
 @given(RULES, RULES, st.integers(0, 3), st.integers(0, 3))
 def test_rules_that_are_no_looser_never_ask_for_less(old, inserted, start, end):
     before, after = (PoliciesConfig(policies=rules) for rules in (old, [*old[:start], *inserted, *old[end:]]))
-    if not changes.is_no_looser(before.policies, after.policies):
+    if changes.first_loosened(before.policies, after.policies):
         return
     tools = type(config()).model_validate({"channels": {"tools": {"adapter": "agent"}}})
     tools._home = config().home

@@ -8,9 +8,9 @@ from django.utils import timezone
 from playwright.sync_api import expect
 from standardwebhooks import Webhook
 
-from approvals.actions import controls
+from approvals.actions import configure, controls
 from approvals.models import Person
-from approvals.permissions import authenticate
+from approvals.permissions import Caller, authenticate
 from approvals.surfaces import handles_of
 from ledger.models import Control, Upstream
 from tests.console.conftest import file
@@ -97,7 +97,10 @@ def test_a_person_is_invited_changed_and_deactivated_on_a_dark_phone(enter, page
     press(page, "Save")
     page.get_by_text("Deactivate this account").click()
     press(page, "Deactivate")
+    expect(page.get_by_text("It removes the admin doyun@example.test.")).to_be_visible()
     doyun = Person.objects.get(email="doyun@example.test")
+    configure.approve(Caller(doyun, "browser"), configure.open_proposals().get().id)
+    doyun.refresh_from_db()
     assert doyun.role == "admin"
     assert doyun.groups == ["finance", "legal"]
     assert handles_of(doyun) == {"slack_id": "U012AB"}

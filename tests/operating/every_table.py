@@ -1,7 +1,7 @@
 """Two made-up rows for each table of a backup: one of awkward values, one of empty ones. Run it in `sendoff shell`."""
 
 import json
-from datetime import datetime
+from datetime import date, datetime
 from decimal import Decimal
 from uuid import UUID
 
@@ -19,6 +19,7 @@ VALUES = {
     "JSONField": ({"z": [TEXT, None, 2**63 + 1, 0.1], TEXT: {}}, []),
     "UUIDField": (UUID(int=2**128 - 1), UUID(int=10)),
     "DateTimeField": tuple(map(datetime.fromisoformat, ("2027-10-31T02:30:00.000001+02:00", "1970-01-01T00:00Z"))),
+    "DateField": (date(2028, 2, 29), date(1970, 1, 1)),
     "BinaryField": (bytes(range(256)), b""),
     "AutoField": (2**30, 2**30 + 1),
     "BigAutoField": (2**53 + 1, 2**53 + 2),
