@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -32,7 +33,7 @@ class Edits(NamedTuple):
 
 
 def commonest(query: examples.Query) -> Edits:
-    ids = examples.changed(query, Outcome.EDITED, COMPARED)
+    ids = examples.indexed(replace(query, outcomes=[Outcome.EDITED]), COMPARED)
     payloads = examples.payloads_of(outcomes.endings(ids), longest=LONGEST)
     fields, passages = Counter[str](), Counter[Edit]()
     latest: dict[Edit, UUID] = {}

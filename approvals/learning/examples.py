@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 from adapters import exact
 from approvals import listing
 from approvals.learning import jobs, outcomes
-from approvals.learning.models import Outcome, Review
+from approvals.learning.models import DailyCount, Outcome, Review
 from approvals.learning.outcomes import Ending
 from approvals.models import Decision
 from content import masking
@@ -22,6 +22,7 @@ from ledger.states import State
 
 BATCH = 200
 BATCHES = 10  # that one page looks through
+FROM_LEDGER = 5  # of them; the index may lag by about so many, and serves for the rest
 PAGE_BYTES = 2 * 2**20  # of payloads; a page ends with the example that passes this
 MAX_COMMENTS = 50  # the latest, of one operation
 _DECIDED = [state for state in State if state not in (State.PENDING, State.ANSWERED)]
@@ -54,17 +55,20 @@ class Query:
     channels: Sequence[str] = ()  # all if empty
     outcomes: Sequence[str] = ()  # likewise
 
+    def takes(self, ending: Ending) -> bool:
+        on_channel = not self.channels or ending.channel in self.channels
+        return on_channel and (not self.outcomes or ending.outcome in self.outcomes)
+
 
 def page(query: Query, size: int, before: UUID | None = None) -> tuple[list[dict[str, Any]], UUID | None]:
     """The examples, and where to go on. It may be shorter than `size` before the end."""
     items: list[dict[str, Any]] = []
     weight = 0
     for number in range(BATCHES):
-        # The index may lag by some seconds, so the newest come from the ledger.
-        ids = _from_index(query, before) if number else None
-        if ids is None:
-            scope = listing.Scope(listing.of_agent(query.agent_id, _DECIDED), query.channels)
-            ids = scope.newest(BATCH, before)
+        if number < FROM_LEDGER or jobs.is_behind():
+            ids = listing.Scope(listing.of_agent(query.agent_id, _DECIDED), ()).newest(BATCH, before)
+        else:
+            ids = indexed(query, BATCH, before)
         for item, length in _examples(query, ids):
             items.append(item)
             weight += length
@@ -90,31 +94,27 @@ def export(query: Query) -> Iterator[bytes]:
         yield as_jsonl(items)
 
 
-def changed(query: Query, outcome: str, count: int, before: UUID | None = None) -> list[UUID]:
-    """By the index, the newest with an outcome other than `approved`."""
-    found = Review.objects.filter(agent_id=query.agent_id, outcome=outcome).exclude(outcome=Outcome.APPROVED)
+def indexed(query: Query, count: int, before: UUID | None = None) -> list[UUID]:
+    """The newest that fit. Unlike the ledger, the index finds a few among a million others."""
+    reviewed = DailyCount.objects.filter(agent_id=query.agent_id, outcome__in=query.outcomes or Outcome.values)
     if query.channels:
-        found = found.filter(channel__in=query.channels)
-    if before:
-        found = found.filter(operation_id__lt=before)
-    return list(found.order_by("-operation_id").values_list("operation_id", flat=True)[:count])
-
-
-def _from_index(query: Query, before: UUID | None) -> list[UUID] | None:
-    """It finds the few that were changed among a million that were not."""
-    if not query.outcomes or Outcome.APPROVED in query.outcomes or jobs.is_behind():
-        return None
-    ids = [id for outcome in set(query.outcomes) for id in changed(query, outcome, BATCH, before)]
-    return sorted(ids, reverse=True)[:BATCH]
+        reviewed = reviewed.filter(channel__in=query.channels)
+    ids: list[UUID] = []
+    for channel, outcome in reviewed.values_list("channel", "outcome").distinct():
+        found = Review.objects.filter(agent_id=query.agent_id, channel=channel, outcome=outcome)
+        if before:
+            found = found.filter(operation_id__lt=before)
+        ids += found.order_by("-operation_id").values_list("operation_id", flat=True)[:count]
+    return sorted(ids, reverse=True)[:count]
 
 
 def _examples(query: Query, ids: list[UUID]) -> Iterator[tuple[dict[str, Any], int]]:
     """In that order, each with the length of its payloads. They are read a few at a time, as they may be large."""
-    endings = outcomes.endings(ids)
-    wanted = [id for id in ids if id in endings and endings[id].outcome in (query.outcomes or Outcome.values)]
+    endings = outcomes.endings(ids, purged=False)
+    wanted = [id for id in ids if id in endings and query.takes(endings[id])]
     start, step = 0, 2
     while some := wanted[start : start + step]:
-        operations = Operation.objects.filter(purged_at=None).only("title", "state", "created_at").in_bulk(some)
+        operations = Operation.objects.only("title", "state", "created_at").in_bulk(some)
         payloads = payloads_of({id: endings[id] for id in operations})
         comments = _comments_on(some)
         for id in some:

@@ -36,12 +36,11 @@ class Review(_Classified):
     operation_id: UUID
 
     class Meta:
-        # Partial, so that the many that are approved without a word cost no entry.
         indexes = [
+            models.Index(fields=["agent", "channel", "outcome", "operation"], name="review_by_outcome"),
             models.Index(
-                fields=["agent", "outcome", "operation"], name="review_changed", condition=~models.Q(outcome="approved")
+                fields=["agent", "channel", "operation"], name="review_with_comment", condition=models.Q(commented=True)
             ),
-            models.Index(fields=["agent", "operation"], name="review_commented", condition=models.Q(commented=True)),
         ]
 
     def __str__(self) -> str:

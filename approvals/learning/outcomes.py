@@ -14,7 +14,7 @@ from ledger.states import State
 Kind = Decision.Kind
 # What is said of the content. An admin's notes on a send are not.
 REVIEW_KINDS = (Kind.APPROVE, Kind.REJECT, Kind.REQUEST_CHANGES, Kind.REVOKE, Kind.COMMENT)
-_COLUMNS = ("id", "agent_id", "channel", "state", "version", "approved_version", "comment")
+_COLUMNS = ("id", "agent_id", "channel", "state", "version", "approved_version", "comment", "purged_at")
 
 
 class Ending(NamedTuple):
@@ -26,12 +26,14 @@ class Ending(NamedTuple):
     commented: bool
 
 
-def endings(ids: Collection[UUID]) -> dict[UUID, Ending]:
+def endings(ids: Collection[UUID], *, purged: bool = True) -> dict[UUID, Ending]:
     """Without those that no person has decided, and without questions."""
     asking = {name for name, channel in config().routes.items() if channel.adapter.effect == "question"}
     found = {}
     involved = []
     for row in Operation.objects.filter(id__in=ids).values_list(*_COLUMNS, named=True):
+        if row.purged_at and not purged:
+            continue
         if row.version == row.approved_version == 1:
             found[row.id] = Ending(row.agent_id, row.channel, Outcome.APPROVED, 1, 1, bool(row.comment))
         elif row.channel not in asking and row.state != State.ANSWERED:

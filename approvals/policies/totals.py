@@ -28,6 +28,7 @@ from ledger.models import Operation, Version
 from ledger.states import FINAL, State
 
 AT_ONCE = 300  # versions that are caught up with in one transaction; SQLite takes all their keys in one query
+LOOKED_THROUGH = 20_000  # versions, to find them
 # These leave only as a new version, if at all. A failed one counts, since an admin may resend it as it is.
 _STOPPED = (State.REJECTED, State.CANCELLED, State.EXPIRED, State.CHANGES_REQUESTED)
 
@@ -90,7 +91,7 @@ class Totals:
         newest = _newest_version()
         for counter in self._counters.values():
             if counter.read_to < newest:
-                self._count_versions(counter, min(newest, counter.read_to + AT_ONCE))
+                self._count_versions(counter, min(newest, counter.read_to + LOOKED_THROUGH))
         return any(counter.read_to < newest for counter in self._counters.values())
 
     def _lock(self) -> None:
@@ -124,9 +125,12 @@ class Totals:
         versions = versions.filter(_still_counts(limit.within), ~Exists(counted)).exclude(payload="")
         if rule.channel:
             versions = versions.filter(operation__channel__in=rule.channel)
-        columns = ("operation_id", "number", "operation__channel", "operation__agent__name", "payload")
-        rows = versions.order_by("id").values_list(*columns).iterator(50)
-        found = [(id, number, self._shares(counter.id, *rest)) for id, number, *rest in rows]
+        columns = ("id", "operation_id", "number", "operation__channel", "operation__agent__name", "payload")
+        found = []
+        for id, operation, number, *rest in versions.order_by("id").values_list(*columns)[:AT_ONCE].iterator(50):
+            found.append((operation, number, self._shares(counter.id, *rest)))
+            if len(found) == AT_ONCE:
+                last = id
         self._read([bucket for _, _, shares in found for bucket in shares])
         Tally.objects.bulk_create([row for each in found for row in self.add(*each)])
         counter.read_to = last

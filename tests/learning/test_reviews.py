@@ -86,6 +86,7 @@ def test_purged_content_stays_purged(world, history, get):
 @pytest.mark.parametrize("wanted", ["", "edited,sent_back", "approved"])
 def test_paging_loses_and_repeats_nothing(world, history, get, monkeypatch, indexed, wanted):
     monkeypatch.setattr(examples, "BATCH", 2)
+    monkeypatch.setattr(examples, "FROM_LEDGER", 0)
     if indexed:
         world.run_jobs()
     token, found, cursor = world.token(world.agent), [], ""
