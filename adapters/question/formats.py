@@ -1,8 +1,8 @@
 """JSON Schema's `format` and `pattern`, for the text in an answer."""
 
-import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date, datetime
 from functools import lru_cache
 from typing import Annotated, Any
@@ -10,9 +10,8 @@ from typing import Annotated, Any
 from pydantic import StringConstraints, TypeAdapter, ValidationError
 from pydantic_core import SchemaError
 
-MAX_REPEATS = 2000  # compiling takes time for each
-
-_COUNT = re.compile(r"(\)?)\{[\s0-9,]*?([0-9]+)[\s,]*\}")
+_COUNT = re.compile(r"\{\s*(?:[0-9]+\s*,\s*)?([0-9]+)[\s,]*\}")
+_SLOW_TO_COMPILE = re.compile(r"\(\?[^:]|\\[pP]")
 _ASCII_CLASSES = {r"\d": "[0-9]", r"\D": "[^0-9]", r"\w": "[0-9A-Za-z_]", r"\W": "[^0-9A-Za-z_]"}  # as in ECMAScript
 _DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 
@@ -47,16 +46,23 @@ def _compiled(pattern: str) -> TypeAdapter[str]:
     return TypeAdapter(Annotated[str, StringConstraints(pattern=in_ascii)])
 
 
+def size_of(pattern: str) -> int:
+    """At most how long it is with its repeats written out. Compiling and matching take time in proportion."""
+    length, times = len(pattern), 1
+    for count in _COUNT.finditer(pattern):
+        if pattern[count.start() - 1] in ")}?+*":  # it repeats more than one character
+            times *= max(int(count[1]), 1)
+        else:
+            length += int(count[1])
+    return length * times
+
+
 def usable_pattern(pattern: str) -> str:
-    counts = [(bool(of_group), max(int(number), 1)) for of_group, number in _COUNT.findall(pattern)]
-    of_groups = math.prod(number for of_group, number in counts if of_group)
-    if of_groups * max(sum(number for of_group, number in counts if not of_group), 1) > MAX_REPEATS:
-        raise ValueError(f"repeats more than {MAX_REPEATS:,} times; use maxLength")
-    try:
-        _compiled(pattern)
-    except SchemaError:
-        raise ValueError("must be a regular expression without look-around or back-references") from None
-    return pattern
+    if not _SLOW_TO_COMPILE.search(pattern):
+        with suppress(SchemaError):
+            _compiled(pattern)
+            return pattern
+    raise ValueError(r"must be a regular expression without look-around, back-references, flags or \p")
 
 
 def matches(pattern: str, text: str) -> bool:

@@ -18,6 +18,8 @@ MAX_FIELDS = 20
 MAX_OPTIONS = 100
 MAX_LABEL = 500
 MAX_BYTES = 50_000
+MAX_PATTERNS = 10_000  # the `size_of` all of them together
+MAX_DEFAULT = 1000
 
 NOT_FLAT = "must be a string, a number, a boolean, an enum, or an array of an enum: a question's schema is flat"
 _REMARKS = ("$schema", "$id", "$comment", "$defs", "definitions", "examples")
@@ -65,7 +67,7 @@ class _Value(_Titled):
     min_items: Size | None = None
     max_items: Size | None = None
     format: str | None = None
-    pattern: Annotated[str, Field(max_length=500), AfterValidator(formats.usable_pattern)] | None = None
+    pattern: Annotated[str, Field(max_length=MAX_LABEL), AfterValidator(formats.usable_pattern)] | None = None
 
 
 class _Object(_Titled):
@@ -79,6 +81,9 @@ def read(schema: dict[str, Any], at: intake.Path) -> Form:
     """Raises `intake.Invalid` with every fault."""
     if len(exact.dumps(schema)) > MAX_BYTES:
         raise _fault(at, f"is longer than {MAX_BYTES:,} bytes")
+    patterns = (node.get("pattern") for node in intake.walk(schema) if isinstance(node, dict))
+    if sum(formats.size_of(pattern[:MAX_LABEL]) for pattern in patterns if isinstance(pattern, str)) > MAX_PATTERNS:
+        raise _fault(at, "has patterns that repeat too much; use maxLength for a length")
     if schema.get("type") != "object" and "properties" not in schema:
         return Form([replace(_input(schema, schema, at), nullable=False)])  # null means "not answered"
     whole = intake.parse(_Object, _without(schema, *_REMARKS), at)
@@ -123,8 +128,9 @@ def _input(schema: Any, root: dict[str, Any], at: intake.Path, label: str = Inpu
     input = Input(kind, "", value.title or label, value.description, options, Limits(**limits), nullable=nullable)
     if _leaves_no_answer(input):
         raise _fault(at, "has limits that no answer can meet")
-    with suppress(ValueError):  # a default that does not fit is not offered
-        input = replace(input, default=input.checked(value.default))
+    if len(str(value.default)) <= MAX_DEFAULT:
+        with suppress(ValueError):  # a default that does not fit is not offered
+            input = replace(input, default=input.checked(value.default))
     return input
 
 
