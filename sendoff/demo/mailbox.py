@@ -15,8 +15,7 @@ from django.shortcuts import render
 
 from content.html import markup
 from sendoff.config import config
-
-LOST_REPLY_SUBJECT = "Weekly report, week 1"
+from sendoff.demo.samples import LOST_REPLY_SUBJECT
 
 
 def _folder() -> Path:

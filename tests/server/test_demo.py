@@ -42,6 +42,13 @@ def test_a_newcomer_gets_from_the_printed_lines_to_a_delivered_mail(demo, page):
     page.goto(proposed["url"])
     page.get_by_role("button", name="Send to 1 recipient").click()
     until(lambda: "From my agent." in demo.http.get("/demo/mailbox/").text, "the mail")
+    page.get_by_role("link", name="Review", exact=True).click()
+    page.get_by_role("link", name="and 59 like it").click()
+    assert "We guarantee you a free year." in page.locator("#unlike").inner_text()
+    for title in ("Refund $1,250.00 of pi_4471", "How should order 4510 travel?", "Sales in week 2"):
+        until(lambda title=title: page.goto(demo.url) and page.get_by_role("link", name=title).count(), title)
+    page.get_by_role("link", name="of pi_4471").click()
+    page.get_by_text("Quayside Hotel").wait_for()
     unknown = until(lambda: demo.api(value.split()[1], "/operations?state=unknown").json()["items"])
     page.goto(unknown[0]["url"])
     assert "Weekly report, week 1" in page.content()
