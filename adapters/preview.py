@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from email.utils import getaddresses
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, Self
 
 from adapters import exact
@@ -11,6 +11,8 @@ from adapters.labels import Field, Layout
 from content.masking import Hide, Revealed, mask, mask_credentials, mask_of, mask_value
 
 Kind = Literal["mail", "chat", "request", "file", "tool", "question", "confirmation"]
+
+_addresses_in = lru_cache(maxsize=16)(getaddresses)  # a group has the same sender a thousand times
 
 
 @dataclass(frozen=True)
@@ -160,7 +162,7 @@ class Preview:
         return self._mail_addresses("Reply-To")
 
     def _mail_addresses(self, role: str) -> list[Recipient]:
-        written = getaddresses([text for label, text in self.facts if label == role])
+        written = _addresses_in(tuple(text for label, text in self.facts if label == role))
         found = [Recipient(role, address, name) for name, address in written]
         return [recipient for recipient in found if recipient.domain]
 

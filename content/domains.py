@@ -22,8 +22,9 @@ _PRODUCTS = {"asp.net", "ado.net", "vb.net", "ml.net", "socket.io"}
 
 def readable(domain: str) -> str:
     """In Unicode and lower case, as a mail program shows it."""
-    with suppress(UnicodeError):
-        return domain.lower().encode("ascii").decode("idna").rstrip(".")
+    if "xn--" in domain.lower():
+        with suppress(UnicodeError):
+            return domain.lower().encode("ascii").decode("idna").rstrip(".")
     return domain.lower().rstrip(".")
 
 
@@ -54,7 +55,9 @@ def _is_top_level(ending: str) -> bool:
 
 def skeleton(domain: str) -> str:
     """Equal for domains that look alike."""
-    letters = "".join(c for c in unicodedata.normalize("NFKD", readable(domain)) if not unicodedata.combining(c))
+    letters = readable(domain)
+    if not letters.isascii():
+        letters = "".join(c for c in unicodedata.normalize("NFKD", letters) if not unicodedata.combining(c))
     letters = letters.translate(_LOOKS_LIKE)
     for pair, letter in _PAIRS.items():
         letters = letters.replace(pair, letter)
@@ -62,6 +65,8 @@ def skeleton(domain: str) -> str:
 
 
 def mixes_alphabets(domain: str) -> bool:
+    if readable(domain).isascii():
+        return False
     labels = ({unicodedata.name(c, "").partition(" ")[0] for c in label} for label in readable(domain).split("."))
     return any(len(alphabets & _EASILY_MIXED) > 1 for alphabets in labels)
 

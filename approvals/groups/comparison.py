@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import inf
 from uuid import UUID
 
 from django.db.models import F
@@ -58,14 +59,15 @@ def ids_in(group: UUID, after: UUID | None = None) -> list[UUID]:
 class Comparison:
     """Of those among `ids` that are pending and that the reader may see. No other has any part in it."""
 
-    def __init__(self, reader: Caller, group: UUID, ids: Collection[UUID]) -> None:
+    def __init__(self, reader: Caller, group: UUID, ids: Collection[UUID], seconds: float = inf) -> None:
         self.reader = reader
         self._members = {member.pk: member for member in Member.objects.load(operation_id=ids, group_id=[group])}
         loaded = sorted(Operation.objects.load(id=self._members), key=lambda operation: operation.id)
         visible = [op for op in loaded if op.state == State.PENDING and permissions.may_see(reader, op)]
         _load_versions(visible)
-        self._outlines = outlines.load(visible, self._members)
+        self._outlines = outlines.load(visible, self._members, seconds)
         self.operations = list(self._outlines)
+        self.unready = len(visible) - len(self.operations)
         self.table = Table([self._parts(operation) for operation in self.operations])
         self.common: dict[Flag, int] = {}  # what is said of most of them, with of how many
 
@@ -100,7 +102,8 @@ class Comparison:
         """`having` is how many have a flag of its kind."""
         if flag.level == "note":
             return flag.code in _TELLING_NOTES and having <= self.table.few
-        is_usual = any(flag.code == other.code for other in self.common)  # and this one says something else
+        # The others have such a flag too, but this one says something else. That of "parts" only lists other words.
+        is_usual = flag.code != "parts" and any(flag.code == other.code for other in self.common)
         return flag.level == "danger" or is_usual or 2 * having <= len(self.operations)
 
 

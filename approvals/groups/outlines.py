@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from importlib.metadata import version as release_of
+from time import monotonic
 from uuid import UUID
 
 import msgspec
@@ -85,14 +86,17 @@ def _encoded(operation: Operation) -> str:
     return msgspec.json.encode(outline).decode() if outline else ""
 
 
-def load(operations: Collection[Operation], members: dict[UUID, Member]) -> dict[Operation, Outline]:
-    """One for each that still has its content."""
+def load(operations: Collection[Operation], members: dict[UUID, Member], seconds: float) -> dict[Operation, Outline]:
+    """Those that the job has not got to are made here for so many seconds, and the rest of them left out."""
+    deadline = monotonic() + seconds
     today = _today()
     found = {}
     for operation in operations:
         member = members[operation.id]
         if member.outline and member.seal == _seal(operation, today, member.outline):
             found[operation] = _decoder.decode(member.outline)
+            continue
+        if monotonic() > deadline:
             continue
         whole = copy(operation)  # with its payload, which may be megabytes and so is not kept
         if operation.current.get_deferred_fields():

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Count, F
@@ -68,16 +69,15 @@ def _purpose(channel: str, recipients: str, summary: str) -> tuple[str, ...]:
 
 def _neighbours(operations: Collection[Operation]) -> dict[Operation, set[UUID]]:
     """For each, its agent's recent operations of the same purpose."""
-    recent = defaultdict(list)
+    recent: dict[object, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
     recipients = {operation.recipients for operation in operations}
     for agent in {operation.agent_id for operation in operations}:
         for id, state, *facts in Operation.objects.newest_to(listing.of_agent(agent, _STATES), recipients, RECENT):
-            recent[agent, state, _purpose(*facts)].append(id)
+            recent[agent, _purpose(*facts)][state].append(id)
     found = {}
     for operation in operations:
-        purpose = _purpose(operation.channel, operation.recipients, operation.summary)
-        ids = {UUID(str(id)) for state in _STATES for id in recent[operation.agent_id, state, purpose][:COMPARED]}
-        found[operation] = ids - {operation.id}
+        by_state = recent[operation.agent_id, _purpose(operation.channel, operation.recipients, operation.summary)]
+        found[operation] = {UUID(str(id)) for ids in by_state.values() for id in ids[:COMPARED]} - {operation.id}
     return found
 
 

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from html import escape
+from typing import Any
 
 from django.template import Context
 from django.urls import reverse
@@ -15,9 +17,11 @@ from approvals.groups.comparison import Comparison, Item
 from approvals.inspection.flags import Flag
 from approvals.models import Person
 from approvals.pages.templatetags.pages import marked, when
-from content import masking
+from content import masking, money
+from content.alike import amounts
+from content.alike.amounts import Amount
 from content.alike.patterns import SLOT, Change
-from content.alike.table import Column, Part, Shared
+from content.alike.table import TEXTS, Column, Part, Shared
 from content.html import markup
 from ledger.models import Operation
 
@@ -46,6 +50,46 @@ class SharedPart:
     words: SafeString | None = None  # of HTML
 
 
+@dataclass
+class Line:
+    """One operation's row."""
+
+    id: str
+    number: str
+    url: str
+    cells: SafeString
+    remarks: SafeString
+    review_mark: str
+    box: str = ""  # none if it does not wait for this person
+    earlier_box: str = ""  # whose tick it keeps, if this person made the present version
+    is_flagged: bool = False
+    ticked: bool = False
+    is_checked: bool = False  # without JavaScript too
+    typed_reason: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"row {self.number}"
+
+    @property
+    def first_cell(self) -> SafeString:
+        """As web/tick.html, for ticks.js. None of these values is an agent's."""
+        fields = ""
+        if self.box:
+            states = {
+                "data-flagged": self.is_flagged,
+                f'data-follows="item:{self.earlier_box}"': bool(self.earlier_box),
+                "data-suggested": self.ticked,
+                "checked": self.is_checked,
+            }
+            fields = (
+                f'<input type="checkbox" name="item:{self.box}" data-operation="{self.id}" '
+                f'aria-label="Include {self.name}" {" ".join(name for name, holds in states.items() if holds)}>'
+                f'<input type="hidden" name="seen:{self.id}" value="{self.review_mark}">'
+            )
+        return mark_safe(f'<th scope="row">{fields}<a class="title" href="{self.url}">{self.number}</a></th>')
+
+
 def _chip(number: int) -> str:
     return f'<span class="slot" title="Column {number}">{number}</span>'
 
@@ -68,9 +112,7 @@ class GroupTable:
         self._start, self._end = reverse("operation", args=[self.example.operation.id]).split(
             str(self.example.operation.id)
         )
-        self._cell_starts = [
-            f'<td data-label="{marked_label}"' for marked_label in map(_column_label, self.table.columns)
-        ]
+        self._cell_starts = [_cell_start(column) for column in self.table.columns]
 
     def url_of(self, operation: Operation) -> str:
         return f"{self._start}{operation.id}{self._end}"
@@ -110,7 +152,15 @@ class GroupTable:
         if part.kind == "file" and operation:
             place = "pictures" if parts.is_picture(part) else f"attachments/{part.key.split()[-1]}"
             return f'{text} <a href="{self.url_of(operation)}versions/{operation.version}/{place}/">Open</a>'
+        if text.isascii() and text.isprintable() and text.strip():  # most are, and need no marks
+            return escape(text)
         return f"<bdi>{marked(_visible(text))}</bdi>"
+
+    def sums(self) -> list[dict[str, Any]]:
+        return [
+            {"label": label, "totals": _totals(by_item), "lacking": len(self.table.rows) - len(by_item)}
+            for label, by_item in self.table.sums()
+        ]
 
     # A row
 
@@ -138,21 +188,22 @@ class GroupTable:
     def _differences(self, item: Item) -> Iterator[str]:
         row = item.row
         for shared, change in sorted(row.changes, key=lambda pair: pair[0].part.kind == "html"):
-            yield f"<b>{marked(shared.part.label)}:</b> {self._change(shared, change, item.operation)}"
+            yield f"<b>{_label(shared.part)}:</b> {self._change(shared, change, item.operation)}"
         for number, why in row.odd.items():
             column = self.table.columns[number - 1]
             value = self._value(column.part, column.values.get(item.index), item.operation)
-            yield f'<b>{marked(column.part.label)}</b> {_chip(number)} {why}: <mark class="wrap">{value}</mark>'
+            yield f'<b>{_label(column.part)}</b> {_chip(number)} {why}: <mark class="wrap">{value}</mark>'
         for part in row.extra:
             value = self._value(part, part.text, item.operation)
-            yield f'<b>{marked(part.label)}</b>, which the others lack: <ins class="wrap">{value}</ins>'
+            yield f'<b>{_label(part)}</b>, which the others lack: <ins class="wrap">{value}</ins>'
         for part in row.lacks:
             yield f"It has no <b>{marked(part.label)}</b>."
 
     def _change(self, shared: Shared, change: Change, operation: Operation) -> str:
         text, part = shared.pattern.text, shared.part
-        if part.kind in ("time", "file"):
-            return f"<ins>{self._value(part, change.added, operation)}</ins> in place of the shared one"
+        if part.kind not in TEXTS:
+            value = self._value(part, change.added, operation)
+            return f"<ins>{value}</ins>, where the others have {self._value(part, text, None)}"
         start, end = max(change.start - AROUND_CHANGE, 0), change.end + AROUND_CHANGE
 
         def shown(first: int, last: int) -> str:
@@ -175,8 +226,28 @@ class GroupTable:
             yield f"Not true of this one: <bdi>{marked(flag.text)}</bdi>"
 
 
-def _column_label(column: Column) -> str:
-    return format_html("{}", f"{column.number} {column.part.label}")
+def _totals(by_item: dict[int, Amount]) -> list[dict[str, Any]]:
+    """For each currency. sums.js adds up the rows that are ticked, as whole numbers of the last decimal."""
+    found = []
+    for unit in sorted({unit for _, unit in by_item.values()}):
+        numbers = {index: number for index, (number, each) in by_item.items() if each == unit}
+        [text] = amounts.totals((number, unit) for number in numbers.values())
+        decimals = max(len(f"{number:f}".partition(".")[2]) for number in numbers.values())
+        decimals = max(decimals, money.DECIMALS.get(unit, 0))
+        by_row = " ".join(f"{index + 1}:{number:.{decimals}f}".replace(".", "") for index, number in numbers.items())
+        found.append({"text": text, "decimals": decimals, "by_row": by_row})
+    return found
+
+
+def _label(part: Part) -> str:
+    return marked(part.label) + (" (read by Sendoff)" if part.kind == "fact" else "")
+
+
+def _cell_start(column: Column) -> str:
+    """With what stands before its value where there is no room for columns."""
+    if column.slots[0][0].pattern.text == SLOT and len(column.slots) == 1:
+        return format_html('<td data-label="{}"', column.part.label)
+    return f'<td data-slot="{column.number}"'
 
 
 def _surroundings(column: Column) -> SafeString:

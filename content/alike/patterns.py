@@ -20,6 +20,7 @@ MIN_SHARED = 20  # the same, for what stands between two slots
 _LINE = re.compile(r"[^\n>]*[\n>]|[^\n>]+")  # a tag ends one too, since HTML may have no line breaks
 _PUNCTUATION = r"!-/:-@\[-^`{-~\u2010-\u2027\u3000-\u9fff\uff00-\uff20\xa1-\xbf\u20a0-\u20cf"
 _WORD = re.compile(rf"{MASK.pattern}|\d+(?:[.,]\d+)+|[^\s{_PUNCTUATION}{SLOT}]+|.", re.DOTALL)
+_STOPS = frozenset(".!?。")
 _JOINS_VALUES = re.compile(r" *|[-./:@_'’]")  # as in a full name, a date or an address
 
 
@@ -155,6 +156,9 @@ def _compare(old: str, new: str, item: re.Pattern[str]) -> Iterator[Change]:
             a, c = a + 1, c + 1
         while a < b and c < d and old_items[b - 1] == new_items[d - 1]:
             b, d = b - 1, d - 1
+        starts_with_stop = a == b and c < d and new_items[c] in _STOPS
+        if starts_with_stop and old_items[b : b + 1] == new_items[d : d + 1] == [new_items[c]]:
+            a, b, c, d = a + 1, b + 1, c + 1, d + 1  # an added sentence ends with a stop, and does not start with one
         yield Change(at[a], at[b], "".join(new_items[c:d]))
 
 

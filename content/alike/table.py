@@ -99,7 +99,7 @@ class Table:
             stated = {index: part.amount for index, part in parts.items() if part.amount}
             if stated:
                 found.append((next(iter(parts.values())).label, stated))
-        return found or [(f"{c.part.label}, column {c.number}", c.amounts) for c in self.columns if c.amounts]
+        return found or [(f"Column {c.number}", c.amounts) for c in self.columns if c.amounts]
 
     def _add(self, parts: Mapping[int, Part]) -> None:
         if len(parts) <= self.few:

@@ -12,7 +12,8 @@ MONEY = ['amounts = ["amount"]', 'amount_unit = "minor"', 'currency = "{currency
 
 
 @pytest.fixture
-def office(world, mailbox, receiver):
+def office(world, mailbox, receiver, monkeypatch):
+    monkeypatch.setattr("approvals.web.views.group.MAX_SECONDS", 600)  # however busy the machine is
     world.configure(http_channel(receiver, *MONEY, name="payments"), *channels(mailbox, receiver))
     return world
 
@@ -49,9 +50,7 @@ class Page:
         return words(found[1]) if found else ""
 
     def row(self, operation):
-        [row] = [
-            row for row in self.text.split("<tbody data-row>")[1:] if f'"/operations/{operation.id}/"' in row[:900]
-        ]
+        [row] = [row for row in self.text.split("<tbody data-row")[1:] if f'"/operations/{operation.id}/"' in row[:900]]
         return row.partition("</tbody>")[0]
 
     def unticked(self, operations):

@@ -13,6 +13,7 @@ from approvals import retention
 from approvals.groups import comparison
 from approvals.groups.comparison import Comparison
 from approvals.groups.models import Member
+from approvals.web.views import group
 from ledger.models import Version
 from tests.facts.conftest import recipe, refund
 from tests.fakes.stripe import Stripe
@@ -29,7 +30,7 @@ def states(world, operations):
 
 
 def groups_in(client):
-    return [group.size for group in client.get("/").context["groups"]]
+    return [entry.size for entry in client.get("/").context["groups"]]
 
 
 # Finding
@@ -216,7 +217,7 @@ def test_amounts_are_summed_by_currency_and_an_odd_one_stands_out(office, mira):
     payloads[8]["json"]["amount"] = 99_900
     operations = propose(office, payloads, "payments")
     page = Page.of(mira, operations[0])
-    assert page.section("sums").startswith("¥5,800 $1,104.00")
+    assert "the sum of all 12 ¥5,800 $1,104.00" in page.section("sums")
     assert page.unticked(operations) == [3, 8]
 
 
@@ -250,6 +251,15 @@ def test_a_reader_outside_the_audience_sees_no_group(office):
     olli = signed_in(office.add_person("olli"))
     assert groups_in(olli) == []
     assert "Nothing waits here" in Page.of(olli, operations[0]).text
+
+
+def test_what_is_not_prepared_in_time_is_neither_shown_nor_offered(office, mira, monkeypatch):
+    operations = propose(office, renewals(8))
+    Member.objects.filter(pk=operations[7].id).update(outline="")
+    monkeypatch.setattr(group, "MAX_SECONDS", -1)
+    page = Page.of(mira, operations[0])
+    assert "1 more is still being prepared" in page.text
+    assert len(page.boxes) == 7
 
 
 def test_a_long_group_is_shown_a_page_at_a_time(office, mira, monkeypatch):

@@ -1,6 +1,5 @@
 """Operations that are mostly alike, on one page. Its form names each version that it showed."""
 
-from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
@@ -8,7 +7,6 @@ from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.utils.safestring import SafeString
 from django.views.decorators.http import require_http_methods
 
 from adapters.fields import count
@@ -22,33 +20,16 @@ from approvals.inspection import flags
 from approvals.pages import requests
 from approvals.pages.requests import caller_of, person_of, signed_in
 from approvals.web import deciding, selection
-from approvals.web.group_table import GroupTable
+from approvals.web.group_table import GroupTable, Line
 from approvals.web.preview_context import PreviewContext
 from approvals.web.selection import Seen
-from content.alike import amounts
 
+MAX_SECONDS = 5  # for preparing rows that the job has not got to
 _VERBS = {"approve": "Approved", "reject": "Rejected", "request_changes": "Sent back"}
 NOT_APPLIED = "Nothing was decided: you typed a correction, and did not apply it. Apply it, or empty its fields."
 COMMENT_NEEDED = "Nothing was decided. Say in the comment what should change."
 NO_WORDS = "Nothing changed. Give the words to replace, and other words for them, each up to 5,000 characters."
 NOT_FOUND = "Nothing changed: those words are not in the text that they share. Capitals count."
-
-
-@dataclass
-class Line:
-    """One operation's row."""
-
-    id: str
-    number: int
-    url: str
-    cells: SafeString
-    remarks: SafeString
-    review_mark: str
-    box: str = ""  # none if it does not wait for this person
-    earlier_box: str = ""  # whose tick it keeps, if this person made the present version
-    is_flagged: bool = False
-    ticked: bool = False
-    typed_reason: str = ""
 
 
 @signed_in
@@ -148,7 +129,7 @@ class GroupPage:
     def show(self, error: str = "", refused: dict[UUID, str] | None = None, status: int = 200) -> HttpResponse:
         request = self.request
         ids = comparison.ids_in(self.id, self.after)
-        compared = Comparison(self.caller, self.id, ids[: comparison.PAGE])
+        compared = Comparison(self.caller, self.id, ids[: comparison.PAGE], MAX_SECONDS)
         context: dict[str, Any] = {"error": error, "typed": request.POST, "here": self.here, "back": reverse("inbox")}
         if not compared.operations:
             return render(request, "web/group_gone.html", context, status=status)
@@ -161,6 +142,9 @@ class GroupPage:
         ]
         unlike = sorted((item for item in compared.items if item.stands_out), key=lambda item: item.rank)
         first = table.example.operation
+        shown_again = selection.is_shown_again(request)
+        for line in lines:
+            line.is_checked = line.ticked and not shown_again
         example = PreviewContext(first, first.versions.get(number=first.version))
         example.parties = flags.parties_of({first: example.preview} if example.preview else {})[first]
         read = map(readings.of, compared.operations)
@@ -169,6 +153,7 @@ class GroupPage:
         context |= {
             "title": entries.title(previews.title_of(first), total),
             "total": total,
+            "unready": compared.unready,
             "table": table,
             "unlike": [lines[item.index] for item in unlike],
             "alike": [lines[item.index] for item in compared.items if not item.stands_out],
@@ -177,11 +162,11 @@ class GroupPage:
             "holds": holds,
             "sections": {name: table.section(name) for name in ("sent", "about", "facts")},
             "read_at": sorted(result.at for reading in read if reading for result in reading.results),
-            "sums": _sums(compared),
+            "sums": table.sums(),
             "example": example,
             "example_number": table.example.index + 1,
             "next": self._url("", ids[comparison.PAGE - 1]) if len(ids) > comparison.PAGE else "",
-            "shown_again": selection.is_shown_again(request),
+            "shown_again": shown_again,
             "draft_key": f"group {self.id}",
         }
         return render(request, "web/group.html", context, status=status)
@@ -194,7 +179,7 @@ class GroupPage:
         remarks = table.remarks(item)
         if operation.id in refused:
             remarks = table.flag(flags.Flag("danger", "refused", refused[operation.id])) + remarks
-        line = Line(id, item.index + 1, table.url_of(operation), table.cells(item), remarks, item.review_mark)
+        line = Line(id, str(item.index + 1), table.url_of(operation), table.cells(item), remarks, item.review_mark)
         if not is_awaited:
             return line
         # A tick counts only beside the warnings that it was given beside.
@@ -220,18 +205,3 @@ def _holds(compared: Comparison) -> list[str]:
     if any(column.part.kind == "file" for column in compared.table.columns):
         holds.append("None starts ticked, since a table cannot show their attachments. Each row links to its own.")
     return holds
-
-
-def _sums(compared: Comparison) -> list[dict[str, Any]]:
-    found = []
-    for label, by_item in compared.table.sums():
-        apart = [amount for index, amount in by_item.items() if compared.items[index].stands_out]
-        found.append(
-            {
-                "label": label,
-                "all": amounts.totals(by_item.values()),
-                "unlike": amounts.totals(apart),
-                "lacking": len(compared.items) - len(by_item),
-            }
-        )
-    return found
