@@ -7,7 +7,7 @@ PYTEST := env -u PYTHONDONTWRITEBYTECODE $(BIN)/pytest -q -n 4 --dist loadfile
 OPENAPI_TYPES := $(BIN)/python client-js/scripts/openapi.py | client-js/node_modules/.bin/openapi-typescript \
 	--default-non-nullable=false --empty-objects-unknown --output client-js/src/openapi.ts
 
-.PHONY: demo dev test test-quick test-postgres lint lint-js client-types campaign bench bench-mail bench-pages bench-sizes constraints
+.PHONY: demo dev test test-quick test-postgres lint lint-js client-types campaign bench bench-groups bench-mail bench-pages bench-sizes constraints
 
 demo: .venv/.runtime
 	$(BIN)/sendoff demo --port $(PORT) $(ARGS)
@@ -50,7 +50,7 @@ campaign: .venv/.dev
 bench: .venv/.dev .venv-peers/.ready
 	$(BIN)/python -m benchmarks $(ARGS)
 
-bench-mail bench-pages bench-sizes: bench-%: .venv/.dev
+bench-groups bench-mail bench-pages bench-sizes: bench-%: .venv/.dev
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 # Pins the newest versions that pyproject.toml allows.

@@ -57,7 +57,7 @@ def measure(installation: Installation, name: str, channel: str, payloads: list[
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser("python -m benchmarks.groups", description=__doc__)
+    parser = argparse.ArgumentParser("make bench-groups ARGS=", description=__doc__)
     parser.add_argument("--size", type=int, default=1000)
     count = parser.parse_args().size
     with tempfile.TemporaryDirectory(prefix="sendoff-bench-") as home, closing(Installation(Path(home))) as running:

@@ -118,8 +118,8 @@ def _load_versions(operations: list[Operation]) -> None:
     with_versions(operations)  # any that was revised this very moment
 
 
-def note_unticked(group: UUID, ordinary: Collection[UUID], unlike: Collection[UUID]) -> None:
+def note_unticked(group: UUID, unticked: Collection[UUID], unlike: Collection[UUID]) -> None:
     """Or what is left of a group would come back ticked, and a fault that they share would pass for usual."""
     members = Member.objects.filter(group_id=group)
-    members.filter(operation_id__in=ordinary).update(was_unticked=True)
-    members.filter(operation_id__in=unlike).update(was_unticked=True, stood_out=True)
+    members.filter(operation_id__in=unticked).update(was_unticked=True)
+    members.filter(operation_id__in=unlike).update(stood_out=True)

@@ -11,6 +11,7 @@ from django.db.models import Count, F, QuerySet
 from adapters import exact
 from adapters.preview import Preview
 from approvals import previews
+from approvals.groups import parts
 from approvals.groups.models import Member
 from content.alike import likeness
 from ledger.models import Cursor, Operation, with_versions
@@ -60,7 +61,7 @@ def forget_settled() -> None:
 
 
 def _sketch(preview: Preview | None) -> Sketch:
-    if preview is None or preview.kind == "question" or sum(map(len, previews.texts_of(preview))) > MAX_LENGTH:
+    if preview is None or preview.kind == "question" or _length(preview) > MAX_LENGTH:
         return Sketch(set(), "")
     texts = [text for label, text in preview.facts if label in ("Subject", "Tool", "Method", "URL", "Path", "Template")]
     for body in preview.written:
@@ -70,6 +71,12 @@ def _sketch(preview: Preview | None) -> Sketch:
     if preview.is_message:
         recipients = keyed_hash("group", " ".join(to.address for to in preview.recipients))[:16]
     return Sketch(set(likeness.sketch(texts)), recipients)
+
+
+def _length(preview: Preview) -> int:
+    """Of all that its row would have to hold."""
+    texts = [*previews.texts_of(preview), *map(str, preview.thread), *map(parts.text_of, preview.attachments)]
+    return sum(len(text) for text in texts if text)
 
 
 def _similarity(first: Sketch, second: Sketch) -> float:

@@ -132,4 +132,4 @@ def _about_order(reader: Caller, first: Operation) -> Flag:
 
 
 def _named(operation: Operation) -> str:
-    return f"“{previews.title_of(operation)}” on {operation.channel} ({operation.get_state_display().lower()})."
+    return f"“{previews.title_of(operation)}” on {operation.channel} ({State(operation.state).label.lower()})."

@@ -81,8 +81,9 @@ def _content(preview: Preview) -> Iterator[Part]:
         yield from _attachment(file, index)
     if preview.quotes_thread:
         yield Part("sent quote", "Earlier messages", "They are quoted below the text.", "value")
+    section = "sent" if preview.quotes_thread else "about"
     for number, message in enumerate(preview.thread, 1):
-        yield Part(f"about thread {number}", f"Earlier message {number}", str(message), "text")
+        yield Part(f"{section} thread {number}", f"Earlier message {number}", str(message), "text")
 
 
 def _field(field: Field, body: Body) -> Part:
@@ -104,7 +105,7 @@ def _attachment(file: Attachment, index: int) -> Iterator[Part]:
     label = f"Attachment {index + 1}"
     name = f"{file.name} ({file.content_type}{f', cid:{file.content_id}' if file.content_id else ''})"
     yield Part(f"sent filename {index}", label, name, "line")
-    text = _text_of(file)
+    text = text_of(file)
     if text is None:
         digest = f"{len(file.content):,} bytes, {sha256(file.content).hexdigest()[:24]}"
         is_drawn = bool(drawing.kind_of(file.content))
@@ -115,7 +116,7 @@ def _attachment(file: Attachment, index: int) -> Iterator[Part]:
         yield Part(f"sent filewords {index}", f"{label}, its words", file.text, "text")
 
 
-def _text_of(file: Attachment) -> str | None:
+def text_of(file: Attachment) -> str | None:
     if len(file.content) > MAX_TEXT_FILE or b"\0" in file.content or drawing.kind_of(file.content):
         return None
     try:

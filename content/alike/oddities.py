@@ -33,23 +33,24 @@ def among_values(values: Mapping[int, str]) -> dict[int, str]:
     few = few_of(len(values))
     numbers = {value for value in counts if _NUMBER.fullmatch(value)}
     is_numeric = sum(counts[value] for value in numbers) >= len(values) - few
-    is_choice = not is_numeric and _is_choice(counts, few)
+    unusual = _unusual_choices(counts, few)
     traits = {value: list(_traits(value, counts[value])) for value in counts}
     for value, found in traits.items():
         if is_numeric and value not in numbers:
             found.append(("is not a number", None))
-        if is_choice:
+        if value in unusual:
             found.append(("is not one of the usual values", value))
     odd = _much_longer(counts, few) | _with_rare_traits(traits, counts, few)
     return {key: odd[value] for key, value in values.items() if value in odd}
 
 
-def _is_choice(counts: Counter[str], few: int) -> bool:
-    """Whether nearly all have one of a few values. In a short list, each may be rare by chance."""
+def _unusual_choices(counts: Counter[str], few: int) -> set[str]:
+    """Where nearly all have one of a few values, those that are far rarer than any of these."""
     usual = [count for count in counts.values() if count > few]
     total = counts.total()
-    is_dominant = len(usual) == 1 or (total >= 10 * len(usual) and total - sum(usual) <= total // 10)
-    return len(usual) <= MAX_CHOICES and total - sum(usual) <= few and is_dominant
+    if len(usual) > MAX_CHOICES or total - sum(usual) > few:
+        return set()
+    return {value for value, count in counts.items() if 4 * count <= min(usual) and count <= few}
 
 
 def _traits(value: str, times: int) -> Iterator[Trait]:
@@ -90,7 +91,7 @@ def _with_rare_traits(traits: Mapping[str, list[Trait]], counts: Counter[str], f
         for why, _ in rare.intersection(found):
             having[why].add(value)
     # Where most have a link or a sentence of their own, having one says nothing.
-    most = min(2 * few, counts.total() // 3)
+    most = max(few, min(2 * few, counts.total() // 8))
     telling = {why for why, values in having.items() if sum(counts[value] for value in values) <= most}
     odd: dict[str, str] = {}
     for value in set().union(*(having[why] for why in telling)):
@@ -111,10 +112,8 @@ def among_addresses(addresses: Mapping[int, str]) -> dict[int, str]:
     repeated = [key for key, address in addresses.items() if counts[address] > 1]
     if len(repeated) <= min(2 * few, len(addresses) // 2):
         return dict.fromkeys(repeated, "is the same as in another row")
-    if _is_choice(counts, few):
-        rare = [key for key, address in addresses.items() if counts[address] <= few]
-        return dict.fromkeys(rare, "is not one of the usual addresses")
-    return {}
+    unusual = _unusual_choices(counts, few)
+    return {key: "is not one of the usual addresses" for key, address in addresses.items() if address in unusual}
 
 
 def among_amounts(amounts: Mapping[int, tuple[Decimal, str]]) -> dict[int, str]:
@@ -122,7 +121,7 @@ def among_amounts(amounts: Mapping[int, tuple[Decimal, str]]) -> dict[int, str]:
     by_unit: dict[str, dict[int, Decimal]] = defaultdict(dict)
     for key, (number, unit) in amounts.items():
         by_unit[unit][key] = number
-    odd = {}
+    odd: dict[int, str] = {}
     for numbers in by_unit.values():
         few = few_of(len(numbers))
         if len(numbers) <= few_of(len(amounts)):

@@ -36,6 +36,7 @@ def groups_in(client):
 # Finding
 
 
+@pytest.mark.database
 def test_alike_operations_are_one_entry_in_the_inbox(office, mira):
     lone = office.submit("mail", mail("Lunch", text="Shall we meet at noon by the station, as we did last week?"))
     propose(office, renewals(12))
@@ -72,6 +73,7 @@ def test_submitting_does_not_touch_groups(office):
     assert not Member.objects.exists()
 
 
+@pytest.mark.database
 def test_nothing_is_kept_once_the_review_is_over(office):
     operations = propose(office, renewals(5))
     for operation in operations:
@@ -221,6 +223,7 @@ def test_amounts_are_summed_by_currency_and_an_odd_one_stands_out(office, mira):
     assert page.unticked(operations) == [3, 8]
 
 
+@pytest.mark.database
 def test_a_refunds_row_has_its_facts(office, mira):
     with Stripe({f"pi_{n}": 9000 + n for n in range(8)}, "jpy") as stripe:
         stripe.payments["pi_5"] -= 4000
@@ -244,6 +247,22 @@ def test_the_runs_other_operations_are_in_view_if_the_reader_may_see_them(office
     page = Page.of(signed_in(office.add_person("olli")), operations[0])
     assert "“Note the renewal” on crm (pending)" in page.row(operations[1])
     assert "Refund for finance" not in page.text
+
+
+def test_a_mail_whose_refund_was_rejected_stands_out(office, mira):
+    operations = [office.submit("mail", payload, run=f"case-{n}") for n, payload in enumerate(renewals(6))]
+    refunds = [office.submit("payments", each, run=f"case-{n}") for n, each in enumerate(campaigns.refunds(6))]
+    office.decide(refunds[4], "reject")
+    office.run_jobs(early=True)
+    assert Page.of(mira, operations[0]).unticked(operations) == [4]
+
+
+def test_what_is_possibly_sent_is_marked_in_the_inbox_and_not_ticked(office, mira):
+    operations = propose(office, renewals(6))
+    for operation in operations:
+        office.tamper(operation, restored_at=timezone.now())
+    assert "6 possibly sent" in mira.get("/").text
+    assert not Page.of(mira, operations[0]).ticked
 
 
 def test_a_reader_outside_the_audience_sees_no_group(office):
@@ -292,6 +311,7 @@ def test_a_form_that_arrives_twice_counts_once(office, mira):
     assert [page.press().status_code for _ in range(2)] == [302, 302]
 
 
+@pytest.mark.database
 def test_what_stood_out_still_does_when_the_rest_have_gone(office, mira):
     payloads = [campaigns.renewal(who, planted=PLANTED * (n < 5)) for n, who in enumerate(campaigns.customers(110))]
     operations = propose(office, payloads)
@@ -307,6 +327,7 @@ def test_a_page_that_is_loaded_again_ticks_nothing_by_itself(office, mira):
     assert not Page(mira, mira.get(first.response.context["here"])).ticked
 
 
+@pytest.mark.database
 def test_each_of_a_quorum_gets_the_group_until_they_have_voted(office):
     operations = propose(office, campaigns.refunds(6), "refunds")
     ana, ben = (signed_in(office.add_person(name, groups=["finance"])) for name in ("ana", "ben"))
@@ -368,6 +389,7 @@ def test_a_shared_field_of_a_request_is_corrected(office, mira):
     assert payload_of(office, operations[4])["json"] == payloads[4]["json"] | {"note": "Sorry for the delay"}
 
 
+@pytest.mark.database
 def test_a_correction_that_arrives_twice_is_made_once(office, mira):
     operations = propose(office, renewals(5))
     page = Page.of(mira, operations[0])

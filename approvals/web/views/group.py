@@ -1,5 +1,6 @@
 """Operations that are mostly alike, on one page. Its form names each version that it showed."""
 
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -25,6 +26,7 @@ from approvals.web.preview_context import PreviewContext
 from approvals.web.selection import Seen
 
 MAX_SECONDS = 5  # for preparing rows that the job has not got to
+UNLIKE = "unlike"  # starts the mark of a box whose row stands out
 _VERBS = {"approve": "Approved", "reject": "Rejected", "request_changes": "Sent back"}
 NOT_APPLIED = "Nothing was decided: you typed a correction, and did not apply it. Apply it, or empty its fields."
 COMMENT_NEEDED = "Nothing was decided. Say in the comment what should change."
@@ -83,8 +85,8 @@ class GroupPage:
 
     def _note_unticked(self) -> None:
         left = [self.offered[id] for id in self._awaiting(list(self.offered)) if id not in self.chosen]
-        ordinary, unlike = [seen.id for seen in left if not seen.mark], [seen.id for seen in left if seen.mark]
-        comparison.note_unticked(self.id, ordinary, unlike)
+        unlike = [seen.id for seen in left if seen.mark.startswith(UNLIKE)]
+        comparison.note_unticked(self.id, [seen.id for seen in left], unlike)
 
     def _awaiting(self, ids: list[UUID]) -> list[UUID]:
         return listing.awaiting(person_of(self.request), ids)
@@ -183,11 +185,13 @@ class GroupPage:
         if not is_awaited:
             return line
         # A tick counts only beside the warnings that it was given beside.
-        warnings = [flag.code for flag in item.alarms] + ["unlike"] * item.row.stands_out
+        warnings = [flag.code for flag in item.alarms] + holds + ["refused"] * (operation.id in refused)
         seen = Seen.of(operation, " ".join(warnings))
+        if item.stands_out:
+            seen = replace(seen, mark=f"{UNLIKE}{seen.mark}")
         line.box, line.is_flagged = str(seen), item.stands_out
-        if operation.current.author == self.caller.actor and not warnings:
-            line.earlier_box = str(Seen(seen.id, seen.version - 1, seen.attempts))
+        if operation.current.author == self.caller.actor and not item.stands_out:
+            line.earlier_box = str(replace(seen, version=seen.version - 1))
         if self.request.method == "POST":
             was_ticked = str(self.chosen.get(operation.id)) in (line.box, line.earlier_box)
             line.ticked = was_ticked and operation.id not in refused
