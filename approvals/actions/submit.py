@@ -31,6 +31,7 @@ from ledger.transitions import Change, review, transact
 from ledger.transitions.review import Draft
 
 TWIN_WINDOW = timedelta(hours=1)
+CATCH_UP_PATIENCE = 3.0  # seconds; other agents' submissions wait meanwhile
 RECOUNT_AFTER = 5.0
 COUNTED_PER_SECOND = 400_000  # rows; an agent that hammers at its cap costs no more counting than this
 
@@ -113,9 +114,17 @@ def _commit(proposals: list[_Proposal]) -> list[Answer]:
             budget.runs(change, runs)
         return answers
 
-    if any(isinstance(proposal.draft, drafts.Uncounted) for proposal in proposals):
-        totals.catch_up(config())
+    adds_to_totals = any(isinstance(proposal.draft, drafts.Uncounted) for proposal in proposals)
+    if adds_to_totals and not totals.catch_up(config(), patience=CATCH_UP_PATIENCE):
+        return in_order(map(_unless_it_adds_to_totals, proposals), _commit)
     return transact(apply_all)
+
+
+def _unless_it_adds_to_totals(proposal: _Proposal) -> _Proposal | Refusal:
+    if not isinstance(proposal.draft, drafts.Uncounted):
+        return proposal
+    message = "Not submitted yet: a new rule is still adding up earlier operations. Send it again, with the same key."
+    return Refusal(503, "unavailable", message, retry_after=5)
 
 
 def lock_agents(ids: Iterable[int]) -> None:

@@ -5,6 +5,8 @@ So of two operations that pass a limit together, the one that is counted second 
 Which tallies still count is read from their operations' states, so no transition has to keep them up to date.
 """
 
+import math
+import time
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Collection
@@ -187,14 +189,16 @@ def _stored(operation: Operation, shares: Shares) -> dict[Bucket, Sum]:
     return {by_key[row.key]: others_of(row) for row in rows if row.key in by_key}
 
 
-def catch_up(rules: PoliciesConfig) -> None:
-    """If there is much to count, as for a new rule: in short transactions, which keep no other writer waiting."""
+def catch_up(rules: PoliciesConfig, *, patience: float = math.inf) -> bool:
+    """If there is much to count, as for a new rule, do so in short transactions. False if patience runs out first."""
+    deadline = time.monotonic() + patience
     read_to = Counter.objects.filter(id__in=rules.counters).values_list("read_to", flat=True)
     newest = _newest_version()
     more = sum(last + AT_ONCE > newest for last in read_to) < len(rules.counters)
-    while more:
+    while more and time.monotonic() < deadline:
         with transaction.atomic():
             more = Totals(rules).catch_up()
+    return not more
 
 
 def retire_old(rules: PoliciesConfig) -> None:

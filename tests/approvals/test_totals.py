@@ -4,6 +4,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from decimal import Decimal
+from importlib import import_module
 
 import pytest
 from django.db import connection
@@ -229,6 +230,15 @@ def test_a_rule_that_is_added_later_counts_what_is_in_its_window(world, rules, s
     submit(400)
     rules(STRICT)
     assert [needed(submit(100)), needed(submit(1))] == [1, 2]
+
+
+def test_while_that_takes_long_only_its_own_submissions_are_asked_to_come_back(world, rules, monkeypatch):
+    monkeypatch.setattr(import_module("approvals.actions.submit"), "CATCH_UP_PATIENCE", 0)
+    items = [{"channel": "crm", "payload": refund(1)}, {"channel": "mail", "payload": mail()}]
+    waits, taken = actions.submit_many(world.agent, items)
+    assert (waits.status, taken.created) == (503, True)
+    world.run_jobs(starters=True)
+    assert actions.submit(world.agent, items[0]).created
 
 
 def test_it_also_counts_those_of_a_channel_that_is_gone(world, rules, receiver):
