@@ -43,10 +43,10 @@ Money = Annotated[Decimal, Field(ge=0, lt=10**9)]
 
 
 class Retry(Section):
-    attempts: Whole = Field(3, ge=1, le=1000)  # including the first
-    timeout: Seconds = 30  # for one whole attempt
-    backoff: Delay = 1  # the first wait; it doubles, with jitter
-    deadline: Seconds = 3600  # from the first attempt; no attempt starts later
+    attempts: Whole = Field(3, ge=1, le=1000, description="How often to try, including the first time.")
+    timeout: Seconds = Field(30, description="Seconds for one whole attempt.")
+    backoff: Delay = Field(1, description="Seconds of the first wait between attempts. It doubles each time.")
+    deadline: Seconds = Field(3600, description="Seconds after the first attempt from which no other starts.")
 
     def states(self, key: str) -> bool:
         """Whether the operator gave this limit. A default gives way where keeping it would only lose a send."""
@@ -54,13 +54,13 @@ class Retry(Section):
 
 
 class Breaker(Section):
-    threshold: Whole = Field(5, ge=1)  # logical calls that failed in a row
-    cooldown: Seconds = 60
+    threshold: Whole = Field(5, ge=1, description="How many calls in a row must fail before calls are held back.")
+    cooldown: Seconds = Field(60, description="Seconds until one call is tried again.")
 
 
 class Rate(Section):
-    count: Whole = Field(ge=1, le=1_000_000)  # attempts
-    per: Seconds
+    count: Whole = Field(ge=1, le=1_000_000, description="At most so many attempts.")
+    per: Seconds = Field(description="In so many seconds.")
 
     @property
     def window(self) -> timedelta:
@@ -70,19 +70,21 @@ class Rate(Section):
 class Limits(Section):
     """How any upstream is called, be it a channel or a model."""
 
-    retry: Retry = Retry()
-    breaker: Breaker = Breaker()
+    retry: Retry = Field(Retry(), description="How a call that certainly had no effect is tried again.")
+    breaker: Breaker = Field(Breaker(), description="Holds calls back while the remote keeps failing.")
 
 
 class ChannelConfig(Limits):
-    adapter: str
-    owner: GroupName | None = None  # the group told of trouble; admins if unset
-    concurrency: Whole = Field(16, ge=1, le=1000)  # the adapter has its own default
-    cost: Money = Decimal(0)  # of one attempt
-    fallback: Name | None = None
-    rate: Rate | None = None
-    undo: Delay = 0  # how long a send waits after its approval
-    late_after: Seconds = Field(3600, ge=1)  # past its `send_at`; then it goes back to review
+    adapter: str = Field(description="The kind of channel, such as smtp or http.")
+    owner: GroupName | None = Field(None, description="The group that is told of trouble. By default, the admins.")
+    concurrency: Whole = Field(16, ge=1, le=1000, description="Sends at once. Each adapter has its own default.")
+    cost: Money = Field(Decimal(0), description="What one attempt costs, for the caps on runs.")
+    fallback: Name | None = Field(None, description="The channel to use when this one certainly did not send.")
+    rate: Rate | None = Field(None, description="A limit on how fast it sends.")
+    undo: Delay = Field(0, description="Seconds in which an approval can still be undone.")
+    late_after: Seconds = Field(
+        3600, ge=1, description="Seconds past its set time after which a send goes back to review."
+    )
     facts: dict[Name, FactsRead] = Field(
         {}, max_length=MAX_READS, description="Reads that Sendoff makes itself, and shows beside each proposal."
     )
@@ -121,9 +123,9 @@ class ChannelConfig(Limits):
 
 
 class RunCaps(Section):
-    max_calls: Whole | None = Field(None, ge=1)
-    max_cost: Money | None = None
-    currency: str = "USD"
+    max_calls: Whole | None = Field(None, ge=1, description="The most calls that one run may make.")
+    max_cost: Money | None = Field(None, description="The most that one run may cost.")
+    currency: str = Field("USD", description="Shown beside costs.")
 
 
 @dataclass(frozen=True)
