@@ -54,7 +54,7 @@ class ApprovalGate:
             return reason(Code.NO_CHANNEL)
         if channel.name in config().unusable_channels:
             return None  # the process that sends it can tell
-        if channel.destination != operation.current.destination:
+        if not channel.goes_to(operation.current.destination):
             return reason(Code.NEW_DESTINATION)
         policy = policy_of(operation.current)
         if policy.rules_digest == config().rules_digest:

@@ -42,7 +42,7 @@ def _possibly_changed(state: State) -> list[UUID]:
     return [
         id
         for id, name, place, terms in found
-        if name not in routes or routes[name].destination != place or rules not in terms
+        if name not in routes or not routes[name].goes_to(place) or rules not in terms
     ]
 
 

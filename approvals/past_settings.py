@@ -9,7 +9,7 @@ from typing import Any
 
 from adapters.base import Adapter
 from content import masking
-from ledger.config import config
+from ledger.config import config, masked_destination
 
 AnyAdapter = Adapter[Any, Any]
 
@@ -56,6 +56,8 @@ def adapter_as_of(channel: str, place: dict[str, Any], settings: dict[str, Any] 
 @lru_cache(maxsize=256)
 def _rebuilt(today: AnyAdapter, record: str) -> AnyAdapter | None:
     place, settings = json.loads(record)
+    unchanged = [name for name, value in masked_destination(today).items() if value == place.get(name)]
+    place |= {name: today.destination()[name] for name in unchanged}  # with the credentials that were not stored
     past_settings = today.settings.model_copy(update=_differences(today, place, settings))
     past = today
     try:

@@ -63,7 +63,7 @@ def adapter_of(operation: Operation, version: Version) -> AnyAdapter | None:
         return adapter_as_of(operation.route, _place_of(operation, version), None)
     today = config().routes.get(operation.channel)
     under_review = version.number == operation.version and operation.state == State.PENDING
-    if under_review and today and today.destination == version.destination:
+    if under_review and today and today.goes_to(version.destination):
         return today.adapter
     return adapter_as_of(operation.channel, _place_of(operation, version), policy_of(version).settings)
 

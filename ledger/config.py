@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
@@ -17,6 +17,7 @@ from django.utils.module_loading import import_string
 from pydantic import (
     Field,
     PrivateAttr,
+    SecretStr,
     SerializeAsAny,
     StringConstraints,
     ValidationInfo,
@@ -28,10 +29,12 @@ from adapters import exact
 from adapters.base import Adapter, Delay, Seconds, Section, Settings, Site
 from adapters.facts import MAX_READS, FactsRead, faults_of
 from adapters.registry import adapter_class
+from content import masking
 from content.intake import Whole
 from ledger.unusable import UnusableAdapter
 
 CLOSING_MARGIN = 60  # seconds past its time-out for which a replaced adapter stays open
+SHORTEST_TOKEN = 20  # a shorter password that is also the user name still says whose account it is
 
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$", max_length=64)]
 GroupName = Annotated[
@@ -128,12 +131,29 @@ class RunCaps(Section):
     currency: str = Field("USD", description="Shown beside costs.")
 
 
+def masked_destination(adapter: Adapter[Any, Any]) -> dict[str, str]:
+    """Without the key in a webhook's address, or a token that is the user name too, as Postmark's is.
+
+    It depends on nothing but the channel's own settings and the secret key, so every process makes the same of it.
+    """
+    secrets = [value.get_secret_value() for value in vars(adapter.settings).values() if isinstance(value, SecretStr)]
+    tokens = [secret for secret in secrets if len(secret) >= SHORTEST_TOKEN]
+    place = adapter.destination()
+    masked = {key: masking.mask_url(value) for key, value in place.items() if isinstance(value, str)}
+    return place | masked | {key: "(a secret)" for key, value in place.items() if value in tokens}
+
+
 @dataclass(frozen=True)
 class Channel:
     name: str
     config: ChannelConfig
     adapter: Adapter[Any, Any]
-    destination: str  # canonical JSON, fallback included
+    destination: str  # canonical JSON, fallback included. Versions store it, so it holds no credential
+    unmasked_destination: str = field(repr=False)
+
+    def goes_to(self, stored: str) -> bool:
+        """Whether a version's destination is still this channel's. Those of release 0.1.0 are not masked."""
+        return stored in (self.destination, self.unmasked_destination)
 
     @property
     def grace(self) -> timedelta:
@@ -221,19 +241,23 @@ class LedgerConfig(Section):
         """Each channel with its adapter, ready to use."""
         adapters = {name: self._adapter(name) for name in self.channels}
 
-        def place(name: str) -> dict[str, Any]:
+        def place(name: str, masked: bool) -> dict[str, Any]:
             channel = self.channels[name]
             account = {"account": channel.settings.account} if channel.settings.account else {}
-            return {"adapter": channel.adapter} | account | adapters[name].destination()
+            own = masked_destination(adapters[name]) if masked else adapters[name].destination()
+            return {"adapter": channel.adapter} | account | own
 
-        def destination(name: str) -> str:
-            fallback = self.channels[name].fallback
-            return exact.canonical(
-                place(name) | ({"fallback": {"channel": fallback} | place(fallback)} if fallback else {})
-            )
+        def destination(name: str, *, masked: bool) -> str:
+            found = place(name, masked)
+            if fallback := self.channels[name].fallback:
+                found["fallback"] = {"channel": fallback} | place(fallback, masked)
+            return exact.canonical(found)
 
         return {
-            name: Channel(name, channel, adapters[name], destination(name)) for name, channel in self.channels.items()
+            name: Channel(
+                name, channel, adapters[name], destination(name, masked=True), destination(name, masked=False)
+            )
+            for name, channel in self.channels.items()
         }
 
     def close_adapters(self) -> None:

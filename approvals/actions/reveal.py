@@ -8,6 +8,7 @@ from approvals.actions.answers import Refusal, find, in_transaction
 from approvals.actions.context import context_for
 from approvals.permissions import Caller
 from content import masking
+from ledger.config import config
 from ledger.models import Operation, Version
 from ledger.transitions import Change
 
@@ -37,4 +38,6 @@ def _secrets(operation: Operation, version: Version) -> dict[str, str]:
     found = about | (preview.secrets() if preview else {})
     # A credential in the channel's address is not the agent's to show, nor the reviewer's to see.
     shown = str(masking.mask_destination(exact.loads(version.destination)))
-    return {mask: secret for mask, secret in found.items() if secret not in version.destination or secret in shown}
+    today = config().routes.get(operation.channel)
+    address = version.destination + (today.unmasked_destination if today else "")
+    return {mask: secret for mask, secret in found.items() if secret not in address or secret in shown}

@@ -78,7 +78,7 @@ def reasons(before: Layers, after: Layers, old: ApprovalsConfig, new: ApprovalsC
         elif part in new.unusable:  # it lacks a secret, so its other settings have not been validated
             found.append(f"{part} changes, and cannot be checked while a secret is missing.")
         else:
-            found += _of_part(part, was.get(part), now.get(part))
+            found += _of_part(part, was.get(part), now.get(part), _keeps_destination(part, old, new))
     return list(dict.fromkeys(found))
 
 
@@ -92,7 +92,12 @@ def _of_rules(old: ApprovalsConfig, new: ApprovalsConfig) -> Sequence[str]:
     return [f"The rules may ask for less than before, starting with “{name}”."]
 
 
-def _of_part(part: str, before: Any, after: Any) -> Iterator[str]:
+def _keeps_destination(part: str, old: ApprovalsConfig, new: ApprovalsConfig) -> bool:
+    before, after = (each.routes.get(part.removeprefix("channels.")) for each in (old, new))
+    return bool(part.startswith("channels.") and before and after and before.destination == after.destination)
+
+
+def _of_part(part: str, before: Any, after: Any, keeps_destination: bool) -> Iterator[str]:
     kind, *name = layers.path_of(part)
     if after is None:
         if kind not in _SAFE_TO_REMOVE:
@@ -102,7 +107,8 @@ def _of_part(part: str, before: Any, after: Any) -> Iterator[str]:
     else:
         table = Table(part, after)
         for path, old, new in layers.changed_settings(before, after):
-            if not _is_safe(table, before, path, old, new):
+            is_token = path == ("username",) and keeps_destination and layers.is_secret_reference(new)
+            if not is_token and not _is_safe(table, before, path, old, new):
                 yield _sentence(table, path)
 
 

@@ -163,7 +163,7 @@ def _add_reading(change: Change, operation: Operation, fetched: Fetched, before:
 def _put_currency_in_summary(operation: Operation, currency: str) -> None:
     """Lists, notices and cards show the stored summary, which was written before the currency was known."""
     channel = config().routes[operation.channel]
-    if not currency or channel.destination != operation.current.destination:
+    if not currency or not channel.goes_to(operation.current.destination):
         return
     try:
         payload = channel.adapter.thaw(operation.current.payload)

@@ -92,11 +92,13 @@ def in_url(url: str) -> Iterator[Span]:
     path, offset = found[1], found.start(1)
     keys = {key[key.lastindex or 0] for pattern in (_KEY_OF_A_HOOK, _LABELLED_KEY) for key in pattern.finditer(path)}
     for segment in _SEGMENT.finditer(path):
+        if segment[1].startswith("[masked-"):
+            continue
         if segment[1] in keys or _is_random(segment[1]):
             yield offset + segment.start(1), offset + segment.end(1)
 
 
 def _is_random(segment: str) -> bool:
-    if len(segment) < _LONG or segment.isdigit() or segment.startswith("[masked-"):
+    if len(segment) < _LONG or segment.isdigit():
         return False
     return not all(_NAME_PART.fullmatch(part) for part in re.split(r"[-_.:@]", segment))
