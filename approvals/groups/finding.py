@@ -12,9 +12,9 @@ from adapters import exact
 from adapters.preview import Preview
 from approvals import previews
 from approvals.groups import parts
-from approvals.groups.models import Member
+from approvals.groups.models import Lock, Member
 from content.alike import likeness
-from ledger.models import Cursor, Operation, with_versions
+from ledger.models import Operation, with_versions
 from ledger.seals import keyed_hash
 from ledger.states import State
 
@@ -24,7 +24,6 @@ MAX_LENGTH = 100_000  # characters of text; a longer one is reviewed on its own 
 RECENT = 200  # of one agent and channel, that a new operation is compared with
 COMPARED = 3  # of those, for each group
 AT_ONCE = 50  # payloads in memory
-_LOCK = "groups.lock"
 
 
 class Sketch(NamedTuple):
@@ -92,7 +91,7 @@ def _scope(operation: Operation) -> str:
 
 def _lock() -> None:
     """Two jobs that sort at once would each start a group for the same mails."""
-    Cursor.objects.select_for_update().get_or_create(name=_LOCK)
+    Lock.objects.select_for_update().get_or_create(id=1)
 
 
 @transaction.atomic

@@ -34,3 +34,10 @@ class Member(models.Model):
 
     def __str__(self) -> str:
         return f"member of group {self.group_id}"
+
+
+class Lock(models.Model):
+    """One row, held by whoever is changing the groups."""
+
+    def __str__(self) -> str:
+        return "the groups' lock"
