@@ -38,8 +38,8 @@ class Caller:
 def authenticate(secret: str, via: str) -> Caller | None:
     """Read on every request, so that a revocation holds at once."""
     holder: Agent | Person
-    digest = [seals.token_digest(secret)]
-    for token in AgentToken.objects.load(digest=digest) or PersonalToken.objects.load(digest=digest):
+    model = PersonalToken if secret.startswith(PersonalToken.PREFIX) else AgentToken
+    for token in model.objects.load(digest=[seals.token_digest(secret)]):
         if isinstance(token, AgentToken):
             [holder] = Agent.objects.load(id=[token.agent_id])
         else:
