@@ -47,10 +47,6 @@ def waiting_for(person: Person, channel: str = "", agent: str = "") -> list[Entr
     )
     # Asking for the state itself would tempt the database to start from all pending operations.
     members = members.exclude(operation__state__in=set(State.values) - {State.PENDING})
-    if channel:
-        members = members.filter(operation__channel=channel)
-    if agent:
-        members = members.filter(operation__agent__name=agent)
     # Those with the same policy and votes wait for the same people, so one is asked about for all.
     classes = members.values("group_id", "operation__approvals", "operation__versions__terms").annotate(
         size=Count("*"), restored=Count("operation__restored_at"), first=Min(Cast("operation_id", TextField()))
@@ -64,8 +60,9 @@ def waiting_for(person: Person, channel: str = "", agent: str = "") -> list[Entr
     found = []
     for group, ids in newest:
         size, restored = (sum(by_first[id][name] for id in ids) for name in ("size", "restored"))
-        if size > 1:
-            found.append(Entry(group, operations[ids[0]], size, restored))
+        first = operations[ids[0]]
+        if size > 1 and channel in ("", first.channel) and agent in ("", first.agent.name):
+            found.append(Entry(group, first, size, restored))
     return found
 
 

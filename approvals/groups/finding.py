@@ -6,7 +6,7 @@ from typing import NamedTuple
 from uuid import UUID, uuid4
 
 from django.db import transaction
-from django.db.models import Count, F, QuerySet
+from django.db.models import Count, Exists, OuterRef, Subquery
 
 from adapters import exact
 from adapters.preview import Preview
@@ -31,10 +31,11 @@ class Sketch(NamedTuple):
     recipients: str
 
 
-def unsorted() -> QuerySet[Operation]:
-    """The pending operations whose current version has not been compared yet."""
-    compared = Member.objects.filter(version=F("operation__version")).values("operation_id")
-    return Operation.objects.filter(state=State.PENDING).exclude(id__in=compared)
+def unsorted() -> list[UUID]:
+    """The pending operations whose current version has not been compared yet, oldest first."""
+    compared = Member.objects.filter(pk=OuterRef("id"), version=OuterRef("version"))
+    # With an order or a limit, PostgreSQL may walk all operations instead of the pending ones.
+    return sorted(Operation.objects.filter(~Exists(compared), state=State.PENDING).values_list("id", flat=True))
 
 
 def sort(ids: Collection[UUID]) -> None:
@@ -50,7 +51,9 @@ def sort(ids: Collection[UUID]) -> None:
 
 
 def forget_settled() -> None:
-    settled = Member.objects.exclude(operation__state=State.PENDING)
+    # With a join, SQLite starts from the operations and reads them all.
+    state = Subquery(Operation.objects.filter(id=OuterRef("operation_id")).values("state"))
+    settled = Member.objects.alias(state=state).exclude(state=State.PENDING)
     if settled.exists():
         with transaction.atomic():
             _lock()

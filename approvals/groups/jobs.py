@@ -17,7 +17,7 @@ def follow(events: list[Event]) -> None:
     """Most events only say that it is time to look."""
     Member.objects.filter(pk__in=[event.operation_id for event in events if event.kind == READ]).update(outlined_for="")
     finding.forget_settled()
-    if finding.unsorted().exists() or outlines.missing().exists():
+    if finding.unsorted() or outlines.missing().exists():
         jobs.enqueue(UPDATE)
 
 
@@ -25,7 +25,7 @@ def follow(events: list[Event]) -> None:
 def update(key: str = "") -> float | None:
     """All are sorted before any is outlined, since lists need only that."""
     finding.forget_settled()
-    unsorted = list(finding.unsorted().order_by("id").values_list("id", flat=True)[:PER_TURN])
+    unsorted = finding.unsorted()[:PER_TURN]
     if unsorted:
         finding.sort(unsorted)
         return 0

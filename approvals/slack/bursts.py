@@ -8,12 +8,12 @@ from datetime import datetime, timedelta
 from uuid import UUID, uuid4
 
 from django.db import transaction
-from django.db.models import F
 from django.utils import timezone
 
+from approvals.groups import finding
+from approvals.groups.models import Member
 from approvals.slack.models import GROUP, Card, Topic
-from approvals.slack.tracking import AT_ONCE, GATHER_FOR
-from ledger.states import State
+from approvals.slack.tracking import AT_ONCE, GATHER_FOR, open_cards
 
 MAX_BACKLOG = 20  # in one channel: about as many seconds of posting
 SAME_BURST = timedelta(seconds=2)  # the longest pause within one
@@ -28,23 +28,32 @@ def fold() -> None:
 
 
 def _fold_groups() -> None:
-    reviews = Card.objects.filter(topic=Topic.REVIEW, summary=None, operation__state=State.PENDING)
-    grouped = reviews.filter(operation__membership__is_grouped=True, version=F("operation__version"))
+    # Asking for the topic would tempt the database to read every card that there has ever been.
+    due = Card.objects.filter(due_at__isnull=False, version__gt=0).untried()
+    unposted = list(due.values_list("id", "topic", "channel", "operation_id"))
+    group_of = finding.groups_of(operation for *_, operation in unposted)
     found = defaultdict(list)
-    unposted = grouped.filter(due_at__isnull=False).untried()
-    for channel, group, id in unposted.values_list("channel", "operation__membership__group_id", "id"):
-        found[channel, group].append(id)
+    for id, topic, channel, operation in unposted:
+        if topic == Topic.REVIEW and operation in group_of:
+            found[channel, group_of[operation]].append(id)
     for (channel, group), ids in found.items():
         about = {"topic": Topic.SUMMARY, "channel": channel, "text": f"{GROUP}{group}"}
         summary = Card.objects.filter(live=True, **about).order_by("created_at").last()
         summary = summary or Card(key=uuid4().hex, **about)
         _put_under(summary, ids)
-        # The first few were posted before there was a group. The publisher takes them back.
-        posted = grouped.filter(operation__membership__group_id=group, channel=channel, live=True, tried_at=None)
-        fresh = posted.filter(created_at__gt=timezone.now() - SUMMARY_TAKES_MORE_FOR).exclude(ts="")
-        Card.objects.filter(id__in=list(fresh.values_list("id", flat=True))).update(
-            summary=summary, due_at=timezone.now()
-        )
+        _take_back_first_cards(summary, group)
+
+
+def _take_back_first_cards(summary: Card, group: UUID) -> None:
+    """A few were posted before there was a group. The publisher deletes them."""
+    members = Member.objects.filter(group_id=group).values("operation_id")
+    posted = Card.objects.filter(operation_id__in=members, channel=summary.channel, tried_at=None).exclude(ts="")
+    ids = [
+        card.id
+        for card in posted.filter(created_at__gt=timezone.now() - SUMMARY_TAKES_MORE_FOR).select_related("operation")
+        if card.summary_id is None and (card.topic, card.key) in open_cards(card.operation)
+    ]
+    Card.objects.filter(id__in=ids).update(summary=summary, due_at=timezone.now())
 
 
 def _fold_floods() -> None:

@@ -44,6 +44,7 @@ def test_alike_operations_are_one_entry_in_the_inbox(office, mira):
     assert groups_in(mira) == [6, 12]
     assert listed(mira) == [lone]
     assert len(listed(mira, q="renews")) == 12
+    assert [entry.size for entry in mira.get("/?channel=mail").context["groups"]] == [12]
 
 
 def test_four_are_no_group_nor_are_those_of_two_agents(office, mira):
