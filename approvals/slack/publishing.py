@@ -216,8 +216,13 @@ class _Publisher:
         card = self.card
         if card.ts:
             self._spend("chat.update")  # deleting has the same limit
-            workspace.call("chat.delete", channel=card.channel, ts=card.ts)
-            self._save(ts="", shown="")
+            try:
+                workspace.call("chat.delete", channel=card.channel, ts=card.ts)
+                self._save(ts="", shown="")
+            except SlackError as error:
+                if error.code != "cant_delete_message":
+                    raise
+                self._save(summary_id=None)  # it stays a card of its own, which is kept true
         if card.operation_id:
             tracking.track([card.operation_id])  # it may have been decided meanwhile
 

@@ -3,6 +3,7 @@
 import pytest
 
 from approvals.config import absolute
+from tests.fakes.slack import error
 from tests.groups.campaigns import renewals
 from tests.groups.conftest import path_of, propose
 from tests.helpers import mail, smtp_channel
@@ -22,6 +23,17 @@ def test_slack_shows_one_card_for_a_group_that_came_slowly(office):  # noqa: F81
     [card] = [message for message in office.slack.messages if message is not lone]
     assert "and 7 like it" in card.words
     assert absolute(path_of(operations[0])) in card.links.values()
+
+
+def test_a_first_card_that_cannot_be_deleted_is_kept_true(office):  # noqa: F811
+    office.slack.script("chat.delete", error("cant_delete_message"))
+    payloads = renewals(5)
+    [first] = propose(office.world, payloads[:1])
+    propose(office.world, payloads[1:])
+    office.later()
+    office.world.decide(first, "reject")
+    office.later()
+    assert office.slack.messages[0].labels == []
 
 
 def test_the_card_counts_down_and_closes(office):  # noqa: F811
