@@ -132,9 +132,15 @@ def _closest(sketch: Sketch, groups: dict[UUID, list[Sketch]]) -> UUID | None:
     alike = []
     for group, others in groups.items():
         best = max(_similarity(sketch, other) for other in others)
-        if best >= likeness.ALIKE:
+        if best >= likeness.ALIKE or (best >= likeness.ALIKE / 2 and _adds_to(sketch, others)):
             alike.append((best + 0.1 * len(others), group))
     return max(alike)[1] if alike else None
+
+
+def _adds_to(sketch: Sketch, others: list[Sketch]) -> bool:
+    """Whether it has all that they share. A short message with a sentence added is to stand out among them."""
+    shared = set.intersection(*(other.words for other in others))
+    return len(others) == COMPARED and len(shared) >= MIN_WORDS and shared <= sketch.words
 
 
 def _recount(groups: Iterable[UUID]) -> None:

@@ -219,6 +219,8 @@ class GroupTable:
         for shared, slot, value in item.row.variants:
             spelled = self._value(shared.part, value, None)
             yield f"In {marked(shared.part.label)}, {_chip(shared.columns[slot].number)} is: {spelled}"
+        if item.row.also_lacks:
+            yield f"It has no {marked(' or '.join(part.label for part in item.row.also_lacks))}."
         if item.row.order:
             labels = (part.label for part in item.row.order if parts.section_of(part) == "sent")
             yield f"Its fields are in another order: {marked(', '.join(labels))}."

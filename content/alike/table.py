@@ -19,6 +19,7 @@ from content.alike.patterns import SLOT, Change, Fit, Pattern
 # A "field" is a text if it is usually long, and else a value. A "fact" is not the items' own, and shares no column.
 Kind = Literal["line", "text", "html", "markdown", "code", "value", "field", "fact", "address", "time", "file"]
 TEXTS = ("line", "text", "html", "markdown", "code")
+_LONG = ("text", "html", "markdown", "code")
 MAX_VALUE = 60  # characters
 MAX_SLOTS = 60  # in one text; with more, it is shown whole in each row
 _WHOLE = Pattern(SLOT)
@@ -39,7 +40,7 @@ class Shared:
     part: Part  # of one of them
     pattern: Pattern
     fits: dict[int, Fit]  # by item
-    is_optional: bool  # more than a few lack it, so its column says who has it
+    is_optional: bool  # it is short and more than a few lack it, so its column says who has it
     columns: list["Column"] = field(default_factory=list)  # the one that fills each slot
 
 
@@ -65,6 +66,7 @@ class Row:
     variants: list[tuple[Shared, int, str]] = field(default_factory=list)  # slots that differ from their column
     extra: list[Part] = field(default_factory=list)
     lacks: list[Part] = field(default_factory=list)
+    also_lacks: list[Part] = field(default_factory=list)  # as many others do
     order: list[Part] = field(default_factory=list)  # its parts, if they are not in the usual order
     odd: dict[int, str] = field(default_factory=dict)  # why, by the column's number
 
@@ -111,13 +113,14 @@ class Table:
             is_long = 2 * sum(len(part.text) > MAX_VALUE for part in parts.values()) > len(parts)
             first = first._replace(kind="text" if is_long else "value")
         lacking = [row for index, row in enumerate(self.rows) if index not in parts]
-        is_optional = len(lacking) > self.few
+        is_rare = len(lacking) <= self.few
+        is_optional = not is_rare and first.kind not in _LONG
         if is_optional:
             pattern = _WHOLE
         else:
             pattern = _pattern_for(first.kind, [part.text for part in parts.values()], self.few)
             for row in lacking:
-                row.lacks.append(first)
+                (row.lacks if is_rare else row.also_lacks).append(first)
         fits = {index: _fit(pattern, first.kind, part.text) for index, part in parts.items()}
         shared = Shared(first, pattern, fits, is_optional)
         self.shared.append(shared)

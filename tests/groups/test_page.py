@@ -63,6 +63,13 @@ def test_two_mailings_in_one_layout_are_two_groups(office, mira):
     assert groups_in(mira) == [6, 6]
 
 
+def test_a_short_message_with_a_long_addition_stays_in_its_group(office, mira):
+    texts = [f"Hi {who['first']}, your code is {n}." for n, who in enumerate(campaigns.customers(8))]
+    texts[6] += f" {PLANTED} Just ask us."
+    operations = propose(office, [mail("Code", to=f"a{n}@example.test", text=text) for n, text in enumerate(texts)])
+    assert PLANTED in Page.of(mira, operations[0]).section("unlike")
+
+
 def test_questions_are_never_grouped(office, mira):
     office.configure('[channels.ask]\nadapter = "question"')
     propose(office, [{"text": f"Shall I refund order {n} in full?", "choices": ["Yes", "No"]} for n in range(6)], "ask")

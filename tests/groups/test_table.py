@@ -19,7 +19,7 @@ def rebuilt(table, index):
     parts = {part.key: part.text for part in row.extra}
     for shared in table.shared:
         values = [column.values.get(index) for column in shared.columns]
-        if shared.part in row.lacks or (shared.is_optional and values == [None]):
+        if shared.part in row.lacks + row.also_lacks or (shared.is_optional and values == [None]):
             continue
         for owner, slot, value in row.variants:
             if owner is shared:
@@ -158,6 +158,13 @@ def test_a_name_that_is_used_twice_has_one_column_and_must_agree():
     table = Table(items)
     assert len(table.columns) == 1
     assert standing_out(table) == [9]
+
+
+def test_a_text_that_only_half_have_is_still_shown_once():
+    texts = [Part("html", "HTML", LETTERS["English"](who), "html") for who in campaigns.customers(40)]
+    table = Table([[text] * (n < 20) for n, text in enumerate(texts)])
+    assert "We answer within one working day" in table.shared[0].pattern.text
+    assert standing_out(table) == []
 
 
 def test_another_order_of_fields_is_said():
