@@ -8,7 +8,7 @@ from django.db.models import Count, F, Min, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
-from approvals import listing, previews
+from approvals import listing
 from approvals.config import absolute
 from approvals.groups.models import Member
 from approvals.models import Person
@@ -24,10 +24,6 @@ class Entry:
     first: Operation
     size: int
     possibly_sent: int = 0  # of them, since a restore
-
-    @property
-    def title(self) -> str:
-        return title(previews.title_of(self.first), self.size)
 
 
 def title(first: str, size: int) -> str:
