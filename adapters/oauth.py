@@ -62,7 +62,9 @@ class OAuth(Section):
     )
     refresh_token: Key | None = Field(None, description="To act as the user who granted it.")
     service_account_file: str = Field("", description="The file with Google's JSON key.")
-    service_account_key: SecretStr | None = Field(None, description="The whole text of Google's JSON key.")
+    service_account_key: SecretStr | None = Field(
+        None, description="The whole text of Google's JSON key.", json_schema_extra={"multiline": True}
+    )
     subject: Line = Field("", description="The user whom a service account acts as.")
     scope: Annotated[Line, BeforeValidator(_joined)] = Field("", description="Separated by spaces.")
     params: dict[str, Line] = Field({}, description="More fields for the request, such as audience or resource.")

@@ -8,12 +8,14 @@ from approvals.gate import gate, isolated
 from approvals.policies import totals
 from ledger import jobs
 from ledger.models import Operation, with_versions
+from ledger.reasons import Code, reason
 from ledger.states import State
 from ledger.transitions import Change, transact
 
 AT_ONCE = 50
 TIDY_EVERY = 600
 _REVIEWED = (State.PENDING, State.APPROVED)
+_NO_CHANNEL = reason(Code.NO_CHANNEL)
 
 
 @jobs.job("approvals.refresh", at_start=True)
@@ -36,13 +38,13 @@ def tidy_totals(key: str = "") -> float:
 
 def _possibly_changed(state: State) -> list[UUID]:
     current = Operation.objects.filter(state=state, versions__number=F("version"))
-    found = current.values_list("id", "channel", "versions__destination", "versions__terms")
+    found = current.values_list("id", "channel", "versions__destination", "versions__terms", "cause")
     routes = config().routes
     rules = config().rules_digest
     return [
         id
-        for id, name, place, terms in found
-        if name not in routes or not routes[name].goes_to(place) or rules not in terms
+        for id, name, place, terms, cause in found
+        if name not in routes or not routes[name].goes_to(place) or rules not in terms or cause == _NO_CHANNEL
     ]
 
 
@@ -53,3 +55,5 @@ def _reopen_changed(change: Change, ids: list[UUID]) -> None:
             why = operation.state in _REVIEWED and gate.what_changed(operation)
             if why:
                 gate.reopen(change, operation, why)
+            elif operation.state == State.PENDING and operation.cause == _NO_CHANNEL:
+                operation.set_cause()  # its channel is back as it was

@@ -58,6 +58,11 @@ class Person(AbstractBaseUser):
         return f"person:{self.email}"
 
     @property
+    def has_claimed_account(self) -> bool:
+        """Until then, it belongs to whoever opens their invitation."""
+        return bool(self.last_login) or self.has_usable_password()
+
+    @property
     def is_admin(self) -> bool:
         return self.is_active and self.role == Person.Role.ADMIN
 

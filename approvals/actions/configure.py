@@ -2,38 +2,29 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from typing import Any
 from uuid import UUID
 
-from cryptography.fernet import InvalidToken
 from django.db.models import F, QuerySet
 from django.utils import timezone
 
 from adapters.outcome import Verdict
-from approvals.actions import answers, people, proposals, seen
+from approvals.actions import answers, login_links, people, proposals, seen
 from approvals.actions.answers import Refusal
 from approvals.actions.resolve import resolve_many
-from approvals.config import ApprovalsConfig
 from approvals.configuration import planning, revisions, vault
 from approvals.configuration.layers import TYPED
 from approvals.configuration.models import Proposal, Revision
 from approvals.configuration.planning import Edits, Plan
-from approvals.gate import gate
 from approvals.models import Person
 from approvals.permissions import Caller
-from approvals.policies import totals
 from content import intake, masking
-from ledger.config import using
 from ledger.models import Operation, with_versions
 from ledger.states import State
-from ledger.store import cipher
 from ledger.transitions import Change, transact
 
-KEPT_FOR = 3600
 MAX_NOTE = 1000
 MAX_OFFERED = 500
-AT_ONCE = 500
 
 
 def current() -> Revision:
@@ -76,19 +67,6 @@ def _plan(admin: Person, edits: Edits) -> Plan:
     return planned
 
 
-def keep(planned: Plan) -> str:
-    """For a form that confirms it. Encrypted, since it holds the typed secrets."""
-    return cipher("kept plan", "").encrypt(json.dumps(asdict(planned.edits)).encode()).decode()
-
-
-def kept(caller: Caller, token: str) -> Plan:
-    admin = _admin(caller)
-    try:
-        return _plan(admin, Edits(**json.loads(cipher("kept plan", "").decrypt(token.encode(), KEPT_FOR))))
-    except InvalidToken:
-        raise Refusal(409, "stale", "Nothing changed: this form is over an hour old. Fill it in again.") from None
-
-
 def _words(text: str) -> str:
     return masking.excerpt(text, MAX_NOTE)
 
@@ -129,7 +107,7 @@ def open_proposals() -> QuerySet[Proposal]:
     return Proposal.objects.filter(state=Proposal.State.OPEN).select_related("proposer", "person").order_by("id")
 
 
-def _edits_of(proposal: Proposal) -> Edits:
+def edits_of(proposal: Proposal) -> Edits:
     parts = json.loads(proposal.edits)
     base = revisions.current(proposal.base).layers
     new_secrets = vault.references(parts, TYPED) - vault.references(base.browser, TYPED)
@@ -140,7 +118,7 @@ def plan_of(proposal: Proposal) -> Plan | None:
     """What approving it now would do. None if it is about a person, is closed, or has been overtaken."""
     if proposal.person or proposal.state != Proposal.State.OPEN:
         return None
-    edits, now = _edits_of(proposal), current()
+    edits, now = edits_of(proposal), current()
     return None if planning.overtaken(edits, now) else planning.plan(edits, now)
 
 
@@ -172,9 +150,11 @@ def approve(caller: Caller, id: int) -> Proposal:
             raise Refusal(409, "stale", f"Nothing changed: its proposer, {proposal.proposer}, is no admin now.")
         actor = proposal.proposer.actor
         if proposal.person:
-            people.change_person(actor, proposal.person, approved=True, **json.loads(proposal.edits))
+            person = people.change_person(actor, proposal.person, approved=True, **json.loads(proposal.edits))
+            if person.has_claimed_account:  # its proposer could make a link to it while it was no admin's
+                login_links.void_all(person)
         else:
-            fresh = _valid(_plan(proposal.proposer, _edits_of(proposal)))
+            fresh = _valid(_plan(proposal.proposer, edits_of(proposal)))
             revisions.write(change, fresh.current, fresh.layers, actor, note=proposal.note, approved_by=admin.actor)
         _close(change, proposal, Proposal.State.APPROVED, admin)
         return proposal
@@ -196,21 +176,6 @@ def refuse(caller: Caller, id: int, comment: str = "") -> Proposal:
         return proposal
 
     return transact(apply)
-
-
-def voided_by(proposed: ApprovalsConfig) -> list[Operation]:
-    """The open operations whose approvals stand now, and would not under this configuration."""
-    voted = Operation.objects.filter(state__in=(State.PENDING, State.APPROVED)).exclude(approvals=[])
-    ids = list(voted.order_by("id").values_list("id", flat=True))
-    if ids:
-        totals.catch_up(proposed)
-    found = []
-    for start in range(0, len(ids), AT_ONCE):
-        operations = with_versions(list(Operation.objects.filter(id__in=ids[start : start + AT_ONCE])))
-        with using(proposed):
-            changed = [operation for operation in operations if gate.what_changed(operation)]
-        found += [operation for operation in changed if not gate.what_changed(operation)]
-    return found
 
 
 def failed_on_old_secret(channel: str) -> list[Operation]:

@@ -52,7 +52,7 @@ def _refuse_own_account(actor: str, person: Person) -> None:
     if actor == person.actor:
         raise Refusal(403, "own_access", "Change your own password and second factor on your profile.")
     # With the other admin's account, one person could approve their own change of the configuration.
-    if person.is_admin and person.last_login and proposals.who_must_ask(actor):
+    if person.is_admin and person.has_claimed_account and proposals.who_must_ask(actor):
         message = "Only whoever runs the server can make a link to another admin's account, with `sendoff user`."
         raise Refusal(403, "other_admin", message)
 

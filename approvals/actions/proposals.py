@@ -54,6 +54,8 @@ def hold_back(actor: str, person: Person, changes: dict[str, Any]) -> dict[str, 
 def about_admin(proposer: Person, person: Person, fields: dict[str, Any]) -> None:
     changes = [f"~ {person}, {name}: {getattr(person, name)} -> {value}" for name, value in fields.items()]
     why = f"It removes the admin {person}." if person.is_admin else f"It makes {person} an admin."
+    if not person.is_admin and not person.has_claimed_account:
+        why += " They have never signed in, so whoever holds their invitation gets the account."
     described = {"person": person, "edits": json.dumps(fields), "changes": changes, "loosens": [why]}
     transact(lambda change: propose(change, proposer, **described))
 

@@ -1,6 +1,7 @@
 """A revision as a sendoff.toml. Each secret becomes an environment variable."""
 
 import re
+from itertools import chain, count
 from typing import Any
 
 import tomlkit
@@ -21,15 +22,26 @@ def as_toml(revision: Revision) -> str:
     remarks = [f"Revision {revision.number} of Sendoff's configuration. Secrets are left out: set their variables."]
     if stored.file_rules and stored.get(POLICIES):
         remarks += [line.format(count=stored.file_rules) for line in _TWO_LISTS]
-    document = layers.replace_leaves(_without_nulls(layers.document_of(stored.merged())), _exported)
+    document = _with_variables(_without_nulls(layers.document_of(stored.merged())))
     return "".join(f"# {remark}\n" for remark in remarks) + "\n" + tomlkit.dumps(document)
 
 
-def _exported(path: Path, leaf: Any) -> Any:
-    if not layers.is_reference(leaf):
-        return leaf
-    name = leaf.get(ENV) or re.sub(r"[^A-Z0-9]+", "_", "_".join(map(str, path)).upper())
-    return tomlkit.inline_table().add(ENV, name)
+def _with_variables(document: layers.Document) -> Any:
+    """No two secrets share a variable, as those of "eu-mail" and "eu_mail" would: one would go to the other's host."""
+    taken = {leaf[ENV] for _, leaf in layers.leaves(document) if layers.is_variable(leaf)}
+
+    def exported(path: Path, leaf: Any) -> Any:
+        if not layers.is_reference(leaf):
+            return leaf
+        name = leaf.get(ENV)
+        if not name:
+            stem = re.sub(r"[^A-Z0-9]+", "_", "_".join(map(str, path)).upper())
+            names = chain([stem], (f"{stem}_{number}" for number in count(2)))
+            name = next(each for each in names if each not in taken)
+            taken.add(name)
+        return tomlkit.inline_table().add(ENV, name)
+
+    return layers.replace_leaves(document, exported)
 
 
 def _without_nulls(value: Any) -> Any:

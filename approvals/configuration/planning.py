@@ -45,7 +45,8 @@ class Plan:
 
     @property
     def missing_secrets(self) -> list[str]:
-        return [intake.fault(path, "").path for path, leaf in layers.leaves(self.layers.browser) if leaf == NOT_TYPED]
+        edited = layers.document_of(self.edits.parts)
+        return [intake.fault(path, "").path for path, leaf in layers.leaves(edited) if leaf == NOT_TYPED]
 
 
 def edits_from(given: Mapping[str, Any], base: int) -> Edits:

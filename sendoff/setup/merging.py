@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from approvals.configuration.layers import is_secret_reference
+from approvals.configuration.fields import Table
+from approvals.configuration.layers import POLICIES, TYPED, Layers, Parts, is_secret_reference, replace_leaves
+from approvals.configuration.planning import Edits
+from content.intake import Path
 
 
 def merge(base: Any, mine: Any, theirs: Any, path: str = "") -> tuple[Any, list[str]]:
@@ -37,5 +40,24 @@ def merge_rules(base: list[Any], mine: list[Any], theirs: list[Any]) -> tuple[li
     return [merged[name] for name in leading if name in merged], replaced
 
 
-def are_named(*lists: list[Any]) -> bool:
+def _are_named(*lists: list[Any]) -> bool:
     return all(len({rule.get("name") for rule in rules} - {None}) == len(rules) for rules in lists)
+
+
+def merge_edits(edits: Edits, base: Layers, now: Layers) -> tuple[Parts, list[str]]:
+    """Like `merge`, for each part of a proposal. Its new secrets come along, unless they would now go elsewhere."""
+
+    def typed_again(path: Path, leaf: Any) -> Any:
+        return edits.typed.get(leaf.get(TYPED), leaf) if is_secret_reference(leaf) else leaf
+
+    parts: Parts = {}
+    replaced = []
+    for part, mine in edits.parts.items():
+        if part == POLICIES and _are_named(base.get(part), mine or [], now.get(part)):
+            parts[part], paths = merge_rules(base.get(part), mine or [], now.get(part))
+        else:
+            parts[part], paths = merge(base.get(part), mine, now.get(part), part)
+        if not Table(part, parts[part]).moves_secrets(mine):
+            parts[part] = replace_leaves(parts[part], typed_again)
+        replaced += paths
+    return parts, replaced

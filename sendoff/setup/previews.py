@@ -10,6 +10,7 @@ from django.shortcuts import redirect
 from adapters import exact
 from approvals.actions import configure
 from approvals.config import ApprovalsConfig
+from approvals.configuration import voiding
 from approvals.configuration.models import Proposal
 from approvals.console import groups
 from approvals.models import Person
@@ -17,6 +18,7 @@ from approvals.pages.requests import caller_of, text
 from approvals.policies import quorum
 from ledger.models import Operation
 from ledger.seals import keyed_hash
+from ledger.states import OPEN
 from sendoff.config import config
 from sendoff.setup import replay, wording
 
@@ -32,12 +34,22 @@ class Preview:
         return self.plan.config
 
     @cached_property
-    def voided(self) -> list[Operation]:
-        return configure.voided_by(self.proposed)
+    def voided(self) -> voiding.Voided:
+        return voiding.voided_by(self.proposed, quickly=True)
+
+    @property
+    def may_void(self) -> bool:
+        return bool(self.voided.approvals or self.voided.is_partial)
 
     @property
     def voided_sentence(self) -> str:
-        return wording.voided(sum(len(operation.approvals) for operation in self.voided), len(self.voided))
+        return wording.voided(self.voided)
+
+    @cached_property
+    def stranded(self) -> list[str]:
+        """The channels that it removes while they have open operations."""
+        removed = sorted(config().channels.keys() - self.proposed.channels.keys())
+        return [name for name in removed if Operation.objects.filter(state__in=OPEN, channel=name).exists()]
 
     @property
     def changes_rules(self) -> bool:
@@ -74,13 +86,14 @@ class Preview:
         everyone = list(Person.objects.filter(is_active=True))
         today = groups.mismatches(config(), everyone)
         found = [sentence for sentence in groups.mismatches(self.proposed, everyone) if sentence not in today]
+        found += [f"The channel {name} has open operations, which cannot be sent without it." for name in self.stranded]
         for card in self.new_rules:
             found += [f"{card.name}: {sentence}" for sentence in quorum.unsatisfiable_rule(card.rule, everyone)]
         return found
 
     @property
     def is_needed(self) -> bool:
-        return bool(self.remarks or self.plan.needs_approval or self.changes_rules or self.voided)
+        return bool(self.remarks or self.plan.needs_approval or self.changes_rules or self.may_void or self.stranded)
 
 
 def mark_of(*shown: object) -> str:

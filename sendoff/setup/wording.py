@@ -7,6 +7,7 @@ from typing import Any
 from adapters import exact
 from adapters.fields import count
 from approvals.configuration import layers
+from approvals.configuration.voiding import Voided
 from approvals.policies.field_tests import FieldTest
 from approvals.policies.rules import DEFAULT_LIFETIME, PolicyResult, Rule, requirement_of
 from approvals.surfaces import all_surfaces
@@ -90,10 +91,13 @@ def settings(table: dict[str, Any], above: str = "") -> Iterator[tuple[str, str]
             yield above + key, layers.shown(value)
 
 
-def voided(approvals: int, operations: int) -> str:
-    if not approvals:
-        return "No approval will be voided."
-    return f"{count(approvals, 'approval')} will be voided, on {count(operations, 'operation')}."
+def voided(found: Voided) -> str:
+    counted = f"{count(found.approvals, 'approval')} will be voided, on {count(found.operations, 'operation')}."
+    if found.is_partial and found.approvals:
+        return f"At least {counted} Not all could be checked."
+    if found.is_partial:
+        return "Approvals may be voided: not all could be checked."
+    return counted if found.approvals else "No approval will be voided."
 
 
 @dataclass(frozen=True)

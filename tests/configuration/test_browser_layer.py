@@ -63,8 +63,8 @@ def test_changes_to_different_parts_both_hold(world, change, crm):
 
 
 def test_a_form_that_is_posted_twice_makes_one_revision(world, crm):
-    token = configure.keep(configure.plan(world.admin, {"channels.crm": crm}))
-    first, second = (configure.save(world.admin, configure.kept(world.admin, token)) for _ in range(2))
+    planned = configure.plan(world.admin, {"channels.crm": crm})
+    first, second = (configure.save(world.admin, planned) for _ in range(2))
     assert first.number == second.number
 
 
@@ -296,3 +296,9 @@ def test_any_settings_give_a_configuration_or_faults(world, change):
                 applying.plan(layers.document_of({part: value}), tolerant=tolerant)
 
     check()
+
+
+def test_an_export_gives_no_two_secrets_one_variable(change):
+    revision = change({f"channels.{name}": SMTP for name in ("eu-mail", "eu_mail", "메일", "편지")})
+    channels = tomllib.loads(exporting.as_toml(revision))["channels"]
+    assert len({table["password"]["env"] for table in channels.values()}) == 4

@@ -1,4 +1,4 @@
-"""A credential that is part of where a channel sends: a webhook's key, and a token that is the user name too."""
+"""Where a channel sends, as versions store it: without a webhook's key, or a token that is the user name too."""
 
 import pytest
 
@@ -58,3 +58,14 @@ def test_replacing_such_a_token_waits_for_nobody_and_voids_nothing(world, change
     change(postmark(KEY[::-1]))
     assert not configure.open_proposals()
     assert not gate.what_changed(operation)
+
+
+def test_once_its_channel_is_back_an_operation_no_longer_says_that_it_is_gone(world, change, hook):
+    change(hook(KEY))
+    operation = world.submit("hook", post())
+    causes = []
+    for parts in ({"channels.hook": None}, hook(KEY)):
+        change(parts)
+        world.run_jobs(starters=True)
+        causes.append(world.get(operation).cause)
+    assert causes == [{"code": "no_channel"}, None]

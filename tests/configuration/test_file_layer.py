@@ -150,6 +150,14 @@ def test_check_says_what_would_change_and_changes_nothing(world, start, receiver
     assert Control.objects.get().revision == before
 
 
+def test_check_does_not_promise_to_void_nothing_on_a_channel_that_it_cannot_use(world, start, monkeypatch):
+    monkeypatch.setenv("CRM_KEY", "only-the-server-has-it")
+    start(FROM_ENVIRONMENT)
+    world.approved("crm", post())
+    monkeypatch.delenv("CRM_KEY")
+    assert "perhaps of those on the channels" in command(FROM_ENVIRONMENT + "[[policies]]\nquorum = 2", "check")
+
+
 def test_links_use_the_port_of_the_web_server(start):
     start("", port=9123)
     assert start("").public_url == "http://127.0.0.1:9123"

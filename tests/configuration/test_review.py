@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from approvals.actions import configure, invitations, people
 from approvals.config import config
+from approvals.configuration import voiding
 from approvals.configuration.models import Proposal, TypedSecret
 from approvals.models import Person
 from approvals.policies import changes
@@ -215,4 +216,4 @@ class TestOpenApprovals:
     def test_it_is_known_beforehand(self, world, half_approved, quorum, count):
         world.submit("crm", post("without votes"))
         planned = configure.plan(world.admin, {"policies": [{"quorum": quorum}]})
-        assert configure.voided_by(planned.config) == [half_approved] * count
+        assert voiding.voided_by(planned.config).examples == [half_approved] * count

@@ -1,12 +1,16 @@
 """The history, and changes that wait for a second admin."""
 
 import pytest
+from django.utils import timezone
 
-from approvals.actions import configure
+from approvals.actions import configure, invitations, login_links, people
+from approvals.configuration import voiding
 from approvals.models import Person
 from sendoff.config import config
+from tests.helpers import post
 from tests.setup.conftest import PASSWORD, server_fields, set_up, stored
 from tests.setup.tabs import Tab
+from tests.world import refused
 
 STRICT = [{"name": "Two", "quorum": 2}]
 
@@ -122,3 +126,57 @@ def test_bringing_back_a_channel_says_which_secret_to_type_again(tab, world, loc
     assert "Cannot be used" in tab.press("Save this change").open("/console/channels/").text
     tab.open("/console/channels/mail/").press("Save", {"password": PASSWORD})
     assert config().unusable == {}
+
+
+@pytest.fixture
+def rotation(tab, world, locked_mailbox):
+    """The address of Mira's proposal of another sender and password, and Ana's tab."""
+    set_up(world, channels__mail={"adapter": "smtp"} | server_fields(locked_mailbox, "the-old-one-1234"))
+    ana = Tab(world.add_person("ana", "admin"))
+    tab.open("/console/channels/mail/").press("Save", {"sender": "news@example.test", "password": PASSWORD})
+    return tab.press("Ask another admin").url, ana
+
+
+def test_an_overtaken_proposal_about_a_channel_keeps_its_secret(tab, rotation):
+    proposal, ana = rotation
+    ana.open("/console/channels/mail/").press("Save", {"undo": "5 s"})
+    again = tab.open(proposal).press("Ask another admin").url
+    ana.open(again).press("Approve the change")
+    assert (stored("channels.mail")["sender"], stored("channels.mail")["undo"]) == ("news@example.test", 5)
+    assert "It works." in ana.open("/console/channels/mail/").press("Test").text
+
+
+def test_its_secret_does_not_follow_the_other_admins_change_of_host(tab, rotation):
+    proposal, ana = rotation
+    ana.open("/console/channels/mail/").press("Save", {"host": "localhost", "password": "anas-own-5678"})
+    tab.open(ana.press("Ask another admin").url).press("Approve the change")
+    assert "It cannot be joined" in tab.open(proposal).text
+    assert "Ask another admin" not in tab.text
+
+
+def test_a_link_to_a_reviewers_account_ends_when_they_become_an_admin(world, ana):
+    joon = world.add_person("joon").who
+    Person.objects.filter(pk=joon.pk).update(last_login=timezone.now())
+    link = invitations.invite_again(world.admin.actor, joon)
+    people.change_person(world.admin.actor, joon, role="admin")
+    ana.open(f"/console/changes/proposed/{configure.open_proposals().get().pk}/").press("Approve the change")
+    assert login_links.find(link.split("/")[-2]) is None
+
+
+def test_an_admin_with_a_password_cannot_be_taken_over_before_their_first_sign_in(world):
+    joon = people.add_person("operator", "joon@example.test", PASSWORD, role="admin")
+    assert refused(invitations.recover, world.admin.actor, joon).code == "other_admin"
+
+
+def test_a_count_of_voided_approvals_that_is_cut_short_says_so(tab, world, receiver, monkeypatch):
+    set_up(world, channels__crm={"adapter": "http", "base_url": receiver.url}, policies=STRICT)
+    for text in ("one", "two"):
+        world.decide(world.submit("crm", post(text)), by=world.admin)
+    monkeypatch.setattr(voiding, "MAX_FOR_A_PAGE", 0)
+    assert "At least 1 approval will be voided" in tab.open("/console/policies/1/").press("Preview", {"quorum": 3}).text
+
+
+def test_removing_a_channel_warns_of_its_open_operations(tab, world, receiver):
+    set_up(world, channels__crm={"adapter": "http", "base_url": receiver.url})
+    world.submit("crm", post())
+    assert "crm has open operations" in tab.open("/console/channels/crm/").press("Remove").text

@@ -124,7 +124,9 @@ ANSWERS = {
 @pytest.mark.parametrize("key", presets.MAIL_CHANNELS | presets.OTHER_CHANNELS)
 def test_each_preset_gives_a_channel_from_what_it_asks_for(tab, key):
     asked = tab.open(f"/console/new/channel/?preset={key}").html.partition("<summary>More settings")[0]
-    empty = re.findall(r'<input type="(?:text|password)" name="f\.([^"]+)"(?! value)', asked)
+    empty = re.findall(
+        r'<(?:input type="(?:text|password)"|textarea(?=[^>]*data-secret)) name="f\.([^"]+)"(?! value)', asked
+    )
     answers = ANSWERS | ({"sender": "+15005550006"} if key == "twilio" else {})
     optional = re.compile(r"port|channels\..*|headers\.1.*" + ("" if key == "stripe" else r"|headers\..*"))
     tab.press("Save", {name: answers.get(name, "an-answer-1234") for name in empty if not optional.fullmatch(name)})
@@ -220,3 +222,13 @@ def test_an_auditor_reads_every_page_and_finds_no_form(world, channel):
     number = configure.current().number
     for path in ("start", "channels/mail", "new/channel", "settings/slack", "policies/1", f"changes/{number - 1}"):
         assert (tab.open(f"/console/{path}/?return").status, 'name="do"' in tab.html) == (200, False), path
+
+
+def test_a_key_of_several_lines_is_kept_whole_and_never_drawn_again(tab):
+    key = '{\n  "client_email": "a@example.test",\n  "private_key": "line-5521"\n}'
+    tab.open("/console/new/channel/?preset=google-workspace")
+    assert '<textarea name="f.oauth.service_account_key"' in tab.html
+    tab.press("Save", {"username": "a@example.test", "oauth.service_account_key": key.replace("\n", "\r\n")})
+    assert (tab.status, "line-5521" in tab.html) == (422, False)
+    tab.press("Save", {"sender": "a@example.test"})
+    assert config().channels["mail"].settings.oauth.service_account_key.get_secret_value() == key

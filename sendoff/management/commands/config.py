@@ -6,7 +6,7 @@ from django.core.management.base import CommandError
 from adapters.fields import count
 from approvals import commands
 from approvals.actions import configure
-from approvals.configuration import exporting, revisions
+from approvals.configuration import exporting, revisions, voiding
 from approvals.configuration.models import Revision
 from content import intake
 from sendoff import applying
@@ -51,8 +51,9 @@ def _check() -> list[str]:
         planned = applying.plan(read(config().home))
     if not planned.differences:
         return ["sendoff.toml is valid, and nothing would change.", *_unusable(planned)]
-    voided = count(len(configure.voided_by(planned.config)), "operation")
-    summary = f"sendoff.toml is valid. Applying it would void the approvals of {voided}."
+    voided = voiding.voided_by(planned.config)
+    summary = f"sendoff.toml is valid. Applying it would void the approvals of {count(voided.operations, 'operation')}"
+    summary += ", and perhaps of those on the channels that were not checked." if voided.is_partial else "."
     return [*map(str, planned.differences), *_unusable(planned), summary]
 
 

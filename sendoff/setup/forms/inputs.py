@@ -39,6 +39,17 @@ def _toml_number(number: Decimal) -> int | float:
     return float(number)
 
 
+class SecretArea(forms.Textarea):
+    """For a key of several lines, which a password field would join. Like that, it is never filled in again."""
+
+    def __init__(self, attributes: dict[str, str]) -> None:
+        unremembered = {"autocomplete": "off", "spellcheck": "false", "autocapitalize": "off", "data-secret": ""}
+        super().__init__(attributes | unremembered | {"rows": "4", "class": "mono"})
+
+    def format_value(self, value: Any) -> None:
+        return None
+
+
 class Text(forms.Field):
     def show(self, value: Any) -> str:
         return masking.mask_url(str(value))

@@ -30,6 +30,7 @@ class Spec:
     help: str = ""
     required: bool = False
     default: Any = None
+    is_multiline: bool = False  # of a secret
     choices: Sequence[Any] | None = None  # in place of free text, where the page knows the possible values
 
     @classmethod
@@ -44,7 +45,7 @@ class Spec:
 
     @classmethod
     def of_field(cls, key: str, field: FieldInfo) -> Self:
-        default = None
+        default, extra = None, field.json_schema_extra
         if not field.is_required() and not field.default_factory:
             default = field.default
         return replace(
@@ -53,6 +54,7 @@ class Spec:
             help=field.description or "",
             required=field.is_required(),
             default=default,
+            is_multiline=isinstance(extra, dict) and bool(extra.get("multiline")),
         )
 
     def is_a(self, *classes: type) -> bool:

@@ -116,7 +116,7 @@ class Secret(Value):
     template = "setup/parts/secret.html"
 
     def build(self) -> None:
-        self.typed = self.form.data.get(self.name, "").strip()
+        self.typed = self.form.data.get(self.name, "").replace("\r\n", "\n").strip()
         sealing = cipher("typed secret", f"{self.form.owner} {self.name}")
         carried = self.form.data.get(f"{self.name}:typed", "")
         if carried and not self.typed:
@@ -133,9 +133,8 @@ class Secret(Value):
             attributes["placeholder"] = "It has to be typed again"
         elif self.stored is not None:
             attributes["placeholder"] = f"{self.stored.get(layers.SHOWN, 'Saved')}. Type to replace it"
-        field = inputs.Text(
-            required=False, label=self.spec.label, help_text=self.spec.help, widget=forms.PasswordInput(attributes)
-        )
+        widget = inputs.SecretArea if self.spec.is_multiline else forms.PasswordInput
+        field = inputs.Text(required=False, label=self.spec.label, help_text=self.spec.help, widget=widget(attributes))
         self.field = self.form.add(self.name, field)
 
     def offer_removal(self) -> None:

@@ -1,14 +1,12 @@
 """The configuration's history, and the changes that wait for a second admin."""
 
-import json
-
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.urls import reverse
 
 from approvals import mailer
 from approvals.actions import Refusal, configure
-from approvals.configuration.layers import POLICIES
+from approvals.configuration import planning, revisions
 from approvals.configuration.models import Proposal, Revision
 from approvals.console import pages
 from approvals.console.pages import PAGE_SIZE, admin_page, back, button, page
@@ -25,16 +23,16 @@ MOVED_ON = "The configuration changed after you opened this page, so nothing was
 def changes(request: HttpRequest) -> HttpResponse:
     _, before = pages.list_query(request)
     latest = configure.current().number
-    revisions = list(Revision.objects.filter(number__lt=before or latest + 1).order_by("-number")[: PAGE_SIZE + 1])
+    listed = list(Revision.objects.filter(number__lt=before or latest + 1).order_by("-number")[: PAGE_SIZE + 1])
     context = {
         "waiting": configure.open_proposals(),
         "closed": Proposal.objects.exclude(state=Proposal.State.OPEN)
         .select_related("proposer")
         .order_by("-id")[:TURNED_DOWN_SHOWN],
-        "revisions": revisions[:PAGE_SIZE],
+        "revisions": listed[:PAGE_SIZE],
         "latest": latest,
         "before": before,
-        "older": revisions[PAGE_SIZE - 1].number if len(revisions) > PAGE_SIZE else None,
+        "older": listed[PAGE_SIZE - 1].number if len(listed) > PAGE_SIZE else None,
     }
     return page(request, "setup/changes.html", "changes", **context)
 
@@ -69,11 +67,11 @@ def proposal(request: HttpRequest, id: int) -> HttpResponse:
     if button(request) == "refuse":
         configure.refuse(caller_of(request), id, requests.text(request, "comment").strip())
         return back(request, "Withdrawn." if is_own else "Refused. Nothing has changed.")
-    redone = _on_todays_rules(request, found) if is_own else None
-    if button(request) == "again" and redone:
+    redone = _redone(request, found) if is_own else None
+    if button(request) == "again" and redone and redone.plan.differences:
         _require_unmoved(request, redone.plan.current)
-        response = previews.save(request, redone.plan, reverse("console:policies"))
-        configure.refuse(caller_of(request), id, "Made again, on the rules as they are now.")
+        response = previews.save(request, redone.plan, reverse("console:changes"))
+        configure.refuse(caller_of(request), id, "Made again, on the configuration as it is now.")
         return response
     context: dict[str, object] = {
         "redone": redone,
@@ -88,22 +86,18 @@ def proposal(request: HttpRequest, id: int) -> HttpResponse:
     return page(request, "setup/proposal.html", "changes", **context)
 
 
-def _on_todays_rules(request: HttpRequest, proposal: Proposal) -> Preview | None:
-    """An open proposal about the rules, joined with the change that overtook it, so that nobody retypes it."""
-    parts = json.loads(proposal.edits)
-    if proposal.state != Proposal.State.OPEN or parts.keys() != {POLICIES} or not person_of(request).is_admin:
+def _redone(request: HttpRequest, proposal: Proposal) -> Preview | None:
+    """An open proposal, joined with the change that overtook it, so that nobody retypes it. It may have faults."""
+    if proposal.state != Proposal.State.OPEN or proposal.person or not person_of(request).is_admin:
         return None
-    now = configure.current()
-    base = Revision.objects.filter(number=proposal.base).first()
-    lists = base.layers.get(POLICIES) if base else [], parts[POLICIES] or [], now.layers.get(POLICIES)
-    if lists[0] == lists[2] or not merging.are_named(*lists):
+    edits, now = configure.edits_of(proposal), configure.current()
+    overtaken = planning.overtaken(edits, now)
+    if not overtaken:
         return None
-    rules, replaced = merging.merge_rules(*lists)
-    plan = configure.plan(caller_of(request), {POLICIES: rules}, base=now.number)
-    if plan.faults or not plan.differences:
-        return None
-    remarks = ["The rules have changed since you proposed this. Here is your change, joined with that one."]
-    return Preview(plan, remarks + [f"Yours replaces their change of {path}." for path in replaced])
+    parts, replaced = merging.merge_edits(edits, revisions.current(edits.base).layers, now.layers)
+    remarks = [f"Since you proposed this, {', '.join(overtaken)} changed. Here is your change, joined with that one."]
+    remarks += [f"Yours replaces their change of {path}." for path in replaced]
+    return Preview(configure.plan(caller_of(request), parts, base=now.number), remarks)
 
 
 def _obstacles(proposal: Proposal, plan: configure.Plan | None) -> list[str]:

@@ -3,7 +3,7 @@
 // data-drafts on a form keeps all its fields, for that page. data-draft="KEY" keeps one field, wherever KEY appears.
 
 const WHOLE_FORMS = "[data-drafts], [data-editor]";
-const TYPED_INTO = "textarea, select, input:is(:not([type]), [type=text], [type=email], [type=url], [type=number], [type=date])";
+const TYPED_INTO = "textarea:not([data-secret]), select, input:is(:not([type]), [type=text], [type=email], [type=url], [type=number], [type=date])";
 
 export const person = document.body.dataset.person;
 if (person && sessionStorage.getItem("sendoff.person") !== person) {
