@@ -18,7 +18,7 @@ from pydantic import BaseModel
 from sendoff_client import exact
 from sendoff_client.bridge import Bridge
 from sendoff_client.clients import Sendoff
-from sendoff_client.coding import claude_code, cursor, installing, keeper
+from sendoff_client.coding import claude_code, cursor, installing, keeper, patterns
 from sendoff_client.coding.approval import Approval
 from sendoff_client.coding.running import CallFiles
 from sendoff_client.coding.settings import AGENTS
@@ -89,8 +89,10 @@ def _seconds(text: str) -> float:
 
 
 def _pattern(text: str) -> str:
-    if not text.strip():
-        raise argparse.ArgumentTypeError("must name a command, such as 'git push*'")
+    try:
+        patterns.glob_of(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
     return text
 
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sendoff_client.coding.patterns import SUGGESTED, asks
+from sendoff_client.coding.patterns import SUGGESTED, asks, glob_of
 from sendoff_client.coding.shell import simple_commands
 from tests.helpers import missing
 
@@ -71,6 +71,16 @@ PUSH = ["git push*"]
         "trap 'git push' EXIT",
         "git -C app push",
         "git -c user.name=a --no-pager push",
+        "git.exe push",
+        "npx -y git@latest push",
+        "aws-vault exec prod -- git push",
+        "op run --env-file=.env -- git push",
+        "docker compose -f ci.yml exec -T app git push",
+        "kubectl -n prod exec -it web -- sh -c 'git push'",
+        "uv --directory app run git push",
+        ".venv/bin/python3.12 -u -m git push",
+        "git submodule foreach --recursive 'git push'",
+        "git rebase --exec 'git push' main",
     ],
 )
 def test_a_named_command_asks_wherever_it_stands(script):
@@ -100,6 +110,7 @@ def test_a_named_command_asks_wherever_it_stands(script):
         "ls \ud800",
         pytest.param("ls " + "a" * 100_000, id="too long"),
         pytest.param("sudo -n " * 5000 + "ls", id="too many wrappers"),
+        pytest.param("git " + "-C a " * 10_000, id="too many options"),
         pytest.param("eval " * 5000 + "ls", id="too deep"),
     ],
 )
@@ -130,6 +141,8 @@ def test_what_cannot_be_read_asks(script):
         "find . -name '*.py' -exec wc -l {} +",
         "ls | xargs -I{} cp {} {}.bak",
         "python -c 'print(1)'",
+        'python -m pytest "$FILE" -x tests/test_*.py',
+        "uv run --frozen pytest tests/test_*.py",
         "echo 안녕 \\`git push\\`",
     ],
 )
@@ -144,6 +157,15 @@ def test_other_commands_do_not_ask(script):
         ("git  push", "git push", True),
         ("git push", "git push origin", False),
         ("git push*--force*", "git push origin --force", True),
+        ("git push*--force*", "git push origin $flags", True),
+        ("git push --force*", "git push origin main --force", True),
+        ("git push --force*", "git push origin main", False),
+        ("gh pr merge*", "gh pr -R acme/app merge 3", True),
+        ("gh pr merge*", 'gh pr -R "$REPO" view 3', False),
+        ("git push *", "git push", True),
+        ("Bash(git push:*)", "git push origin", True),
+        ('psql -c "DROP*', "psql -h db -c 'DROP TABLE orders'", True),
+        ("*prod*", "echo $HOME", False),
         ("terraform*", "command -v terraform", False),
         ("sudo *", "A=1 sudo ls", True),
         ("export TOKEN=*", "export TOKEN='a b'", True),
@@ -155,7 +177,17 @@ def test_a_pattern_is_a_glob_over_the_whole_command(pattern, script, expected):
 
 def test_the_suggested_patterns_leave_daily_work_alone():
     assert not asks("git add -A && git commit -m x && npm test && rm -f a.log && kubectl get pods", SUGGESTED)
-    assert asks("rm -rf build", SUGGESTED)
+
+
+@pytest.mark.parametrize("options", ["-rf", "-fR", "-vfr", "-f -r", "--force --recursive"])
+def test_the_suggested_patterns_know_a_recursive_removal(options):
+    assert asks(f"rm {options} build", SUGGESTED)
+
+
+@pytest.mark.parametrize("pattern", ["curl * | sh", "ENV=prod make*", "cd infra && terraform*"])
+def test_a_pattern_that_could_never_match_is_refused(pattern):
+    with pytest.raises(ValueError, match="would never match"):
+        glob_of(pattern)
 
 
 WORDS = st.text(st.characters(codec="utf-8", exclude_characters="\0\r"), max_size=8)

@@ -62,6 +62,9 @@ def install(sendoff: Sendoff, settings: Settings, given: argparse.Namespace) -> 
 def _explain(settings: Settings, only: Sequence[str]) -> None:
     if only:
         say(f"These commands ask, and so does any that cannot be read: {', '.join(only)}.")
+        for pattern in only:
+            if "*" not in pattern:
+                say(f"Warning: with any further argument, {pattern!r} does not ask. {pattern + '*'!r} would.")
         say("To change that, run this again with --only PATTERN or --everything.")
     else:
         say("Every command asks.")

@@ -3,63 +3,101 @@
 import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from sendoff_client.coding.shell import UNKNOWN, Unreadable, Words, simple_commands
 
-MAX_WORK = 2_000_000  # characters of all the commands looked at; past it, the script counts as unreadable
+MAX_WORK = 500_000  # characters compared with each pattern; past it, the script counts as unreadable
 
 SUGGESTED = (
     *("git push*", "git reset --hard*", "git clean*", "gh pr merge*", "gh release create*", "gh repo delete*"),
     *("terraform apply*", "terraform destroy*", "tofu apply*", "tofu destroy*", "pulumi up*", "pulumi destroy*"),
     *("kubectl apply*", "kubectl delete*", "helm install*", "helm upgrade*", "helm uninstall*"),
-    *("docker push*", "npm publish*", "cargo publish*", "uv publish*", "twine upload*"),
-    *("rm -[rR]*", "rm -f[rR]*", "rm * -[rR]*", "sudo *", "ssh *", "scp *", "psql*", "mysql*"),
+    *("docker push*", "docker image push*", "npm publish*", "pnpm publish*"),
+    *("cargo publish*", "uv publish*", "twine upload*"),
+    *("rm -[rR]*", "rm -[a-z][rR]*", "rm -[a-z][a-z][rR]*", "rm --recursive*"),
+    *("sudo *", "ssh *", "scp *", "psql *", "mysql *"),
 )
 
 # Each runs the command that follows its options, and so many arguments of its own.
 _WRAPPERS = {
     **dict.fromkeys(["sudo", "doas", "env", "command", "builtin", "exec", "nohup", "time", "nice", "ionice"], 0),
     **dict.fromkeys(["stdbuf", "setsid", "xargs", "watch", "caffeinate", "strace", "busybox", "unbuffer"], 0),
-    **dict.fromkeys(["npx", "bunx", "uvx", "uv run", "poetry run", "pipenv run", "pipx run", "bundle exec"], 0),
-    **dict.fromkeys(["npm exec", "pnpm exec", "pnpm dlx", "yarn exec", "python -m", "python3 -m", "source", "."], 0),
+    **dict.fromkeys(["parallel", "retry", "chronic", "sshpass", "screen", "systemd-run", "xvfb-run", "dotenv"], 0),
+    **dict.fromkeys(["npx", "bunx", "uvx", "uv run", "uv tool run", "poetry run", "pipenv run", "pipx run"], 0),
+    **dict.fromkeys(["pdm run", "hatch run", "pixi run", "conda run", "mamba run", "micromamba run"], 0),
+    **dict.fromkeys(["npm exec", "pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx", "bundle exec", "asdf exec"], 0),
+    **dict.fromkeys(["op run", "doppler run", "dotenvx run", "infisical run", "cross-env", "source", "."], 0),
+    **dict.fromkeys(["git submodule foreach", "git bisect run"], 0),
     **dict.fromkeys(["{", "!", "coproc", "if", "then", "else", "while", "until", "do"], 0),  # as read after `time`
-    **dict.fromkeys(["timeout", "gtimeout", "chroot", "flock", "taskset", "chrt", "ssh", "docker exec"], 1),
+    **dict.fromkeys(["timeout", "gtimeout", "chroot", "flock", "taskset", "chrt", "ssh", "aws-vault exec"], 1),
+    **dict.fromkeys(["direnv exec", "mise exec", "mise x", "nix develop", "nix shell", "kubectl exec"], 1),
+    **dict.fromkeys(["docker exec", "docker run", "podman exec", "podman run"], 1),
+    **dict.fromkeys(["docker compose exec", "docker compose run", "docker-compose exec", "docker-compose run"], 1),
 }
 _SHELLS = ("sh", "bash", "zsh", "dash", "ksh", "ash", "fish")
-_TAKE_SCRIPTS = ("su", "runuser", "flock", "script", "env", "watch", "ssh", "trap", "alias")  # each in one argument
+# Each may be given a script in one argument.
+_TAKE_SCRIPTS = (
+    *("su", "runuser", "flock", "script", "env", "watch", "ssh", "trap", "alias", "parallel", "tmux", "nix-shell"),
+    *("git submodule foreach", "git rebase"),
+)
 _ASSIGNMENT = re.compile(r"\w+=")
+_WILDCARD = re.compile(r"[*?]|\[.*\]")
+
+
+def glob_of(pattern: str) -> Words:
+    """A pattern's words. It may be written like a rule of Claude Code's: `Bash(git push:*)`. Raises `ValueError`."""
+    text = re.sub(r"^(?:Bash|Shell)\((.*)\)$", r"\1", pattern.strip())
+    words = tuple(re.sub(r":\*$", "*", re.sub("['\"]", "", text)).split())
+    if not words:
+        raise ValueError("must name a command, such as 'git push*'")
+    if _ASSIGNMENT.match(words[0]) or {"|", "||", "&&", ";", ">", ">>"} & set(words):
+        raise ValueError(f"{pattern!r} would never match: name one command, without assignments, pipes or redirections")
+    return _without_path(words)
 
 
 def asks(script: str, patterns: Sequence[str]) -> bool:
     """Whether any command in it matches, or may match once the shell has filled it in."""
-    globs = [_without_path(tuple(pattern.split())) for pattern in patterns]
+    globs = [glob_of(pattern) for pattern in patterns]
+    work = 0
     try:
-        return any(_matches(spelling, " ".join(glob)) for spelling in _spellings(script) for glob in globs)
+        for words in _commands(script):
+            for command, glob in chain.from_iterable(_comparisons(words, glob) for glob in globs):
+                if _matches(command, glob):
+                    return True
+                work += len(command) + 100
+                if work > MAX_WORK * len(globs):
+                    return True
     except Unreadable:
         return True
+    return False
+
+
+def _comparisons(words: Words, glob: Words) -> Iterator[tuple[str, str]]:
+    """The whole command and glob, and then what is left of both after each word that they share.
+
+    So options do not hide a subcommand (`git -C app push`), and an option counts wherever it stands.
+    """
+    yield " ".join(words), " ".join(glob)
+    if len(glob) == 1 or not fnmatchcase(words[0], glob[0]):
+        return
+    if glob[1].startswith("-"):
+        starts = [index for index in range(1, len(words)) if words[index].startswith("-")]
+    else:
+        starts = list(_subcommands(words))
+    for start in starts:
+        yield from _comparisons(words[start:], glob[1:])
 
 
 def _matches(command: str, glob: str) -> bool:
+    if fnmatchcase(command, glob) or fnmatchcase(f"{command} ", glob):  # `git push *` is also `git push`
+        return True
     known, is_unknown, _ = command.partition(UNKNOWN)
     fixed_start = re.split(r"[*?\[]", glob)[0]
-    if is_unknown and fixed_start.startswith(known):  # `git $action` may be `git push`
-        return True
-    return fnmatchcase(command, glob)
-
-
-def _spellings(script: str) -> Iterator[str]:
-    """Each command, also without the options before its subcommand: `git -C app push` is `git push`."""
-    work = 0
-    for words in _commands(script):
-        for start in {1, *_starts(words, 1, 0)}:
-            if start > 1 and words[start].startswith(UNKNOWN) and _may_take_value(words[start - 1]):
-                continue
-            spelling = " ".join([words[0], *words[start:]])
-            work += len(spelling) + 100
-            if work > MAX_WORK:
-                raise Unreadable
-            yield spelling
+    if not is_unknown or not fixed_start or not known.startswith(fixed_start[: len(known)]):
+        return False
+    # `git $action` may be `git push`, and `git push $flags` may have `--force`.
+    return any(fnmatchcase(known, glob[:end]) for end in range(len(glob)))
 
 
 def _commands(script: str) -> Iterator[Words]:
@@ -70,14 +108,16 @@ def _commands(script: str) -> Iterator[Words]:
             waiting.pop()
             continue
         words = _without_path(words)
-        if UNKNOWN in words[0] or re.search(r"[*?]|\[.*\]", words[0][:1000]):
+        if UNKNOWN in words[0] or _WILDCARD.search(words[0][:1000]):
             raise Unreadable
         yield words
         waiting.append(_run_by(words))
 
 
 def _without_path(words: Words) -> Words:
-    return (words[0].rpartition("/")[2] or words[0], *words[1:])
+    """Also without `.exe`, or the version in `npx npm@11`."""
+    program = words[0].rpartition("/")[2] or words[0]
+    return (re.sub(r"(?<=\w)(\.exe|@[\w.]+)$", "", program), *words[1:])
 
 
 def _run_by(words: Words) -> Iterator[Words]:
@@ -91,14 +131,38 @@ def _run_by(words: Words) -> Iterator[Words]:
         yield from _run_by_shell(words)
     if program == "find":
         yield from _run_by_find(words)
-    if program in _TAKE_SCRIPTS:
+    if re.fullmatch(r"python[\d.]*", program):
+        yield from (words[start:] for start in _starts(words, 1, 0) if words[start - 1] == "-m")
+    if any(_ends_of(name, words) for name in _TAKE_SCRIPTS):
         yield from _in_arguments(words)
     if program == "xargs":  # it adds arguments
         words = (*words, UNKNOWN)
-    for length in (1, 2):
-        own_arguments = _WRAPPERS.get(" ".join(words[:length]))
-        if own_arguments is not None:
-            yield from (words[start:] for start in _starts(words, length, own_arguments))
+    for name, own_arguments in _WRAPPERS.items():
+        for end in _ends_of(name, words):
+            yield from _wrapped(words, end, own_arguments)
+
+
+def _ends_of(name: str, words: Words) -> set[int]:
+    """Where a name such as "uv run" ends, if the command starts with it."""
+    program, *subcommands = name.split()
+    ends = {1} if words[0] == program else set()
+    for subcommand in subcommands:
+        ends = {start + 1 for end in ends for start in _starts(words, end, 0) if words[start] == subcommand}
+    return ends
+
+
+def _wrapped(words: Words, first: int, own_arguments: int) -> Iterator[Words]:
+    for number, start in enumerate(_starts(words, first, own_arguments)):
+        names_files = number > own_arguments and _WILDCARD.search(words[start][:1000])  # `uv run -q pytest test_*.py`
+        if not names_files:
+            yield words[start:]
+
+
+def _subcommands(words: Words) -> Iterator[int]:
+    """The value in `git -C "$DIR" status` is none."""
+    for start in _starts(words, 1, 0):
+        if not (words[start].startswith(UNKNOWN) and _may_take_value(words[start - 1])):
+            yield start
 
 
 def _starts(words: Words, first: int, own_arguments: int) -> Iterator[int]:
