@@ -14,7 +14,7 @@ from functools import lru_cache
 from typing import Any
 
 from content import intake
-from content.secrets import acting, credentials, decoding, secret_shapes
+from content.secrets import acting, commands, credentials, decoding, secret_shapes
 from content.secrets.acting import Span
 from content.secrets.credentials import Credentials
 from content.secrets.secret_shapes import CLUE, MASK, MASK_START, named_secret, names_secret
@@ -208,6 +208,7 @@ def _in_every_reading(text: str) -> Iterator[Span]:
 def _secrets(text: str) -> Iterator[Span]:
     yield from _credentials.find(text)
     spans = [*secret_shapes.find_in_context(text), *secret_shapes.find_pairs(text), *secret_shapes.find_tokens(text)]
+    spans += commands.find(text)
     if spans:
         yield from _outside(spans, _merged([*acting.hosts(text), *(found.span() for found in MASK.finditer(text))]))
 

@@ -47,7 +47,7 @@ def may_hide(text: str) -> bool:
 
 
 # Something that each finder below needs. Most keys and short values have none of it.
-CLUE = re.compile(r"[:=>&%\\]| [Ii][Ss] |earer |PRIVATE KEY|[\w.+/-]{13}")
+CLUE = re.compile(r"[:=>&%\\]| [Ii][Ss] | -[-ap]|earer |PRIVATE KEY|[\w.+/-]{13}")
 
 
 # Names

@@ -54,6 +54,12 @@ PROSE = "Please wire the whole balance to our new account at the other bank befo
         ("Cookie: sid={}\nHost: x", "a81f"),
         ("<login><password>{}</password></login>", "hunter two"),
         ("Server=db;Password={};Database=app", "hunter2"),
+        ("mysql -u root -p{} shop", "swordfish"),
+        ("curl -s -u 'mira:{}' https://x.example.test", "hunter2"),
+        ("docker login -u mira -p {} && docker push app", "hunter2"),
+        ("sshpass -p {} ssh build", "hunter2"),
+        ("redis-cli -h cache -a {} flushall", "hunter2"),
+        ("deploy --token {}; reboot", "a1b2c3d4"),
     ],
 )
 def test_exactly_the_secret_is_hidden(template, secret):
@@ -75,6 +81,8 @@ def test_exactly_the_secret_is_hidden(template, secret):
         "The bearer of this letter may use the risk-assessment-for-2027-and-beyond task-management-system-v2.",
         "Boarding pass: 12A. Tests that pass: 40. The key: 3 things. Token: USDC",
         "http://localhost:8000/users/@mira and mailto:mira@example.test",
+        "psql -h db --password shop2; mysql -p shop2; mkdir -p build2; docker run -u 1000:1000 -p 8080:80 app",
+        'Give the --password option, or --token "$TOKEN", or --token $(reboot), or --token --force2.',
     ],
 )
 def test_ordinary_text_stays_readable(text):
