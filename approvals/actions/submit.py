@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
@@ -257,6 +258,9 @@ class Twins:
         twins = [other for other in self._by_content[content] if self._is_twin(other, operation)]
         if not twins:
             return
+        if twins[0].is_question:  # the same words may be open for several orders: name this one's
+            about = attrgetter("run", "title", "reason")
+            twins = [twin for twin in twins if about(twin) == about(operation)] or twins
         # Ids follow the clock, which may step back. A repeat is always newer than what it repeats.
         repeated = {twin.repeat_of_id for twin in twins}
         newest = max(twins, key=lambda twin: (twin.id not in repeated, twin.id))

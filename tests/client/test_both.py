@@ -248,6 +248,13 @@ def test_the_same_words_about_something_else_are_asked_anew(client, mira, tag, d
     raised("Pending", client.ask, tag, choices=CARRIERS, timeout=0, **{difference: tag})
 
 
+def test_of_two_open_questions_in_the_same_words_each_finds_its_own_answer(client, mira, tag):
+    raised("Pending", client.ask, tag, choices=CARRIERS, timeout=0, title="Order 1")
+    mira.decides("answer", answer="post")
+    raised("Pending", client.ask, tag, choices=CARRIERS, timeout=0, title="Order 2")
+    assert client.ask(tag, choices=CARRIERS, timeout=0, title="Order 1")["answer"] == "post"
+
+
 def test_a_declined_question_has_no_answer(client, mira, tag):
     mira.will("reject", comment="Ask shipping")
     assert "Ask shipping" in raised("Rejected", client.ask, tag, choices=CARRIERS).message
