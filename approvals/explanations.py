@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.db.models import Q
 
+from adapters.agent.calls import CONFIRM
 from adapters.outcome import Verdict
 from approvals import questions, timing
 from approvals.config import config
@@ -27,10 +28,17 @@ _FOR_ACTIONS = dict.fromkeys(["send", "sent", "delivered", "arrive", "arrived"],
     "was not delivered": "did not run",
 }
 _WORDS = {
-    "message": {term: term for term in _FOR_ACTIONS} | {"did arrive": "arrived"},
-    "action": _FOR_ACTIONS | {"did arrive": "ran"},
+    "message": {term: term for term in _FOR_ACTIONS} | {"did arrive": "arrived", "Done": "Sent"},
+    "action": _FOR_ACTIONS | {"did arrive": "ran", "Done": "Done"},
 }
 _WORDS["question"] = _WORDS["message"] | {"sent": "answered"}
+_WORDS["confirmation"] = _WORDS["message"] | {  # nothing runs: the agent only fetches a yes
+    **dict.fromkeys(["Sent", "Done", "Sending"], "Confirmed"),
+    "sent": "confirmed",
+    "send": "confirm",
+    "sent it": "fetched the answer",
+    "delivered": "fetched",
+}
 _MAY_HAVE_BEEN_RESENT = (
     "That was before the backup that Sendoff was restored from. It may have been resent since, "
     "under another request id: check at the remote before resending it."
@@ -50,9 +58,17 @@ _APPROVED = "Approved. Sendoff will deliver it."
 
 def words_for(*operations: Operation) -> dict[str, str]:
     """For `str.format`. Those of a message, unless all of these are of one other kind."""
-    channels = [config().routes.get(operation.route) for operation in operations]
-    effects = {channel and channel.adapter.effect for channel in channels}
-    return _WORDS[(effects.pop() if len(effects) == 1 else None) or "message"]
+    kinds = {_kind_of(operation) for operation in operations}
+    return _WORDS[kinds.pop() if len(kinds) == 1 else "message"]
+
+
+def _kind_of(operation: Operation) -> str:
+    channel = config().routes.get(operation.route)
+    if channel is None:
+        return "message"
+    if channel.adapter.performed_by_agent and operation.summary.startswith(CONFIRM):
+        return "confirmation"
+    return channel.adapter.effect
 
 
 def explain(operation: Operation, why: Reason | None) -> str:

@@ -15,6 +15,7 @@ from adapters.preview import Body, Preview
 from content import diff
 from content.masking import Hide, mask, mask_of
 
+CONFIRM = "Confirm: "  # starts its headline, by which a list knows a confirmation without reading the payload
 LONGEST_HEADLINE = 10_000  # before masking, which needs to see a secret whole
 LONGEST_QUOTED_DIFF = 200_000  # quoting takes masking, which must not hold up a submission
 _LABELS = {
@@ -150,7 +151,7 @@ def _confirmation(call: AgentCall) -> Shown | None:
     elif details is not None:
         bodies.append(Body("Details", _spelled(details)))
     facts = [("Summary", question), *call.place]
-    return Shown(question, Preview("confirmation", "Confirm", facts=facts, bodies=bodies))
+    return Shown(CONFIRM + question, Preview("confirmation", "Confirm", facts=facts, bodies=bodies))
 
 
 def _facts(call: AgentCall, shown: Collection[str]) -> list[tuple[str, str]]:

@@ -92,6 +92,7 @@ def test_a_call_of_any_shape_hides_nothing(show, tool, arguments):
 
 def test_a_confirmation_is_a_question(show):
     headline, preview = show("confirm", {"question": "Publish the list?", "details": "214 rows"})
-    assert headline == preview.heading[1] == "Publish the list?"
+    assert headline == "Confirm: Publish the list?"
+    assert preview.heading[1] == "Publish the list?"
     assert preview.consequence == "Confirm"
     assert bodies(preview) == [("text", "214 rows")]

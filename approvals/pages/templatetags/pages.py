@@ -9,7 +9,7 @@ from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from approvals.explanations import bounced_in_part, name_of
+from approvals.explanations import bounced_in_part, name_of, words_for
 from approvals.pages import banners
 from approvals.waits import duration
 from content import characters
@@ -110,6 +110,10 @@ def state_label(operation: Operation) -> str:
         return "Resend queued"
     if operation.state == State.APPROVED and operation.is_scheduled:
         return "Scheduled"
+    if operation.state == State.SENDING:
+        return words_for(operation)["Sending"]
+    if operation.state == State.SENT:
+        return words_for(operation)["Done"]
     return State(operation.state).label.capitalize()
 
 

@@ -117,6 +117,6 @@ for (const field of all("input[name=send_at]")) {
     form.elements.send_at_zone.value = form.querySelector("[data-zone-name]").textContent = zone;
   }
   field.addEventListener("input", () => {
-    for (const label of all("[data-sends]", form)) label.textContent = `Save, approve and ${field.value ? "schedule" : "send"}`;
+    for (const label of all("[data-sends]", form)) label.textContent = `Save, approve and ${field.value ? "schedule" : label.dataset.sends}`;
   });
 }
