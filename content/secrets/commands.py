@@ -9,7 +9,7 @@ from content.secrets.secret_shapes import named_secret
 _ARGUMENTS = r"[^\n;&|]{0,300}? "
 _VALUE = r"""["']?(?!-)([^\s"'`<>\\;&|]{4,1024})"""
 _OPTIONS = (
-    rf"mysql\w*{_ARGUMENTS}-p",
+    rf"mysql(?:dump|admin)?{_ARGUMENTS}-p",
     rf"curl{_ARGUMENTS}(?:-u ?|--user[ =])[\"']?[^\s:]{{0,256}}:",
     rf"(?:login|twine upload){_ARGUMENTS}-p +",
     r"sshpass -p *",
