@@ -105,7 +105,9 @@ class Comparison:
             return flag.code in _TELLING_NOTES and having <= self.table.few
         # The others have such a flag too, but this one says something else. That of "parts" only lists other words.
         is_usual = flag.code != "parts" and any(flag.code == other.code for other in self.common)
-        return flag.level == "danger" or is_usual or 2 * having <= len(self.operations)
+        # "We have refunded you" is no truer because most of the refunds were rejected.
+        is_grave = flag.level == "danger" or flag.code == "run_stopped"
+        return is_grave or is_usual or 2 * having <= len(self.operations)
 
 
 def _load_versions(operations: list[Operation]) -> None:

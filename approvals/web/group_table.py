@@ -196,8 +196,8 @@ class GroupTable:
         for part in row.extra:
             value = self._value(part, part.text, item.operation)
             yield f'<b>{_label(part)}</b>, which the others lack: <ins class="wrap">{value}</ins>'
-        for part in row.lacks:
-            yield f"It has no <b>{marked(part.label)}</b>."
+        if row.lacks:
+            yield f"It has no {', '.join(f'<b>{marked(part.label)}</b>' for part in row.lacks)}."
 
     def _change(self, shared: Shared, change: Change, operation: Operation) -> str:
         text, part = shared.pattern.text, shared.part

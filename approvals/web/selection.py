@@ -86,6 +86,7 @@ def is_shown_again(request: HttpRequest) -> bool:
     visit = request.GET.get("visit", "")[:32]
     if not visit:
         return request.headers.get("Cache-Control") in ("max-age=0", "no-cache")  # a reload
+    visit = f"{request.path} {visit}"  # all the links of one list have the same
     earlier = request.session.get(_VISITS, [])
     if visit not in earlier:
         request.session[_VISITS] = [*earlier, visit][-MAX_VISITS:]

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from decimal import Decimal
 
-MAX_CHOICES = 6  # a column with more usual values than this is no choice among a few
 MIN_SENTENCE = 5  # words
 
 _LEFT_OVER = re.compile(r"none|null|nil|nan|undefined|unknown|n/?a|tbd|todo|\[object \w+\]|-+|\?+", re.IGNORECASE)
@@ -14,6 +13,7 @@ _HOST = re.compile(r"(?:://|\bwww\.)([^\s/\"'<>)]+)|(?<![@\w.-])((?:[a-z0-9-]+\.
 _WORD = re.compile(r"[\u3040-\u9fff]{1,3}|[\u0e00-\u0eff]{1,5}|[^\s\u3040-\u9fff\u0e00-\u0eff]+")
 _SENTENCE = re.compile(r"(?:[^.!?。！？\n<>]|[.!?](?=\w))+")
 _FULL_STOP = re.compile(r"(?:^|\s)[^\W\dA-Z]{2,}[.!?](?!\w)|[!。！]")
+_PARTICLES = ("van", "von", "der", "den", "del", "dos", "das", "bin", "ben", "ter", "ten", "della")  # of names
 _DIGITS = re.compile(r"\d+")
 _IDENTIFIER = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w-]{8,}")
 
@@ -48,7 +48,7 @@ def _unusual_choices(counts: Counter[str], few: int) -> set[str]:
     """Where nearly all have one of a few values, those that are far rarer than any of these."""
     usual = [count for count in counts.values() if count > few]
     total = counts.total()
-    if len(usual) > MAX_CHOICES or total - sum(usual) > few:
+    if total - sum(usual) > few:
         return set()
     return {value for value, count in counts.items() if 4 * count <= min(usual) and count <= few}
 
@@ -73,6 +73,8 @@ def _traits(value: str, times: int) -> Iterator[Trait]:
         yield "has words that the others lack", None
     if "<" in text or "](" in text or "{" in text:
         yield "has markup, unlike the others", None
+    if any(len(word) > 2 and word.isalpha() and word.islower() and word not in _PARTICLES for word in text.split()):
+        yield "has a word in lower case, unlike the others", None
     if _DIGITS.search(text):
         yield "has a figure, unlike the others", None
     if times > 1 and _IDENTIFIER.fullmatch(text):

@@ -109,7 +109,7 @@ def learn(texts: Sequence[str]) -> Pattern:
     for position, following in pairwise(sorted(steps)):
         differing += steps[position]
         if differing < enough:
-            is_disputed |= differing > 0
+            is_disputed |= 10 * differing > len(sample)  # one odd text among many says nothing of the rest
             continue
         start, end = position // 2, following // 2
         if slots and _is_chance(model[slots[-1][1] : start], is_disputed):

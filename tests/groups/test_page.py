@@ -257,12 +257,28 @@ def test_the_runs_other_operations_are_in_view_if_the_reader_may_see_them(office
     assert "Refund for finance" not in page.text
 
 
-def test_a_mail_whose_refund_was_rejected_stands_out(office, mira):
+@pytest.mark.parametrize("rejected", [[4], [0, 1, 2, 4]])
+def test_a_mail_whose_refund_was_rejected_stands_out(office, mira, rejected):
     operations = [office.submit("mail", payload, run=f"case-{n}") for n, payload in enumerate(renewals(6))]
     refunds = [office.submit("payments", each, run=f"case-{n}") for n, each in enumerate(campaigns.refunds(6))]
-    office.decide(refunds[4], "reject")
+    for number in rejected:
+        office.decide(refunds[number], "reject")
     office.run_jobs(early=True)
-    assert Page.of(mira, operations[0]).unticked(operations) == [4]
+    assert Page.of(mira, operations[0]).unticked(operations) == rejected
+
+
+def test_a_second_outside_recipient_is_not_called_no_outside_recipient(office, mira):
+    payloads = renewals(8)
+    payloads[2]["bcc"] = ["copy@elsewhere.example"]
+    operations = propose(office, payloads)
+    assert "Not true of this one" not in Page.of(mira, operations[0]).row(operations[2])
+
+
+def test_each_group_of_one_inbox_starts_ticked(office, mira):
+    propose(office, renewals(5))
+    propose(office, campaigns.refunds(5), "payments")
+    links = re.findall(r'href="(/groups/[^"]+)"', mira.get("/").text)
+    assert [len(Page(mira, mira.get(link)).ticked) for link in links] == [5, 5]
 
 
 def test_what_is_possibly_sent_is_marked_in_the_inbox_and_not_ticked(office, mira):

@@ -190,3 +190,26 @@ def test_amounts_in_a_text_are_summed_by_currency(template, values, sums):
 
 def test_sums_are_never_rounded():
     assert amounts.totals([(Decimal(10**29), "USD"), (Decimal("0.01"), "USD")]) == [f"${10**29:,}.01"]
+
+
+def parcels():
+    chance = random.Random(1)
+    cities = ["Lyon", "Graz", "Porto", "Leeds", "Turku", "Gent", "Bari", "Oslo"]
+    return [
+        {"name": who["first"], "city": cities[n % 8], "days": chance.randint(2, 6), "price": who["price"]}
+        for n, who in enumerate(campaigns.customers(60))
+    ]
+
+
+def test_one_odd_text_does_not_join_two_columns():
+    texts = ["Hi {name}, it comes in {days} days. We charged €{price} for it.".format_map(each) for each in parcels()]
+    texts[3] = texts[3].replace("days", "days with a free year")
+    assert len(table_of(texts).sums()) == 1
+
+
+@pytest.mark.parametrize(("field", "value"), [("name", "idiot"), ("name", "Kai, you won"), ("city", "Atlantis")])
+def test_a_few_odd_words_stand_out(field, value):
+    everyone = parcels() * 5
+    everyone[17] = everyone[17] | {field: value}
+    texts = map("Hi {name}, your parcel has left for {city} this morning.".format_map, everyone)
+    assert standing_out(table_of(texts)) == [17]
