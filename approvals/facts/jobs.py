@@ -25,7 +25,6 @@ from ledger.transitions.change import SYSTEM
 JOB = "facts.read"
 NEW_VERSION = {f"operation.{kind}" for kind in ("submitted", "revised", "edited", "reopened")}
 MAY_HAVE_ACTED = {"operation.sent", "operation.unknown"}
-UNDECIDED = (State.PENDING, State.CHANGES_REQUESTED, State.FAILED, State.UNKNOWN)
 RETRY_WAITS = (5, 30, 300)
 MAX_WAIT = 3600
 MAX_AFFECTED = 50  # readings about the same thing, of which one send renews those still under review
@@ -127,7 +126,7 @@ def _needs_reading(operation: Operation) -> bool:
     """Once it is decided, its page keeps the facts on which that was done."""
     if operation.purged_at:
         return False
-    return operation.state in UNDECIDED or readings.of(operation) is None
+    return operation.state in readings.UNDECIDED or readings.of(operation) is None
 
 
 def _store(change: Change, versions: dict[UUID, int], found: dict[Operation, Fetched]) -> None:

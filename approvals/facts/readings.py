@@ -1,4 +1,4 @@
-"""Which reading belongs beside a version. Where no channel names facts, nothing here makes a query."""
+"""Which reading belongs beside a version. Where no channel names facts, a review makes no query here."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,8 +12,10 @@ from approvals.config import config
 from approvals.facts.models import READ, Reading
 from ledger import seals
 from ledger.audit.verification import History, by_operation, has_facts
-from ledger.models import Operation, Version, with_versions
+from ledger.models import Event, Operation, Version, with_versions
+from ledger.states import State
 
+UNDECIDED = (State.PENDING, State.CHANGES_REQUESTED, State.FAILED, State.UNKNOWN)
 _LOADED = "_reading"  # on a version, so that a page's mark, amounts and facts all come from one reading
 
 
@@ -50,7 +52,7 @@ def load(operations: Iterable[Operation]) -> None:
 
 def of(operation: Operation, version: Version | None = None) -> Reading | None:
     """The latest one for the current version, unless another is given."""
-    if not reads_of(operation.channel):
+    if not reads_of(operation.channel) and not _is_past(operation, version):
         return None
     version = version or operation.current
     if not hasattr(version, _LOADED):
@@ -59,12 +61,21 @@ def of(operation: Operation, version: Version | None = None) -> Reading | None:
     return getattr(version, _LOADED)
 
 
+def _is_past(operation: Operation, version: Version | None) -> bool:
+    """Then it keeps the facts on which it was decided, whatever its channel reads today."""
+    return operation.state not in UNDECIDED or (version is not None and version.number < operation.version)
+
+
 def _if_about(reading: Reading | None, operation: Operation, version: Version) -> Reading | None:
     """That of an earlier version holds until the next is made, if an edit left what it is about alone."""
     if reading is None or not reading.text or not version.payload:
         return None
     if reading.version == version.number or reading.asked == asked_about(operation.channel, version.payload):
         return reading
+    if _is_past(operation, version):
+        events = Event.objects.filter(operation=operation, version=version.number)
+        if any(event.facts.get("reading") == reading.number for event in events):
+            return reading
     return None
 
 

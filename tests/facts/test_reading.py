@@ -154,6 +154,20 @@ def test_an_edit_of_the_amount_keeps_the_facts_and_the_currency(shop, read):
     assert decision_event(read).facts["reading"] == 1
 
 
+@pytest.mark.parametrize("edit", [{}, {"payload": refund(100)}])
+@pytest.mark.parametrize("facts", ["other", "none"])
+def test_a_page_keeps_the_facts_of_its_decision_when_the_channels_facts_change(shop, read, mira, stripe, edit, facts):
+    shop.reaches(shop.decide(read, seen=review_mark(read), **edit), "sent")
+    shop.run_jobs(early=True)
+    changed = recipe(stripe).replace('Status = "{status}"', "")
+    if facts == "none":
+        changed = http_channel(stripe, name="refunds")
+    shop.configure(changed)
+    words = words_of(mira.get(url(read)))
+    assert "Status succeeded" in words
+    assert "currency unknown" not in words
+
+
 def test_an_edit_of_the_payment_is_not_approved_beside_the_old_ones_facts(shop, read):
     edited = shop.decide(read, payload=refund(100, "pi_2"))
     assert edited.state == "pending"

@@ -141,7 +141,7 @@ def _show(
     }
     if version.number == operation.version:
         context["is_reading"] = _is_reading(operation)
-        context["may_read_again"] = context["review"].may_stop and operation.state in facts_jobs.UNDECIDED
+        context["may_read_again"] = context["review"].may_stop and operation.state in readings.UNDECIDED
     return render(request, "web/operation.html", context | more, status=refusal.status if refusal else 200)
 
 
@@ -182,7 +182,7 @@ def _act(request: HttpRequest, operation: Operation) -> HttpResponse:
 def _read_again(request: HttpRequest, operation: Operation) -> HttpResponse:
     if not ReviewPermissions(person_of(request), operation).may_stop:
         raise answers.forbidden("Only someone who may decide it can have its facts read again.")
-    if readings.reads_of(operation.channel) and operation.state in facts_jobs.UNDECIDED:
+    if readings.reads_of(operation.channel) and operation.state in readings.UNDECIDED:
         facts_jobs.request([operation])
     return redirect(request.get_full_path())
 
