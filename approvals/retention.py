@@ -9,6 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q
 
 from approvals import audit
 from approvals.facts.models import Reading
+from approvals.groups.models import Member
 from approvals.models import Decision
 from approvals.policies import totals
 from ledger.audit import verification
@@ -67,6 +68,7 @@ def _purge(change: Change, ids: list[UUID], actor: str) -> None:
     for decision in change.lock(Decision.objects.filter(operation__in=ids).exclude(comment="", answer=None)):
         decision.comment, decision.answer = "", None
     totals.purge(ids)
+    Member.objects.filter(pk__in=ids).update(outline="", sketch=[[], ""])  # the job that deletes them may be down
     for reading in change.lock(Reading.objects.filter(operation__in=ids).exclude(text="")):
         reading.text = reading.asked = ""
     stored = verification.by_operation(versions)

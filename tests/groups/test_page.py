@@ -87,6 +87,7 @@ def test_nothing_is_kept_once_the_review_is_over(office):
     for operation in operations:
         office.decide(operation, "reject")
     retention.purge([operation.id for operation in operations], "operator:tests")
+    assert not Member.objects.exclude(outline="").exists()
     office.run_jobs(early=True)
     assert not Member.objects.exists()
 
