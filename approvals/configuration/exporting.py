@@ -12,17 +12,20 @@ from approvals.configuration.models import Revision
 from content.intake import Path
 
 _TWO_LISTS = (
-    "The first {count} of the rules are from sendoff.toml, and the rest from the browser. There, the first match of",
-    "each list applied. In one file, only the first match of all does: check that no rule hides a later one.",
+    "[[policies]] are the file's rules, and [[browser_policies]] the browser's. The first match of each list applied.",
+    "A file has one list, in which a rule could hide a stricter one, so this is refused as it stands. Enter the",
+    "browser's rules there again, or rename them to [[policies]] and put the stricter rules first.",
 )
 
 
 def as_toml(revision: Revision) -> str:
     stored = revision.layers
     remarks = [f"Revision {revision.number} of Sendoff's configuration. Secrets are left out: set their variables."]
+    parts = stored.merged()
     if stored.file_rules and stored.get(POLICIES):
-        remarks += [line.format(count=stored.file_rules) for line in _TWO_LISTS]
-    document = _with_variables(_without_nulls(layers.document_of(stored.merged())))
+        remarks += _TWO_LISTS
+        parts |= {POLICIES: stored.file[POLICIES], "browser_policies": stored.get(POLICIES)}
+    document = _with_variables(_without_nulls(layers.document_of(parts)))
     return "".join(f"# {remark}\n" for remark in remarks) + "\n" + tomlkit.dumps(document)
 
 

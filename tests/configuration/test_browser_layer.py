@@ -251,7 +251,7 @@ def test_the_trail_says_who_changed_what(world, change):
 
 
 def test_an_export_is_a_file_that_gives_the_same(world, change, receiver, monkeypatch):
-    world.configure(http_channel(receiver, 'headers.X-Key = "filed-90ab33cd"'), "[[policies]]\nquorum = 2")
+    world.configure(http_channel(receiver, 'headers.X-Key = "filed-90ab33cd"'))
     rule = {"channel": "mail", "when": [{"field": "subject", "equals": ["주문"]}], "reviewers": None}
     text = exporting.as_toml(change({"channels.mail": SMTP, "policies": [rule]}))
     assert tomllib.loads(text)["channels"]["mail"]["password"] == {"env": "CHANNELS_MAIL_PASSWORD"}
@@ -302,3 +302,11 @@ def test_an_export_gives_no_two_secrets_one_variable(change):
     revision = change({f"channels.{name}": SMTP for name in ("eu-mail", "eu_mail", "메일", "편지")})
     channels = tomllib.loads(exporting.as_toml(revision))["channels"]
     assert len({table["password"]["env"] for table in channels.values()}) == 4
+
+
+def test_an_export_never_joins_two_lists_of_rules_into_a_looser_one(world, change):
+    world.configure("[[policies]]\nquorum = 1")
+    exported = tomllib.loads(exporting.as_toml(change({"policies": [{"quorum": 2}]})))
+    assert (exported["policies"], exported["browser_policies"]) == ([{"quorum": 1}], [{"quorum": 2}])
+    with pytest.raises(intake.Invalid, match="browser_policies"):
+        applying.plan(exported)
