@@ -8,6 +8,7 @@ from django.core.management import CommandError, call_command
 from django.db import connection, transaction
 
 from approvals.actions import controls
+from approvals.learning.models import Review
 from approvals.models import Decision
 from ledger.audit import checkpoints, verification
 from ledger.audit.models import Checkpoint
@@ -108,7 +109,7 @@ def test_a_removed_record_is_named(world, trail, capsys, table, which, named):
 
 
 def test_an_operation_removed_without_a_trace_is_named_by_its_checkpoint(world, trail):
-    remove(world, trail.sent, Event, Version, Attempt, Decision, Operation)
+    remove(world, trail.sent, Review, Event, Version, Attempt, Decision, Operation)
     assert faults() == [f"operation {trail.sent.id}: it was removed; checkpoint 1 lists it"]
 
 

@@ -36,7 +36,7 @@ PLANTED = {
     "Text attachments": ["cloudberry"],
     "The agent's reason and warnings": ["damson", "elderberry"],
     "Sources": ["feijoa"],
-    "A reviewer's comment": ["gooseberry"],
+    "A reviewer's comment, or an answer to a question": ["gooseberry"],
     "A remote's error message": ["huckleberry"],
     "The judge's reasons": ["jackfruit"],
     "Who decided": ["mira@example.test"],
