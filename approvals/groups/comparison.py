@@ -90,7 +90,7 @@ class Comparison:
             member = self._members[operation.id]
             item = Item(operation, index, self.table.rows[index], marks[operation], member.was_unticked)
             item.notes = [flag for flag in said[operation] if flag not in self.common]
-            own_kinds = {flag.code for flag in item.notes} & {"outside", "first_time"}  # said in other words
+            own_kinds = {flag.code for flag in item.notes} & {"outside", "first_time", "revised"}  # in other words
             item.exempt_from = [f for f in self.common if f not in said[operation] and f.code not in own_kinds]
             item.alarms = [flag for flag in item.notes if self._is_alarming(flag, codes[flag.code])]
             if member.stood_out and not item.stands_out:

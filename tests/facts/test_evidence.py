@@ -156,3 +156,13 @@ def test_an_auditor_downloads_it_and_checks_it(shop, sent):
     auditor = signed_in(shop.add_person("iris", "auditor"))
     file = SimpleUploadedFile("evidence.json", auditor.get(url(sent, "evidence.json")).content)
     assert "is genuine" in auditor.post("/console/audit/", {"do": "check", "evidence": file}).text
+
+
+@pytest.mark.parametrize(
+    ("path", "offer"), [("/workflows/", "Start from a template"), ("/console/agents/reporter/", "Set up a webhook")]
+)
+def test_links_to_forms_are_hidden_from_an_auditor(shop, client, path, offer):
+    client.force_login(shop.add_person("audit", "auditor").who)
+    page = client.get(path).text
+    assert "data-read-only" in page
+    assert "for-changes" in page.partition(offer)[0][-120:]

@@ -275,6 +275,16 @@ def test_a_second_outside_recipient_is_not_called_no_outside_recipient(office, m
     assert "Not true of this one" not in Page.of(mira, operations[0]).row(operations[2])
 
 
+def test_one_that_was_changed_twice_is_not_called_unchanged(office, mira):
+    payloads = renewals(8)
+    operations = propose(office, payloads)
+    for operation, payload in zip(operations, payloads, strict=True):
+        office.revise(operation, payload | {"text": payload["text"].replace("Friday", "Saturday")})
+    office.revise(office.get(operations[2]), payloads[2] | {"text": payloads[2]["text"].replace("Friday", "Sunday")})
+    office.run_jobs(early=True)
+    assert "Not true of this one" not in Page.of(mira, operations[0]).row(operations[2])
+
+
 def test_each_group_of_one_inbox_starts_ticked(office, mira):
     propose(office, renewals(5))
     propose(office, campaigns.refunds(5), "payments")
