@@ -19,7 +19,7 @@ from starlette.types import Receive, Scope, Send
 from adapters import exact
 from approvals.actions import Refusal
 from approvals.actions.answers import agent_of
-from approvals.permissions import Caller, authenticate
+from approvals.permissions import Caller
 from content import intake
 from sendoff.api import threads
 from sendoff.api.endpoints import admitted, bearer_token, refusal_for, replaying
@@ -53,11 +53,7 @@ async def handle(scope: Scope, body: bytes, receive: Receive, send: Send) -> Non
 
 
 def _admit(headers: Headers, body: bytes) -> _Visit:
-    secret = bearer_token(headers.get("authorization", ""))
-    if secret.startswith(connections.PREFIX):
-        caller = admitted(connections.authenticate(secret))
-    else:
-        caller = admitted(authenticate(secret, "mcp"))
+    caller = admitted(connections.caller_at_mcp(bearer_token(headers.get("authorization", ""))))
     agent_of(caller)
     address = config().address
     if headers.get("origin", own := f"{address.scheme}://{address.netloc}").lower() != own:

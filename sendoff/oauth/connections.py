@@ -13,7 +13,7 @@ from approvals.actions import access
 from approvals.actions.controls import note
 from approvals.config import config
 from approvals.models import Person
-from approvals.permissions import Caller
+from approvals.permissions import Caller, authenticate
 from ledger import seals
 from ledger.models import Agent, AgentToken
 from ledger.transitions.change import SYSTEM
@@ -85,7 +85,10 @@ def usable(secret: str, kind: Credential.Kind) -> Credential | None:
     return credential
 
 
-def authenticate(secret: str) -> Caller | None:
+def caller_at_mcp(secret: str) -> Caller | None:
+    """By an access token, or by an ordinary one."""
+    if not secret.startswith(PREFIX):
+        return authenticate(secret, "mcp")
     credential = usable(secret, Kind.ACCESS)
     if credential is None:
         return None

@@ -27,16 +27,14 @@ from starlette.types import Receive, Scope, Send
 from approvals.actions import Refusal
 from approvals.config import config
 from approvals.slack import receiving as slack
-from content import intake
 from ledger import processes
 from ledger.models import Process
 from sendoff import addressing, applying, database
 from sendoff.api import endpoints, threads
 from sendoff.api.waiting import room
 from sendoff.oauth.endpoints import challenge
+from sendoff.server import bodies
 
-# A form spells each byte of a payload with up to three.
-MAX_FORM_BYTES = 3 * intake.MAX_BYTES + 65536
 # Names that only a proxy or this machine would use: an address, or a name without a dot.
 _INTERNAL_HOST = re.compile(rb"(\[[0-9a-f:.]+\]|[0-9.]+|[^.:]*)(:\d+)?")
 _FORWARDED = {b"forwarded", b"x-forwarded-for", b"x-forwarded-host", b"x-forwarded-proto", b"x-real-ip"}
@@ -53,6 +51,7 @@ class Application:
         # Apart, so that agents under load cannot keep people, Slack or a health check waiting.
         self._pages: Any = WSGIMiddleware(django, workers=8)
         self._slack: Any = WSGIMiddleware(django, workers=32)  # each waits up to 1.5 s for a busy database
+        self._bodies = bodies.Bodies()
         self._prepared = prepared
         self._started: asyncio.Future[None] | None = None
         self._running = ExitStack()
@@ -65,9 +64,10 @@ class Application:
         elif scope["type"] == "http":
             await asyncio.shield(self._started)
             try:
-                await self._route(_as_public(scope), receive, send)
+                scope = _as_public(scope)
+                await self._route(scope, receive, send)
             except Refusal as refusal:
-                await _respond(endpoints.problem_response(refusal), send)
+                await _respond(_problem_for(scope, refusal), send)
 
     def _call_django(self, environ: Any, start_response: Any) -> Any:
         address = config().public_url
@@ -97,22 +97,37 @@ class Application:
         await send({"type": "lifespan.shutdown.complete"})
 
     async def _route(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope["path"]
-        is_mcp = path.rstrip("/") == "/mcp"
-        is_api = path.startswith("/api/") and path not in _API_PAGES
-        body = await _read(scope, receive, intake.MAX_BYTES if is_api or is_mcp else MAX_FORM_BYTES)
-        if body is None:
-            return
-        if is_api:
-            await _respond(await _call_api(scope, body), send)
-        elif is_mcp:
-            await _call_mcp(scope, body, receive, send)
-        else:
-            # WSGI reads only as far as Content-Length says, which a chunked request lacks.
-            headers = [header for header in scope["headers"] if header[0] != b"content-length"]
-            scope["headers"] = [*headers, (b"content-length", b"%d" % len(body))]
-            site = self._slack if path in _FROM_SLACK else self._pages
-            await site(scope, endpoints.replaying(body, receive), send)
+        door = _door(scope["path"])
+        async with self._bodies.read(scope, receive, door) as body:
+            if body is None:
+                return
+            if door == "api":
+                await _respond(await _call_api(scope, body), send)
+            elif door == "mcp":
+                await _call_mcp(scope, body, receive, send)
+            else:
+                # WSGI reads only as far as Content-Length says, which a chunked request lacks.
+                headers = [header for header in scope["headers"] if header[0] != b"content-length"]
+                scope["headers"] = [*headers, (b"content-length", b"%d" % len(body))]
+                site = self._slack if scope["path"] in _FROM_SLACK else self._pages
+                await site(scope, endpoints.replaying(body, receive), send)
+
+
+def _door(path: str) -> bodies.Door:
+    if path.rstrip("/") == "/mcp":
+        return "mcp"
+    if path.startswith("/api/") and path not in _API_PAGES:
+        return "api"
+    return "pages"
+
+
+def _problem_for(scope: Scope, refusal: Refusal) -> HttpResponse:
+    problem = endpoints.problem_response(refusal)
+    if refusal.status == 401 and _door(scope["path"]) == "mcp":
+        problem["WWW-Authenticate"] = challenge(had_token=b"authorization" in dict(scope["headers"]))
+    if refusal.status == 408:
+        problem["Connection"] = "close"
+    return problem
 
 
 def _as_public(scope: Scope) -> Scope:
@@ -128,21 +143,6 @@ def _as_public(scope: Scope) -> Scope:
         raise Refusal(400, "wrong_host", "Sendoff does not answer to this host name. Set public_url in sendoff.toml.")
     public = [header for header in scope["headers"] if header[0] != b"host"] + [(b"host", public_host)]
     return {**scope, "path": path, "root_path": "", "scheme": address.scheme, "headers": public}
-
-
-async def _read(scope: Scope, receive: Receive, limit: int) -> bytes | None:
-    """None if the client went away."""
-    size = next((int(value) for name, value in scope["headers"] if name == b"content-length"), 0)
-    parts, received = [], 0
-    while max(size, received) <= limit:
-        message = await receive()
-        if message["type"] != "http.request":
-            return None
-        parts.append(message.get("body", b""))
-        received += len(parts[-1])
-        if not message.get("more_body") and received <= limit:
-            return b"".join(parts)
-    raise Refusal(413, "too_large", f"A request may hold at most {limit // 2**20} MB. Nothing was stored.")
 
 
 async def _call_api(scope: Scope, body: bytes) -> HttpResponse:
@@ -164,13 +164,7 @@ async def _call_api(scope: Scope, body: bytes) -> HttpResponse:
 
 async def _call_mcp(scope: Scope, body: bytes, receive: Receive, send: Send) -> None:
     mcp = await threads.api.run(import_module, "sendoff.mcp.endpoint")  # its SDK is large, and often unused
-    try:
-        await mcp.handle({**scope, "path": "/mcp"}, body, receive, send)
-    except Refusal as refusal:
-        problem = endpoints.problem_response(refusal)
-        if refusal.status == 401:
-            problem["WWW-Authenticate"] = challenge(had_token=b"authorization" in dict(scope["headers"]))
-        await _respond(problem, send)
+    await mcp.handle({**scope, "path": "/mcp"}, body, receive, send)
 
 
 async def _respond(response: HttpResponse, send: Send) -> None:

@@ -118,7 +118,8 @@ def test_waiting_agents_hold_no_thread_and_wake_together(running):
 def test_oversized_requests_and_foreign_hosts_are_refused(running):
     large = b" " * (10 * 2**20 + 1)
     for content in (large, iter([large])):
-        assert running.http.post("/api/v1/operations", content=content).json()["code"] == "too_large"
+        headers = {"Authorization": f"Bearer {running.agent}"}
+        assert running.http.post("/api/v1/operations", content=content, headers=headers).json()["code"] == "too_large"
     assert running.http.get("/api/v1/docs", headers={"Host": "other.example"}).json()["code"] == "wrong_host"
     assert running.http.get("/healthz", headers={"Host": "other.example"}).status_code == 200
 
