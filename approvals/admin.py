@@ -30,7 +30,7 @@ from ledger.states import OPEN, State
 
 NEWEST = 2000
 SHOWN = 20_000
-_JSON_TEXT = ("payload", "sources", "precondition")
+_JSON_TEXT = ("payload", "own_sources", "precondition")
 
 
 class LedgerSite(AdminSite):

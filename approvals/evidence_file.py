@@ -116,7 +116,8 @@ def _version(version: Version) -> dict[str, Any]:
         "destination": shown[0],
         "precondition": shown[1],
         "payload": shown[2],
-        "sources": mask_value(exact.loads(version.sources or "[]")),
+        "sources": None if version.sources_of else mask_value(exact.loads(version.sources or "[]")),
+        "sources_as_in_version": version.sources_of,
         "rule": {
             "names": list(policy.rules),
             "needs": [] if policy.denial else [mask(str(need)) for need in policy.needs],

@@ -42,7 +42,7 @@ def _in_words(name: str, limit: Rate) -> str:
 
 
 def _queue(channel: Channel, due_by: datetime) -> QuerySet[Operation]:
-    return Operation.objects.filter(route=channel.name, next_attempt_at__lte=due_by)
+    return Operation.objects.filter(route=channel.name, waits_for=None, next_attempt_at__lte=due_by)
 
 
 def behind_rate(operation: Operation) -> Forecast | None:

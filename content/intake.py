@@ -27,6 +27,7 @@ MAX_BYTES = 10 * 1024 * 1024
 MAX_DEPTH = 64
 MAX_VALUES = 500_000
 MAX_FAULTS = 100
+MAX_PATH = 500  # characters; a batch may hold ten thousand faults
 MAX_EXPONENT = 1000
 
 CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029]")
@@ -58,6 +59,8 @@ class Invalid(ValueError):
 
 def fault(path: Sequence[str | int], message: str) -> Fault:
     spelled = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:200]}" for step in path)
+    if len(spelled) > MAX_PATH:
+        spelled = f"{spelled[: MAX_PATH // 2]}…{spelled[-MAX_PATH // 2 :]}"
     return Fault(printable(spelled.removeprefix(".")), printable(message))
 
 

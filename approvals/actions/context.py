@@ -86,7 +86,7 @@ class Contexts:
         asked = list(requests)
         self.change = change
         self._operations = change.operations(id for _, id in asked)
-        locked = with_versions(self._operations.values())
+        locked = with_versions(self._operations.values(), lazily=True)
         # Read again, because a session or a Slack click may be older than a deactivation.
         people = Person.objects.load(id={caller.who.pk for caller, _ in asked if isinstance(caller.who, Person)})
         self._people = {person.id: person for person in people}

@@ -33,6 +33,7 @@ from ledger.transitions.review import Draft
 
 TWIN_WINDOW = timedelta(hours=1)
 CATCH_UP_PATIENCE = 3.0  # seconds; other agents' submissions wait meanwhile
+TWINS_READ_FIRST = 10
 RECOUNT_AFTER = 5.0
 COUNTED_PER_SECOND = 400_000  # rows; an agent that hammers at its cap costs no more counting than this
 
@@ -151,6 +152,9 @@ class _Submissions:
             self.submitted.update(versions.values_list("operation_id", "content_hash", "send_at"))
         named = {id for p in proposals for id in (p.fields.repeat_of, p.fields.after) if id}
         self.named = {operation.id: operation for operation in Operation.objects.load(id=named)}
+        # What they follow is locked now, since running totals are locked after operations.
+        followed = {proposal.fields.after for proposal in proposals}
+        change.operations(id for id, other in self.named.items() if id in followed and other.agent_id in agents)
 
     def take(self, proposal: _Proposal) -> Done:
         fields, content = proposal.fields, proposal.draft.content_hash
@@ -232,6 +236,13 @@ def _count_pending(agent: Agent) -> None:
         raise Refusal(429, "too_many_pending", message + "Wait for decisions, or cancel some.", retry_after=60)
 
 
+def _is_surely_newest(twin: Operation | None, unread_below: UUID) -> bool:
+    """Whether none of the unread operations can take its place, by a higher id or by repeating it."""
+    if twin is None or twin.is_question:  # an older question may be about the same thing
+        return False
+    return twin.id > unread_below and not Operation.objects.filter(repeat_of=twin.id).exists()
+
+
 class Twins:
     """Models invent a new key on each retry, so content is compared too. Use it while holding the agents' locks.
 
@@ -243,9 +254,15 @@ class Twins:
         self._by_content: dict[str, list[Operation]] = defaultdict(list)
         versions = Version.objects.filter(content_hash__in=set(contents))
         recent = Q(operation__updated_at__gt=self._since) | Q(operation__run__in=set(runs))
-        found = list(
-            versions.filter(~Q(operation__state__in=FINAL) | recent).values_list("content_hash", "operation_id")
+        self._stored = versions.filter(~Q(operation__state__in=FINAL) | recent).values_list(
+            "content_hash", "operation_id"
         )
+        # In a long chain of repeats, the newest few settle it.
+        newest = list(self._stored.order_by("-operation_id")[:TWINS_READ_FIRST])
+        self._unread_below = newest[-1][1] if len(newest) == TWINS_READ_FIRST else None
+        self._read(newest)
+
+    def _read(self, found: list[tuple[str, UUID]]) -> None:
         operations = {operation.id: operation for operation in Operation.objects.load(id={id for _, id in found})}
         for content, id in found:
             self.add(content, operations[id])
@@ -255,16 +272,12 @@ class Twins:
 
     def check(self, content: str, operation: Operation) -> None:
         """Refuse unless `repeat_of` names the newest twin: a retried repeat must not repeat again."""
-        twins = [other for other in self._by_content[content] if self._is_twin(other, operation)]
-        if not twins:
-            return
-        if twins[0].is_question:  # the same words may be open for several orders: name this one's
-            about = attrgetter("run", "title", "reason")
-            twins = [twin for twin in twins if about(twin) == about(operation)] or twins
-        # Ids follow the clock, which may step back. A repeat is always newer than what it repeats.
-        repeated = {twin.repeat_of_id for twin in twins}
-        newest = max(twins, key=lambda twin: (twin.id not in repeated, twin.id))
-        if newest.id != operation.repeat_of_id:
+        newest = self._newest(content, operation)
+        if self._unread_below and not _is_surely_newest(newest, self._unread_below):
+            self._read(list(self._stored.filter(operation_id__lte=self._unread_below)))
+            self._unread_below = None
+            newest = self._newest(content, operation)
+        if newest and newest.id != operation.repeat_of_id:
             message = (
                 f"Not submitted: operation {newest.id} has the same content. Its state: {message_for(newest)} "
                 f"Only if a second, separate copy is really wanted, submit it with repeat_of set to {newest.id}."
@@ -272,6 +285,15 @@ class Twins:
             if newest.send_at and not newest.final:
                 message += " To change its time, revise it."
             raise Refusal(409, "twin", message, newest)
+
+    def _newest(self, content: str, operation: Operation) -> Operation | None:
+        twins = [other for other in self._by_content[content] if self._is_twin(other, operation)]
+        if twins and twins[0].is_question:  # the same words may be open for several orders: name this one's
+            about = attrgetter("run", "title", "reason")
+            twins = [twin for twin in twins if about(twin) == about(operation)] or twins
+        # Ids follow the clock, which may step back. A repeat is always newer than what it repeats.
+        repeated = {twin.repeat_of_id for twin in twins}
+        return max(twins, key=lambda twin: (twin.id not in repeated, twin.id), default=None)
 
     def _is_twin(self, other: Operation, operation: Operation) -> bool:
         if other.id == operation.id or (other.agent_id, other.channel) != (operation.agent_id, operation.channel):

@@ -115,7 +115,7 @@ def _load_versions(operations: list[Operation]) -> None:
     readings.load(operations)
     lacking = {operation.id: operation for operation in operations if "current" not in vars(operation)}
     versions = Version.objects.filter(operation_id__in=lacking, number=F("operation__version"))
-    for version in versions.defer("payload", "sources"):
+    for version in versions.defer("payload", "own_sources"):
         if lacking[version.operation_id].version == version.number:
             lacking[version.operation_id].current = version
     with_versions(operations)  # any that was revised this very moment

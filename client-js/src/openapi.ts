@@ -740,12 +740,58 @@ export interface components {
             /** Items */
             items: components["schemas"]["ItemAnswer"][];
         };
+        /**
+         * BriefOperation
+         * @description A large operation in an answer that holds 10 MB already. It has every field of an operation but those omitted.
+         */
+        BriefOperation: {
+            /**
+             * Id
+             * Format: uuid
+             */
+            id: string;
+            state: components["schemas"]["State"];
+            /** Version */
+            version: number;
+            /**
+             * Omitted
+             * @description `payload`, `receipt` and `warnings`. Get the operation to read them
+             */
+            omitted: string[];
+        } & {
+            [key: string]: unknown;
+        };
         /** ItemAnswer */
         ItemAnswer: {
             /** Status */
             status: number;
-            operation?: components["schemas"]["OperationView"] | null;
-            error?: components["schemas"]["Problem"] | null;
+            /** Operation */
+            operation?: components["schemas"]["OperationView"] | components["schemas"]["BriefOperation"] | null;
+            error?: components["schemas"]["ItemProblem"] | null;
+        };
+        /** ItemProblem */
+        ItemProblem: {
+            /** Type */
+            type: string;
+            /** Title */
+            title: string;
+            /** Status */
+            status: number;
+            /**
+             * Code
+             * @description Such as `twin`, `key_conflict`, `stale` or `too_late`
+             */
+            code: string;
+            /** Detail */
+            detail: string;
+            /**
+             * Errors
+             * @description With a 422: every fault
+             * @default []
+             */
+            errors?: components["schemas"]["Fault"][];
+            /** Operation */
+            operation?: components["schemas"]["OperationView"] | components["schemas"]["BriefOperation"] | null;
         };
         /**
          * Outcome

@@ -16,6 +16,7 @@ from ledger.audit import checkpoints
 from ledger.audit.models import Checkpoint
 from ledger.models import Attempt, Control, Event, Operation, Version
 from ledger.models.base import Record
+from ledger.models.operations import sharing_sources
 from ledger.sql.database import snapshot
 from ledger.transitions import purging, sending
 
@@ -79,7 +80,7 @@ class History:
         """While there are any, the events cannot vouch for the other rows."""
         return [*broken_links(self.events), *loose_end(self.events, self.operation.seq, self.operation.head)]
 
-    def row_faults(self, versions: Iterable[Version]) -> Iterator[str]:
+    def row_faults(self, versions: Sequence[Version]) -> Iterator[str]:
         operation = self.operation
         if self.events and operation.state != self.events[-1].state:
             yield f"its state was altered: it reads {operation.state}, but its events end in {self.events[-1].state}"
@@ -90,14 +91,16 @@ class History:
         yield from self._version_faults(versions)
         yield from self._attempt_faults()
 
-    def _version_faults(self, versions: Iterable[Version]) -> Iterator[str]:
+    def _version_faults(self, versions: Sequence[Version]) -> Iterator[str]:
         made = {event.version: event for event in self.events if "terms" in event.facts and "digest" in event.facts}
+        stored = {version.number for version in versions}
+        # First, since later versions may have shared its sources.
+        yield from (f"version {number} was removed" for number in made if number not in stored)
         for version in versions:
             if event := made.pop(version.number, None):
                 yield from (f"{version}: {fault}" for fault in self._faults_of_version(version, event))
             else:
                 yield f"{version} was added: no event made it"
-        yield from (f"version {number} was removed" for number in made)
 
     def _faults_of_version(self, version: Version, event: Event) -> Iterator[str]:
         sealed, stored = event.facts, seals.of_version(version)
@@ -153,7 +156,7 @@ def histories(operations: Sequence[Operation], attempts: Iterable[Attempt]) -> l
 def in_portions(ids: Sequence[UUID]) -> Iterator[list[UUID]]:
     """Split these operations so that each portion's content fits in memory, however large the payloads are."""
     receipt = Coalesce(Length(Cast("operation__receipt", models.TextField())), 0)
-    size = Sum(Length("payload") + Length("sources") + Length("precondition") + receipt)
+    size = Sum(Length("payload") + Length("own_sources") + Length("precondition") + receipt)
     sizes = dict(Version.objects.filter(operation__in=ids).values_list("operation").annotate(size=size))
     portion: list[UUID] = []
     total = 0
@@ -212,7 +215,7 @@ def of_some(ids: list[UUID], further: FurtherCheck) -> list[Fault]:
 def of_histories(
     found: Sequence[History], versions: Iterable[Version], further: FurtherCheck
 ) -> Iterator[tuple[UUID, str]]:
-    stored = by_operation(versions)
+    stored = by_operation(sharing_sources(versions))
     intact = []
     for each in found:
         broken = each.chain_faults()

@@ -103,7 +103,7 @@ def leave(
 def close(change: Change, upstream: Upstream, actor: str) -> None:
     if upstream.open_until is not None:
         change.note_system("breaker.closed", actor, upstream=upstream.name)
-        put_off = Operation.objects.filter(route=upstream.name, next_attempt_at=upstream.open_until)
+        put_off = Operation.objects.filter(route=upstream.name, waits_for=None, next_attempt_at=upstream.open_until)
         for operation in change.lock(put_off):  # as a fallback was no option
             if operation.next_attempt_at == upstream.open_until:
                 operation.next_attempt_at = operation.start_from(change.now)

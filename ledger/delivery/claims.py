@@ -19,6 +19,8 @@ from ledger.transitions.change import SYSTEM
 # Of the retention; covers clocks that differ and remotes that prune a little early.
 KEY_MARGIN = 0.1
 DIVERTED_AT_ONCE = 100
+# Once a channel's large sends weigh this much, further large ones wait. It is per channel, so none starves another.
+MAX_WEIGHT = 8 * 2**20
 
 
 class Gate(Protocol):
@@ -67,6 +69,24 @@ class Claim:
     operation: Operation
     attempt: Attempt
     channel: Channel
+
+
+@dataclass
+class _Load:
+    weight: int = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self.weight >= MAX_WEIGHT
+
+    def take(self, operations: Sequence[Operation]) -> list[Operation]:
+        """All small ones, and large ones until it is full. So the largest gets its turn too."""
+        taken = []
+        for operation in operations:
+            if not (operation.weight and self.is_full):
+                taken.append(operation)
+                self.weight += operation.weight or 0
+        return taken
 
 
 def claim(
@@ -131,14 +151,19 @@ def give_up(change: Change, operation: Operation, why: Reason) -> None:
 
 def _candidates(change: Change, channel: Channel, upstream: Upstream, only: UUID | None) -> list[Operation]:
     """Operations between attempts go first, since their deadlines run. Others get the slots that are left."""
+    slots = Operation.objects.slots(channel.name)
+    in_flight = [weight for state, weight in slots if state == State.SENDING]
+    load = _Load(0 if channel.adapter.performed_by_agent else sum(in_flight))  # an agent holds its own payloads
 
     def due(count: int, *, retrying: bool) -> list[Operation]:
-        return change.track(Operation.objects.lock_due(channel.name, change.now, count, retrying=retrying, only=only))
+        found = Operation.objects.lock_due(
+            channel.name, change.now, count, retrying=retrying, only=only, small=load.is_full
+        )
+        return load.take(change.track(found))
 
-    slots = Operation.objects.slot_states(channel.name)
     limit = health.allowed_at_once(upstream, channel.config.concurrency, change.now)
     within_rate = rate.room(channel, change.now)
-    room = min(limit - slots.count(State.SENDING), within_rate)
+    room = min(limit - len(in_flight), within_rate)
     if upstream.open_until is not None:
         if _is_on_trial(change, upstream):
             return []
@@ -194,8 +219,8 @@ def fallback_for(gate: Gate, operation: Operation, channel: Channel) -> str | No
 def _divert_backlog(change: Change, gate: Gate, channel: Channel, until: datetime) -> None:
     if not channel.config.fallback:
         return
-    backlog = with_versions(change.track(Operation.objects.lock_due(channel.name, change.now, DIVERTED_AT_ONCE)))
-    for operation in gate.screen(change, backlog):
+    backlog = change.track(Operation.objects.lock_due(channel.name, change.now, DIVERTED_AT_ONCE))
+    for operation in gate.screen(change, with_versions(_Load().take(backlog))):
         if fallback := fallback_for(gate, operation, channel):
             sending.divert(change, operation, fallback, SYSTEM)
         else:

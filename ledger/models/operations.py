@@ -21,6 +21,10 @@ from ledger.states import CHANGEABLE, FINAL, LOOKED_UP, RAN_WITH_ERROR, State
 if TYPE_CHECKING:
     from ledger.models.history import Attempt, Event
 
+LARGE = 64 * 1024
+VALUE_WEIGHT = 20  # once it is parsed, one value of a payload takes about as much memory as so many bytes of text
+_CONTENT = ("payload", "precondition", "own_sources")
+
 
 def new_id() -> UUID:
     """Ordered by time, so ids sort like arrivals and indexes grow at one end."""
@@ -89,6 +93,7 @@ class Operation(Record):
     version = models.IntegerField(default=0)
     approved_version = models.IntegerField(null=True)
     digest = models.TextField()
+    weight = models.IntegerField(null=True)  # the version's, if it is large; known without reading that
     summary = models.TextField()  # masked, for lists
     recipients = models.TextField()  # shortened, for lists
     audience = models.TextField()  # the groups that may review, joined by commas; "" for any reviewer
@@ -107,6 +112,8 @@ class Operation(Record):
     route = models.TextField()  # the channel, or its fallback
     request_id = models.TextField()
     next_attempt_at = models.DateTimeField(null=True)  # set while it is approved
+    waits_for = models.UUIDField(null=True)  # its `after`, until that is final; meanwhile the worker does not see it
+    has_followers = models.BooleanField(null=True)  # true once another `waits_for` it
     undo_until = models.DateTimeField(null=True)  # the end of the wait that follows its approval
     late_at = models.DateTimeField(null=True)  # with `send_at`: no attempt starts later without a new approval
     lease_until = models.DateTimeField(null=True)  # set while it is being sent
@@ -162,8 +169,11 @@ class Operation(Record):
             models.Index(fields=["run", "id"], name="operation_by_run", condition=Q(run__isnull=False)),
             models.Index(fields=["state", "route", "expires_at"], name="operation_by_route"),
             models.Index(
-                fields=["route", "next_attempt_at"], name="operation_queue", condition=Q(next_attempt_at__isnull=False)
+                fields=["route", "waits_for", "next_attempt_at"],
+                name="operation_queue",
+                condition=Q(next_attempt_at__isnull=False),
             ),
+            models.Index(fields=["waits_for"], name="operation_followers", condition=Q(waits_for__isnull=False)),
             models.Index(fields=["route"], name="operation_slots", condition=Q(holds_slot=True)),
             models.Index(fields=["route", "next_attempt_at"], name="operation_retrying", condition=Q(retrying=True)),
             models.Index(
@@ -283,11 +293,13 @@ class Version(Record):
     terms = models.TextField()  # written and read by the gate
     precondition = models.TextField()
     send_at = models.DateTimeField(null=True)  # it does not leave before this
+    sources_of = models.IntegerField(null=True)  # the number of the earlier version whose sources it shares
     # The large columns come last, so that SQLite reads the others without paging through them.
-    sources = models.TextField(default="")  # a JSON list, or ""
+    own_sources = models.TextField(default="", db_column="sources")
     payload = models.TextField()  # "" once purged
 
     operation_id: UUID
+    shared_with: "Version | None" = None  # the version that `sources_of` names, once it has been read
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["operation", "number"], name="one_version_per_number")]
@@ -296,14 +308,48 @@ class Version(Record):
     def __str__(self) -> str:
         return f"version {self.number}"
 
+    @property
+    def sources(self) -> str:
+        """A JSON list, or empty."""
+        return self.own_sources or self.sources_holder.own_sources
 
-def with_versions(operations: Iterable[Operation]) -> list[Operation]:
-    """Load `current` for all of them with one query."""
+    @property
+    def sources_holder(self) -> "Version":
+        if self.sources_of is None:
+            return self
+        if self.shared_with is None:
+            holder = Version.objects.filter(operation_id=self.operation_id, number=self.sources_of)
+            self.shared_with = holder.only("number", "own_sources").first() or Version()
+        return self.shared_with
+
+    def weight(self) -> int | None:
+        """About how many bytes of plain text would cost as much to work with. None unless it is large."""
+        weight = sum(len(getattr(self, name).encode()) for name in _CONTENT) + VALUE_WEIGHT * self.payload.count(",")
+        return weight if weight > LARGE else None
+
+
+def sharing_sources(versions: Iterable[Version]) -> list[Version]:
+    """Let those that share sources find them among these, so that each text is in memory once."""
+    versions = list(versions)
+    by_number = {(version.operation_id, version.number): version for version in versions}
+    for version in versions:
+        if version.sources_of is not None:
+            version.shared_with = by_number.get((version.operation_id, version.sources_of))
+    return versions
+
+
+def with_versions(operations: Iterable[Operation], *, lazily: bool = False) -> list[Operation]:
+    """Load `current` for all of them with one query. `lazily` leaves large content unread until it is used."""
     operations = list(operations)
-    missing = {(op.id, op.version): op for op in operations if "current" not in op.__dict__}
-    if missing:
-        ids, numbers = zip(*missing, strict=True)
-        for version in Version.objects.load(operation_id=ids, number=set(numbers)):
-            if (version.operation_id, version.number) in missing:
-                missing[version.operation_id, version.number].current = version
+    missing = [operation for operation in operations if "current" not in operation.__dict__]
+    large = [operation for operation in missing if lazily and operation.weight]
+    whole = [operation for operation in missing if not (lazily and operation.weight)]
+    versions = Version.objects.load(operation_id={op.id for op in whole}, number={op.version for op in whole})
+    if large:
+        found = Version.objects.filter(operation__in=large, number__in={op.version for op in large})
+        versions += found.defer(*_CONTENT)
+    by_number = {(version.operation_id, version.number): version for version in versions}
+    for operation in missing:
+        if (operation.id, operation.version) in by_number:
+            operation.current = by_number[operation.id, operation.version]
     return operations

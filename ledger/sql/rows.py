@@ -256,6 +256,17 @@ _MAY_START = f"""t.next_attempt_at <= %s AND (t.after_id IS NULL OR EXISTS (
         AND (p.look_up_at IS NULL OR p.lookups >= {FIRST_FOLLOW_UPS} OR p.look_up_at < %s)))"""
 
 
+# Spelled so that both databases read the queue's index in order, and pass over none that wait for another.
+_IN_QUEUE = "t.waits_for IS NULL"
+_QUEUE_ORDER = "t.waits_for, t.next_attempt_at"
+
+
+def release_followers(id: UUID) -> Statement:
+    """Thousands may wait for one operation. The column is not sealed, so their rows need not be read."""
+    sql = "UPDATE ledger_operation SET waits_for = NULL WHERE waits_for = %s"
+    return Statement(sql, [id] if connection.vendor == "postgresql" else [[id.hex]])
+
+
 def _start_times(now: datetime) -> tuple[datetime, datetime]:
     return now, now - _FOLLOW_UP_PATIENCE
 
@@ -319,7 +330,14 @@ class OperationManager(LoadManager[Any]):
     """The worker's polling, and the reads behind lists."""
 
     def lock_due(
-        self, route: str, now: datetime, count: int, *, retrying: bool | None = None, only: UUID | None = None
+        self,
+        route: str,
+        now: datetime,
+        count: int,
+        *,
+        retrying: bool | None = None,
+        only: UUID | None = None,
+        small: bool = False,
     ) -> list[Any]:
         """The approved operations whose attempt may start, longest due first."""
         if count <= 0:
@@ -328,22 +346,26 @@ class OperationManager(LoadManager[Any]):
         params: list[Any] = [route, *_start_times(now)]
         if retrying is not None:
             tests.append("t.retrying" if retrying else "NOT t.retrying")
+        order = "t.next_attempt_at"
+        if not retrying:
+            tests.append(_IN_QUEUE)
+            order = _QUEUE_ORDER
+        if small:
+            tests.append("t.weight IS NULL")
         if only:
             tests.append("t.id = %s")
             params.append(only)
-        clause = f"WHERE {' AND '.join(tests)} ORDER BY t.next_attempt_at LIMIT %s"
+        clause = f"WHERE {' AND '.join(tests)} ORDER BY {order} LIMIT %s"
         return select(self.model, clause, *params, count, lock=True)
 
-    def slot_states(self, route: str) -> list[str]:
-        """The state of each operation that holds one of the channel's slots."""
-        return [
-            state for (state,) in query("SELECT state FROM ledger_operation WHERE route = %s AND holds_slot", route)
-        ]
+    def slots(self, route: str) -> list[tuple[str, int]]:
+        """The state and the weight of each operation that holds one of the channel's slots."""
+        return query("SELECT state, coalesce(weight, 0) FROM ledger_operation WHERE route = %s AND holds_slot", route)
 
     def workloads(self, now: datetime) -> list[Workload]:
         of_route = "FROM ledger_operation t WHERE t.route = u.name"
         sql = f"""SELECT u.name,
-            (SELECT 1 {of_route} AND {_MAY_START} ORDER BY t.next_attempt_at LIMIT 1),
+            (SELECT 1 {of_route} AND {_IN_QUEUE} AND {_MAY_START} ORDER BY {_QUEUE_ORDER} LIMIT 1),
             (SELECT 1 {of_route} AND t.retrying AND t.next_attempt_at <= %s ORDER BY t.next_attempt_at LIMIT 1),
             (SELECT count(*) {of_route} AND t.holds_slot),
             (SELECT count(*) {of_route} AND t.holds_slot AND NOT t.retrying),

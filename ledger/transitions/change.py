@@ -15,7 +15,7 @@ from ledger import seals
 from ledger.config import config, one_configuration, take_up
 from ledger.models import Control, Event, Operation, Upstream
 from ledger.sql import database, rows
-from ledger.states import LOOKED_UP, State, may_move
+from ledger.states import FINAL, LOOKED_UP, State, may_move
 
 M = TypeVar("M", bound=models.Model)
 T = TypeVar("T")
@@ -47,6 +47,7 @@ class Change:
         self._new: dict[type[models.Model], list[Any]] = {Operation: []}  # parents are written first
         self._system_events: list[Event] = []
         self._tampered: set[UUID] = set()
+        self._awaited: list[UUID] = []  # they have just become final, and others wait `after` them
 
     def later(self, seconds: float) -> datetime:
         return self.now + timedelta(seconds=seconds)
@@ -126,6 +127,8 @@ class Change:
             operation.needs_attention_since = self.now
         if target not in LOOKED_UP:
             operation.look_up_at = None
+        if target in FINAL and operation.has_followers:
+            self._awaited.append(operation.id)
         self.moved = True
         self.note(operation, kind, actor, **facts)
 
@@ -148,7 +151,7 @@ class Change:
 
     def flush(self) -> None:
         """Write what is buffered, so that later queries of this transaction see it."""
-        rows.write([*self._inserts(), *self._updates()])
+        rows.write([*self._inserts(), *self._updates(), *self._releases()])
 
     def _inserts(self) -> Iterator[rows.Statement]:
         for model, new in self._new.items():
@@ -160,6 +163,10 @@ class Change:
         for model, tracked in self._tracked.items():
             changed = [row for row in tracked.values() if rows.snapshot(row) != self._stored[row]]
             yield from rows.update(model, [(self._stored[row], self._store(row)) for row in changed])
+
+    def _releases(self) -> Iterator[rows.Statement]:
+        while self._awaited:
+            yield rows.release_followers(self._awaited.pop())
 
     def _store(self, row: models.Model) -> rows.Snapshot:
         """A seal that was found broken stays broken, or the next transition would hide the tampering."""
@@ -175,7 +182,7 @@ class Change:
             control = self.lock_control()  # taken last and held briefly, since all processes share it
             for event in self._system_events:
                 self._link(control, event)
-        statements = [*self._inserts(), *self._updates()]
+        statements = [*self._inserts(), *self._updates(), *self._releases()]
         if self.moved:
             statements += database.announcing()
         rows.write(statements)

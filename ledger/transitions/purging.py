@@ -22,11 +22,13 @@ def purge(
 ) -> None:
     """All the rows must be locked. `altered` keeps a fault on the record although its evidence is about to go."""
     for version in versions:
-        version.payload = version.sources = version.precondition = ""
+        version.payload = version.own_sources = version.precondition = ""
+        version.sources_of = None
     for attempt in attempts:
         attempt.detail = attempt.reply = ""
     operation.title = operation.reason = operation.summary = operation.recipients = ""
     operation.comment = ""
+    operation.weight = None
     if operation.answer:
         operation.answer = ""
     operation.finding = operation.retry_blocked = None

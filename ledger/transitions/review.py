@@ -36,6 +36,10 @@ def submit(change: Change, operation: Operation, draft: Draft, actor: str, sourc
     operation.created_at = operation.updated_at = change.now
     operation.restored_at = change.control.restored_at  # its agent may have proposed it after the backup already
     change.add(operation)
+    if operation.after_id:
+        earlier = change.operation(operation.after_id)  # locked, so that it cannot end without seeing this one
+        if not earlier.final:
+            operation.waits_for, earlier.has_followers = earlier.id, True
     _add_version(change, operation, draft, actor, by_agent=True, sources=sources)
     change.note(
         operation, "operation.submitted", actor, channel=operation.channel, **seals.of_version(operation.current)
@@ -55,8 +59,6 @@ def reopen(
     """Start a new version with no votes. `kind` says why: revised, edited, revoked, reopened."""
     if operation.in_doubt:
         raise IllegalMove("an operation in doubt gets no new version")
-    if sources is None:
-        sources = operation.current.sources
     _add_version(change, operation, draft, actor, by_agent=by_agent, sources=sources)
     operation.decided_by = operation.comment = operation.verdict = ""
     operation.set_cause(None)
@@ -66,8 +68,9 @@ def reopen(
 
 
 def _add_version(
-    change: Change, operation: Operation, draft: Draft, actor: str, *, by_agent: bool, sources: str
+    change: Change, operation: Operation, draft: Draft, actor: str, *, by_agent: bool, sources: str | None
 ) -> None:
+    """Without `sources`, it keeps those of the version before."""
     version = Version(
         operation_id=operation.id,
         number=operation.version + 1,
@@ -79,9 +82,13 @@ def _add_version(
         terms=draft.terms,
         precondition=draft.precondition,
         send_at=draft.send_at,
-        sources=sources,
         payload=draft.payload,
     )
+    if operation.version and sources in (None, operation.current.sources):
+        _share_sources(version, operation.current)
+    else:
+        version.own_sources = sources or ""
+    operation.weight = version.weight()
     operation.expires_at = expiry(operation, draft, change.now)
     operation.send_at = draft.send_at
     operation.undo_until = operation.late_at = None
@@ -94,6 +101,12 @@ def _add_version(
     operation.route = operation.channel
     operation.request_id = str(new_id())
     new_review_round(operation)
+
+
+def _share_sources(version: Version, earlier: Version) -> None:
+    if earlier.sources:
+        holder = earlier if earlier.own_sources else earlier.sources_holder
+        version.sources_of, version.shared_with = holder.number, holder
 
 
 def stated_expiry(operation: Operation, draft: Draft, now: datetime) -> datetime | None:

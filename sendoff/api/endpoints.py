@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from functools import cache, partial
 from http import HTTPStatus
@@ -29,6 +29,7 @@ from approvals.permissions import Caller, authenticate
 from approvals.questions import answer_to
 from content import intake, masking
 from ledger.models import Agent, Operation, with_versions
+from ledger.models.operations import LARGE
 from ledger.states import State
 from sendoff.api import threads
 
@@ -37,6 +38,8 @@ logger = logging.getLogger(__name__)
 PROBLEM_TYPE = "application/problem+json"
 PROBLEMS = frozenset({400, 401, 403, 404, 409, 410, 413, 422, 429, 503})
 BURST_SECONDS = 2
+FULL_ANSWER = 10 * 2**20  # bytes of payloads, receipts and warnings
+OMITTED = ("payload", "receipt", "warnings")
 
 _buckets: dict[int, tuple[float, float]] = {}  # for each agent: the requests that it has left, and as of when
 _buckets_lock = threading.Lock()
@@ -114,10 +117,21 @@ def fields_of(source: object, model: type[BaseModel], **given: Any) -> dict[str,
 
 def present(operations: Sequence[Operation], *, masked: bool) -> list[dict[str, Any]]:
     """Encode the result with `adapters.exact`, which keeps the payload's numbers as they are."""
-    warnings = warnings_for(with_versions(operations))
+    return [view for view, _ in present_each(operations, masked=masked)]
+
+
+def present_each(operations: Sequence[Operation], *, masked: bool) -> Iterator[tuple[dict[str, Any], bool]]:
+    """Each view, and whether the answer is full with it. From then on, large operations come without their bulk."""
+    warnings = warnings_for(with_versions(operations, lazily=True))
     approvers = approvers_of_each(operations)
-    views = [_view(operation, warnings[operation.id], approvers[operation.id]) for operation in operations]
-    return [masked_view(view) for view in views] if masked else views
+    total = 0
+    for operation in operations:
+        size = len(exact.dumps([operation.receipt, warnings[operation.id]]))
+        is_brief = total >= FULL_ANSWER and bool(operation.weight or size > LARGE)
+        if not is_brief:
+            total += size + len(operation.current.payload.encode())
+        view = _view(operation, warnings[operation.id], approvers[operation.id], is_brief=is_brief)
+        yield masked_view(view) if masked else view, total >= FULL_ANSWER
 
 
 def review_of(operation: Operation, reader: Caller) -> dict[str, Any]:
@@ -126,11 +140,13 @@ def review_of(operation: Operation, reader: Caller) -> dict[str, Any]:
     return {"flags": [{"level": flag.level, "code": flag.code, "text": flag.text} for flag in flags], "mark": mark}
 
 
-def _view(operation: Operation, warnings: list[str], approvers: list[str]) -> dict[str, Any]:
-    receipt, payload = operation.receipt, operation.current.payload
+def _view(operation: Operation, warnings: list[str], approvers: list[str], *, is_brief: bool) -> dict[str, Any]:
+    receipt, payload = None, ""
+    if not is_brief:
+        receipt, payload = operation.receipt, operation.current.payload
     if receipt and receipt.get("result"):
         receipt = receipt | {"result": exact.loads(receipt["result"])}
-    return fields_of(
+    view = fields_of(
         operation,
         OperationView,
         claimable=is_agents_turn(operation),
@@ -148,11 +164,14 @@ def _view(operation: Operation, warnings: list[str], approvers: list[str]) -> di
         message=message_for(operation),
         review=None,
     )
+    if is_brief:  # absent, since a null payload means that it was purged
+        return {name: value for name, value in view.items() if name not in OMITTED} | {"omitted": OMITTED}
+    return view
 
 
 def masked_view(view: dict[str, Any]) -> dict[str, Any]:
     written = ("payload", "receipt", "warnings", "title", "reason", "comment", "answer", "message")
-    return view | {name: masking.mask_value(view[name]) for name in written if view[name]}
+    return view | {name: masking.mask_value(view[name]) for name in written if view.get(name)}
 
 
 class Fault(BaseModel):
@@ -199,7 +218,8 @@ def refusal_for(error: Exception) -> Refusal:
     return Refusal(500, "internal", "Sendoff failed to handle this. Sending it again with the same key is safe.")
 
 
-def describe_problem(refusal: Refusal, *, masked: bool = True) -> dict[str, Any]:
+def describe_problem(refusal: Refusal, *, masked: bool = True, view: dict[str, Any] | None = None) -> dict[str, Any]:
+    """`view` is that of its operation, if that has been presented already."""
     problem: dict[str, Any] = {
         "type": "about:blank",
         "title": HTTPStatus(refusal.status).phrase,
@@ -210,7 +230,7 @@ def describe_problem(refusal: Refusal, *, masked: bool = True) -> dict[str, Any]
     if refusal.faults:
         problem["errors"] = [{"path": fault.path, "message": fault.message} for fault in refusal.faults]
     if refusal.operation:
-        [problem["operation"]] = present([refusal.operation], masked=masked)
+        problem["operation"] = view or present([refusal.operation], masked=masked)[0]
     return problem
 
 

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.http import HttpRequest, HttpResponse
 from ninja import Query, Router
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from approvals import actions, listing
 from approvals.actions import bodies, perform
@@ -17,7 +17,7 @@ from approvals.config import config
 from approvals.models import Person
 from approvals.permissions import Caller
 from content import intake
-from ledger.models import Operation, with_versions
+from ledger.models import Operation
 from ledger.states import State
 from sendoff.api import endpoints, threads
 from sendoff.api.endpoints import (
@@ -29,6 +29,7 @@ from sendoff.api.endpoints import (
     masked_view,
     on_a_thread,
     present,
+    present_each,
     problem_for,
     reply,
     reply_with,
@@ -42,12 +43,12 @@ from sendoff.api.waiting import is_held, room
 router = Router(tags=["Operations"])
 
 MAX_WAIT = 300
-PAGE_BYTES = 10 * 2**20
 MAX_QUICK_BYTES = 64 * 1024
 batch_router = Router(tags=["Batches"])
 
 Item = TypeVar("Item")
 MAX_ITEMS = 100
+Reply = HttpResponse | Callable[[], HttpResponse]  # or what builds it, away from the thread that a group shares
 
 
 class OperationPage(BaseModel):
@@ -74,7 +75,7 @@ class Call:
         return channel is not None and not channel.adapter.checks_outside
 
 
-def _answer_all(action: Callable[[Any], list[Answer]], calls: list[Call]) -> list[HttpResponse]:
+def _answer_all(action: Callable[[Any], list[Answer]], calls: list[Call]) -> list[Reply]:
     requests: list[Any] = []
     for call, caller in zip(calls, sign_in([call.request for call in calls]), strict=True):
         if isinstance(caller, Refusal):
@@ -84,10 +85,13 @@ def _answer_all(action: Callable[[Any], list[Answer]], calls: list[Call]) -> lis
         else:
             requests.append((caller, call.body, call.id) if call.id else (caller, call.body))
     answers = in_order(requests, action)
-    views = iter(present([answer.operation for answer in answers if isinstance(answer, Done)], masked=False))
-    responses = []
+    small = [answer.operation for answer in answers if isinstance(answer, Done) and not _is_large(answer)]
+    views = iter(present(small, masked=False))
+    responses: list[Reply] = []
     for call, answer in zip(calls, answers, strict=True):
-        if isinstance(answer, Refusal):
+        if _is_large(answer):
+            responses.append(partial(_large_reply, call.request, answer))
+        elif isinstance(answer, Refusal):
             responses.append(problem_for(call.request, answer))
         else:
             view = masked_view(next(views)) if is_masked(call.request) else next(views)
@@ -95,15 +99,31 @@ def _answer_all(action: Callable[[Any], list[Answer]], calls: list[Call]) -> lis
     return responses
 
 
+def _is_large(answer: Answer) -> bool:
+    operation = answer.operation
+    if operation is None:
+        return False
+    return bool(operation.weight) or len((operation.receipt or {}).get("result") or "") > MAX_QUICK_BYTES
+
+
+def _large_reply(request: HttpRequest, answer: Answer) -> HttpResponse:
+    if isinstance(answer, Refusal):
+        return problem_for(request, answer)
+    return reply_with(request, answer.operation, 201 if answer.created else 200)
+
+
 submissions = GroupCommit("submissions", partial(_answer_all, actions.submit_each))
 decisions = GroupCommit("decisions", partial(_answer_all, actions.decide_each))
 
 
-async def _answer(group: GroupCommit[Call, HttpResponse], call: Call) -> HttpResponse:
+async def _answer(group: GroupCommit[Call, Reply], call: Call) -> HttpResponse:
     if call.is_quick():
-        return await group.run(call)
-    [response] = await threads.api.run(group.work, [call])
-    return response
+        response = await group.run(call)
+    else:
+        [response] = await threads.api.run(group.work, [call])
+    if isinstance(response, HttpResponse):
+        return response
+    return await threads.api.run(response)
 
 
 @router.post("/operations", **described(OperationView, bodies.Submission, statuses=(200, 201), signs_in=True))
@@ -128,14 +148,13 @@ async def list_operations(
 
 def _list(request: HttpRequest, states: set[str], run: str | None, cursor: UUID | None, limit: int) -> HttpResponse:
     page = listing.page(caller_of(request), states=states, run=run, before=cursor, size=limit)
-    shown: list[Operation] = []
-    size = 0
-    while len(shown) < len(page.operations) and size < PAGE_BYTES:
-        more = with_versions(page.operations[len(shown) : 2 * len(shown) + 2])
-        shown += more
-        size += sum(len(operation.current.payload) for operation in more)
-    following = page.next if shown == page.operations else shown[-1].id
-    return reply({"items": views_of(request, shown), "next": following})
+    views = []
+    for view, is_full in present_each(page.operations, masked=is_masked(request)):
+        views.append(view)
+        if is_full:
+            break
+    following = page.next if len(views) == len(page.operations) else views[-1]["id"]
+    return reply({"items": views, "next": following})
 
 
 @router.get("/operations/{id}", **described(OperationView, signs_in=True))
@@ -215,10 +234,25 @@ class Batch(intake.Loose, Generic[Item]):
     items: list[Item] = Field(max_length=MAX_ITEMS)
 
 
+class BriefOperation(BaseModel):
+    """A large operation in an answer that holds 10 MB already. It has every field of an operation but those omitted."""
+
+    model_config = ConfigDict(extra="allow")
+
+    id: UUID
+    state: State
+    version: int
+    omitted: list[str] = Field(description="`payload`, `receipt` and `warnings`. Get the operation to read them")
+
+
+class ItemProblem(endpoints.Problem):
+    operation: OperationView | BriefOperation | None = None  # type: ignore[assignment]
+
+
 class ItemAnswer(BaseModel):
     status: int
-    operation: OperationView | None = None
-    error: endpoints.Problem | None = None
+    operation: OperationView | BriefOperation | None = None
+    error: ItemProblem | None = None
 
 
 class BatchAnswer(BaseModel):
@@ -232,17 +266,15 @@ def _answer_batch(request: HttpRequest, action: Callable[[Caller, Sequence[Any]]
     else:
         items = intake.parse(Batch[Any], body).items
     answers = action(caller_of(request), items)
-    views = iter(views_of(request, [answer.operation for answer in answers if isinstance(answer, Done)]))
-    return reply(
-        {
-            "items": [
-                {"status": 201 if answer.created else 200, "operation": next(views)}
-                if isinstance(answer, Done)
-                else {"status": answer.status, "error": endpoints.describe_problem(answer, masked=is_masked(request))}
-                for answer in answers
-            ]
-        }
-    )
+    views = iter(views_of(request, [answer.operation for answer in answers if answer.operation]))
+    results = []
+    for answer in answers:
+        view = next(views) if answer.operation else None
+        if isinstance(answer, Done):
+            results.append({"status": 201 if answer.created else 200, "operation": view})
+        else:
+            results.append({"status": answer.status, "error": endpoints.describe_problem(answer, view=view)})
+    return reply({"items": results})
 
 
 @batch_router.post("/batch/operations", **described(BatchAnswer, Batch[bodies.Submission]))

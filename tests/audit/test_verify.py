@@ -31,6 +31,9 @@ UNSEALED = {
         "look_up_at",
         "lookups",
         "restored_at",
+        "weight",
+        "waits_for",
+        "has_followers",
     }
 }
 LINKS = {"id", "operation_id"}

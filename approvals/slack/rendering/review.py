@@ -235,7 +235,7 @@ def _first_version_here(operation: Operation) -> Version | None:
     if operation.version == 1:
         return None
     here = tracking.channel_for(Topic.REVIEW, operation.current)
-    earlier = operation.versions.filter(number__lt=operation.version).defer("payload", "sources")
+    earlier = operation.versions.filter(number__lt=operation.version).defer("payload", "own_sources")
     for version in earlier.order_by("number").iterator():
         if tracking.channel_for(Topic.REVIEW, version) == here:
             return version
