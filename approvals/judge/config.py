@@ -38,8 +38,10 @@ class JudgeConfig(Section):
     daily_cost: Money | None = Field(None, description="The most to spend in a day.")
 
     def rubric_for(self, channel: str) -> dict[str, str] | None:
-        """None if the channel is not judged."""
-        own = self.channels.get(channel, ChannelJudging())
+        """None if the channel is not judged. The rubric is about proposals, so questions need a table of their own."""
+        route = config().routes.get(channel)
+        is_for_questions = route is not None and route.adapter.effect == "question"
+        own = self.channels.get(channel, ChannelJudging(enabled=not is_for_questions))
         return (own.rubric or self.rubric) if own.enabled else None
 
 

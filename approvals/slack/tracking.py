@@ -226,7 +226,7 @@ def _reminder(channel: str, pairs: list[tuple[Card, Operation]]) -> Card:
     text = "This request still waits for approval."
     if len(pairs) > 1:
         thread = ""
-        text = f"{count(len(pairs), 'request')} still wait for approval."
+        text = f"{count(len(pairs), 'request')} still wait for review."
     elif not thread:  # its card is part of a summary
         text = "1 request still waits for approval."
     if escalated_to:

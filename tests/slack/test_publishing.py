@@ -233,4 +233,4 @@ def test_many_reminders_are_one_message(office):
     office.sync()
     Card.objects.update(remind_at=timezone.now())
     office.later()
-    assert [message.text for message in office.slack.messages[3:]] == ["<@UMIRA> 3 requests still wait for approval."]
+    assert [message.text for message in office.slack.messages[3:]] == ["<@UMIRA> 3 requests still wait for review."]

@@ -59,7 +59,7 @@ def _group(card: Card) -> Drawing:
         text = "✅ Everything in this group has been dealt with."
         return Drawing(text, [blocks.section(blocks.plain(text), inbox_link())], live=False)
     operation, total = first.operation, folded.count()
-    text = f"{count(total, 'request')} {'waits' if total == 1 else 'wait'} for approval"
+    text = f"{count(total, 'request')} {'waits' if total == 1 else 'wait'} for review"
     title = parts.marked(entries.title(parts.name(operation), total), operation)
     lines = [title, f"{operation.agent.name} · channel {operation.channel}"]
     drawn = [
@@ -83,7 +83,7 @@ def _summary(card: Card) -> Drawing:
         return Drawing(text, [blocks.section(blocks.plain(text), inbox_link())], live=False)
     total = sum(number for _, _, number in groups)
     verb = "waits" if total == 1 else "wait"
-    text = f"{count(total, 'request')} {verb} for approval"
+    text = f"{count(total, 'request')} {verb} for review"
     first = next_button()
     if card.text != Topic.REVIEW:
         text = f"{count(total, 'send')} {verb} for an admin"
