@@ -223,12 +223,12 @@ def _reminder(channel: str, pairs: list[tuple[Card, Operation]]) -> Card:
         wanted.update(quorum.without_the_covered(able, operation.current, timezone.now()))
         escalated_to.update(str(need.escalate_to) for need in escalated(operation.current))
     thread = pairs[0][0].ts
-    text = "This request still waits for approval."
+    text = "This request still waits for review."
     if len(pairs) > 1:
         thread = ""
         text = f"{count(len(pairs), 'request')} still wait for review."
     elif not thread:  # its card is part of a summary
-        text = "1 request still waits for approval."
+        text = "1 request still waits for review."
     if escalated_to:
         text += f" It has been escalated to {escape(', '.join(sorted(escalated_to)))}."
     text = f"{members.mentions(wanted)} {text}".strip()
