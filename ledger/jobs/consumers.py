@@ -45,7 +45,7 @@ def event_consumer(
                 cursor, _ = Cursor.objects.get_or_create(name=name, defaults={"position": first_position})
                 far_behind = newest_event() > cursor.position + 2 * BATCH
                 delay = _consume_batch(cursor, handler, kinds, pause)
-                if not far_behind or time.monotonic() >= turn_ends:
+                if delay != 0 or not far_behind or time.monotonic() >= turn_ends:
                     return delay
 
         register(Job(name, consume, when, consumes_events=True, low_priority=low_priority))
