@@ -7,6 +7,7 @@ import pytest
 from asgiref.sync import sync_to_async
 from hypothesis import HealthCheck, settings
 
+from content import masking
 from tests import postgres
 from tests.fakes.http import Receiver
 from tests.fakes.smtp import MailServer
@@ -23,6 +24,14 @@ settings.load_profile("seeded")
 def needs_postgres():
     if not postgres.programs():
         missing("PostgreSQL")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _own_credentials():
+    """A process masks a credential for good, so one module's password would be a secret in the next one's mail."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(masking, "_credentials", masking._credentials)
+        yield
 
 
 @pytest.fixture
