@@ -252,14 +252,18 @@ class Twins:
     def __init__(self, change: Change, contents: Iterable[str], runs: Iterable[str | None]) -> None:
         self._since = change.now - TWIN_WINDOW
         self._by_content: dict[str, list[Operation]] = defaultdict(list)
+        self._unread_below: UUID | None = None
         versions = Version.objects.filter(content_hash__in=set(contents))
+        if not versions.exists():  # as is usual. The join below takes far longer to build and plan
+            return
         recent = Q(operation__updated_at__gt=self._since) | Q(operation__run__in=set(runs))
         self._stored = versions.filter(~Q(operation__state__in=FINAL) | recent).values_list(
             "content_hash", "operation_id"
         )
         # In a long chain of repeats, the newest few settle it.
         newest = list(self._stored.order_by("-operation_id")[:TWINS_READ_FIRST])
-        self._unread_below = newest[-1][1] if len(newest) == TWINS_READ_FIRST else None
+        if len(newest) == TWINS_READ_FIRST:
+            self._unread_below = newest[-1][1]
         self._read(newest)
 
     def _read(self, found: list[tuple[str, UUID]]) -> None:
