@@ -7,7 +7,7 @@ from django.utils import timezone
 from approvals.actions import access, controls, people
 from ledger.models import Event
 from sendoff.oauth import connections
-from sendoff.oauth.connections import authenticate
+from sendoff.oauth.connections import caller_at_mcp
 from tests.oauth.conftest import browser_of, query_of
 from tests.world import SET_UP
 
@@ -37,7 +37,7 @@ def test_declining_tells_the_app_and_stores_nothing(app):
 def test_an_owner_connects_only_their_own_agent(world, app, owner):
     world.add_agent("other")
     assert app.consent(agent="other").status_code == 403
-    assert authenticate(app.connect()["access_token"]).who == world.agent.who
+    assert caller_at_mcp(app.connect()["access_token"]).who == world.agent.who
     assert Event.objects.filter(kind="token.issued").latest("id").actor == owner.actor
 
 
@@ -112,7 +112,7 @@ def disconnect_as_the_owner(world, owner):
 def test_a_connection_ends_for_good(world, app, owner, end):
     tokens = app.connect()
     end(world, owner)
-    assert authenticate(tokens["access_token"]) is None
+    assert caller_at_mcp(tokens["access_token"]) is None
     assert app.refresh(tokens).json()["error"] == "invalid_grant"
 
 
@@ -134,5 +134,5 @@ def test_a_stranger_neither_sees_nor_ends_a_connection(world, app):
 def test_a_restore_suspends_it(app):
     tokens = app.connect()
     controls.distrust(SET_UP, timezone.now())
-    assert authenticate(tokens["access_token"]) is None
+    assert caller_at_mcp(tokens["access_token"]) is None
     assert app.refresh(tokens).status_code == 400

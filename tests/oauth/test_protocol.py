@@ -12,7 +12,7 @@ from django.utils import timezone
 from adapters.network import sockets
 from approvals.config import config
 from sendoff.oauth import connections, jobs
-from sendoff.oauth.connections import authenticate
+from sendoff.oauth.connections import caller_at_mcp
 from sendoff.oauth.models import Credential
 from tests.fakes.http import Answer, Receiver
 from tests.oauth.conftest import BACK, CHANNELS, VERIFIER, App, browser_of, query_of
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.database
 
 
 def works(tokens):
-    return authenticate(tokens["access_token"]) is not None
+    return caller_at_mcp(tokens["access_token"]) is not None
 
 
 def grace_ends():
@@ -31,14 +31,14 @@ def grace_ends():
 def test_a_code_gives_a_token_of_the_agent_for_the_ticked_channels(world, app):
     answer = query_of(app.consent()["Location"])
     assert (answer["state"], answer["iss"]) == ("s 1", config().public_url)
-    caller = authenticate(app.redeem(answer["code"]).json()["access_token"])
+    caller = caller_at_mcp(app.redeem(answer["code"]).json()["access_token"])
     assert (caller.who, caller.channels) == (world.agent.who, ("notes",))
 
 
 def test_only_an_access_token_signs_in_and_only_at_mcp(world, app):
-    assert authenticate(app.code()) is None
+    assert caller_at_mcp(app.code()) is None
     tokens = app.connect()
-    assert authenticate(tokens["refresh_token"]) is None
+    assert caller_at_mcp(tokens["refresh_token"]) is None
     assert (
         app.http.get("/api/v1/channels", headers={"Authorization": f"Bearer {tokens['access_token']}"}).status_code
         == 401
